@@ -1,0 +1,3 @@
+from jaxmt.cli import main
+
+main()

@@ -1,0 +1,46 @@
+"""The command line: argument parsing and printing only."""
+
+import logging
+import sys
+
+import typer
+
+from jaxmt import runtime
+from jaxmt.cli import running, training
+from jaxmt.errors import JaxmtError
+
+app = typer.Typer(
+    help="Train, compare and explain attention-based translation models.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    training.train,
+    running.translate,
+    running.score,
+    running.evaluate,
+    running.info,
+    training.verify,
+):
+    app.command()(command)
+
+
+class _StandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # Looked up each time, because the progress bar replaces sys.stderr while it shows.
+        print(self.format(record), file=sys.stderr, flush=True)
+
+
+def main() -> None:
+    runtime.keep_freed_memory()
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    log = logging.getLogger("jaxmt")
+    log.addHandler(_StandardError())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    logging.getLogger("absl").setLevel(logging.ERROR)
+    try:
+        app()
+    except (JaxmtError, OSError) as error:
+        sys.exit(f"error: {error}")

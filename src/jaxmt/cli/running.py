@@ -1,0 +1,89 @@
+"""Commands that use a trained run."""
+
+import sys
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import jaxmt
+from jaxmt import storage
+from jaxmt.cli import options as o
+from jaxmt.data.text import stream_lines
+from jaxmt.errors import JaxmtError
+
+
+def translate(
+    run: o.RunFolder,
+    input_path: Annotated[Path | None, Option("--input", help="By default standard input.")] = None,
+    output: Annotated[Path | None, Option(help="By default standard output.")] = None,
+    beam: o.Beam = None,
+    batch_size: o.BatchSize = None,
+    n_best: Annotated[
+        int | None, Option(min=1, help="Print this many for each line, as LINE, SCORE and TEXT between tabs.")
+    ] = None,
+    length_penalty: o.Penalty = None,
+    weights: o.Weights = "final",
+    encoding: o.Encoding = "utf-8",
+) -> None:
+    """Translate text, one line for each line."""
+    if input_path and output and output.is_file() and input_path.exists() and output.samefile(input_path):
+        raise JaxmtError(f"--output would replace the input {input_path}. Choose another file.")
+    line_by_line = batch_size == 1 or (input_path is None and sys.stdin.isatty())
+    results = jaxmt.Translator.load(run, weights).stream(
+        stream_lines(input_path, encoding),
+        line_by_line,
+        n_best=n_best or 1,
+        beam=beam,
+        batch_size=batch_size,
+        length_penalty=length_penalty,
+    )
+    with storage.text_writer(output) if output else nullcontext(sys.stdout) as file:
+        for number, translations in enumerate(results, 1):
+            for found in translations:
+                print(f"{number}\t{found.score:.4f}\t{found.text}" if n_best else found.text, file=file)
+            if line_by_line:
+                file.flush()
+
+
+def score(
+    run: o.RunFolder,
+    source: o.Source,
+    target: Annotated[Path, Option(help="Their translations.")],
+    batch_size: o.BatchSize = None,
+    weights: o.Weights = "final",
+    encoding: o.Encoding = "utf-8",
+) -> None:
+    """Print the natural-log probability of each given translation."""
+    for result in jaxmt.score(run, source, target, weights, encoding, batch_size):
+        print(f"{result.log_prob:.6f}")
+
+
+def evaluate(
+    run: o.RunFolder,
+    source: o.Source,
+    reference: Annotated[Path, Option(help="Their correct translations.")],
+    beam: o.Beam = None,
+    batch_size: o.BatchSize = None,
+    length_penalty: o.Penalty = None,
+    weights: o.Weights = "final",
+    encoding: o.Encoding = "utf-8",
+    as_json: o.Json = False,
+) -> None:
+    """Translate a test set, and score it with sacreBLEU."""
+    options = {"beam": beam, "batch_size": batch_size, "length_penalty": length_penalty}
+    scores = jaxmt.evaluate(run, source, reference, weights, encoding, **options)
+    (o.print_json if as_json else o.print_scores)(scores)
+
+
+def info(run: o.RunFolder, as_json: o.Json = False) -> None:
+    """Describe a run and its latest checkpoint."""
+    from jaxmt.config import flatten
+
+    facts = jaxmt.info(run)
+    if as_json:
+        o.print_json(facts)
+        return
+    for key, value in flatten(facts).items():
+        print(f"{key:<22}{f'{value:.2f}' if isinstance(value, float) else value}")

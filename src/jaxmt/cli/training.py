@@ -1,0 +1,71 @@
+"""Commands that run the training step."""
+
+import signal
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+import jaxmt
+from jaxmt import runtime
+from jaxmt.cli import options as o
+from jaxmt.errors import Interrupted
+
+ConfigName = Annotated[str, Argument(metavar="CONFIG", help="A YAML file, or the name of a shipped config.")]
+
+
+def train(
+    config: ConfigName,
+    out: Annotated[Path, Option(help="The run folder.")],
+    settings: o.Settings = None,
+    coordinator: o.Coordinator = None,
+    hosts: o.Hosts = None,
+    host_id: o.HostId = None,
+    detect: o.Detect = False,
+) -> None:
+    """Train a model and score its test set. The same command again resumes."""
+    # Outside the training loop nothing is unsaved, so Ctrl-C need not wait for a library call to return.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    loaded = jaxmt.load_config(config, settings or [])
+    runtime.choose_gpu_kernels(loaded.train.deterministic)
+    prints = o.join_hosts(coordinator, hosts, host_id, detect)
+    try:
+        run = jaxmt.train(loaded, out)
+    except Interrupted as interruption:
+        print(interruption, file=sys.stderr)
+        raise Exit(128 + interruption.signal_number) from None
+    if prints and (scores := run.test_scores()):
+        o.print_scores(scores)
+
+
+def verify(
+    run: o.RunFolder,
+    full: Annotated[bool, Option("--full", help="Replay every step, and the test translations.")] = False,
+    steps: Annotated[int, Option(min=1, help="The length of each replayed stretch.")] = 20,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="data.KEY=VALUE", help="Where data files are now.")
+    ] = None,
+    as_json: o.Json = False,
+    coordinator: o.Coordinator = None,
+    hosts: o.Hosts = None,
+    host_id: o.HostId = None,
+    detect: o.Detect = False,
+) -> None:
+    """Check a run's hashes and replay its training. Exits with 0 only if it reproduces bit for bit."""
+    runtime.choose_gpu_kernels(jaxmt.Run(run).config.train.deterministic)
+    prints = o.join_hosts(coordinator, hosts, host_id, detect)
+    outcome = jaxmt.verify(run, full, steps, settings or [])
+    if prints and as_json:
+        o.print_json({"reproduces": outcome.reproduces, **asdict(outcome)})
+    elif prints:
+        for label, lines in (
+            ("ok", outcome.checked),
+            ("FAILED", outcome.problems),
+            ("changed", outcome.differences),
+        ):
+            for line in lines:
+                print(f"{label}: {line}")
+        print("The run reproduces." if outcome.reproduces else "The run does not reproduce.")
+    raise Exit(0 if outcome.reproduces else 1)

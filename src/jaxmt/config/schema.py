@@ -1,0 +1,96 @@
+"""A whole config, with the settings for training and decoding."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from jaxmt.config.data import DataConfig, TokenizerConfig
+from jaxmt.config.model import ModelConfig, TransformerConfig
+from jaxmt.config.section import Count, Natural, NonNegative, Positive, Rate, Section
+
+
+class TrainConfig(Section):
+    steps: Count = 10_000
+    """Updates. It can be raised later to continue a run."""
+    batch_tokens: Count = 2048
+    """Target positions in one update, over all devices, hosts and accumulation steps."""
+    batch_sentences: Count | None = None
+    """For recurrent models: this many pairs in each update, in place of `batch_tokens`."""
+    accumulation: Count = 1
+    """Each device works through its share in this many parts, to save memory."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """The operands of matrix products. `auto` is settled when the run starts. Weights stay float32."""
+    optimizer: Literal["adam", "adadelta", "sgd"] = "adam"
+    """`adam` with `weight_decay` is AdamW."""
+    learning_rate: Positive | None = None
+    """The peak rate. By default 0.03 / √width for Adam, (width × warmup)^-½ for Adam with
+    `inverse_sqrt`, and 1 otherwise."""
+    schedule: Literal["linear", "cosine", "inverse_sqrt", "constant"] = "linear"
+    """What follows the warm-up. `inverse_sqrt` is the Transformer paper's."""
+    warmup: Natural | None = None
+    """Steps of linear warm-up; by default a tenth of `steps`, at most 4,000."""
+    beta1: Rate = 0.9
+    """Adam's β1."""
+    beta2: Rate = 0.98
+    """Adam's β2."""
+    rho: Rate = 0.95
+    """Adadelta's ρ."""
+    epsilon: Positive | None = None
+    """By default 1e-9 for Adam and 1e-6 for Adadelta."""
+    weight_decay: NonNegative = 0.0
+    """Decoupled decay of the weight matrices."""
+    clip_norm: Positive | None = 1.0
+    """The cap on the gradient's L2 norm; `null` for none."""
+    loss_per: Literal["token", "batch"] = "token"
+    """The gradient is that of the mean loss per token, or of the batch's sum, as in Bahdanau's code."""
+    label_smoothing: Rate = 0.1
+    """ε, spread evenly over the vocabulary."""
+    log_every: Count = 100
+    """Steps between rows of `metrics.jsonl`."""
+    checkpoint_every: Count = 1000
+    """Steps between checkpoints."""
+    validate_every: Count | None = None
+    """Steps between validations; by default `checkpoint_every`. The last step is always validated."""
+    select_by: Literal["bleu", "loss"] = "bleu"
+    """The validation measure that picks the best checkpoint."""
+    patience: Count | None = None
+    """Stop after this many validations in a row without a new best."""
+    average_last: Count = 1
+    """Above 1, the final model is the mean of this many last checkpoints, not the best one."""
+    init_from: str | None = None
+    """A run whose weights and tokenizer this one starts from."""
+    deterministic: bool = True
+    """On GPUs, use only kernels that repeat bit for bit."""
+
+
+class DecodeConfig(Section):
+    beam: Count = 4
+    """1 is greedy search."""
+    length_penalty: NonNegative = 0.6
+    """α in log P / ((5 + length) / 6)^α."""
+    max_extra_length: Natural = 50
+    """A translation may have this many more tokens than its source..."""
+    max_length_ratio: NonNegative = 2.0
+    """...or this many times as many, whichever is more."""
+    allow_unknown: bool = True
+    """Whether a word-shortlist model may write `<unk>`. Subword models never do."""
+    bleu_tokenizer: Literal["13a", "none", "intl", "zh", "char"] = "13a"
+    """sacreBLEU's tokenizer: `none` for text that is already tokenised, `zh` for Chinese."""
+
+
+class Config(Section):
+    seed: Annotated[Natural, Field(lt=2**32)] = 1
+    """Decides the initial weights, the order of batches and the dropout masks."""
+    data: DataConfig
+    tokenizer: TokenizerConfig = TokenizerConfig()
+    model: Annotated[ModelConfig, Field(discriminator="kind")] = TransformerConfig()
+    train: TrainConfig = TrainConfig()
+    decode: DecodeConfig = DecodeConfig()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.train.batch_sentences and self.model.kind == "transformer":
+            raise ValueError("a Transformer packs its batches: use train.batch_tokens, not batch_sentences")
+        if self.tokenizer.kind == "words" and getattr(self.model, "tie_embeddings", None) == "all":
+            raise ValueError("each language has its own word shortlist: set model.tie_embeddings: target")
+        return self

@@ -1,0 +1,1 @@
+"""Search over one step function, in pure JAX."""

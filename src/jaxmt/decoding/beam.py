@@ -1,0 +1,121 @@
+"""Beam search with fixed shapes, compiled whole. A beam of 1 is greedy search."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxmt.decoding.stages import run_in_stages
+from jaxmt.decoding.stepper import Stepper
+from jaxmt.models.base import DecoderState
+from jaxmt.models.sequences import Ids
+from jaxmt.tokens import EOS, PAD
+
+BLOCK = 32
+
+
+class Hypotheses(NamedTuple):
+    """Best first. Tokens end in EOS and then padding. An unused place has the score -inf."""
+
+    tokens: Int[Array, "batch n length"]
+    log_probs: Float[Array, "batch n"]
+    scores: Float[Array, "batch n"]
+
+
+class Beams(NamedTuple):
+    tokens: Int[Array, "batch beams length"]
+    log_probs: Float[Array, "batch beams"]
+    decoder: DecoderState
+    finished: Hypotheses
+    limits: Int[Array, "batch"]
+
+
+def length_penalty(length: Any, alpha: float) -> Any:
+    """Wu et al. 2016, as Vaswani §6.1 uses it. `length` counts the end token."""
+    return ((5 + length) / 6) ** alpha
+
+
+@dataclass(frozen=True)
+class BeamSearch:
+    beams: int = 4
+    alpha: float = 0.6
+    n_best: int = 1
+
+    def __call__(
+        self,
+        stepper: Stepper,
+        source: Ids,
+        limits: Int[Array, "batch"],
+        length: int,
+        banned: Bool[Array, "vocab"],
+    ) -> Hypotheses:
+        """Translations of at most `limits` tokens, EOS included. No limit exceeds `length`; 0 skips a row."""
+        memories, batch = stepper.encode(source), len(source)
+
+        def start(length: int) -> Beams:
+            nothing = jnp.full((batch, self.n_best), -jnp.inf)
+            finished = Hypotheses(jnp.full((batch, self.n_best, length), PAD, jnp.int32), nothing, nothing)
+            # All beams begin alike, so only the first is alive.
+            log_probs = jnp.where((jnp.arange(self.beams) == 0) & (limits[:, None] > 0), 0.0, -jnp.inf)
+            tokens = jnp.full((batch, self.beams, length), PAD, jnp.int32)
+            return Beams(tokens, log_probs, stepper.start(memories, self.beams, length), finished, limits)
+
+        def advance(state: Beams, position: Array) -> Beams:
+            return self._advance(stepper, banned, state, position)
+
+        usual_length = source.shape[1] * 5 // 4
+        return run_in_stages(start, advance, self._can_improve, lambda s: s.finished, usual_length, length)
+
+    def _can_improve(self, state: Beams) -> Bool[Array, "batch"]:
+        """Log-probabilities only fall, so a live hypothesis does best if it is as long as is allowed."""
+        best_possible = state.log_probs[:, 0] / length_penalty(state.limits, self.alpha)
+        return best_possible > state.finished.scores[:, -1]
+
+    def _advance(self, stepper: Stepper, banned: Array, state: Beams, position: Array) -> Beams:
+        previous = jnp.where(position == 0, EOS, state.tokens[:, :, position - 1])
+        logits, decoder = stepper.step(state.decoder, previous, position)
+        must_end = (position + 1 >= state.limits)[:, None, None]
+        allowed = jnp.where(must_end, jnp.arange(logits.shape[-1]) == EOS, ~banned)
+        so_far = state.log_probs - jax.nn.logsumexp(logits, axis=-1)
+
+        # At most `beams` candidates end here, so twice as many leave a full beam alive.
+        count = 2 * self.beams if self.beams > 1 else 1
+        log_probs, parents, words = _best_candidates(so_far, jnp.where(allowed, logits, -jnp.inf), count)
+        tokens = _take(state.tokens, parents).at[:, :, position].set(words)
+
+        scores = jnp.where(words == EOS, log_probs / length_penalty(position + 1, self.alpha), -jnp.inf)
+        ended = Hypotheses(tokens, log_probs, scores)
+        pool = jax.tree.map(lambda *both: jnp.concatenate(both, axis=1), state.finished, ended)
+        finished = _take(pool, lax.top_k(pool.scores, self.n_best)[1])
+
+        log_probs, alive = lax.top_k(jnp.where(words == EOS, -jnp.inf, log_probs), self.beams)
+        decoder = decoder._replace(per_beam=_take(decoder.per_beam, _take(parents, alive)))
+        return Beams(_take(tokens, alive), log_probs, decoder, finished, state.limits)
+
+
+def _take(tree: Any, indices: Int[Array, "batch n"]) -> Any:
+    """Picks along the second axis, separately for each sentence."""
+    rows = jnp.arange(len(indices))[:, None]
+    return jax.tree.map(lambda x: x.at[rows, indices].get(mode="promise_in_bounds"), tree)
+
+
+def _best_candidates(
+    so_far: Float[Array, "batch beams"], logits: Float[Array, "batch beams vocab"], count: int
+) -> tuple[Array, Array, Array]:
+    """The `count` largest of so_far + logits: their values, beams and words.
+
+    Sorting the whole vocabulary would cost more than the model. The best n words lie within the
+    n blocks of words with the best maxima, so only those are sorted.
+    """
+    logits = jnp.pad(logits, ((0, 0), (0, 0), (0, -logits.shape[-1] % BLOCK)), constant_values=-jnp.inf)
+    batch, per_beam = len(logits), logits.shape[-1] // BLOCK
+    blocks = logits.reshape(batch, -1, BLOCK)
+    offsets = jnp.repeat(so_far, per_beam, axis=1)
+    _, best_blocks = lax.top_k(blocks.max(axis=-1) + offsets, min(count, blocks.shape[1]))
+    candidates = _take(blocks, best_blocks) + _take(offsets, best_blocks)[..., None]
+    values, places = lax.top_k(candidates.reshape(batch, -1), count)
+    block = _take(best_blocks, places // BLOCK)
+    return values, block // per_beam, block % per_beam * BLOCK + places % BLOCK

@@ -1,0 +1,34 @@
+"""The architectures, as pure Flax Linen modules."""
+
+from jaxmt.models.attention import (
+    AdditiveScore,
+    Attention,
+    DotScore,
+    GeneralScore,
+    MultiHeadAttention,
+    ScaledDotScore,
+    Score,
+    additive_attention,
+    scaled_dot_product_attention,
+)
+from jaxmt.models.base import DecoderState, Seq2Seq
+from jaxmt.models.numerics import Numerics
+from jaxmt.models.recurrent import Recurrent
+from jaxmt.models.transformer import Transformer
+
+__all__ = [
+    "AdditiveScore",
+    "Attention",
+    "DecoderState",
+    "DotScore",
+    "GeneralScore",
+    "MultiHeadAttention",
+    "Numerics",
+    "Recurrent",
+    "ScaledDotScore",
+    "Score",
+    "Seq2Seq",
+    "Transformer",
+    "additive_attention",
+    "scaled_dot_product_attention",
+]

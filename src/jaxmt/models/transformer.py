@@ -1,0 +1,231 @@
+"""The Transformer: Vaswani et al. 2017, "Attention Is All You Need", §3."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Bool, Float, Int
+
+from jaxmt.config.model import TransformerConfig
+from jaxmt.models.attention import Heads, Mask, MultiHeadAttention, Positions, Sequence
+from jaxmt.models.base import AttentionMaps, DecoderState, Seq2Seq
+from jaxmt.models.layers import Dropout, Embeddings, Linear, Noise
+from jaxmt.models.numerics import Numerics
+from jaxmt.models.output import OutputLayer
+from jaxmt.models.positions import sinusoids
+from jaxmt.models.registry import find_score
+from jaxmt.models.sequences import Ids, causal, previous_tokens, same_sentence, token_positions
+from jaxmt.tokens import PAD
+
+NORM_EPSILON = 1e-6
+
+
+class Memory(NamedTuple):
+    source: Ids
+    encoded: Sequence
+
+
+class Cache(NamedTuple):
+    """One layer's keys and values for every beam at every step, in the order written.
+
+    Entries never move. A hypothesis sees its own history through a mask, so that reordering
+    the beams costs one small mask and not a copy of the cache.
+    """
+
+    keys: Heads
+    values: Heads
+
+    def write(self, keys: Heads, values: Heads, position: Int[Array, ""]) -> "Cache":
+        slot = position * keys.shape[2]
+        return Cache(
+            lax.dynamic_update_slice_in_dim(self.keys, keys, slot, axis=2),
+            lax.dynamic_update_slice_in_dim(self.values, values, slot, axis=2),
+        )
+
+
+def layer_norm(numerics: Numerics) -> nn.LayerNorm:
+    return nn.LayerNorm(NORM_EPSILON, dtype=numerics.activations)
+
+
+def multi_head(config: TransformerConfig, numerics: Numerics) -> MultiHeadAttention:
+    sizes = config.width, config.heads, config.key_size, config.value_size
+    return MultiHeadAttention(*sizes, find_score(config.scoring), config.attention_dropout, numerics)
+
+
+class Residual(nn.Module):
+    """§3.1 and §5.4: LayerNorm(x + Dropout(Sublayer(x))), or with pre-norm x + Dropout(Sublayer(LayerNorm(x)))."""
+
+    config: TransformerConfig
+    numerics: Numerics
+
+    def setup(self) -> None:
+        self.norm = layer_norm(self.numerics)
+        self.drop = Dropout(self.config.dropout)
+
+    def __call__(self, x: Sequence, sublayer: Callable[[Sequence], Sequence], noise: Noise) -> Sequence:
+        if self.config.norm == "pre":
+            return x + self.drop(sublayer(self.norm(x)), noise)
+        return self.norm(x + self.drop(sublayer(x), noise))
+
+
+class FeedForward(nn.Module):
+    """Eq. 2: max(0, x W_1 + b_1) W_2 + b_2."""
+
+    config: TransformerConfig
+    numerics: Numerics
+
+    @nn.compact
+    def __call__(self, x: Sequence) -> Sequence:
+        hidden = Linear(self.config.feed_forward or 4 * self.config.width, self.numerics, name="expand")(x)
+        return Linear(self.config.width, self.numerics, name="contract")(nn.relu(hidden))
+
+
+class EncoderLayer(nn.Module):
+    config: TransformerConfig
+    numerics: Numerics
+
+    def setup(self) -> None:
+        self.self_attention = multi_head(self.config, self.numerics)
+        self.feed_forward = FeedForward(self.config, self.numerics)
+        self.residual = [Residual(self.config, self.numerics) for _ in range(2)]
+
+    def __call__(self, x: Sequence, mask: Mask, rotary: Positions, noise: Noise) -> Sequence:
+        def attend_to_self(x: Sequence) -> Sequence:
+            return self.self_attention.attend(x, *self.self_attention.project(x, rotary), mask, noise, rotary)
+
+        x = self.residual[0](x, attend_to_self, noise)
+        return self.residual[1](x, self.feed_forward, noise)
+
+
+class DecoderLayer(nn.Module):
+    config: TransformerConfig
+    numerics: Numerics
+
+    def setup(self) -> None:
+        self.self_attention = multi_head(self.config, self.numerics)
+        self.cross_attention = multi_head(self.config, self.numerics)
+        self.feed_forward = FeedForward(self.config, self.numerics)
+        self.residual = [Residual(self.config, self.numerics) for _ in range(3)]
+
+    def __call__(
+        self,
+        x: Sequence,
+        mask: Mask,
+        source: tuple[Heads, Heads],
+        source_mask: Mask,
+        rotary: Positions,
+        noise: Noise = None,
+        cache: Cache | None = None,
+        position: Int[Array, ""] | int = 0,
+    ) -> tuple[Sequence, Cache | None]:
+        """With a cache, `x` holds the newest token of each beam instead of a whole sentence."""
+
+        def attend_to_self(x: Sequence) -> Sequence:
+            nonlocal cache
+            keys, values = self.self_attention.project(x, rotary)
+            if cache is not None:
+                keys, values = cache = cache.write(keys, values, jnp.asarray(position))
+            return self.self_attention.attend(x, keys, values, mask, noise, rotary)
+
+        x = self.residual[0](x, attend_to_self, noise)
+        x = self.residual[1](x, lambda x: self.cross_attention.attend(x, *source, source_mask, noise), noise)
+        return self.residual[2](x, self.feed_forward, noise), cache
+
+
+class Input(nn.Module):
+    """§3.4 and §3.5: Dropout(√d · embedding + position)."""
+
+    config: TransformerConfig
+    numerics: Numerics
+
+    @nn.compact
+    def __call__(self, embedded: Sequence, positions: Ids, noise: Noise = None) -> Sequence:
+        config = self.config
+        x = embedded * config.width**0.5
+        if config.positions == "sinusoidal":
+            x += sinusoids(positions, config.width)
+        elif config.positions == "learned":
+            shape = config.learned_positions, config.width
+            table = self.param("positions", nn.initializers.normal(0.5**0.5), shape)  # a sinusoid's variance
+            x += table[jnp.minimum(positions, len(table) - 1)]
+        return Dropout(config.dropout)(x, noise).astype(self.numerics.activations)
+
+
+class Transformer(Seq2Seq):
+    config: TransformerConfig
+
+    packs: ClassVar[bool] = True
+
+    def setup(self) -> None:
+        config, numerics, width = self.config, self.numerics, self.config.width
+        table_init = nn.initializers.normal(width**-0.5)
+        self.embeddings = Embeddings(self.vocab_size, width, width, config.tie_embeddings, table_init)
+        self.source_input, self.target_input = Input(config, numerics), Input(config, numerics)
+        self.encoder = [EncoderLayer(config, numerics) for _ in range(config.layers)]
+        self.decoder = [DecoderLayer(config, numerics) for _ in range(config.decoder_layers or config.layers)]
+        # Pre-norm leaves each stack's last sum unnormalised.
+        self.encoder_norm = layer_norm(numerics) if config.norm == "pre" else lambda x: x
+        self.decoder_norm = layer_norm(numerics) if config.norm == "pre" else lambda x: x
+
+    def encode(self, source: Ids, noise: Noise = None) -> Memory:
+        positions, mask = token_positions(source), same_sentence(source, source)
+        x = self.source_input(self.embeddings.source(source), positions, noise)
+        for layer in self.encoder:
+            x = layer(x, mask, self._rotary(positions), noise)
+        return Memory(source, self.encoder_norm(x))
+
+    def decode(self, memory: Memory, target: Ids, noise: Noise = None) -> Sequence:
+        positions, source_mask = token_positions(target), same_sentence(target, memory.source)
+        mask = same_sentence(target, target) & causal(target.shape[1])
+        x = self.target_input(self.embeddings.target(previous_tokens(target)), positions, noise)
+        for layer in self.decoder:
+            source = layer.cross_attention.project(memory.encoded)
+            x, _ = layer(x, mask, source, source_mask, self._rotary(positions), noise)
+        return self.decoder_norm(x)
+
+    def output_layer(self) -> OutputLayer:
+        return OutputLayer(self.embeddings.output())
+
+    def start(self, memory: Memory, beams: int, length: int) -> DecoderState:
+        slots = length * beams
+        sources = [layer.cross_attention.project(memory.encoded) for layer in self.decoder]
+        caches = [
+            Cache(*(jnp.zeros((*like.shape[:2], slots, like.shape[3]), like.dtype) for like in source))
+            for source in sources
+        ]
+        source_mask = (memory.source != PAD)[:, None, None, :]
+        history = jnp.zeros((len(memory.source), beams, slots), bool)
+        return DecoderState(shared=(sources, source_mask, caches), per_beam=history)
+
+    def step(
+        self, state: DecoderState, previous: Int[Array, "batch beams"], position: Int[Array, ""]
+    ) -> tuple[Float[Array, "batch beams width"], DecoderState]:
+        """The beams take the place of a sentence's positions, so they share one copy of the source."""
+        sources, source_mask, old_caches = state.shared
+        beams, slots = state.per_beam.shape[1:]
+        own_slot = jnp.arange(slots) == position * beams + jnp.arange(beams)[:, None]
+        history: Bool[Array, "batch beams slots"] = state.per_beam | own_slot
+        positions = jnp.full((1, 1), position)
+        x = self.target_input(self.embeddings.target(previous), positions)
+        caches = []
+        for layer, source, cache in zip(self.decoder, sources, old_caches, strict=True):
+            rotary = self._rotary(positions)
+            x, cache = layer(x, history[:, None], source, source_mask, rotary, None, cache, position)
+            caches.append(cache)
+        return self.decoder_norm(x), DecoderState((sources, source_mask, caches), history)
+
+    def attention_maps(self, sown: Any) -> AttentionMaps:
+        def stack(side: str, kind: str) -> Array:
+            layers = range(sum(name.startswith(side) for name in sown))
+            return jnp.stack([sown[f"{side}_{layer}"][kind]["weights"][0] for layer in layers], axis=1)
+
+        return {
+            "cross": stack("decoder", "cross_attention"),
+            "encoder": stack("encoder", "self_attention"),
+            "decoder": stack("decoder", "self_attention"),
+        }
+
+    def _rotary(self, positions: Ids) -> Positions:
+        return positions if self.config.positions == "rotary" else None

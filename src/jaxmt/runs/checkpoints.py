@@ -1,0 +1,133 @@
+"""Orbax checkpoints, sealed with checksums: Orbax by itself restores flipped bits without a word."""
+
+import hashlib
+import uuid
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from pydantic import BaseModel
+
+from jaxmt import storage
+from jaxmt.errors import JaxmtError
+from jaxmt.models.base import Params
+
+
+class Validation(BaseModel):
+    step: int
+    loss: float
+    bleu: float
+
+
+class Progress(BaseModel):
+    """Everything besides weights and optimizer state that training needs in order to continue."""
+
+    step: int = 0
+    tokens: int = 0
+    seconds: float = 0.0
+    unlogged_loss: float = 0.0
+    unlogged_tokens: int = 0
+    validated_step: int = 0
+    best: Validation | None = None
+    validations_since_best: int = 0
+    log_sizes: dict[str, int] = {}
+    params_sha256: str = ""
+
+
+def params_sha256(params: Params) -> str:
+    digest = hashlib.sha256()
+    for name, leaf in sorted(named_leaves(params, "/").items()):
+        digest.update(f"{name} {leaf.shape}".encode())
+        digest.update(np.ascontiguousarray(leaf))
+    return digest.hexdigest()
+
+
+def named_leaves(tree: Any, separator: str) -> dict[str, Any]:
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(path, simple=True, separator=separator): leaf for path, leaf in leaves}
+
+
+class Checkpoints:
+    """A folder for each step. It appears whole or not at all."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._intact: set[int] = set()
+
+    def steps(self) -> list[int]:
+        return sorted(int(path.name) for path in self.folder.glob("*") if path.name.isdigit())
+
+    def path(self, step: int) -> Path:
+        return self.folder / str(step)
+
+    def damage(self, step: int) -> str | None:
+        """What is wrong with a checkpoint, or None."""
+        if step in self._intact:
+            return None
+        if not self.path(step).is_dir():
+            return f"Checkpoint {self.path(step)} is missing"
+        if problem := storage.damage(self.path(step)):
+            return f"Checkpoint {self.path(step)} is damaged: {problem}"
+        self._intact.add(step)
+        return None
+
+    def _checked(self, step: int) -> Path:
+        if problem := self.damage(step):
+            raise JaxmtError(
+                f"{problem}. Restore it from a copy, choose other weights with --weights, "
+                "or run the training command again to rebuild it from an earlier checkpoint."
+            )
+        return self.path(step)
+
+    def progress(self, step: int) -> Progress:
+        return Progress.model_validate_json((self._checked(step) / "progress.json").read_bytes())
+
+    def params(self, step: int) -> Params:
+        return _orbax().restore(self._checked(step) / "params")
+
+    def mean_params(self, steps: list[int]) -> Params:
+        total = self.params(steps[0])
+        for step in steps[1:]:
+            total = jax.tree.map(np.add, total, self.params(step))
+        return jax.tree.map(lambda leaf: leaf / np.float32(len(steps)), total)
+
+    def optimizer(self, step: int, like: Any) -> Any:
+        names = named_leaves(like, ":")
+        leaves = _orbax().restore(self._checked(step) / "optimizer") if names else {}
+        return jax.tree.unflatten(jax.tree.structure(like), [leaves[name] for name in names])
+
+    def save(self, progress: Progress, params: Params, optimizer: Any) -> None:
+        """Takes NumPy arrays, so a checkpoint knows nothing of devices and any layout can read it."""
+        progress = progress.model_copy(update={"params_sha256": params_sha256(params)})
+        with storage.staged(self.path(progress.step)) as scratch:
+            scratch.mkdir()
+            try:
+                for name, tree in ("params", params), ("optimizer", named_leaves(optimizer, ":")):
+                    if tree:
+                        _orbax().save(scratch / name, tree)
+            except ValueError as error:  # how TensorStore reports a failed write
+                raise OSError(str(error).split(" [")[0]) from error
+            (scratch / "progress.json").write_text(progress.model_dump_json(indent=1))
+            storage.seal(scratch)
+        self._intact.add(progress.step)
+
+    def keep_only(self, steps: Iterable[int]) -> None:
+        for step in set(self.steps()) - set(steps):
+            # Renamed first, so that a kill can't leave half a checkpoint under its own name.
+            storage.remove(self.path(step).rename(self.folder / f"{storage.PARTIAL}{uuid.uuid4().hex}"))
+            self._intact.discard(step)
+
+    def set_aside(self, step: int) -> None:
+        self.path(step).rename(self.folder / f"set-aside-{step}-{uuid.uuid4().hex[:8]}")
+        self._intact.discard(step)
+
+
+def _orbax() -> Any:
+    import orbax.checkpoint as ocp
+
+    # Every host holds the whole state, so each reads, and one writes, without waiting for the others.
+    host = jax.process_index()
+    alone = ocp.options.MultiprocessingOptions(host, active_processes={host}, barrier_sync_key_prefix=str(host))
+    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)

@@ -1,0 +1,71 @@
+"""What a run was made from, and on what."""
+
+import json
+import os
+import platform
+import subprocess
+from importlib.metadata import distribution, version
+from pathlib import Path
+from typing import Any
+
+import jax
+from pydantic import BaseModel
+
+from jaxmt import runtime, storage
+
+FORMAT = 1
+PACKAGES = "jaxmt jax jaxlib flax optax orbax-checkpoint numpy sentencepiece sacrebleu".split()  # noqa: SIM905
+
+
+class Launch(BaseModel):
+    """The conditions under which the updates after `after_step` were made."""
+
+    after_step: int
+    steps: int
+    """`train.steps` at the time, which the schedule depends on."""
+    environment: dict[str, Any]
+
+
+class Manifest(BaseModel):
+    jaxmt_format: int = FORMAT
+    data_sha256: dict[str, str]
+    tokenizer_sha256: str
+    pairs: dict[str, int]
+    launches: list[Launch]
+
+    def launch_of(self, step: int) -> Launch:
+        """The launch that makes update `step`."""
+        return next(launch for launch in reversed(self.launches) if launch.after_step < max(step, 1))
+
+    def relaunched(self, launch: Launch) -> "Manifest":
+        earlier = [each for each in self.launches if each.after_step < launch.after_step]
+        return self.model_copy(update={"launches": [*earlier, launch]})
+
+
+def current_environment() -> dict[str, Any]:
+    """Everything outside the config that can change the bits of a result."""
+    cpu = runtime.cpu_info()
+    return {
+        "versions": {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}},
+        "code": _code(),
+        "devices": {
+            "kind": jax.devices()[0].device_kind,
+            "count": jax.device_count(),
+            "hosts": jax.process_count(),
+        },
+        "cpu": cpu.get("model name", platform.machine()),
+        "cpu_threads": runtime.cpu_threads(),
+        "xla_flags": os.environ.get("XLA_FLAGS", ""),
+    }
+
+
+def _code() -> dict[str, str | None]:
+    package = Path(__file__).parents[1]
+    origin = json.loads(distribution("jaxmt").read_text("direct_url.json") or "{}")
+    revision = origin.get("vcs_info", {}).get("commit_id")
+    if (package.parents[1] / ".git").exists():
+        answer = subprocess.run("git rev-parse HEAD", shell=True, cwd=package, capture_output=True, text=True)
+        revision = answer.stdout.strip() or None
+    # The hash also covers wheels and uncommitted edits, which a revision can't.
+    sources = [storage.file_sha256(path) for path in sorted(package.rglob("*.py"))]
+    return {"revision": revision, "source_sha256": storage.json_sha256(sources)}

@@ -1,0 +1,186 @@
+"""Readies a folder for training: creates the run, or checks that it may continue and from where."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from jaxmt import runtime, storage
+from jaxmt.config import Config, dump_config, flatten
+from jaxmt.config.data import SPLITS
+from jaxmt.data.corpus import Corpus
+from jaxmt.data.prepared import prepare_tokenizer, prepare_training_set
+from jaxmt.data.tokenizer import SIDES, Tokenizer, tokenizer_file
+from jaxmt.errors import JaxmtError
+from jaxmt.models.base import Params, param_shapes
+from jaxmt.runs.checkpoints import Checkpoints, Progress, named_leaves
+from jaxmt.runs.manifest import Launch, Manifest, current_environment
+from jaxmt.runs.run import CONFIG, MANIFEST, TEST, Run, has_manifest
+from jaxmt.runs.translator import encode_lines
+from jaxmt.training.updates import fresh_state, plan_batches, require_same_data, training_model
+
+log = logging.getLogger(__name__)
+
+LOCK = ".lock"
+
+
+@contextmanager
+def claim(folder: Path) -> Iterator[None]:
+    """Holds the folder for this process. The lock dies with the process, however that ends."""
+    existed = folder.exists()
+    if existed and not has_manifest(folder) and (folder.is_file() or _contents(folder)):
+        raise JaxmtError(f"{folder} exists and is not a jaxmt run. Give --out a new or empty folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / LOCK)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise JaxmtError(f"Another process is training {folder}. Wait for it, or stop it first.") from None
+    try:
+        for parent in folder, folder / "checkpoints":
+            for leftover in parent.glob(storage.PARTIAL + "*"):
+                storage.remove(leftover)
+        yield
+    finally:
+        if not existed and not _contents(folder):
+            storage.remove(folder)
+        lock.release()
+
+
+def _contents(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if path.name != LOCK and not path.name.startswith(storage.PARTIAL)]
+
+
+def launch(folder: Path, config: Config, corpus: Corpus) -> None:
+    if (folder / CONFIG).exists():
+        _continue_run(Run(folder), config, corpus)
+    else:
+        _create_run(folder, _with_precision(config, runtime.fastest_precision()), corpus)
+
+
+def _with_precision(config: Config, precision: str) -> Config:
+    if config.train.precision != "auto":
+        return config
+    return config.model_copy(update={"train": config.train.model_copy(update={"precision": precision})})
+
+
+def prepare(config: Config, corpus: Corpus) -> tuple[Tokenizer, Params | None, dict[str, int]]:
+    """Does everything that can refuse a config. Returns the tokenizer, any given weights, and counts of pairs."""
+    parent = Run(config.train.init_from) if config.train.init_from else None
+    if parent and parent.config.tokenizer != config.tokenizer:
+        raise JaxmtError(
+            f"train.init_from reuses the tokenizer of {parent.folder}, so `tokenizer` must be as in its config. "
+            f"Start yours with `extends: {parent.folder / CONFIG}`."
+        )
+    tokenizer = parent.tokenizer if parent else prepare_tokenizer(corpus, config.tokenizer)
+    for split, pairs in ("valid", corpus.valid), ("test", corpus.test):
+        try:
+            for i, side in enumerate(SIDES):
+                encode_lines(tokenizer, [pair[i] for pair in pairs], side)
+        except JaxmtError as error:
+            raise JaxmtError(f"data.{split}: {error}") from None
+    model, data = training_model(config, tokenizer.size), prepare_training_set(corpus, tokenizer)
+    plan_batches(config, data, model.packs)
+    params = parent.params() if parent else None
+    if params is not None:
+        _require_same_shapes(params, param_shapes(model))
+    overlap = {f"{split}_in_train": count for split, count in corpus.overlap.items()}
+    return tokenizer, params, {**data.counts, "valid": len(corpus.valid), "test": len(corpus.test), **overlap}
+
+
+def _require_same_shapes(given: Params, wanted: Params) -> None:
+    theirs, ours = ({name: leaf.shape for name, leaf in named_leaves(p, "/").items()} for p in (given, wanted))
+    for name in sorted(theirs.keys() | ours.keys()):
+        if theirs.get(name) != ours.get(name):
+            raise JaxmtError(
+                f"The weights of train.init_from don't fit this model: {name} is {theirs.get(name, 'absent')} "
+                f"there and {ours.get(name, 'absent')} here. Use the same `model` settings."
+            )
+
+
+def _create_run(folder: Path, config: Config, corpus: Corpus) -> None:
+    tokenizer, params, pairs = prepare(config, corpus)
+    manifest = Manifest(
+        data_sha256=corpus.sha256,
+        tokenizer_sha256=storage.bytes_sha256(tokenizer.data),
+        pairs=pairs,
+        launches=[Launch(after_step=0, steps=config.train.steps, environment=current_environment())],
+    )
+    if Checkpoints(folder / "checkpoints").steps() not in ([], [0]):
+        raise JaxmtError(f"{folder} has checkpoints but no {CONFIG}. Restore that file, or use a new folder.")
+    # The manifest comes first, to mark the folder as ours, and the config last, to mark it complete.
+    storage.write_json(folder / MANIFEST, manifest.model_dump())
+    with storage.staged(folder / tokenizer_file(config.tokenizer)) as scratch:
+        scratch.write_bytes(tokenizer.data)
+    if params is not None:  # kept, so that this run can be replayed without its parent
+        state = fresh_state(training_model(config, tokenizer.size), config, params)
+        Checkpoints(folder / "checkpoints").save(Progress(), *state)
+    storage.write_text(folder / CONFIG, dump_config(config))
+
+
+def _continue_run(run: Run, config: Config, corpus: Corpus) -> None:
+    config = _with_precision(config, run.config.train.precision)
+    _require_same_config(run, config)
+    require_same_data(run, corpus)
+    progress = _resume_point(run)
+    if config.train.steps > run.config.train.steps and run.stopped_early(progress):
+        raise JaxmtError(
+            f"{run.folder} stopped early at step {progress.step}, so raising train.steps adds nothing. "
+            "To train on, start a new run with train.init_from."
+        )
+    # The config is written before the manifest; after a kill between the two, this is still true.
+    extended = config.train.steps > run.manifest.launches[-1].steps
+    if config != run.config:
+        storage.write_text(run.folder / CONFIG, dump_config(config))
+    if extended or not run.is_finished(progress):
+        environment = current_environment()
+        now = Launch(after_step=progress.step, steps=config.train.steps, environment=environment)
+        since = [launch for launch in run.manifest.launches if launch.after_step >= progress.step]
+        relevant = [run.manifest.launch_of(progress.step + 1), *since]
+        if extended or any(launch.environment != environment for launch in relevant):
+            storage.write_json(run.folder / MANIFEST, run.manifest.relaunched(now).model_dump())
+        storage.remove(run.folder / TEST)
+
+
+def _require_same_config(run: Run, config: Config) -> None:
+    old, new = flatten(run.config), flatten(config)
+    # Data is compared by content, so files may move.
+    free = {"train.steps", *(f"data.{split}" for split in SPLITS)}
+    if old["train.init_from"] and new["train.init_from"]:
+        free.add("train.init_from")
+    keys = ["model.kind"] if old["model.kind"] != new["model.kind"] else dict.fromkeys([*old, *new])
+    changed = [key for key in keys if key not in free and old.get(key) != new.get(key)]
+    if new["train.steps"] < old["train.steps"]:
+        changed.append("train.steps")
+    if changed:
+        listed = "; ".join(f"{key} was {old.get(key)} and is now {new.get(key)}" for key in changed)
+        raise JaxmtError(
+            f"{run.folder} was started with another config: {listed}. Only raising train.steps continues a run. "
+            "Undo the change, or train into a new folder."
+        )
+
+
+def _resume_point(run: Run) -> Progress:
+    """The newest checkpoint that is intact, as are the best and averaged ones that it relies on."""
+    checkpoints, problems = run.checkpoints, []
+    steps = checkpoints.steps()
+    for step in reversed(steps):
+        problem = checkpoints.damage(step)
+        if not problem:
+            damages = map(checkpoints.damage, sorted(run.needed_steps(checkpoints.progress(step))))
+            problem = next(filter(None, damages), None)
+        if not problem:
+            for message in dict.fromkeys(problems):
+                log.warning(f"{message}. Falling back to step {step}.")
+            for later in steps[steps.index(step) + 1 :]:
+                checkpoints.set_aside(later)
+            return checkpoints.progress(step)
+        problems.append(problem)
+    if problems:
+        raise JaxmtError(
+            f"{problems[0]}, and there is no intact one to fall back to. Restore it from a copy, "
+            f"or delete {checkpoints.folder} to train from the start."
+        )
+    return Progress()

@@ -1,0 +1,181 @@
+"""The training loop: update, log, validate, save."""
+
+import logging
+import math
+import time
+from collections import deque
+from contextlib import ExitStack
+
+import jax
+import numpy as np
+
+from jaxmt import parallel
+from jaxmt.data.corpus import Corpus
+from jaxmt.errors import Interrupted, JaxmtError
+from jaxmt.evaluation.metrics import bleu, perplexity, token_loss
+from jaxmt.runs.checkpoints import Progress, Validation
+from jaxmt.runs.logs import Logs
+from jaxmt.runs.translator import Translator
+from jaxmt.training.display import Display
+from jaxmt.training.signals import StopRequest
+from jaxmt.training.step import StepResult
+from jaxmt.training.updates import Updates, step_record
+
+log = logging.getLogger(__name__)
+
+STEPS_AHEAD = 2
+"""The host queues this many updates beyond the one whose result it reads, so a device never waits for it."""
+
+
+class Loop:
+    """Every host runs this and reaches the same decisions. Only the main host writes."""
+
+    def __init__(self, updates: Updates, corpus: Corpus, progress: Progress) -> None:
+        self.updates, self.run, self.train = updates, updates.run, updates.config.train
+        self.valid, self.progress = corpus.valid, progress
+        self.state = updates.state_at(progress.step)
+        self.queued: deque[StepResult] = deque()
+        self.compiled: set[tuple[int, ...]] = set()
+        self.stop_signal = 0
+        """Set once all hosts know of a signal."""
+        self.clock = 0.0
+
+    def finish(self) -> None:
+        """Trains until the last step, early stopping or a signal."""
+        progress = self.progress
+        with ExitStack() as stack:
+            self.request = stack.enter_context(StopRequest())
+            self.logs = Logs(self.run.folder, progress.log_sizes) if parallel.is_main_host() else None
+            if self.logs:
+                stack.callback(self.logs.close)
+            start = progress.step, self.train.steps, progress.tokens, progress.seconds
+            self.display = stack.enter_context(Display(*start))
+            if self._validation_is_due():  # it was cut short
+                self._validate_and_save()
+            while not self.run.is_finished(progress) and not self.stop_signal:
+                self._update_until(self._next_pause())
+                self._validate_and_save()
+        if self.stop_signal:
+            raise Interrupted(f"Saved step {progress.step}. Run the same command to resume.", self.stop_signal)
+
+    def _next_pause(self) -> int:
+        step = self.progress.step
+        periods = self.train.checkpoint_every, self.train.validate_every or self.train.checkpoint_every
+        return min(self.run.manifest.launch_of(step + 1).steps, *(step + n - step % n for n in periods))
+
+    def _update_until(self, last: int) -> None:
+        self.clock = time.perf_counter()
+        for step in range(self.progress.step + 1, last + 1):
+            batch = self.updates.input(step, self.request.received)
+            shape = (*batch.source.shape, *batch.target.shape)
+            if shape not in self.compiled:
+                self._read_results(leave=0)
+            self.state, result = self.updates.apply(self.state, batch)
+            if shape not in self.compiled:  # compiling is not training time
+                self.compiled.add(shape)
+                self.clock = time.perf_counter()
+            self.queued.append(result)
+            self._read_results(leave=STEPS_AHEAD)
+            if self.stop_signal or (self.request.received and jax.process_count() == 1):
+                self.stop_signal = self.stop_signal or self.request.received
+                break
+        self._read_results(leave=0)
+
+    def _read_results(self, leave: int) -> None:
+        while len(self.queued) > leave:
+            self._record(jax.device_get(self.queued.popleft()))
+
+    def _record(self, result: StepResult) -> None:
+        progress, now = self.progress, time.perf_counter()
+        progress.step += 1
+        self._require_finite("The loss", float(result.loss_sum))
+        self._require_finite("The gradient", float(result.gradient_norm))
+        progress.seconds, self.clock = progress.seconds + now - self.clock, now
+        progress.tokens += int(result.tokens)
+        progress.unlogged_tokens += int(result.tokens)
+        progress.unlogged_loss += float(result.loss_sum)
+        self.stop_signal = self.stop_signal or int(result.stop)
+        loss = progress.unlogged_loss / progress.unlogged_tokens
+        logged = self._falls_on(self.train.log_every)
+        if self.logs:
+            self.logs.add_step(step_record(result))
+        if self.logs and logged:
+            totals = {
+                "step": progress.step,
+                "loss": loss,
+                "tokens": progress.tokens,
+                "seconds": progress.seconds,
+            }
+            rate, norm = self.updates.learning_rate(progress.step), float(result.gradient_norm)
+            self.logs.add_row({**totals, "learning_rate": rate, "gradient_norm": norm})
+        if logged:
+            progress.unlogged_loss, progress.unlogged_tokens = 0.0, 0
+        self.display.update(progress.step, progress.tokens, progress.seconds, loss, logged)
+
+    def _falls_on(self, period: int) -> bool:
+        """Whether this step is a multiple of `period`, or the last."""
+        step = self.progress.step
+        return step % period == 0 or step == self.run.manifest.launch_of(step).steps
+
+    def _validation_is_due(self) -> bool:
+        period = self.train.validate_every or self.train.checkpoint_every
+        return self._falls_on(period) and self.progress.validated_step < self.progress.step
+
+    def _validate_and_save(self) -> None:
+        progress = self.progress
+        if self._validation_is_due() and not self.stop_signal:
+            try:
+                self._validate()
+            except Interrupted as interruption:
+                self.stop_signal = interruption.signal_number
+        is_best = progress.best is not None and progress.best.step == progress.step
+        ends = self.stop_signal or self.run.stopped_early(progress)
+        if is_best or ends or self._falls_on(self.train.checkpoint_every):
+            parallel.on_main_host(self._save)
+
+    def _validate(self) -> None:
+        run, progress = self.run, self.progress
+        translator = Translator([self.updates.model], [self.state.params], run.tokenizer, run.config.decode)
+        translator.before_batch = self._yield_to_signal
+        sources, references = zip(*self.valid, strict=True)
+        loss = token_loss(translator, sources, references)
+        self._require_finite("The validation loss", loss)
+        scores = bleu(translator.translate(sources, beam=1), references, run.config.decode.bleu_tokenizer)
+        result = Validation(step=progress.step, loss=loss, bleu=scores["bleu"])
+        if progress.best is None or self._merit(result) > self._merit(progress.best):
+            progress.best, progress.validations_since_best = result, 0
+        else:
+            progress.validations_since_best += 1
+        progress.validated_step = progress.step
+        if self.logs:
+            measures = {"loss": loss, "perplexity": perplexity(loss), **scores}
+            self.logs.add_row({"step": progress.step, **{f"valid_{key}": x for key, x in measures.items()}})
+        best = "  (best)" if progress.best is result else ""
+        log.info(f"step {progress.step}  validation loss {loss:.3f}  greedy BLEU {result.bleu:.2f}{best}")
+
+    def _merit(self, result: Validation) -> tuple[float, float]:
+        """Early on BLEU is 0 every time, so the loss breaks ties."""
+        return result.bleu if self.train.select_by == "bleu" else 0, -result.loss
+
+    def _yield_to_signal(self) -> None:
+        if received := max(parallel.from_each_host(self.request.received)):
+            raise Interrupted("Validation was cut short.", received)
+
+    def _save(self) -> None:
+        assert self.logs
+        run, state = self.run, jax.device_get(self.state)
+        self._require_finite("A weight", sum(float(np.abs(x).max()) for x in jax.tree.leaves(state.params)))
+        self.progress.log_sizes = self.logs.sync()
+        run.checkpoints.save(self.progress, *state)
+        # The previous checkpoint stays usable, in case this one is damaged. Step 0 exists when fine-tuning.
+        intact = [step for step in run.checkpoints.steps()[-2:] if not run.checkpoints.damage(step)]
+        run.checkpoints.keep_only({0}.union(*(run.needed_steps(run.checkpoints.progress(s)) for s in intact)))
+
+    def _require_finite(self, what: str, value: float) -> None:
+        if not math.isfinite(value):
+            saved = self.run.checkpoints.steps()
+            kept = f"The checkpoint of step {saved[-1]} is intact." if saved else "No checkpoint was saved."
+            raise JaxmtError(
+                f"{what} is non-finite ({value}) at step {self.progress.step}. {kept} "
+                "Start a new run with a lower train.learning_rate, a longer train.warmup or a train.clip_norm."
+            )

@@ -1,0 +1,92 @@
+"""Joins a run's batches, schedule and compiled step. Training and replay both go through here."""
+
+from functools import cache, partial
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxmt import parallel, runtime
+from jaxmt.config import Config
+from jaxmt.config.schema import TrainConfig
+from jaxmt.data.batches import BatchPlan, BucketedBatches, PackedBatches
+from jaxmt.data.corpus import Corpus
+from jaxmt.data.prepared import TrainingSet, prepare_training_set
+from jaxmt.errors import JaxmtError
+from jaxmt.models.base import Params, Seq2Seq, init_params
+from jaxmt.models.building import build_model
+from jaxmt.models.numerics import Numerics
+from jaxmt.runs.logs import STEP_RECORD
+from jaxmt.runs.run import Run
+from jaxmt.training.optimizer import build_optimizer, learning_rate
+from jaxmt.training.step import INIT_STREAM, StepInput, StepResult, TrainState, random_key, train_step
+
+
+def training_model(config: Config, vocab_size: int) -> Seq2Seq:
+    return build_model(config.model, vocab_size, Numerics(config.train.precision, runtime.device_platform()))
+
+
+def plan_batches(config: Config, data: TrainingSet, packs: bool) -> BatchPlan:
+    if packs:
+        return PackedBatches(data, config.seed, config.train.batch_tokens)
+    return BucketedBatches(data, config.seed, config.train.batch_tokens, config.train.batch_sentences)
+
+
+@cache
+def mapped_step(model: Seq2Seq, train: TrainConfig) -> Any:
+    return parallel.map_update(partial(train_step, model, train))
+
+
+@cache
+def _initializer(model: Seq2Seq) -> Any:
+    return jax.jit(lambda seed: init_params(model, random_key(seed, INIT_STREAM)))
+
+
+def fresh_state(model: Seq2Seq, config: Config, params: Params | None = None) -> TrainState:
+    """The state before the first update, on the host."""
+    params = _initializer(model)(np.uint32(config.seed)) if params is None else params
+    return jax.device_get(TrainState(params, jax.jit(build_optimizer(config.train).init)(params)))
+
+
+def step_input(config: Config, plan: BatchPlan, step: int, rate: float, stop: int = 0) -> StepInput:
+    """This host's share of an update, on its way to the devices."""
+    shape, pairs = plan.pairs(step)
+    rows = parallel.local_rows(shape.rows, config.train.accumulation)
+    scalars = np.uint32(config.seed), np.int32(step), np.float32(rate), np.int32(stop)
+    return parallel.shard(StepInput(*plan.fill(shape, pairs, rows), rows, *(np.full(len(rows), x) for x in scalars)))
+
+
+def step_record(result: StepResult) -> np.ndarray:
+    return np.array(tuple(getattr(result, name) for name in STEP_RECORD.names or ()), STEP_RECORD)
+
+
+class Updates:
+    def __init__(self, run: Run, corpus: Corpus) -> None:
+        self.run, self.config = run, run.config
+        require_same_data(run, corpus)
+        self.model = training_model(run.config, run.tokenizer.size)
+        self.plan = plan_batches(run.config, prepare_training_set(corpus, run.tokenizer), self.model.packs)
+        self.apply = mapped_step(self.model, run.config.train)
+
+    def state_at(self, step: int) -> TrainState:
+        """From a checkpoint, or for step 0 from the seed."""
+        if step == 0 and not self.config.train.init_from:
+            return parallel.replicate(fresh_state(self.model, self.config))
+        params = self.run.checkpoints.params(step)
+        like = jax.eval_shape(build_optimizer(self.config.train).init, params)
+        return parallel.replicate(TrainState(params, self.run.checkpoints.optimizer(step, like)))
+
+    def learning_rate(self, step: int) -> float:
+        return learning_rate(self.config, step, self.run.manifest.launch_of(step).steps)
+
+    def input(self, step: int, stop: int = 0) -> StepInput:
+        return step_input(self.config, self.plan, step, self.learning_rate(step), stop)
+
+
+def require_same_data(run: Run, corpus: Corpus) -> None:
+    changed = [f"data.{split}" for split, digest in run.manifest.data_sha256.items() if corpus.sha256[split] != digest]
+    if changed:
+        raise JaxmtError(
+            f"The text of {' and '.join(changed)} differs from what {run.folder} was trained with. "
+            "Restore the data, or train into a new folder."
+        )
