@@ -1,0 +1,69 @@
+import pytest
+
+from jaxmt import JaxmtError, load_config
+from jaxmt.config import dump_config
+from jaxmt.config.loading import shipped_folder
+
+DATA = "data: {train: {source: a.en, target: a.fr}}\n"
+
+
+def load(folder, text, *overrides):
+    (folder / "config.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
+    return load_config(folder / "config.yaml", overrides)
+
+
+def test_paths_are_relative_to_the_file_that_names_them(tmp_path, monkeypatch):
+    (tmp_path / "base").mkdir()
+    (tmp_path / "base/base.yaml").write_text(DATA + "model: {width: 64, heads: 2}")
+    monkeypatch.chdir(tmp_path / "base")
+    text = "extends: base/base.yaml\ndata: {valid: {tsv: v.tsv, source: 1, target: 2}}\nmodel: {heads: 4}"
+    config = load(tmp_path, text, "data.train.target=b.fr", "train.learning_rate=1e-3")
+    assert (config.data.train[0].source, config.data.train[0].target, config.data.valid[0].tsv) == tuple(
+        str(tmp_path / name) for name in ("base/a.en", "base/b.fr", "v.tsv")
+    )
+    assert (config.model.width, config.model.heads, config.train.learning_rate) == (64, 4, 0.001)
+
+
+def test_a_new_source_or_kind_replaces_the_inherited_one(tmp_path):
+    config = load(tmp_path, "extends: demo\nmodel: {kind: recurrent}", "data.train.source=a", "data.train.target=b")
+    assert config.model.width == 1000 and config.data.train[0].corpus is None
+
+
+def test_norwegian_is_a_language_and_windows_files_load(tmp_path):
+    text = "\ufeffdata:\r\n  train: {tfds: x, source: no, target: en}"
+    assert load(tmp_path, text).data.train[0].source == "no"
+    assert load(tmp_path, text.encode("utf-16-le")).data.train[0].source == "no"
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in shipped_folder("configs").glob("*.yaml")))
+def test_shipped_configs_load_and_survive_saving(name, tmp_path):
+    assert load(tmp_path, dump_config(load_config(name))) == load_config(name)
+    assert f"# jaxmt train {name} --out" in (shipped_folder("configs") / f"{name}.yaml").read_text()[:400]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (DATA + "model: {widht: 8}", "Unknown key 'model.widht' for a transformer model. Did you mean 'width'"),
+        (DATA + "model: {kind: recurrent, heads: 2}", "'model.heads' for a recurrent model"),
+        (DATA + "model: {kind: transfomer}", "Did you mean 'transformer'"),
+        (DATA + "model: {width: 64, heads: 5}", "width 64 is not divisible by heads 5. Try heads: 4"),
+        (DATA + "seed: 1\nseed: 2", 'line 3: found duplicate key "seed"'),
+        (DATA + "train: {steps: 0}", "train.steps: should be greater than or equal to 1, not 0"),
+        (DATA + "train: {steps: true}", "train.steps: should be a number"),
+        (DATA + "train: 5", "train should hold `key: value` settings"),
+        (DATA + "train:\n\tsteps: 1", "line 3 is not valid"),
+        ("data: {train: {sorce: a, target: b}}", "Unknown key 'data.train.sorce'. Did you mean 'source'"),
+        ("data: {train: {source: [a, b], target: [c]}}", "same number of files"),
+        ("data: {train: {tsv: a, source: 0, target: 1}}", "numbered from 1"),
+        ("data: {train: {source: a, target: b, encoding: ansi9}}", "not an encoding"),
+        ("seed: 1", "'data' is missing"),
+        ("extends: config.yaml", "extends itself"),
+        ("extends: demmo", "Did you mean 'demo'"),
+        ("", "should hold"),
+    ],
+)
+def test_mistakes_are_named_with_their_fix(tmp_path, text, message):
+    """Promise 7."""
+    with pytest.raises(JaxmtError, match=message):
+        load(tmp_path, text)

@@ -1,0 +1,66 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+from hypothesis import settings
+from support import project
+
+# One cache for all workers and the processes that they start, and never the user's own.
+if "PYTEST_XDIST_WORKER" not in os.environ:
+    _cache = tempfile.TemporaryDirectory(prefix="jaxmt-tests-")
+    os.environ["JAXMT_CACHE"] = os.environ.get("JAXMT_TEST_CACHE", _cache.name)
+os.environ["JAX_PLATFORMS"] = "cpu"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compilation_cache():
+    from jaxmt import runtime
+
+    runtime.use_compilation_cache()
+
+
+@pytest.fixture(scope="session")
+def shared(tmp_path_factory):
+    """`shared(name, build)` is a folder that is built once for all workers. Tests must not change it."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+
+    def get(name, build):
+        with FileLock(root / f"{name}.lock"):
+            if not (root / f"{name}.done").exists():
+                build(root / name)
+                (root / f"{name}.done").touch()
+        return root / name
+
+    return get
+
+
+@pytest.fixture(scope="session")
+def files(shared):
+    """A small corpus, with transformer.yaml and recurrent.yaml beside it."""
+    return shared("files", project.write)
+
+
+@pytest.fixture(scope="session")
+def trained(shared, files):
+    """`trained(kind)` is the folder of an undisturbed run."""
+    import jaxmt
+
+    return lambda kind="transformer": shared(f"run-{kind}", lambda out: jaxmt.train(files / f"{kind}.yaml", out))
+
+
+@pytest.fixture(params=["transformer", "recurrent"])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def corpora():
+    if not (Path(os.environ.get("JAXMT_DATA", "/nowhere")) / "multi30k").is_dir():
+        pytest.skip("JAXMT_DATA has no corpora")
+    return Path(os.environ["JAXMT_DATA"]).absolute()

@@ -1,0 +1,112 @@
+import gzip
+import json
+import unicodedata
+
+import pytest
+from support.project import short_pairs, write_lines
+
+from jaxmt import JaxmtError
+from jaxmt.config.data import DataConfig
+from jaxmt.data.corpus import open_corpus
+from jaxmt.data.sources import read_pairs
+
+PAIRS = [('"Tea," she said', "« Du thé »"), ('A 5" nail', "Un clou"), ("NA", "None")]
+EN, FR = ("".join(pair[side] + "\n" for pair in PAIRS) for side in (0, 1))
+TSV = "".join(f"{en}\t{fr}\tcredit\n" for en, fr in PAIRS)
+JSONL = "".join(json.dumps({"t": {"en": en, "fr": fr}}, ensure_ascii=False) + "\n" for en, fr in PAIRS)
+SAVED = {
+    "clean": str.encode,
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "no last newline": lambda text: text[:-1].encode(),
+    "decomposed": lambda text: unicodedata.normalize("NFD", text).encode(),
+    "stray cr": lambda text: text.replace("Un clou", "Un\rclou").encode(),
+}
+
+
+def read(folder, contents, **source):
+    for name, content in contents.items():
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+    def locate(value):
+        return [*map(locate, value)] if isinstance(value, list) else str(folder / value) if value in contents else value
+
+    return list(read_pairs(DataConfig(train={key: locate(value) for key, value in source.items()}).train, "train"))
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_every_way_of_saving_gives_the_same_pairs(tmp_path, form):
+    save = SAVED[form]
+    assert read(tmp_path, {"a": save(EN), "b.gz": gzip.compress(save(FR))}, source="a", target="b.gz") == PAIRS
+    assert read(tmp_path, {"t": save(TSV)}, tsv="t", source=1, target=2) == PAIRS
+    named = {"t": save("en\tfrançais\tby\n" + TSV)}
+    assert read(tmp_path, named, tsv="t", header=True, source="en", target="français") == PAIRS
+    if form != "stray cr":  # not valid in a JSON string
+        assert read(tmp_path, {"j": save(JSONL)}, jsonl="j", source="t.en", target="t.fr") == PAIRS
+
+
+def test_only_lf_ends_a_line(tmp_path):
+    contents = {"a": "a\u2028b\x85c\x0cd\x1ce\nf\n", "b": "1\n2\n"}
+    assert read(tmp_path, contents, source="a", target="b") == [("a b c d e", "1"), ("f", "2")]
+
+
+def test_several_files_for_one_split(tmp_path):
+    contents = {"a": EN[:-1], "b": FR, "c": "x", "d": "y"}
+    assert read(tmp_path, contents, source=["a", "c"], target=["b", "d"]) == [*PAIRS, ("x", "y")]
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("cp1252", 2), ("utf-16", 1), ("utf-16-le", 1)])
+def test_another_encoding_is_refused_until_it_is_named(tmp_path, encoding, line):
+    contents = {"a": "a\ncafé\n".encode(encoding)}
+    with pytest.raises(JaxmtError, match=f"/a, line {line}, is not UTF-8 .*encoding"):
+        read(tmp_path, contents, source="a", target="a")
+    assert read(tmp_path, contents, source="a", target="a", encoding=encoding)[1] == ("café", "café")
+
+
+@pytest.mark.parametrize(
+    ("contents", "source", "message"),
+    [
+        ({"a": EN, "b": FR + "x\ny\n"}, {"source": "a", "target": "b"}, "/a has 3 lines, but .*/b has 5 lines"),
+        ({"a.gz": gzip.compress(EN.encode())[:-9]}, {"source": "a.gz", "target": "a.gz"}, "not a whole gzip"),
+        ({}, {"source": "absent", "target": "absent"}, "Cannot read absent"),
+        ({"t": TSV + "a,b\n"}, {"tsv": "t", "source": 1, "target": 2}, "line 4, has no column 2"),
+        ({"t": TSV + "a\tb\tc\td\n"}, {"tsv": "t", "source": 1, "target": 2}, "line 4, has 4 columns"),
+        ({"t": "en\tfr\n"}, {"tsv": "t", "header": True, "source": "en", "target": "fra"}, "Did you mean 'fr'"),
+        ({"j": JSONL + "{"}, {"jsonl": "j", "source": "t.en", "target": "t.fr"}, "line 4, is not JSON"),
+        ({"j": JSONL}, {"jsonl": "j", "source": "en", "target": "fr"}, "line 1, has no key 'en'"),
+        ({"j": '{"a": 1}'}, {"jsonl": "j", "source": "a", "target": "a"}, "where a string belongs"),
+        ({"j": '{"a": "\\ud83d"}'}, {"jsonl": "j", "source": "a", "target": "a"}, "surrogate"),
+    ],
+)
+def test_bad_files_are_refused_with_the_place_and_cause(tmp_path, contents, source, message):
+    with pytest.raises(JaxmtError, match=message):
+        read(tmp_path, contents, **source)
+
+
+def held_out(path, **settings):
+    corpus = open_corpus(DataConfig(train={"tsv": str(path), "source": 1, "target": 2}, **settings))
+    splits = list(corpus.train()), corpus.valid, corpus.test
+    sources = [{source.lower() for source, _ in pairs} for pairs in splits]
+    assert sum(map(len, sources)) == len(set.union(*sources))
+    return splits
+
+
+def test_held_out_sets_share_no_source_and_ignore_line_order(tmp_path):
+    rows = [row for en, fr in short_pairs(200) for row in (f"{en}\t{fr}", f"{en.upper()}\tautre")]
+    train, valid, test = held_out(write_lines(tmp_path / "a", rows), held_out=10)
+    assert (len(train), len(valid), len(test)) == (360, 20, 20)
+    assert held_out(write_lines(tmp_path / "b", rows[::-1]), held_out=10)[1:] == (valid, test)
+
+
+def test_tatoeba_as_downloaded(corpora):
+    train, valid, test = held_out(corpora / "tatoeba/en-ar.tsv.gz", held_out=500)
+    assert len(train) + len(valid) + len(test) == 12_413
+    assert len({source.lower() for source, _ in test}) == 500
+
+
+def test_overlap_with_training_is_counted(tmp_path):
+    def source(name, lines):
+        return dict.fromkeys(("source", "target"), str(write_lines(tmp_path / name, lines)))
+
+    config = DataConfig(train=source("a", "abc"), valid=source("b", "xy"), test=source("c", "Abz"))
+    assert open_corpus(config).overlap == {"valid": 0, "test": 2}

@@ -1,0 +1,87 @@
+"""Through real TFDS, with datasets built here."""
+
+import struct
+import sys
+
+import pytest
+import tensorflow_datasets as tfds
+from support.project import short_pairs
+from tensorboardX.record_writer import RecordWriter
+
+import jaxmt
+from jaxmt import JaxmtError
+from jaxmt.data import tfds as reader
+
+PAIRS = short_pairs(640)
+SPLITS = {"train": PAIRS[:600], "validation": PAIRS[600:620], "test": PAIRS[620:]}
+
+
+def build(folder, file_format, variable=False):
+    with tfds.core.registered.skip_registering():
+
+        class Tiny(tfds.core.GeneratorBasedBuilder):
+            VERSION = tfds.core.Version("1.0.0")
+
+            def _info(self):
+                feature = tfds.features.TranslationVariableLanguages if variable else tfds.features.Translation
+                features = feature(["fr", "en"])
+                features = tfds.features.FeaturesDict({"translations": features}) if variable else features
+                return tfds.core.DatasetInfo(builder=self, features=features)
+
+            def _split_generators(self, manager):
+                return {split: self._generate_examples(pairs) for split, pairs in SPLITS.items()}
+
+            def _generate_examples(self, pairs):
+                for key, (en, fr) in enumerate(pairs):
+                    yield key, {"translations": {"en": en, "fr": fr}} if variable else {"en": en, "fr": fr}
+
+    builder = Tiny(data_dir=folder, file_format="array_record")
+    builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+    if file_format == "tfrecord":  # TFDS writes this format only with TensorFlow, so reframe its records
+        for split in SPLITS:
+            (path,) = builder.info.splits[split].filepaths
+            writer = RecordWriter(str(path).replace("array_record-", "tfrecord-"))
+            for record in builder.as_data_source(split, deserialize_method="raw_bytes"):
+                writer.write(record)
+            writer.close()
+            path.unlink()
+        info = builder.data_path / "dataset_info.json"
+        info.write_text(info.read_text().replace('"array_record"', '"tfrecord"'))
+
+
+@pytest.fixture(autouse=True)
+def data_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
+    monkeypatch.setitem(sys.modules, "tensorflow", None)
+
+
+@pytest.mark.parametrize("variable", [False, True])
+@pytest.mark.parametrize("file_format", ["array_record", "tfrecord"])
+def test_a_prepared_dataset_reads_in_either_direction(tmp_path, file_format, variable):
+    build(tmp_path, file_format, variable)
+    assert sorted(reader.pairs("tiny", "valid", "en", "fr")) == sorted(SPLITS["validation"])
+    assert sorted(reader.pairs("tiny", "test", "fr", "en")) == sorted(pair[::-1] for pair in SPLITS["test"])
+
+
+def test_training_takes_all_three_splits(files, tmp_path):
+    build(tmp_path, "array_record")
+    settings = {"data": {"train": {"tfds": "tiny", "source": "en", "target": "fr"}, "valid": [], "test": []}}
+    run = jaxmt.train(files / "transformer.yaml", tmp_path / "run", {**settings, "train.steps": 2})
+    assert [run.manifest.pairs[key] for key in ("kept", "valid", "test")] == [600, 20, 20]
+
+
+def test_mistakes_and_damage(tmp_path):
+    build(tmp_path, "tfrecord")
+    with pytest.raises(JaxmtError, match="no language 'de'"):
+        list(reader.pairs("tiny", "test", "en", "de"))
+    with pytest.raises(JaxmtError, match="no dataset 'tinny'"):
+        list(reader.pairs("tinny", "test", "en", "fr"))
+    (path,) = tmp_path.rglob("*test.tfrecord*")
+    path.write_bytes(path.read_bytes()[:-9] + struct.pack("9x"))
+    with pytest.raises(JaxmtError, match="is damaged"):
+        list(reader.pairs("tiny", "test", "en", "fr"))
+
+
+def test_preparing_wmt_names_the_extra():
+    with pytest.raises(JaxmtError, match=r"needs TensorFlow.*tfds-prepare"):
+        list(reader.pairs("wmt14_translate/de-en", "train", "en", "de"))

@@ -1,0 +1,40 @@
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from support.project import short_pairs
+
+from jaxmt.config.data import TokenizerConfig
+from jaxmt.data.text import clean
+from jaxmt.data.tokenizer import train_tokenizer
+from jaxmt.tokens import EOS, PAD, UNK
+
+PAIRS = short_pairs(600)
+SUBWORDS = train_tokenizer(TokenizerConfig(vocab_size=500), PAIRS, 600)
+
+
+@given(st.text(st.characters(exclude_categories=["Cs"], exclude_characters="▁\0")))
+@example("… ﻻ 5\u00a0€ a\u200cb\tc </s> <unk> <pad> 猫")
+def test_any_text_comes_back_without_unknown_tokens(text):
+    text = " ".join(filter(None, clean(text).split(" ")))
+    (ids,) = SUBWORDS.encode([text], "target")
+    assert ids[-1] == EOS and not {PAD, UNK, EOS} & set(ids[:-1])
+    assert SUBWORDS.decode(ids[:-1]) == text
+
+
+def test_bytes_cannot_spell_a_line_break():
+    ids = [SUBWORDS.processor.piece_to_id(f"<0x{byte:02X}>") for byte in "a\nb\rc\u2028d".encode()]
+    assert SUBWORDS.decode(ids) == "a b c d"
+
+
+@pytest.mark.parametrize("kind", ["bpe", "unigram"])
+def test_training_repeats_also_when_it_samples(kind):
+    config = TokenizerConfig(kind=kind, vocab_size=400, sample_pairs=250)
+    assert train_tokenizer(config, PAIRS, 600).data == train_tokenizer(config, iter(PAIRS), 600).data
+
+
+def test_each_language_has_its_own_shortlist():
+    config = TokenizerConfig(kind="words", vocab_size=6, moses={"source": "en", "target": "fr"})
+    words = train_tokenizer(config, [("the cat, the cat, no", "l'eau, l'eau, non")], 1)
+    assert words.pieces(words.encode(["no cat, the"], "source")[0], "source") == ["<unk>", "cat", ",", "the", "</s>"]
+    assert words.decode(words.encode(["l'eau, cat"], "target")[0][:-1]) == "l'eau, <unk>"
+    assert UNK in words.unwritable(allow_unknown=False) and UNK not in words.unwritable(allow_unknown=True)

@@ -1,0 +1,95 @@
+"""Promise 4: search and training agree."""
+
+from itertools import product
+
+import jax
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import equations
+from support.architectures import CONFIGS, VOCAB, padded, sentence, tiny
+
+from jaxmt.decoding.beam import BeamSearch, _best_candidates
+from jaxmt.decoding.stepper import Stepper
+from jaxmt.tokens import EOS
+
+
+def search(name, beam, sources, limits, vocab=VOCAB):
+    model, params = tiny(name, vocab)
+    banned = np.arange(vocab) < EOS
+    run = jax.jit(lambda p, source, limits_: beam(Stepper([model], [p]), source, limits_, max(limits), banned))
+    found = jax.device_get(run(params, padded(sources, 4), np.array(limits)))
+    return [
+        [(row[row != 0].tolist(), log_prob, score) for row, log_prob, score in zip(*hypotheses, strict=True)]
+        for hypotheses in zip(*found, strict=True)
+    ]
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_steps_give_the_teacher_forced_logits(name):
+    (model, params), rng = tiny(name), np.random.default_rng(2)
+    sources = [sentence(rng, 5), sentence(rng, 3)]
+    targets = np.array([[sentence(rng, 7) for _ in range(2)] for _ in sources])
+
+    @jax.jit
+    def stepwise(params, source, previous):
+        stepper = Stepper([model], [params])
+        state = stepper.start(stepper.encode(source), 2, 7)
+        return jax.lax.scan(lambda state, x: stepper.step(state, *x)[::-1], state, (previous, np.arange(7)))[1]
+
+    logits = np.asarray(stepwise(params, padded(sources, 6), np.roll(targets, 1, axis=2).transpose(2, 0, 1)))
+    for row, beam in product(range(2), range(2)):
+        expected, _ = equations.forward(CONFIGS[name], params, sources[row], targets[row, beam])
+        np.testing.assert_allclose(logits[:, row, beam], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_a_wide_beam_finds_the_exhaustive_best_with_their_forced_scores(name):
+    sources, limits, alpha = [[3, 4, 4, EOS], [4, EOS]], [5, 4], 2.0
+    found = search(name, BeamSearch(16, alpha, n_best=4), sources, limits, vocab=5)
+    for source, limit, hypotheses in zip(sources, limits, found, strict=True):
+        everything = [[*words, EOS] for n in range(limit) for words in product([3, 4], repeat=n)]
+        log_probs = [equations.log_prob(CONFIGS[name], tiny(name, 5)[1], source, target) for target in everything]
+        scores = [log_prob / ((5 + len(t)) / 6) ** alpha for t, log_prob in zip(everything, log_probs, strict=True)]
+        for (tokens, log_prob, score), best in zip(hypotheses, np.argsort(scores)[::-1], strict=False):
+            assert tokens == everything[best]
+            assert (log_prob, score) == pytest.approx((log_probs[best], scores[best]), abs=1e-4)
+
+
+def plain_beam_search(name, source, limit, beams, alpha):
+    """Runs to the limit, with no early stop, cache or batch."""
+    alive, finished = [(0.0, [])], []
+    for length in range(1, limit + 1):
+        candidates = []
+        for so_far, tokens in alive:
+            logits, _ = equations.forward(CONFIGS[name], tiny(name)[1], source, [*tokens, EOS])
+            log_probs = np.log(equations.softmax(logits[-1]))
+            words = [EOS] if length == limit else range(EOS, VOCAB)
+            candidates += [(so_far + log_probs[word], [*tokens, word]) for word in words]
+        best = sorted(candidates, reverse=True)[: 1 if beams == 1 else 2 * beams]
+        finished += [(log_prob / ((5 + length) / 6) ** alpha, t) for log_prob, t in best if t[-1] == EOS]
+        alive = [candidate for candidate in best if candidate[1][-1] != EOS][:beams]
+    return max(finished)[1]
+
+
+@pytest.mark.parametrize("beams", [1, 3])
+@pytest.mark.parametrize("name", ["pre-norm-rotary", "rnnsearch"])
+def test_a_staged_batch_finds_what_a_plain_search_finds_alone(name, beams):
+    rng = np.random.default_rng(3)
+    sources, limits = [sentence(rng, n) for n in rng.integers(2, 5, 9)], [9, 3, 9, 7, 1, 8, 9, 4, 9]
+    found = search(name, BeamSearch(beams, 3.0), sources, limits)
+    expected = [plain_beam_search(name, *case, beams, 3.0) for case in zip(sources, limits, strict=True)]
+    assert [hypotheses[0][0] for hypotheses in found] == expected
+    assert sum(len(tokens) > 5 for tokens in expected) > 2  # more stragglers than one group holds
+
+
+best_candidates = jax.jit(_best_candidates, static_argnums=2)
+
+
+@given(st.integers(0, 1000))
+def test_blockwise_selection_equals_sorting(seed):
+    rng = np.random.default_rng(seed)
+    so_far, logits = rng.normal(size=(1, 3)).astype(np.float32), rng.normal(size=(1, 3, 333)).astype(np.float32)
+    _, beams, words = best_candidates(so_far, logits, 6)
+    assert (beams * 333 + words)[0].tolist() == np.argsort(-(so_far[..., None] + logits).ravel())[:6].tolist()

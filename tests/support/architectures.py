@@ -1,0 +1,55 @@
+"""Tiny models that between them use every value of every architecture key."""
+
+from functools import cache
+
+import jax
+import numpy as np
+
+from jaxmt.config.model import RecurrentConfig, TransformerConfig
+from jaxmt.models.base import param_shapes
+from jaxmt.models.building import build_model
+from jaxmt.tokens import EOS
+
+VOCAB = 13
+
+
+def transformer(**settings):
+    return TransformerConfig(**{"layers": 1, "width": 8, "heads": 2, "feed_forward": 12, **settings})
+
+
+def recurrent(**settings):
+    return RecurrentConfig(**{"width": 6, "dropout": 0.1, **settings})
+
+
+LUONG = {"attend": "after", "cell": "lstm", "output": "plain", "bridge": "copy", "bidirectional": False}
+CONFIGS = {
+    "transformer": transformer(layers=2),
+    "pre-norm-rotary": transformer(norm="pre", positions="rotary", key_size=6, value_size=3, attention_dropout=0.2),
+    "learned-additive": transformer(
+        positions="learned", learned_positions=5, scoring="additive", tie_embeddings="none"
+    ),
+    "unscaled-orderless": transformer(positions="none", scoring="dot", decoder_layers=2, tie_embeddings="target"),
+    "rnnsearch": recurrent(embedding_size=5, attention_size=7, maxout_size=4),
+    "rnnencdec": recurrent(attention="none", bidirectional=False),
+    "sutskever": recurrent(**LUONG, attention="none", layers=2, reverse_source=True, init="uniform"),
+    "luong-local-p": recurrent(**LUONG, attention="local-p", window=2, reverse_source=True),
+    "local-m": recurrent(attention="local-m", window=1, attend="after", input_feeding=False, cell="lstm"),
+    "dot-residual": recurrent(attention="dot", layers=2, residual=True, tie_embeddings="all", init="glorot"),
+    "general": recurrent(attention="general", bridge="copy", output="plain"),
+    "concat": recurrent(attention="concat", attend="after"),
+}
+
+
+@cache
+def tiny(name, vocab=VOCAB):
+    """Weights are large and random, so that no term of an equation is too small to notice."""
+    model, rng = build_model(CONFIGS[name], vocab), np.random.default_rng(0)
+    return model, jax.tree.map(lambda p: rng.normal(0, 0.5, p.shape).astype(np.float32), param_shapes(model))
+
+
+def sentence(rng, length, vocab=VOCAB):
+    return [*rng.integers(EOS + 1, vocab, length - 1).tolist(), EOS]
+
+
+def padded(rows, length):
+    return np.array([[*row, *[0] * (length - len(row))] for row in rows], np.int32)

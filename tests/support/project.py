@@ -1,0 +1,110 @@
+"""A tiny project on disk, and the command line as a real process."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+
+from jaxmt.data import generated
+
+COMMAND = [sys.executable, "-m", "jaxmt"]
+CONFIG = """\
+data:
+  train: {source: train.en, target: train.fr}
+  valid: {source: valid.en, target: valid.fr}
+  test: {source: test.en, target: test.fr}
+tokenizer: {vocab_size: 700}
+train: {steps: 120, batch_tokens: 384, checkpoint_every: 40, log_every: 7, precision: float32, learning_rate: 0.01}
+decode: {beam: 2}
+"""
+MODELS = {
+    "transformer": "{kind: transformer, layers: 1, width: 32, heads: 2, dropout: 0.1}",
+    "recurrent": "{kind: recurrent, width: 32, dropout: 0.1, init: glorot}",
+}
+
+
+def short_pairs(count):
+    """Pairs of 5 to 7 words, which need few compiled shapes."""
+    return [pair for pair in generated.pairs("train", "en", "fr") if len(pair[0].split()) <= 7][:count]
+
+
+def write_lines(path, lines):
+    path.write_text("".join(line + "\n" for line in lines), encoding="utf-8")
+    return path
+
+
+def lines_of(path):
+    return path.read_text(encoding="utf-8").split("\n")[:-1]
+
+
+def write(folder):
+    folder.mkdir()
+    pairs = short_pairs(1030)
+    for split, part in ("train", pairs[30:]), ("valid", pairs[:7]), ("test", pairs[7:30]):
+        for side, language in enumerate(("en", "fr")):
+            write_lines(folder / f"{split}.{language}", [pair[side] for pair in part])
+    for kind, model in MODELS.items():
+        (folder / f"{kind}.yaml").write_text(f"{CONFIG}model: {model}\n")
+
+
+def start(*arguments, env=None, **options):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+    return subprocess.Popen([*COMMAND, *map(str, arguments)], env={**os.environ, **(env or {})}, **pipes | options)
+
+
+def finish(process, text=None, status=0):
+    try:
+        output, errors = process.communicate(text, timeout=400)
+    finally:
+        process.kill()
+    assert process.returncode == status, errors
+    assert "Traceback" not in errors, errors
+    return subprocess.CompletedProcess(process.args, status, output, errors)
+
+
+def cli(*arguments, text=None, status=0, **options):
+    return finish(start(*arguments, **options), text, status)
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
+def copy(run, folder):
+    return shutil.copytree(run, folder / "copy")
+
+
+def snapshot(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def losses(run):
+    return [row["loss"] for row in map(json.loads, lines_of(run / "metrics.jsonl")) if "loss" in row]
+
+
+def outcome(run):
+    """Everything about a finished run that must not depend on how it got there."""
+    import jaxmt
+
+    run = jaxmt.Run(run)
+    return {
+        "info": {key: value for key, value in run.info().items() if key not in ("seconds", "checkpoints")},
+        "best": run.checkpoints.progress(run.progress().best.step).params_sha256,
+        "metrics": [{key: value for key, value in row.items() if key != "seconds"} for row in run.metrics()],
+        "steps": (run.folder / "steps.bin").read_bytes(),
+        "translations": (run.folder / "test/translation.txt").read_bytes(),
+    }
+
+
+def flip_bit(checkpoint):
+    path = max((path for path in (checkpoint / "params").rglob("*") if path.is_file()), key=lambda p: p.stat().st_size)
+    data = bytearray(path.read_bytes())
+    data[len(data) // 2] ^= 1
+    path.write_bytes(data)
+    return path

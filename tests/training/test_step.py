@@ -1,0 +1,119 @@
+import json
+import os
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from support import equations, layouts
+from support.architectures import CONFIGS, tiny
+
+from jaxmt.config import load_config
+from jaxmt.config.schema import TrainConfig
+from jaxmt.models.numerics import Numerics
+from jaxmt.models.output import OutputLayer
+from jaxmt.training.loss import summed_loss
+from jaxmt.training.optimizer import build_optimizer, learning_rate
+
+
+@pytest.mark.parametrize("with_bias", [False, True])
+def test_chunked_loss_and_gradients_equal_those_of_the_full_logits(with_bias):
+    rng = np.random.default_rng(0)
+    hidden, weights, bias = (rng.normal(size=size).astype(np.float32) for size in [(7, 83, 5), (11, 5), 11])
+    layer, targets = OutputLayer(weights, bias if with_bias else None), rng.integers(0, 11, (7, 83))
+
+    def plain(hidden, layer):
+        logits = hidden @ layer.weights.T + (layer.bias if with_bias else 0)
+        labels = optax.smooth_labels(jax.nn.one_hot(targets, 11), 0.1)
+        return 3 * jnp.sum(optax.softmax_cross_entropy(logits, labels) * (targets != 0))
+
+    def chunked(hidden, layer):
+        return 3 * summed_loss(Numerics(), 0.1, hidden, layer, targets)
+
+    ours, theirs = (jax.jit(jax.value_and_grad(loss, (0, 1)))(hidden, layer) for loss in (chunked, plain))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-4), ours, theirs)
+
+
+@pytest.mark.parametrize("name", ["transformer", "rnnsearch"])
+def test_an_update_follows_the_numerical_gradient_of_the_equations(name):
+    config, (model, params) = CONFIGS[name], tiny(name)
+    calm = model.clone(config=config.model_copy(update={"dropout": 0.0}))
+    _, gradient = layouts.loss_and_gradient(calm, params)
+    rng = np.random.default_rng(0)
+    direction = jax.tree.map(lambda p: rng.normal(size=p.shape), params)
+
+    def loss(distance):
+        moved = jax.tree.map(lambda p, d: p + distance * d, params, direction)
+        total = sum(equations.log_prob(config, moved, *pair) for pair in layouts.PAIRS)
+        return -total / sum(len(target) for _, target in layouts.PAIRS)
+
+    along = gradient @ np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(direction)])
+    assert along == pytest.approx((loss(1e-6) - loss(-1e-6)) / 2e-6, rel=2e-3)
+
+
+@pytest.fixture(scope="module")
+def on_several_devices(shared):
+    def build(path):
+        env = {**os.environ, "JAX_NUM_CPU_DEVICES": "2", "PYTHONPATH": os.pathsep.join(sys.path)}
+        subprocess.run([sys.executable, "-m", "support.layouts", path], env=env, check=True)
+
+    return json.loads(shared("layouts.json", build).read_text())
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_devices_and_accumulation_change_neither_loss_nor_gradient(name, on_several_devices):
+    """Promises 1 and 2, with dropout on."""
+    loss, gradient = layouts.loss_and_gradient(*tiny(name))
+    assert on_several_devices[name][0] == pytest.approx(loss, rel=1e-5)
+    np.testing.assert_allclose(on_several_devices[name][1], gradient, atol=2e-5)
+    again = layouts.loss_and_gradient(*tiny(name))
+    assert again[0] == loss and (again[1] == gradient).all()
+    assert layouts.loss_and_gradient(*tiny(name), step=2)[0] != loss  # other dropout masks
+
+
+@pytest.mark.parametrize("platform", ["cpu", "gpu"])
+@pytest.mark.parametrize("name", ["transformer", "rnnsearch"])
+def test_bfloat16_is_close_to_float32(name, platform):
+    model, params = tiny(name)
+    loss, gradient = layouts.loss_and_gradient(model, params)
+    rounded = layouts.loss_and_gradient(model.clone(numerics=Numerics("bfloat16", platform)), params)
+    assert rounded[0] == pytest.approx(loss, rel=0.02) and rounded[0] != loss
+    assert np.corrcoef(rounded[1], gradient)[0, 1] > 0.99
+
+
+def rates(**train):
+    config = load_config("demo", {"model.width": 512, "train": {"learning_rate": None, **train}})
+    return lambda step: learning_rate(config, step, config.train.steps)
+
+
+def test_the_transformer_papers_schedule():
+    rate = rates(schedule="inverse_sqrt", warmup=4000, steps=100_000)
+    for step in 1, 3999, 4000, 4001, 100_000:
+        assert rate(step) == pytest.approx(512**-0.5 * min(step**-0.5, step * 4000**-1.5))
+
+
+@pytest.mark.parametrize(
+    ("schedule", "expected"),
+    [("linear", [1, 0.75, 0.5, 0.25]), ("cosine", [1, 0.853553, 0.5, 0.146447]), ("constant", [1, 1, 1, 1])],
+)
+def test_warm_up_and_decay(schedule, expected):
+    rate = rates(schedule=schedule, warmup=2, steps=6, learning_rate=1.0)
+    assert [rate(step) for step in range(1, 7)] == pytest.approx([0.5, 1, *expected], abs=1e-6)
+
+
+def test_first_update_of_adadelta_with_clipping_and_of_adamw():
+    params = {"matrix": np.full((1, 1), 2.0), "bias": np.full(1, 2.0)}
+    gradient = {"matrix": np.full((1, 1), 3.0), "bias": np.full(1, -4.0)}
+
+    def direction(**settings):
+        optimizer = build_optimizer(TrainConfig(**settings))
+        update, _ = optimizer.update(gradient, optimizer.init(params), params)
+        return [update["matrix"].item(), update["bias"].item()]
+
+    assert direction(optimizer="sgd") == pytest.approx([0.6, -0.8])
+    expected = [g * np.sqrt(1e-6 / (0.05 * g * g + 1e-6)) for g in (0.6, -0.8)]
+    assert direction(optimizer="adadelta") == pytest.approx(expected, rel=1e-5)
+    assert direction(weight_decay=0.1) == pytest.approx([1.2, -1], rel=1e-4)
