@@ -15,6 +15,7 @@ from jaxmt.data.prepared import prepare_tokenizer, prepare_training_set
 from jaxmt.data.tokenizer import SIDES, Tokenizer, tokenizer_file
 from jaxmt.errors import JaxmtError
 from jaxmt.models.base import Params, param_shapes
+from jaxmt.models.building import build_model
 from jaxmt.runs.checkpoints import Checkpoints, Progress, named_leaves
 from jaxmt.runs.manifest import Launch, Manifest, current_environment
 from jaxmt.runs.run import CONFIG, MANIFEST, TEST, Run, has_manifest
@@ -81,7 +82,7 @@ def prepare(config: Config, corpus: Corpus) -> tuple[Tokenizer, Params | None, d
                 encode_lines(tokenizer, [pair[i] for pair in pairs], side)
         except JaxmtError as error:
             raise JaxmtError(f"data.{split}: {error}") from None
-    model, data = training_model(config, tokenizer.size), prepare_training_set(corpus, tokenizer)
+    model, data = build_model(config.model, tokenizer.size), prepare_training_set(corpus, tokenizer)
     plan_batches(config, data, model.packs)
     params = parent.params() if parent else None
     if params is not None:

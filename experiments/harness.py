@@ -1,0 +1,64 @@
+"""What the measuring scripts share. Run them from the checkout, as in `python -m experiments.trust.kills`."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from datetime import date
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxmt import runtime, storage
+from jaxmt.data.text import read_lines
+
+JAXMT = [sys.executable, "-m", "jaxmt"]
+
+
+class Measured(NamedTuple):
+    seconds: float
+    peak_gb: float
+    output: str
+
+
+def measure(*command, env=None, stdin=None):
+    """Runs a command to its end. The output is standard output and error together."""
+    with tempfile.TemporaryFile("w+") as log:
+        began = time.perf_counter()
+        env = {**os.environ, **(env or {})}
+        process = subprocess.Popen(list(map(str, command)), stdin=stdin, stdout=log, stderr=log, env=env)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds, process.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
+        log.seek(0)
+        output = log.read()
+    if process.returncode:
+        sys.exit(f"{command} failed:\n{output[-4000:]}")
+    return Measured(seconds, usage.ru_maxrss * 1024 / 1e9, output)
+
+
+def sets(settings):
+    return [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
+
+
+def file_pair(stem):
+    return f"{{source: {stem}.en, target: {stem}.fr}}"
+
+
+def hansards(split):
+    return [read_lines(storage.corpora_folder() / f"hansards/{split}.{language}.gz") for language in ("en", "fr")]
+
+
+def write_pair(stem, sides):
+    for language, lines in zip(("en", "fr"), sides, strict=True):
+        with Path(f"{stem}.{language}").open("w", encoding="utf-8") as file:
+            file.writelines(line + "\n" for line in lines)
+    return file_pair(stem)
+
+
+def save(path, results):
+    """Writes results with the hardware and versions that they came from."""
+    from importlib.metadata import version
+
+    machine = {"cpu": runtime.cpu_info().get("model name"), "cores": runtime.cpu_threads(), "jax": version("jax")}
+    storage.write_json(Path(path), {"date": str(date.today()), "machine": machine, **results})
+    print(Path(path).read_text())
