@@ -2,12 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test lint docs constraints install
 
 demo: install
-	$(BIN)/jaxmt train demo --out runs/demo
-	@head -n 3 runs/demo/test/source.txt
-	@head -n 3 runs/demo/test/translation.txt
+	$(BIN)/jaxmt study demo --out runs/demo
 
 test: install
 	$(BIN)/pytest -n 2 --dist worksteal
@@ -16,6 +14,13 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+docs: install
+	PYTHONPATH=tests $(BIN)/python -m support.reference
+
+constraints:
+	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --quiet \
+		--no-header --no-annotate --output-file constraints.txt
 
 install: $(VENV)/installed
 
