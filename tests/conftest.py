@@ -12,6 +12,8 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     _cache = tempfile.TemporaryDirectory(prefix="jaxmt-tests-")
     os.environ["JAXMT_CACHE"] = os.environ.get("JAXMT_TEST_CACHE", _cache.name)
 os.environ["JAX_PLATFORMS"] = "cpu"
+# The tests' time goes into compiling tiny models. This skips LLVM's optimiser; XLA's own passes still run.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

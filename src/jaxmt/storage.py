@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -62,6 +63,13 @@ def staged(path: Path) -> Iterator[Path]:
         remove(replaced)
 
 
+def require_space(folder: Path, size: int) -> None:
+    """Raises OSError if this many bytes don't fit. Unlike the disk's free space, this respects quotas."""
+    if hasattr(os, "posix_fallocate"):
+        with tempfile.TemporaryFile(dir=folder) as file:
+            os.posix_fallocate(file.fileno(), 0, size)
+
+
 def _sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
@@ -83,6 +91,11 @@ def text_writer(path: Path) -> Iterator[TextIO]:
 def write_text(path: Path, text: str) -> None:
     with text_writer(path) as file:
         file.write(text)
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with staged(path) as scratch:
+        scratch.write_bytes(data)
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 import tensorflow_datasets as tfds
+from array_record.python.array_record_module import ArrayRecordReader
 from support.project import short_pairs
 from tensorboardX.record_writer import RecordWriter
 
@@ -17,7 +18,7 @@ SPLITS = {"train": PAIRS[:600], "validation": PAIRS[600:620], "test": PAIRS[620:
 
 
 def build(folder, file_format, variable=False):
-    with tfds.core.registered.skip_registering():
+    with tfds.core.registered.skip_registration():
 
         class Tiny(tfds.core.GeneratorBasedBuilder):
             VERSION = tfds.core.Version("1.0.0")
@@ -41,7 +42,7 @@ def build(folder, file_format, variable=False):
         for split in SPLITS:
             (path,) = builder.info.splits[split].filepaths
             writer = RecordWriter(str(path).replace("array_record-", "tfrecord-"))
-            for record in builder.as_data_source(split, deserialize_method="raw_bytes"):
+            for record in ArrayRecordReader(str(path)).read_all():
                 writer.write(record)
             writer.close()
             path.unlink()
@@ -52,7 +53,6 @@ def build(folder, file_format, variable=False):
 @pytest.fixture(autouse=True)
 def data_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path))
-    monkeypatch.setitem(sys.modules, "tensorflow", None)
 
 
 @pytest.mark.parametrize("variable", [False, True])
@@ -82,6 +82,7 @@ def test_mistakes_and_damage(tmp_path):
         list(reader.pairs("tiny", "test", "en", "fr"))
 
 
-def test_preparing_wmt_names_the_extra():
+def test_preparing_wmt_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "tensorflow", None)  # so that nothing is ever downloaded
     with pytest.raises(JaxmtError, match=r"needs TensorFlow.*tfds-prepare"):
         list(reader.pairs("wmt14_translate/de-en", "train", "en", "de"))

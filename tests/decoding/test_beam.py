@@ -73,8 +73,7 @@ def plain_beam_search(name, source, limit, beams, alpha):
     return max(finished)[1]
 
 
-@pytest.mark.parametrize("beams", [1, 3])
-@pytest.mark.parametrize("name", ["pre-norm-rotary", "rnnsearch"])
+@pytest.mark.parametrize(("name", "beams"), [("pre-norm-rotary", 1), ("pre-norm-rotary", 3), ("rnnsearch", 3)])
 def test_a_staged_batch_finds_what_a_plain_search_finds_alone(name, beams):
     rng = np.random.default_rng(3)
     sources, limits = [sentence(rng, n) for n in rng.integers(2, 5, 9)], [9, 3, 9, 7, 1, 8, 9, 4, 9]

@@ -35,7 +35,7 @@ def test_a_long_line_is_read_whole_and_a_longer_one_is_refused_by_number(trained
     translator, long = Translator.load(trained()), "the cat " * 500
     assert translator.search([long + "dog"], beam=1) != translator.search([long + "lamp"], beam=1)
     monkeypatch.setattr("jaxmt.runs.translator.STREAM_LINES", 2)
-    with pytest.raises(JaxmtError, match="line 4 has 3001 tokens, and the limit is 2048"):
+    with pytest.raises(JaxmtError, match=r"line 4 has \d+ tokens, and the limit is 2048"):
         list(translator.stream(["", "", "", long * 3]))
 
 

@@ -49,9 +49,11 @@ def write(folder):
         (folder / f"{kind}.yaml").write_text(f"{CONFIG}model: {model}\n")
 
 
-def start(*arguments, env=None, **options):
+def start(*arguments, env=None, prefix=(), **options):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
-    return subprocess.Popen([*COMMAND, *map(str, arguments)], env={**os.environ, **(env or {})}, **pipes | options)
+    return subprocess.Popen(
+        [*prefix, *COMMAND, *map(str, arguments)], env={**os.environ, **(env or {})}, **pipes | options
+    )
 
 
 def finish(process, text=None, status=0):
@@ -59,8 +61,8 @@ def finish(process, text=None, status=0):
         output, errors = process.communicate(text, timeout=400)
     finally:
         process.kill()
-    assert process.returncode == status, errors
-    assert "Traceback" not in errors, errors
+    assert process.returncode == status, errors[-2000:]
+    assert "Traceback" not in errors, errors[-2000:]
     return subprocess.CompletedProcess(process.args, status, output, errors)
 
 

@@ -1,6 +1,5 @@
 """Promises 1 and 7, with real processes."""
 
-import resource
 import shutil
 import signal
 
@@ -93,11 +92,9 @@ def test_a_failed_write_keeps_the_last_checkpoint(files, trained, tmp_path):
     run = copy(trained(), tmp_path)
     shutil.rmtree(run / "checkpoints/120")
 
-    def small_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (30_000, 30_000))
-
+    small_disk = "sh", "-c", 'ulimit -f 100; exec "$@"', "sh"
     no_cache = {"JAX_ENABLE_COMPILATION_CACHE": "false", "PYTHONDONTWRITEBYTECODE": "1"}
-    result = cli("train", files / "transformer.yaml", "--out", run, status=1, preexec_fn=small_disk, env=no_cache)
+    result = cli("train", files / "transformer.yaml", "--out", run, status=1, prefix=small_disk, env=no_cache)
     assert "Could not write to disk" in result.stderr
     assert jaxmt.info(run)["step"] == 80
     jaxmt.train(files / "transformer.yaml", run)

@@ -35,7 +35,7 @@ def test_the_first_differing_step_and_the_changed_conditions_are_named(trained, 
     ("name", "old", "new", "message"),
     [
         ("config.yaml", b"seed: 1", b"seed: 2", "first differs at step 1"),
-        ("tokenizer.model", b"chien", b"chian", "tokenizer"),
+        ("tokenizer.model", b"<unk>", b"<unc>", "tokenizer"),
         ("metrics.jsonl", b'"step": 14, "loss": ', b'"step": 14, "loss": 1', "row of step 14"),
         ("test/scores.json", b'"bleu": ', b'"bleu": 1e3, "was": ', "stored test bleu"),
     ],

@@ -33,7 +33,7 @@ def load_config(config: ConfigLike, overrides: Overrides = ()) -> Config:
 def read_settings(config: ConfigLike, folder: Path, seen: tuple[Path, ...] = ()) -> Settings:
     """A config's unchecked settings, with `extends` followed and paths made absolute."""
     if isinstance(config, Config):
-        return _as_settings(config)
+        return as_settings(config)
     if not isinstance(config, Mapping):
         path = find_file(config, "configs", folder)
         if path in seen:
@@ -141,7 +141,7 @@ def _parse_yaml(text: str | bytes, origin: str) -> Any:
         raise JaxmtError(f"{place} is not valid UTF-8 YAML: {problem}.") from None
 
 
-def _as_settings(config: Config) -> Settings:
+def as_settings(config: Config) -> Settings:
     settings = config.model_dump(mode="json")
     for split in SPLITS:
         sources = [source.model_dump(exclude_defaults=True) for source in getattr(config.data, split)]
@@ -149,10 +149,15 @@ def _as_settings(config: Config) -> Settings:
     return settings
 
 
-def dump_config(config: Config) -> str:
+def dump_config(config: Config, only: Iterable[str] = Config.model_fields) -> str:
+    settings = as_settings(config)
+    return dump_yaml({section: settings[section] for section in only})
+
+
+def dump_yaml(settings: Settings) -> str:
     yaml, text = YAML(pure=True), io.StringIO()
     yaml.width = 4096
-    yaml.dump(_as_settings(config), text)
+    yaml.dump(settings, text)
     return text.getvalue()
 
 

@@ -61,6 +61,10 @@ class TrainConfig(Section):
     """A run whose weights and tokenizer this one starts from."""
     deterministic: bool = True
     """On GPUs, use only kernels that repeat bit for bit."""
+    fused_attention: bool | None = None
+    """Use cuDNN's attention where its limits allow. By default on GPUs, when `deterministic` is off."""
+    rematerialize: bool = False
+    """Recompute each layer or recurrent step in the backward pass, to save memory."""
 
 
 class DecodeConfig(Section):

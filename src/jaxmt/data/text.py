@@ -7,13 +7,15 @@ import re
 import sys
 import unicodedata
 import zlib
-from collections.abc import Iterator, Sized
+from collections.abc import Iterator, Sequence, Sized
 from contextlib import nullcontext
 from pathlib import Path
 
 from jaxmt.errors import JaxmtError
 
 FilePath = str | os.PathLike[str]
+Text = FilePath | Sequence[str]
+"""A file, or its lines."""
 
 # Undecodable bytes arrive as lone surrogates, and UTF-16 read as UTF-8 is full of NULs.
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
@@ -60,6 +62,20 @@ def stream_lines(path: FilePath | None, encoding: str = "utf-8") -> Iterator[str
 
 def read_lines(path: FilePath, encoding: str = "utf-8") -> list[str]:
     return list(stream_lines(path, encoding))
+
+
+def text_name(text: Text, otherwise: str) -> str:
+    return str(text) if isinstance(text, str | os.PathLike) else otherwise
+
+
+def parallel_lines(encoding: str = "utf-8", /, **texts: Text) -> list[list[str]]:
+    """The lines of texts that must have one line for each sentence."""
+    named = [
+        (str(text), read_lines(text, encoding)) if isinstance(text, str | os.PathLike) else (name, [*map(clean, text)])
+        for name, text in texts.items()
+    ]
+    require_parallel(**dict(named))
+    return [lines for _, lines in named]
 
 
 def require_parallel(**named: Sized) -> None:

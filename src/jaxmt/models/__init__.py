@@ -13,7 +13,9 @@ from jaxmt.models.attention import (
 )
 from jaxmt.models.base import DecoderState, Seq2Seq
 from jaxmt.models.numerics import Numerics
+from jaxmt.models.output import OutputLayer
 from jaxmt.models.recurrent import Recurrent
+from jaxmt.models.sequences import previous_tokens
 from jaxmt.models.transformer import Transformer
 
 __all__ = [
@@ -24,11 +26,13 @@ __all__ = [
     "GeneralScore",
     "MultiHeadAttention",
     "Numerics",
+    "OutputLayer",
     "Recurrent",
     "ScaledDotScore",
     "Score",
     "Seq2Seq",
     "Transformer",
     "additive_attention",
+    "previous_tokens",
     "scaled_dot_product_attention",
 ]

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 from jax.nn.initializers import Initializer
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxmt.models.fused import Heads, can_fuse, fused_attention
 from jaxmt.models.layers import Dropout, Linear, Noise
 from jaxmt.models.numerics import FLOAT32, Numerics
 from jaxmt.models.positions import rotate
@@ -39,7 +40,8 @@ def dot_scores(queries: Queries, keys: Keys, numerics: Numerics = FLOAT32) -> We
 
 
 def additive_scores(queries: Queries, keys: Keys, v: Float[Array, "size"]) -> Weights:
-    return jnp.sum(v * jnp.tanh(queries[..., :, None, :] + keys[..., None, :, :]), axis=-1)
+    hidden = jnp.tanh(queries[..., :, None, :] + keys[..., None, :, :])
+    return jnp.dot(hidden, v.astype(hidden.dtype), precision="highest")
 
 
 def scaled_dot_product_attention(
@@ -123,13 +125,13 @@ class Attention(nn.Module):
         return self.score.prepare(memory)
 
     def __call__(
-        self, queries: Queries, memory: Values, mask: Mask = None, keys: Keys | None = None, position: int = 0
+        self, queries: Queries, memory: Values, mask: Mask = None, keys: Keys | None = None, position: Array | int = 0
     ) -> tuple[Context, Weights]:
         """`keys` is `prepare(memory)`, for callers that attend many times. `position` counts target words."""
         weights = self.weigh(queries, self.prepare(memory) if keys is None else keys, mask, position)
         return weighted_sum(weights, memory, self.score.numerics), weights
 
-    def weigh(self, queries: Queries, keys: Keys, mask: Mask, position: int) -> Weights:
+    def weigh(self, queries: Queries, keys: Keys, mask: Mask, position: Array | int) -> Weights:
         return masked_softmax(self.score(queries, keys), mask)
 
 
@@ -140,7 +142,7 @@ class LocalAttention(Attention):
     predictive: bool = False
 
     @nn.compact
-    def weigh(self, queries: Queries, keys: Keys, mask: Mask, position: int) -> Weights:
+    def weigh(self, queries: Queries, keys: Keys, mask: Mask, position: Array | int) -> Weights:
         score, index = self.score, jnp.arange(keys.shape[-2])
         mask = jnp.ones(index.shape, bool) if mask is None else mask
         length = mask.sum(-1, keepdims=True)
@@ -158,7 +160,6 @@ class LocalAttention(Attention):
 
 
 Sequence = Float[Array, "batch length width"]
-Heads = Float[Array, "batch heads length size"]
 Positions = Int[Array, "batch length"] | None
 
 
@@ -201,9 +202,14 @@ class MultiHeadAttention(nn.Module):
         noise: Noise = None,
         rotary: Positions = None,
     ) -> Sequence:
-        weights = masked_softmax(self.score(self._split(self.query(x), rotary), keys), mask)
-        self.sow("attention", "weights", weights)
-        heads = weighted_sum(self.drop(weights, noise), values, self.numerics)
+        queries = self._split(self.query(x), rotary)
+        needs_weights = self.is_mutable_collection("attention") or (self.dropout and noise is not None)
+        if type(self.score) is ScaledDotScore and not needs_weights and can_fuse(self.numerics, queries, keys, values):
+            heads = fused_attention(self.numerics, queries, keys, values, mask)
+        else:
+            weights = masked_softmax(self.score(queries, keys), mask)
+            self.sow("attention", "weights", weights)
+            heads = weighted_sum(self.drop(weights, noise), values, self.numerics)
         return self.output(heads.swapaxes(1, 2).reshape(*x.shape[:2], -1))
 
     def _split(self, x: Sequence, rotary: Positions = None) -> Heads:

@@ -24,7 +24,7 @@ class DecoderState(NamedTuple):
     """Arrays [batch, beams, ...] that follow their hypothesis when search reorders the beams."""
 
 
-class Seq2Seq(nn.Module, kw_only=True):  # type: ignore[call-arg]
+class Seq2Seq(nn.Module, kw_only=True):
     """An encoder and a decoder. The decoder stops short of the logits, which are too large to keep."""
 
     vocab_size: int

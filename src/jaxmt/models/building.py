@@ -1,5 +1,7 @@
 """From a config to a model."""
 
+from typing import Any
+
 from jaxmt.config.model import ModelConfig, RecurrentConfig, TransformerConfig
 from jaxmt.errors import JaxmtError
 from jaxmt.models.base import Seq2Seq
@@ -17,7 +19,8 @@ def build_model(config: ModelConfig, vocab_size: int, numerics: Numerics = FLOAT
         if config.attention != "none":
             find_score(score_name(config))
         return Recurrent(config, vocab_size=vocab_size, numerics=numerics)
+    options: dict[str, Any] = config.options
     try:
-        return find_model(config.name)(vocab_size=vocab_size, numerics=numerics, **config.options)
+        return find_model(config.name)(vocab_size=vocab_size, numerics=numerics, **options)
     except TypeError as error:
         raise JaxmtError(f"model.options do not fit the model '{config.name}': {error}.") from None

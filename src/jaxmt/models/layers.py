@@ -1,6 +1,7 @@
 """The small layers that both architectures use."""
 
 import zlib
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -12,6 +13,11 @@ from jaxmt.models.numerics import FLOAT32, Numerics
 
 Noise = UInt32[Array, "batch 2"] | None
 """Random words for each row of a training batch; None turns dropout off."""
+
+
+def recomputed(layer: Any, numerics: Numerics) -> Any:
+    """With rematerialisation, the backward pass runs `layer` again instead of keeping its activations."""
+    return nn.remat(layer) if numerics.rematerialize else layer
 
 
 class Linear(nn.Module):
@@ -46,10 +52,10 @@ class Embeddings(nn.Module):
         self.output_table = table("output", self.output_size) if self.tie == "none" else self.target_table
 
     def source(self, ids: Int[Array, "..."]) -> Float[Array, "... size"]:
-        return self.source_table[ids]
+        return jnp.asarray(self.source_table)[ids]
 
     def target(self, ids: Int[Array, "..."]) -> Float[Array, "... size"]:
-        return self.target_table[ids]
+        return jnp.asarray(self.target_table)[ids]
 
     def output(self) -> Float[Array, "vocab output_size"]:
         return self.output_table
@@ -67,7 +73,7 @@ class Dropout(nn.Module):
     def __call__(self, x: Float[Array, "batch ..."], noise: Noise) -> Float[Array, "batch ..."]:
         if noise is None or self.rate == 0:
             return x
-        words = fold_noise(noise, zlib.crc32("/".join(self.path).encode()))
+        words = _fold(noise, zlib.crc32("/".join(self.path).encode()))
         first, second = (words[:, i].reshape(-1, *[1] * (x.ndim - 1)) for i in range(2))
         position = jnp.arange(x[0].size, dtype=jnp.uint32).reshape(x.shape[1:])
         keep = _mix(_mix(position + first) ^ second) >= jnp.uint32(self.rate * 2**32)
@@ -76,7 +82,11 @@ class Dropout(nn.Module):
 
 def fold_noise(noise: Noise, number: int | Array) -> Noise:
     """Independent noise for each `number`, such as each step of a recurrence."""
-    return None if noise is None else _mix(noise ^ _mix(jnp.uint32(number)))
+    return None if noise is None else _fold(noise, number)
+
+
+def _fold(words: Array, number: int | Array) -> Array:
+    return _mix(words ^ _mix(jnp.uint32(number)))
 
 
 def _mix(x: Array) -> Array:

@@ -11,10 +11,12 @@ from jaxtyping import Array, Float
 
 @dataclass(frozen=True)
 class Numerics:
-    """Weights and sums are always float32; this says what else is."""
+    """Weights, softmaxes, norms and the sums inside a product are always float32; this says what else is."""
 
     precision: str = "float32"
     platform: str = "cpu"
+    fused_attention: bool = False
+    rematerialize: bool = False
 
     @property
     def activations(self) -> str:
@@ -22,8 +24,9 @@ class Numerics:
         return "float32" if self.platform == "cpu" else self.precision
 
     def einsum(self, spec: str, left: Array, right: Array) -> Array:
-        """A float32 result from operands in the activations' type."""
-        return _einsum(spec, left.astype(self.activations), right.astype(self.activations))
+        """A product of activations, in their type, so that its gradients have operands of that type too."""
+        left, right = left.astype(self.activations), right.astype(self.activations)
+        return jnp.einsum(spec, left, right, precision=_exactness(left))
 
     def matmul(self, x: Float[Array, "... i"], weights: Float[Array, "i o"]) -> Float[Array, "... o"]:
         """x @ weights, with operands of this precision in the backward pass too."""
@@ -32,7 +35,8 @@ class Numerics:
 
     def product(self, spec: str, left: Array, right: Array) -> Array:
         """A float32 result from operands of this precision, for hand-written gradients."""
-        result = _einsum(spec, left.astype(self.precision), right.astype(self.precision))
+        left, right = left.astype(self.precision), right.astype(self.precision)
+        result = jnp.einsum(spec, left, right, precision=_exactness(left), preferred_element_type=jnp.float32)
         # jax 0.10 folds a later transpose into a bfloat16 product, and then has no CPU kernel for it.
         return _kept_apart(result) if (self.platform, self.precision) == ("cpu", "bfloat16") else result
 
@@ -55,10 +59,9 @@ def _kept_apart(x: Array) -> Array:
     return lax.optimization_barrier(x.ravel()).reshape(x.shape)
 
 
-def _einsum(spec: str, left: Array, right: Array) -> Array:
-    # GPUs and TPUs round float32 operands unless they are told not to.
-    precision = lax.Precision.HIGHEST if left.dtype == jnp.float32 else None
-    return jnp.einsum(spec, left, right, precision=precision, preferred_element_type=jnp.float32)
+def _exactness(operand: Array) -> lax.Precision | None:
+    """GPUs and TPUs round float32 operands unless they are told not to."""
+    return lax.Precision.HIGHEST if operand.dtype == jnp.float32 else None
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))

@@ -17,7 +17,7 @@ from jaxmt.config.model import RecurrentConfig
 from jaxmt.models.attention import Attention, LocalAttention, Sequence
 from jaxmt.models.base import AttentionMaps, DecoderState, Seq2Seq
 from jaxmt.models.cells import GRU, LSTM, Cell, State
-from jaxmt.models.layers import Dropout, Embeddings, Linear, Noise, fold_noise
+from jaxmt.models.layers import Dropout, Embeddings, Linear, Noise, fold_noise, recomputed
 from jaxmt.models.numerics import Numerics
 from jaxmt.models.output import OutputLayer
 from jaxmt.models.registry import find_score
@@ -71,8 +71,9 @@ def make_cell(config: RecurrentConfig, numerics: Numerics) -> Cell:
     return {"gru": GRU, "lstm": LSTM}[config.cell](config.width, numerics, init.kernel, init.recurrent)
 
 
-def over_time(module: nn.Module, step: Callable, carry: Any, inputs: Any, reverse: bool = False) -> Any:
+def over_time(module: "Cell | Decoder", step: Callable, carry: Any, inputs: Any, reverse: bool = False) -> Any:
     """Scans `step(module, carry, input)` along the second axis of the inputs."""
+    step = recomputed(step, module.numerics)
     scan = nn.scan(
         step,
         variable_broadcast="params",

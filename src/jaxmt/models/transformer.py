@@ -9,9 +9,10 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxmt.config.model import TransformerConfig
-from jaxmt.models.attention import Heads, Mask, MultiHeadAttention, Positions, Sequence
+from jaxmt.models.attention import Mask, MultiHeadAttention, Positions, Sequence
 from jaxmt.models.base import AttentionMaps, DecoderState, Seq2Seq
-from jaxmt.models.layers import Dropout, Embeddings, Linear, Noise
+from jaxmt.models.fused import Heads
+from jaxmt.models.layers import Dropout, Embeddings, Linear, Noise, recomputed
 from jaxmt.models.numerics import Numerics
 from jaxmt.models.output import OutputLayer
 from jaxmt.models.positions import sinusoids
@@ -149,7 +150,7 @@ class Input(nn.Module):
         elif config.positions == "learned":
             shape = config.learned_positions, config.width
             table = self.param("positions", nn.initializers.normal(0.5**0.5), shape)  # a sinusoid's variance
-            x += table[jnp.minimum(positions, len(table) - 1)]
+            x += jnp.take(table, positions, axis=0, mode="clip")
         return Dropout(config.dropout)(x, noise).astype(self.numerics.activations)
 
 
@@ -163,8 +164,9 @@ class Transformer(Seq2Seq):
         table_init = nn.initializers.normal(width**-0.5)
         self.embeddings = Embeddings(self.vocab_size, width, width, config.tie_embeddings, table_init)
         self.source_input, self.target_input = Input(config, numerics), Input(config, numerics)
-        self.encoder = [EncoderLayer(config, numerics) for _ in range(config.layers)]
-        self.decoder = [DecoderLayer(config, numerics) for _ in range(config.decoder_layers or config.layers)]
+        encoder_layer, decoder_layer = recomputed(EncoderLayer, numerics), recomputed(DecoderLayer, numerics)
+        self.encoder = [encoder_layer(config, numerics) for _ in range(config.layers)]
+        self.decoder = [decoder_layer(config, numerics) for _ in range(config.decoder_layers or config.layers)]
         # Pre-norm leaves each stack's last sum unnormalised.
         self.encoder_norm = layer_norm(numerics) if config.norm == "pre" else lambda x: x
         self.decoder_norm = layer_norm(numerics) if config.norm == "pre" else lambda x: x

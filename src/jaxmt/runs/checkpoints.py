@@ -40,7 +40,7 @@ def params_sha256(params: Params) -> str:
     digest = hashlib.sha256()
     for name, leaf in sorted(named_leaves(params, "/").items()):
         digest.update(f"{name} {leaf.shape}".encode())
-        digest.update(np.ascontiguousarray(leaf))
+        digest.update(leaf.tobytes())
     return digest.hexdigest()
 
 
@@ -103,6 +103,8 @@ class Checkpoints:
         progress = progress.model_copy(update={"params_sha256": params_sha256(params)})
         with storage.staged(self.path(progress.step)) as scratch:
             scratch.mkdir()
+            # Orbax meets a full disk with pages of tracebacks from its threads, so ask first.
+            storage.require_space(scratch, sum(leaf.nbytes + 4096 for leaf in jax.tree.leaves((params, optimizer))))
             try:
                 for name, tree in ("params", params), ("optimizer", named_leaves(optimizer, ":")):
                     if tree:

@@ -58,10 +58,10 @@ def launch(folder: Path, config: Config, corpus: Corpus) -> None:
     if (folder / CONFIG).exists():
         _continue_run(Run(folder), config, corpus)
     else:
-        _create_run(folder, _with_precision(config, runtime.fastest_precision()), corpus)
+        _create_run(folder, with_precision(config, runtime.fastest_precision()), corpus)
 
 
-def _with_precision(config: Config, precision: str) -> Config:
+def with_precision(config: Config, precision: str) -> Config:
     if config.train.precision != "auto":
         return config
     return config.model_copy(update={"train": config.train.model_copy(update={"precision": precision})})
@@ -84,9 +84,9 @@ def prepare(config: Config, corpus: Corpus) -> tuple[Tokenizer, Params | None, d
             raise JaxmtError(f"data.{split}: {error}") from None
     model, data = build_model(config.model, tokenizer.size), prepare_training_set(corpus, tokenizer)
     plan_batches(config, data, model.packs)
-    params = parent.params() if parent else None
+    params, shapes = parent.params() if parent else None, param_shapes(model)
     if params is not None:
-        _require_same_shapes(params, param_shapes(model))
+        _require_same_shapes(params, shapes)
     overlap = {f"{split}_in_train": count for split, count in corpus.overlap.items()}
     return tokenizer, params, {**data.counts, "valid": len(corpus.valid), "test": len(corpus.test), **overlap}
 
@@ -113,8 +113,7 @@ def _create_run(folder: Path, config: Config, corpus: Corpus) -> None:
         raise JaxmtError(f"{folder} has checkpoints but no {CONFIG}. Restore that file, or use a new folder.")
     # The manifest comes first, to mark the folder as ours, and the config last, to mark it complete.
     storage.write_json(folder / MANIFEST, manifest.model_dump())
-    with storage.staged(folder / tokenizer_file(config.tokenizer)) as scratch:
-        scratch.write_bytes(tokenizer.data)
+    storage.write_bytes(folder / tokenizer_file(config.tokenizer), tokenizer.data)
     if params is not None:  # kept, so that this run can be replayed without its parent
         state = fresh_state(training_model(config, tokenizer.size), config, params)
         Checkpoints(folder / "checkpoints").save(Progress(), *state)
@@ -122,7 +121,7 @@ def _create_run(folder: Path, config: Config, corpus: Corpus) -> None:
 
 
 def _continue_run(run: Run, config: Config, corpus: Corpus) -> None:
-    config = _with_precision(config, run.config.train.precision)
+    config = with_precision(config, run.config.train.precision)
     _require_same_config(run, config)
     require_same_data(run, corpus)
     progress = _resume_point(run)
@@ -165,7 +164,7 @@ def _require_same_config(run: Run, config: Config) -> None:
 
 def _resume_point(run: Run) -> Progress:
     """The newest checkpoint that is intact, as are the best and averaged ones that it relies on."""
-    checkpoints, problems = run.checkpoints, []
+    checkpoints, problems = run.checkpoints, list[str]()
     steps = checkpoints.steps()
     for step in reversed(steps):
         problem = checkpoints.damage(step)

@@ -4,7 +4,8 @@ import logging
 import math
 import time
 from collections import deque
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -23,6 +24,7 @@ from jaxmt.training.updates import Updates, step_record
 
 log = logging.getLogger(__name__)
 
+PROFILED_STEPS = 10
 STEPS_AHEAD = 2
 """The host queues this many updates beyond the one whose result it reads, so a device never waits for it."""
 
@@ -40,8 +42,8 @@ class Loop:
         """Set once all hosts know of a signal."""
         self.clock = 0.0
 
-    def finish(self) -> None:
-        """Trains until the last step, early stopping or a signal."""
+    def finish(self, profile: Path | None = None) -> None:
+        """Trains until the last step, early stopping or a signal. `profile` is a folder for a trace."""
         progress = self.progress
         with ExitStack() as stack:
             self.request = stack.enter_context(StopRequest())
@@ -52,11 +54,21 @@ class Loop:
             self.display = stack.enter_context(Display(*start))
             if self._validation_is_due():  # it was cut short
                 self._validate_and_save()
+            if profile:
+                self._profile(profile)
             while not self.run.is_finished(progress) and not self.stop_signal:
                 self._update_until(self._next_pause())
                 self._validate_and_save()
-        if self.stop_signal:
-            raise Interrupted(f"Saved step {progress.step}. Run the same command to resume.", self.stop_signal)
+        # A signal during the last save before the end is not swallowed: a study must not go on to its next run.
+        self.request.received = self.stop_signal or max(parallel.from_each_host(self.request.received))
+        self.request.raise_if_received(f"Saved step {progress.step}.")
+
+    def _profile(self, folder: Path) -> None:
+        for context in nullcontext(), jax.profiler.trace(folder):  # the first stretch compiles
+            if not self.run.is_finished(self.progress) and not self.stop_signal:
+                with context:
+                    self._update_until(min(self._next_pause(), self.progress.step + PROFILED_STEPS))
+                self._validate_and_save()
 
     def _next_pause(self) -> int:
         step = self.progress.step
@@ -149,7 +161,8 @@ class Loop:
         progress.validated_step = progress.step
         if self.logs:
             measures = {"loss": loss, "perplexity": perplexity(loss), **scores}
-            self.logs.add_row({"step": progress.step, **{f"valid_{key}": x for key, x in measures.items()}})
+            totals = {"step": progress.step, "tokens": progress.tokens, "seconds": progress.seconds}
+            self.logs.add_row({**totals, **{f"valid_{key}": value for key, value in measures.items()}})
         best = "  (best)" if progress.best is result else ""
         log.info(f"step {progress.step}  validation loss {loss:.3f}  greedy BLEU {result.bleu:.2f}{best}")
 

@@ -29,7 +29,7 @@ def _loss_and_gradients(
     vocab_size = len(layer.weights)
     rounded = layer._replace(weights=layer.weights.astype(numerics.precision))
 
-    def one_chunk(total: OutputLayer, chunk: tuple[Array, Array]) -> tuple[OutputLayer, tuple[Array, Array]]:
+    def one_chunk(total: OutputLayer, chunk: tuple[Array, Array]) -> tuple[OutputLayer, tuple]:
         x, target = chunk
         real = target != PAD
         logits = rounded.logits(x, numerics)

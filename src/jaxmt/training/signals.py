@@ -4,6 +4,8 @@ import signal
 import threading
 from typing import Any
 
+from jaxmt.errors import Interrupted
+
 
 class StopRequest:
     """`received` is the signal's number, or 0. A second Ctrl-C has its usual effect."""
@@ -20,6 +22,10 @@ class StopRequest:
     def __exit__(self, *exception: object) -> None:
         for number, handler in self._previous.items():
             signal.signal(number, handler)
+
+    def raise_if_received(self, saved: str) -> None:
+        if self.received:
+            raise Interrupted(f"{saved} Run the same command to resume.", self.received)
 
     def _note(self, number: int, frame: object) -> None:
         self.received = number

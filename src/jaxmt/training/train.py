@@ -15,6 +15,7 @@ from jaxmt.evaluation.metrics import translate_and_score
 from jaxmt.models.base import count_params
 from jaxmt.models.building import build_model
 from jaxmt.runs.checkpoints import Progress
+from jaxmt.runs.logs import EVENTS
 from jaxmt.runs.run import TEST, Run
 from jaxmt.runs.translator import Translator
 from jaxmt.training.launch import claim, launch
@@ -24,8 +25,11 @@ from jaxmt.training.updates import Updates
 log = logging.getLogger(__name__)
 
 
-def train(config: ConfigLike, out: FilePath, overrides: Overrides = ()) -> Run:
-    """Trains `config` into the folder `out`, or resumes it there, and scores the test set."""
+def train(config: ConfigLike, out: FilePath, overrides: Overrides = (), profile: bool = False) -> Run:
+    """Trains `config` into the folder `out`, or resumes it there, and scores the test set.
+
+    With `profile`, a JAX profiler trace of ten updates goes beside the TensorBoard events.
+    """
     config, folder = load_config(config, overrides), Path(out).absolute()
     build_model(config.model, config.tokenizer.vocab_size)  # refuses unknown names before any slow work
     runtime.choose_gpu_kernels(config.train.deterministic)
@@ -41,7 +45,7 @@ def train(config: ConfigLike, out: FilePath, overrides: Overrides = ()) -> Run:
             if run.is_finished(progress):
                 log.info(f"{folder} has finished training, at step {progress.step}.")
             else:
-                _train(run, corpus, progress)
+                _train(run, corpus, progress, profile)
             if corpus.test and not tested:
                 _test(run, corpus)
     except OSError as error:
@@ -52,7 +56,7 @@ def train(config: ConfigLike, out: FilePath, overrides: Overrides = ()) -> Run:
     return run
 
 
-def _train(run: Run, corpus: Corpus, progress: Progress) -> None:
+def _train(run: Run, corpus: Corpus, progress: Progress, profile: bool) -> None:
     loop = parallel.on_every_host(lambda: Loop(Updates(run, corpus), corpus, progress))
     pairs, devices = run.manifest.pairs, jax.devices()
     log.info(
@@ -68,7 +72,7 @@ def _train(run: Run, corpus: Corpus, progress: Progress) -> None:
     )
     if progress.step:
         log.info(f"Resuming from step {progress.step}.")
-    loop.finish()
+    loop.finish((run.folder / EVENTS).parent if profile else None)
     if run.stopped_early(progress):
         log.info(f"Stopped early at step {progress.step}: no new best in {run.config.train.patience} validations.")
 

@@ -23,7 +23,9 @@ from jaxmt.training.step import INIT_STREAM, StepInput, StepResult, TrainState, 
 
 
 def training_model(config: Config, vocab_size: int) -> Seq2Seq:
-    return build_model(config.model, vocab_size, Numerics(config.train.precision, runtime.device_platform()))
+    train, platform = config.train, runtime.device_platform()
+    fused = platform == "gpu" and not train.deterministic if train.fused_attention is None else train.fused_attention
+    return build_model(config.model, vocab_size, Numerics(train.precision, platform, fused, train.rematerialize))
 
 
 def plan_batches(config: Config, data: TrainingSet, packs: bool) -> BatchPlan:
@@ -53,7 +55,8 @@ def step_input(config: Config, plan: BatchPlan, step: int, rate: float, stop: in
     shape, pairs = plan.pairs(step)
     rows = parallel.local_rows(shape.rows, config.train.accumulation)
     scalars = np.uint32(config.seed), np.int32(step), np.float32(rate), np.int32(stop)
-    return parallel.shard(StepInput(*plan.fill(shape, pairs, rows), rows, *(np.full(len(rows), x) for x in scalars)))
+    arrays = *plan.fill(shape, pairs, rows), rows, *(np.full(len(rows), scalar) for scalar in scalars)
+    return parallel.shard(StepInput._make(arrays))
 
 
 def step_record(result: StepResult) -> np.ndarray:

@@ -1,0 +1,59 @@
+import ctranslate2
+import numpy as np
+import pytest
+import sentencepiece
+from safetensors.numpy import load_file
+from support.project import cli, copy, lines_of
+
+import jaxmt
+
+VARIANTS = {
+    "post-norm": {},
+    "pre-norm": {"norm": "pre", "positions": "learned", "tie_embeddings": "none", "decoder_layers": 2},
+}
+
+
+@pytest.mark.parametrize("name", VARIANTS)
+def test_ctranslate2_gives_our_greedy_translations_and_scores(files, trained, tmp_path, name):
+    run = trained()
+    if VARIANTS[name]:
+        run = jaxmt.train(files / "transformer.yaml", tmp_path / "run", {"model": VARIANTS[name]})
+    jaxmt.export(run, "ctranslate2", tmp_path / "out")
+    pieces = sentencepiece.SentencePieceProcessor(model_file=str(tmp_path / "out/tokenizer.model"))
+    theirs, lines = ctranslate2.Translator(str(tmp_path / "out")), lines_of(files / "test.en")
+    for source, ours in zip(pieces.encode(lines, out_type=str), jaxmt.translate(run, lines, beam=1), strict=True):
+        (result,) = theirs.translate_batch([source], beam_size=1, max_decoding_length=len(source) + 50)
+        assert pieces.decode(result.hypotheses[0]) == ours
+    references = lines_of(files / "test.fr")
+    scores = theirs.score_batch(*(pieces.encode(side, out_type=str) for side in (lines, references)))
+    ours = [score.log_prob for score in jaxmt.score(run, lines, references)]
+    assert [sum(score.log_probs) for score in scores] == pytest.approx(ours, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("scoring: scaled_dot", "scoring: dot"),
+        ("positions: sinusoidal", "positions: rotary"),
+        ("key_size:", "key_size: 4"),
+    ],
+)
+def test_a_variant_that_ctranslate2_lacks_is_refused_by_name(trained, tmp_path, old, new):
+    config = copy(trained(), tmp_path) / "config.yaml"
+    config.write_text(config.read_text().replace(old, new))
+    with pytest.raises(jaxmt.JaxmtError, match=f"model.{new}"):
+        jaxmt.export(config.parent, "ctranslate2", tmp_path / "out")
+    assert list(tmp_path.iterdir()) == [config.parent]
+
+
+def test_any_model_exports_as_safetensors(files, trained, tmp_path):
+    run = trained("recurrent")
+    with pytest.raises(jaxmt.JaxmtError, match=r"model\.kind: recurrent"):
+        jaxmt.export(run, "ctranslate2", tmp_path)
+    cli("export", run, "--format", "safetensors", "--out", tmp_path)
+    tensors = load_file(tmp_path / "model.safetensors")
+    assert sum(tensor.size for tensor in tensors.values()) == jaxmt.info(run)["parameters"]
+    assert np.array_equal(tensors["deep_output.kernel"], jaxmt.Run(run).params()["deep_output"]["kernel"])
+    assert str(files) not in (tmp_path / "config.yaml").read_text()
+    with pytest.raises(jaxmt.JaxmtError, match="not empty"):
+        jaxmt.export(run, "safetensors", tmp_path)

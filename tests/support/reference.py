@@ -1,0 +1,42 @@
+"""Writes the tables of docs/configuration.md from the schema: make docs."""
+
+import json
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+
+from jaxmt.config import data, model, schema
+from jaxmt.studies.spec import StudyFile
+
+PAGE = Path(__file__).parents[2] / "docs/configuration.md"
+MARK = "<!-- The rest is written from the schema by `make docs`. -->"
+SECTIONS = {
+    "Top level": schema.Config,
+    "`data`": data.DataConfig,
+    "A source, under `data.train`, `data.valid` or `data.test`": data.Source,
+    "`tokenizer`": data.TokenizerConfig,
+    "`model` with `kind: transformer`, the default": model.TransformerConfig,
+    "`model` with `kind: recurrent`": model.RecurrentConfig,
+    "`model` with `kind: custom`": model.CustomConfig,
+    "`train`": schema.TrainConfig,
+    "`decode`": schema.DecodeConfig,
+    "A study file": StudyFile,
+}
+
+
+def row(key, field):
+    default = "required" if field.is_required() else f"`{json.dumps(field.default).strip(chr(34))}`"
+    kinds = [kind for kind in (field.annotation, *get_args(field.annotation)) if get_origin(kind) is Literal]
+    choices = "".join(f" One of {', '.join(f'`{value}`' for value in get_args(kind))}." for kind in kinds)
+    return f"| `{key}` | {default} | {' '.join(field.description.split())}{choices} |\n"
+
+
+def page():
+    text = PAGE.read_text("utf-8").split(MARK)[0] + MARK + "\n"
+    for title, section in SECTIONS.items():
+        rows = (row(key, field) for key, field in section.model_fields.items() if field.description)
+        text += f"\n## {title}\n\n| Key | Default | Meaning |\n|---|---|---|\n{''.join(rows)}"
+    return text
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), "utf-8")
