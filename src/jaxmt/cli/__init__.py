@@ -6,7 +6,7 @@ import sys
 import typer
 
 from jaxmt import runtime
-from jaxmt.cli import running, training
+from jaxmt.cli import running, studying, training
 from jaxmt.errors import JaxmtError
 
 app = typer.Typer(
@@ -22,6 +22,11 @@ for command in (
     running.evaluate,
     running.info,
     training.verify,
+    training.bench,
+    studying.study,
+    studying.report,
+    studying.compare,
+    running.export,
 ):
     app.command()(command)
 

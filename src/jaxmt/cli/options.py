@@ -2,12 +2,18 @@
 
 import json
 import logging
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import jaxmt
+from jaxmt.errors import Interrupted
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A folder that `jaxmt train` wrote.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Overrides a config key.")]
@@ -34,10 +40,24 @@ def join_hosts(coordinator: str | None, hosts: int | None, host_id: int | None, 
         return True
     from jaxmt import parallel
 
+    # Gloo announces its connections on standard output, which is for results.
+    sys.stdout = os.fdopen(os.dup(1), "w", encoding="utf-8")
+    os.dup2(2, 1)
     jaxmt.connect(coordinator, hosts, host_id, detect)
     if not parallel.is_main_host():
         logging.getLogger("jaxmt").setLevel(logging.ERROR)
     return parallel.is_main_host()
+
+
+@contextmanager
+def stopping_on_signals() -> Iterator[None]:
+    # Outside the training loop nothing is unsaved, so Ctrl-C need not wait for a library call to return.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    try:
+        yield
+    except Interrupted as interruption:
+        print(interruption, file=sys.stderr)
+        raise Exit(128 + interruption.signal_number) from None
 
 
 def print_json(value: Any) -> None:

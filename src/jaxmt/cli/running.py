@@ -87,3 +87,13 @@ def info(run: o.RunFolder, as_json: o.Json = False) -> None:
         return
     for key, value in flatten(facts).items():
         print(f"{key:<22}{f'{value:.2f}' if isinstance(value, float) else value}")
+
+
+def export(
+    run: o.RunFolder,
+    file_format: Annotated[str, Option("--format", help="ctranslate2 or safetensors.")],
+    out: Annotated[Path, Option(help="A new or empty folder.")],
+    weights: o.Weights = "final",
+) -> None:
+    """Write a run's weights and tokenizer for use elsewhere."""
+    jaxmt.export(run, file_format, out, weights)

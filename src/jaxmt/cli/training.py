@@ -1,7 +1,5 @@
 """Commands that run the training step."""
 
-import signal
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +9,6 @@ from typer import Argument, Exit, Option
 import jaxmt
 from jaxmt import runtime
 from jaxmt.cli import options as o
-from jaxmt.errors import Interrupted
 
 ConfigName = Annotated[str, Argument(metavar="CONFIG", help="A YAML file, or the name of a shipped config.")]
 
@@ -20,22 +17,18 @@ def train(
     config: ConfigName,
     out: Annotated[Path, Option(help="The run folder.")],
     settings: o.Settings = None,
+    profile: Annotated[bool, Option("--profile", help="Write a JAX profiler trace of ten updates.")] = False,
     coordinator: o.Coordinator = None,
     hosts: o.Hosts = None,
     host_id: o.HostId = None,
     detect: o.Detect = False,
 ) -> None:
     """Train a model and score its test set. The same command again resumes."""
-    # Outside the training loop nothing is unsaved, so Ctrl-C need not wait for a library call to return.
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
     loaded = jaxmt.load_config(config, settings or [])
     runtime.choose_gpu_kernels(loaded.train.deterministic)
     prints = o.join_hosts(coordinator, hosts, host_id, detect)
-    try:
-        run = jaxmt.train(loaded, out)
-    except Interrupted as interruption:
-        print(interruption, file=sys.stderr)
-        raise Exit(128 + interruption.signal_number) from None
+    with o.stopping_on_signals():
+        run = jaxmt.train(loaded, out, profile=profile)
     if prints and (scores := run.test_scores()):
         o.print_scores(scores)
 
@@ -69,3 +62,22 @@ def verify(
                 print(f"{label}: {line}")
         print("The run reproduces." if outcome.reproduces else "The run does not reproduce.")
     raise Exit(0 if outcome.reproduces else 1)
+
+
+def bench(
+    config: ConfigName,
+    settings: o.Settings = None,
+    steps: Annotated[int, Option(min=1, help="Updates to time.")] = 20,
+    as_json: o.Json = False,
+) -> None:
+    """Time a config's training step on this hardware, with random sentences in place of its corpus."""
+    result = jaxmt.bench(config, settings or [], steps)
+    if as_json:
+        o.print_json(result)
+        return
+    print(f"{result['parameters']:,} parameters, {result['precision']} products, on {result['devices']}")
+    print(f"{result['tokens_per_second']:,.0f} target tokens/s")
+    share = result["flops_per_second"] / result["product_flops_per_second"]
+    print(f"{result['flops_per_second'] / 1e9:,.0f} GFLOP/s, {share:.0%} of the rate of one large matrix product")
+    print(f"{result['peak_memory_bytes'] / 1e9:.2f} GB peak memory")
+    print(f"{result['compile_seconds']:.1f} s to compile, or to load from the cache")

@@ -6,6 +6,8 @@ from typing import Any
 
 from sacrebleu.metrics import BLEU, CHRF
 
+from jaxmt.config.checking import check
+from jaxmt.config.schema import DecodeConfig
 from jaxmt.data.text import clean, require_parallel
 from jaxmt.errors import JaxmtError
 from jaxmt.runs.translator import Translator, encode_lines
@@ -13,6 +15,7 @@ from jaxmt.tokens import UNK
 
 
 def bleu_metric(tokenizer: str) -> BLEU:
+    check(DecodeConfig, {"bleu_tokenizer": tokenizer})
     return BLEU(tokenize=tokenizer, force=True)  # `force` only silences a warning about tokenised text
 
 

@@ -1,0 +1,2 @@
+extends: multi30k-en-fr-sutskever
+model: {attention: local-p, window: 10, input_feeding: true}

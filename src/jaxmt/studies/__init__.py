@@ -1,0 +1,1 @@
+"""Variants × seeds, and what they show."""

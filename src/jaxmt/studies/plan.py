@@ -1,0 +1,81 @@
+"""Checks every variant, prepares the data that they share, and lists the runs."""
+
+import re
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from jaxmt import storage
+from jaxmt.config import Config, flatten
+from jaxmt.config.data import SPLITS
+from jaxmt.data.corpus import Corpus, open_corpus
+from jaxmt.errors import JaxmtError
+from jaxmt.models.building import build_model
+from jaxmt.models.registry import own_code
+from jaxmt.runs.checkpoints import params_sha256
+from jaxmt.runs.run import Run
+from jaxmt.studies.spec import Study
+from jaxmt.training.launch import prepare
+
+
+@dataclass(frozen=True)
+class Job:
+    variant: str
+    config: Config
+    folder: Path
+
+    @property
+    def result(self) -> Path:
+        """Beside the run and not in it, so that the run can be deleted to save space."""
+        return self.folder.with_suffix(".json")
+
+    @property
+    def failure(self) -> Path:
+        return self.folder.with_suffix(".error")
+
+    @property
+    def status(self) -> str:
+        states = {"done": self.result, "failed": self.failure, "interrupted": self.folder}
+        return next((state for state, path in states.items() if path.exists()), "missing")
+
+
+def plan_jobs(study: Study, out: Path) -> tuple[list[Job], Corpus]:
+    """The jobs, seed by seed, so that a study that is cut short has some of every variant."""
+    corpus_of, folders, by_identity = cache(open_corpus), {}, dict[str, Path]()
+    baseline = study.variants[study.baseline]
+    for name, config in study.variants.items():
+        try:
+            build_model(config.model, config.tokenizer.vocab_size)
+            corpus = corpus_of(config.data)
+            if not corpus.test:
+                raise JaxmtError("A study needs a test set. Add data.test.")
+            if corpus.sha256["test"] != corpus_of(baseline.data).sha256["test"]:
+                raise JaxmtError("Its test set is not the baseline's, so their scores can't be compared.")
+            if config.decode.bleu_tokenizer != baseline.decode.bleu_tokenizer:
+                raise JaxmtError("Its decode.bleu_tokenizer is not the baseline's, so their BLEU can't be compared.")
+            prepare(config, corpus)
+        except JaxmtError as error:
+            raise JaxmtError(f"Variant '{name}': {error}") from None
+        # The folder is named after what is trained: an edited variant gets a new one, a renamed one keeps its own.
+        identity = _identity(config, corpus)
+        readable = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40] or "variant"
+        folder = min((out / "runs").glob(f"*-{identity}"), default=out / "runs" / f"{readable}-{identity}")
+        folders[name] = by_identity.setdefault(identity, folder)
+    jobs = [
+        Job(name, config.model_copy(update={"seed": seed}), folders[name] / f"seed-{seed}")
+        for seed in study.seeds
+        for name, config in study.variants.items()
+    ]
+    return jobs, corpus_of(baseline.data)
+
+
+def comparable_settings(config: Config) -> dict[str, Any]:
+    """A variant's keys, without the seed and without paths."""
+    left_out = {"seed", "train.init_from", *(f"data.{split}" for split in SPLITS)}
+    return {key: value for key, value in flatten(config).items() if key not in left_out}
+
+
+def _identity(config: Config, corpus: Corpus) -> str:
+    parent = config.train.init_from and params_sha256(Run(config.train.init_from).params())
+    return storage.json_sha256([comparable_settings(config), corpus.sha256, parent, own_code(config.model)])[:12]

@@ -1,0 +1,90 @@
+"""Runs a study's missing jobs: in this process, or in one worker process for each GPU."""
+
+import logging
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from jaxmt import storage
+from jaxmt.config.loading import dump_yaml
+from jaxmt.errors import JaxmtError
+from jaxmt.studies.plan import Job
+from jaxmt.studies.results import RESULTS, record_run
+from jaxmt.studies.spec import Study
+from jaxmt.training.signals import StopRequest
+from jaxmt.training.train import train
+
+log = logging.getLogger(__name__)
+
+RESOLVED = ".jaxmt-study.yaml"
+
+
+def require_study_folder(out: Path) -> None:
+    if not out.exists() or (out / RESOLVED).exists():
+        return
+    if (out / RESULTS).is_file() and b'"jaxmt_results"' in (out / RESULTS).read_bytes():
+        return
+    if out.is_file() or any(not path.name.startswith(".") for path in out.iterdir()):
+        raise JaxmtError(f"{out} exists and is not a jaxmt study. Give --out a new or empty folder.")
+
+
+def mark_study_folder(study: Study, out: Path) -> None:
+    storage.write_text(out / RESOLVED, dump_yaml(study.as_file()))
+
+
+def run_here(jobs: Sequence[Job]) -> None:
+    """A job that fails is recorded, and the rest go on."""
+    for number, job in enumerate(jobs, 1):
+        if job.status == "done":
+            continue
+        log.info(f"\nRun {number} of {len(jobs)}: {job.variant}, seed {job.config.seed}")
+        job.failure.unlink(missing_ok=True)
+        try:
+            storage.write_json(job.result, record_run(train(job.config, job.folder)))
+        except Exception as error:
+            expected = isinstance(error, JaxmtError)
+            message = str(error) if expected else f"{type(error).__name__}: {error}"
+            log.error(f"Failed: {message}", exc_info=not expected)
+            storage.write_text(job.failure, message)
+
+
+def run_on_gpus(jobs: Sequence[Job], out: Path, gpus: Sequence[int | str]) -> None:
+    """Each GPU takes the next job when it is free. A worker's output goes to a log beside its run."""
+    waiting = sorted({job.folder: index for index, job in enumerate(jobs) if job.status != "done"}.values())
+    running: dict[int, tuple[Job, subprocess.Popen]] = {}
+    with StopRequest() as request:
+        try:
+            while (waiting or running) and not request.received:
+                for slot, gpu in enumerate(gpus):
+                    if slot in running and running[slot][1].poll() is not None:
+                        _note_end(*running.pop(slot))
+                    if slot not in running and waiting:
+                        index = waiting.pop(0)
+                        running[slot] = jobs[index], _start_worker(jobs[index], index, out, gpu)
+                time.sleep(0.1)
+        finally:
+            for _, process in running.values():
+                process.terminate()
+            for _, process in running.values():
+                process.wait()
+    request.raise_if_received("The workers have saved.")
+
+
+def _start_worker(job: Job, index: int, out: Path, gpu: int | str) -> subprocess.Popen:
+    log.info(f"GPU {gpu}: {job.variant}, seed {job.config.seed}")
+    job.folder.parent.mkdir(parents=True, exist_ok=True)
+    job.failure.unlink(missing_ok=True)
+    command = [sys.executable, "-m", "jaxmt", "study", str(out / RESOLVED), "--out", str(out), "--job", str(index)]
+    with job.folder.with_suffix(".log").open("ab") as output:
+        env = {**os.environ, "CUDA_VISIBLE_DEVICES": str(gpu)}
+        return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=env)
+
+
+def _note_end(job: Job, process: subprocess.Popen) -> None:
+    if job.status not in ("done", "failed"):  # it died without recording why
+        lines = job.folder.with_suffix(".log").read_text("utf-8", "replace").splitlines()
+        storage.write_text(job.failure, f"The worker ended with status {process.returncode}. {''.join(lines[-1:])}")
+    log.info(f"{job.variant}, seed {job.config.seed}: {job.status}")

@@ -1,0 +1,96 @@
+"""A study file, and the configs that it stands for."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field
+
+from jaxmt.config import Config, flatten
+from jaxmt.config.checking import check
+from jaxmt.config.loading import apply_overrides, as_settings, find_file, read_settings, read_yaml
+from jaxmt.config.section import Natural, Section
+from jaxmt.errors import JaxmtError, suggest
+
+StudyLike = Mapping[str, Any] | str | os.PathLike[str]
+
+
+class StudyFile(Section):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    title: str | None = None
+    """The report's heading; by default the file's name."""
+    question: str = ""
+    """Shown under the heading."""
+    base: str | dict[str, Any]
+    """A config's path or name, or the config itself."""
+    variants: dict[str, dict[str, Any] | None] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """Each variant's name and overrides, as dotted keys or nested."""
+    grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}  # noqa: RUF012
+    """Keys and their values. Every combination is a variant, named like `heads=4, dropout=0.1`."""
+    seeds: Annotated[list[Annotated[Natural, Field(lt=2**32)]], Field(min_length=1)] = [1, 2, 3]  # noqa: RUF012
+    """Each variant is trained once with each."""
+    baseline: str | None = None
+    """The variant that the others are compared with; by default the first."""
+    show: str | None = None
+    """A source sentence for the report's alignment maps; by default one from the test set."""
+
+
+@dataclass(frozen=True)
+class Study:
+    title: str
+    question: str
+    variants: dict[str, Config]
+    seeds: list[int]
+    baseline: str
+    show: str | None
+
+    def as_file(self) -> dict[str, Any]:
+        """The same study with nothing left to look up, for worker processes."""
+        variants = {name: as_settings(config) for name, config in self.variants.items()}
+        for settings in variants.values():
+            del settings["seed"]
+        return {**vars(self), "base": {}, "variants": variants}
+
+
+def load_study(study: StudyLike, overrides: Any = ()) -> Study:
+    """`overrides` change the base config of every variant, after the variant's own."""
+    path = None if isinstance(study, Mapping) else find_file(study, "experiments", Path.cwd())
+    file = check(StudyFile, read_yaml(path) if path else study)  # type: ignore[arg-type]
+    folder = path.parent if path else Path.cwd()
+    changes = {name: change or {} for name, change in file.variants.items()}
+    for name, change in _grid(file.grid):
+        if name in changes:
+            raise JaxmtError(f"The study has the variant '{name}' twice. Remove the repeated value from `grid`.")
+        changes[name] = change
+    if not changes:
+        raise JaxmtError("The study has no variants. Add `variants` or `grid`.")
+    if len(set(file.seeds)) < len(file.seeds):
+        raise JaxmtError("`seeds` repeats a seed, which would count one run twice. Make them all differ.")
+    baseline = next(iter(changes)) if file.baseline is None else file.baseline
+    if baseline not in changes:
+        raise JaxmtError(f"The baseline '{baseline}' is not a variant. {suggest(baseline, changes)}")
+
+    base, variants = read_settings(file.base, folder), {}
+    for name, change in changes.items():
+        try:
+            if "seed" in flatten(change):
+                raise JaxmtError("List seeds under `seeds`, not in a variant.")
+            settings = apply_overrides(apply_overrides(base, change, folder), overrides, Path.cwd())
+            variants[name] = check(Config, settings)
+        except JaxmtError as error:
+            raise JaxmtError(f"Variant '{name}': {error}") from None
+    title = file.title or (path.stem if path else "Study")
+    return Study(title, file.question, variants, file.seeds, baseline, file.show)
+
+
+def _grid(grid: dict[str, list[Any]]) -> list[tuple[str, dict[str, Any]]]:
+    short = [key.rsplit(".", 1)[-1] for key in grid]
+    labels = short if len(set(short)) == len(short) else list(grid)
+    return [
+        (", ".join(map("{}={}".format, labels, values)), dict(zip(grid, values, strict=True)))
+        for values in (product(*grid.values()) if grid else ())
+    ]

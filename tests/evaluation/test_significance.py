@@ -1,0 +1,119 @@
+import json
+import shutil
+from itertools import product
+
+import numpy as np
+import pytest
+from sacrebleu.metrics import BLEU
+from scipy import stats
+from support.project import cli, short_pairs, write_lines
+
+import jaxmt
+from jaxmt.evaluation.sentences import sentence_counts
+from jaxmt.evaluation.significance import Scores, bootstrap_weights, compare_groups, randomization_test
+from jaxmt.studies.results import group_scores
+
+METRIC = BLEU()
+
+
+def simulated_study(rng, effect, seed_sd, sentence_sd, variants=2):
+    """BLEU counts for three seeds of each variant on a fresh test set of 100 sentences.
+
+    `effect` is the others' true advantage, in log-odds of matching a word. Seeds differ by `seed_sd`,
+    and each variant suits each sentence differently by `sentence_sd`, which averages to nothing.
+    """
+    lengths, difficulty, weights = rng.integers(5, 30, 100), rng.normal(0.7, 0.6, 100), bootstrap_weights(100, 60)
+    totals, groups = lengths[:, None] - np.arange(4), []
+    for variant in range(variants):
+        suits, runs = difficulty + rng.normal(0, sentence_sd, 100) + effect * bool(variant), []
+        for _ in range(3):
+            rate = 1 / (1 + np.exp(-suits - rng.normal(0, seed_sd) - rng.normal(0, 0.2, 100)))
+            runs.append(
+                np.column_stack([lengths, lengths, rng.binomial(totals, rate[:, None] ** [1, 2, 3, 4]), totals])
+            )
+        groups.append(group_scores(METRIC, runs, weights))
+    return [compare_groups(groups[0], group, variants - 1) for group in groups[1:]]
+
+
+@pytest.mark.parametrize(("seed_sd", "sentence_sd"), [(0.3, 0), (0, 0.8), (0.08, 0.5)], ids=["seeds", "test", "both"])
+def test_without_a_true_difference_at_most_7_percent_are_significant(seed_sd, sentence_sd):
+    rng = np.random.default_rng(0)
+    rate = np.mean([simulated_study(rng, 0, seed_sd, sentence_sd)[0].significant for _ in range(600)])
+    print(f"false positives: {rate:.1%}")
+    assert 0.01 < rate <= 0.07
+
+
+def test_the_correction_keeps_a_whole_table_honest():
+    rng = np.random.default_rng(0)
+    rate = np.mean([any(d.significant for d in simulated_study(rng, 0, 0.08, 0.5, variants=6)) for _ in range(200)])
+    print(f"tables with a false positive: {rate:.1%}")
+    assert rate <= 0.07
+
+
+def test_a_large_planted_difference_is_found():
+    rng = np.random.default_rng(0)
+    found = [simulated_study(rng, 0.6, 0.08, 0.5)[0] for _ in range(100)]
+    print(f"found: {np.mean([each.significant for each in found]):.0%}")
+    assert np.mean([each.significant and each.low > 0 for each in found]) >= 0.95
+
+
+def fixed(scores):
+    """A group whose scores don't depend on the test set."""
+    return Scores(np.array(scores), np.repeat(np.array(scores)[:, None], 10, axis=1))
+
+
+def test_with_seed_variation_alone_it_is_welchs_test():
+    first, second = [30.1, 30.9, 29.8], [31.5, 32.9, 31.0, 32.2]
+    ours, welch = compare_groups(fixed(first), fixed(second)), stats.ttest_ind(second, first, equal_var=False)
+    assert (ours.p_value, ours.low, ours.high) == pytest.approx((welch.pvalue, *welch.confidence_interval()))
+
+
+def test_the_smallest_detectable_difference_is_found_about_four_times_in_five():
+    rng = np.random.default_rng(0)
+
+    def trial(effect):
+        return compare_groups(fixed(rng.normal(0, 1, 5)), fixed(rng.normal(effect, 1, 5)))
+
+    size = np.mean([trial(0).smallest_detectable for _ in range(200)])
+    assert np.mean([trial(size).significant for _ in range(400)]) == pytest.approx(0.8, abs=0.07)
+
+
+def test_one_seed_settles_nothing():
+    difference = compare_groups(fixed([30.0]), fixed([40.0]))
+    assert (difference.covers_seeds, difference.significant) == (False, None)
+
+
+def test_randomization_matches_trying_every_swap():
+    references = [target for _, target in short_pairs(7)]
+    systems = [
+        [" ".join(line.split()[: 7 - cut]) for line, cut in zip(references, cuts, strict=True)]
+        for cuts in ([0, 0, 3, 0, 1, 0, 2], [3, 2, 0, 3, 3, 1, 2])
+    ]
+
+    def gap(swaps):
+        scores = [
+            METRIC.corpus_score([systems[s ^ side][i] for i, s in enumerate(swaps)], [references]) for side in (0, 1)
+        ]
+        return abs(scores[0].score - scores[1].score)
+
+    exact = np.mean([gap(swaps) >= gap([0] * 7) - 1e-9 for swaps in product([0, 1], repeat=7)])
+    counts = [sentence_counts(METRIC, system, [references]) for system in systems]
+    assert 0.05 < exact < 0.9 and randomization_test(METRIC, *counts) == pytest.approx(exact, abs=0.015)
+
+
+def test_a_file_compared_with_its_copy_gets_p_1(files, trained, tmp_path):
+    output = trained() / "test/translation.txt"
+    command = "compare", "--reference", files / "test.fr", output, shutil.copy(output, tmp_path)
+    first, second, third = json.loads(cli(*command, files / "test.fr", "--json").stdout)["systems"]
+    assert "p_value" not in first and (second["p_value"], second["interval"]) == (1, [0, 0])
+    assert third["bleu"] == pytest.approx(100) and third["p_value"] < 0.01
+    assert "has 1 lines" in cli(*command, write_lines(tmp_path / "short", ["a"]), status=1).stderr
+
+
+def test_the_published_wmt22_scores(corpora):
+    outputs = [corpora / f"wmt22/hyp.{name}.de.gz" for name in ("OpenNMT", "PROMT", "Online-W")]
+    references = [corpora / f"wmt22/ref.{name}.de.gz" for name in "AB"]
+    one, both = (jaxmt.compare(references[:count], outputs)["systems"] for count in (1, 2))
+    assert [system["bleu"] for system in one] == pytest.approx([35.6851, 36.1167, 36.5837], abs=1e-4)
+    assert [system["chrf"] for system in one] == pytest.approx([62.1349, 62.8456, 64.1300], abs=1e-4)
+    assert [system["bleu"] for system in both] == pytest.approx([48.3994, 48.9722, 48.8621], abs=1e-4)

@@ -1,0 +1,65 @@
+"""The docs stay true."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from support import reference
+from support.project import CONFIG, MODELS, lines_of, write_lines
+
+import jaxmt
+from jaxmt.cli import app
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def test_the_config_reference_is_the_schemas():
+    assert reference.PAGE.read_text("utf-8") == reference.page(), "run make docs"
+    for section in reference.SECTIONS.values():
+        undocumented = {key for key, field in section.model_fields.items() if not field.description}
+        assert undocumented <= {"kind", *jaxmt.Config.model_fields}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_examples_run_at_a_tiny_size(files, tmp_path, monkeypatch):
+    """In the order in which a reader meets them, with a tiny file named `demo` in place of the shipped config."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("signal.signal", lambda number, handler: None)
+    for path in [*files.glob("*.en"), *files.glob("*.fr")]:
+        for name in path.name, path.name.replace("valid", "val"):
+            write_lines(tmp_path / name, lines_of(path))
+    (tmp_path / "demo").write_text(f"{CONFIG}model: {MODELS['transformer']}")
+    for name in "training", "translating", "reproducibility", "studies", "architecture", "configuration":
+        page = ROOT / f"docs/{name}.md"
+        for language, text in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+            text = text.replace("1000", "40").replace("[1, 2, 3]", "[1]").replace("  one head: {model.heads: 1}\n", "")
+            if language == "python":
+                exec(text, {})
+            elif language == "yaml" and text.startswith("# "):
+                (tmp_path / text.split()[1]).write_text(text)
+            elif language == "yaml":
+                (tmp_path / "example.yaml").write_text(text)
+                assert jaxmt.load_config("example.yaml").data.train
+            for line in text.splitlines() if language == "sh" else ():
+                assert not app(shlex.split(line)[1:], standalone_mode=False), line
+
+
+def test_the_wheel_carries_its_configs_studies_and_templates(tmp_path):
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
+    subprocess.run([sys.executable, "-m", "zipfile", "-e", *tmp_path.glob("*.whl"), tmp_path], check=True)
+    code = "import jaxmt.studies.spec as s; print(s.__file__, s.load_study('demo').baseline)"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).startswith(str(tmp_path))
+    assert (tmp_path / "jaxmt/reports/templates/report.html").exists()
