@@ -37,7 +37,7 @@ def evaluate(
     **options: Any,
 ) -> dict[str, Any]:
     """Translates the source, and returns BLEU, chrF, their signatures and the references' perplexity."""
-    from jaxmt.evaluation.metrics import translate_and_score
+    from jaxmt.evaluation.model import translate_and_score
 
     sources, references = parallel_lines(encoding, source=source, reference=reference)
     return translate_and_score(Translator.load(run, weights), sources, references, **options)[1]

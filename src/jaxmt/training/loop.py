@@ -13,7 +13,8 @@ import numpy as np
 from jaxmt import parallel
 from jaxmt.data.corpus import Corpus
 from jaxmt.errors import Interrupted, JaxmtError
-from jaxmt.evaluation.metrics import bleu, perplexity, token_loss
+from jaxmt.evaluation.metrics import bleu
+from jaxmt.evaluation.model import perplexity, token_loss
 from jaxmt.runs.checkpoints import Progress, Validation
 from jaxmt.runs.logs import Logs
 from jaxmt.runs.translator import Translator

@@ -11,7 +11,7 @@ from jaxmt.config.loading import ConfigLike, Overrides, load_config
 from jaxmt.data.corpus import Corpus, open_corpus
 from jaxmt.data.text import FilePath
 from jaxmt.errors import JaxmtError
-from jaxmt.evaluation.metrics import translate_and_score
+from jaxmt.evaluation.model import translate_and_score
 from jaxmt.models.base import count_params
 from jaxmt.models.building import build_model
 from jaxmt.runs.checkpoints import Progress

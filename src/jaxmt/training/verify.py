@@ -13,7 +13,7 @@ from jaxmt.config.loading import Overrides, flatten, load_config
 from jaxmt.data.corpus import Corpus, open_corpus
 from jaxmt.data.text import FilePath, read_lines
 from jaxmt.errors import JaxmtError
-from jaxmt.evaluation.metrics import translate_and_score
+from jaxmt.evaluation.model import translate_and_score
 from jaxmt.runs.checkpoints import params_sha256
 from jaxmt.runs.logs import METRICS, STEPS, read_steps
 from jaxmt.runs.manifest import current_environment
