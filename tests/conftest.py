@@ -1,5 +1,6 @@
 import os
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -12,8 +13,10 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     _cache = tempfile.TemporaryDirectory(prefix="jaxmt-tests-")
     os.environ["JAXMT_CACHE"] = os.environ.get("JAXMT_TEST_CACHE", _cache.name)
 os.environ["JAX_PLATFORMS"] = "cpu"
-# The tests' time goes into compiling tiny models. This skips LLVM's optimiser; XLA's own passes still run.
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+# The tests' time goes into compiling tiny models. These flags hurry the code generator; XLA's own passes still run.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+if version("jaxlib").startswith("0.10."):
+    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -21,7 +21,7 @@ def benchmark(work, rounds, run):
 
     def ours():
         began = time.perf_counter()
-        translations = translator.translate(lines, beam=4)
+        translations = translator.translate(lines, beam=4, length_penalty=0.6)
         return {"rate": len(lines) / (time.perf_counter() - began), "translations": translations}
 
     def theirs(setting):

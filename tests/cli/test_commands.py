@@ -47,12 +47,11 @@ def test_a_terminal_is_answered_line_by_line(trained):
 
 def test_a_terminal_shows_a_progress_bar(files, tmp_path):
     screen, terminal = pty.openpty()
-    shown = b""
-    with start(
-        "train", files / "transformer.yaml", "--out", tmp_path, stderr=terminal, env={"TERM": "xterm"}
-    ) as process:
+    shown, as_users_run_it = b"", {"TERM": "xterm", "XLA_FLAGS": ""}
+    with start("train", files / "transformer.yaml", "--out", tmp_path, stderr=terminal, env=as_users_run_it) as process:
         while process.poll() is None:
             shown += os.read(screen, 65536) if select.select([screen], [], [], 0.1)[0] else b""
+    assert process.returncode == 0
     assert all(part.encode() in shown for part in ("━", "tokens/s", "left")) and b"step 7/120" not in shown
 
 

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from support import equations
 from support.architectures import CONFIGS, VOCAB, padded, sentence, tiny
 
-from jaxmt.decoding.beam import BeamSearch, _best_candidates
+from jaxmt.decoding.beam import BeamSearch
+from jaxmt.decoding.candidates import best_candidates
 from jaxmt.decoding.stepper import Stepper
 from jaxmt.tokens import EOS
 
@@ -83,12 +84,15 @@ def test_a_staged_batch_finds_what_a_plain_search_finds_alone(name, beams):
     assert sum(len(tokens) > 5 for tokens in expected) > 2  # more stragglers than one group holds
 
 
-best_candidates = jax.jit(_best_candidates, static_argnums=2)
+BANNED = np.isin(np.arange(331), [0, 1, *range(290, 331)])
+select = jax.jit(lambda so_far, logits: best_candidates(so_far, logits, BANNED, np.array([False, True]), 6))
 
 
 @given(st.integers(0, 1000))
 def test_blockwise_selection_equals_sorting(seed):
     rng = np.random.default_rng(seed)
-    so_far, logits = rng.normal(size=(1, 3)).astype(np.float32), rng.normal(size=(1, 3, 333)).astype(np.float32)
-    _, beams, words = best_candidates(so_far, logits, 6)
-    assert (beams * 333 + words)[0].tolist() == np.argsort(-(so_far[..., None] + logits).ravel())[:6].tolist()
+    so_far, logits = rng.normal(size=(2, 3)), rng.normal(size=(2, 3, 331)) + 2 * BANNED
+    values, beams, words = jax.device_get(select(so_far, logits))
+    totals = np.where(BANNED, -np.inf, so_far[..., None] + np.log(equations.softmax(logits)))
+    assert (beams * 331 + words)[0].tolist() == np.argsort(-totals[0].ravel())[:6].tolist()
+    assert values[1].tolist() == pytest.approx([*sorted(totals[1, :, EOS], reverse=True), *[-np.inf] * 3], abs=1e-5)

@@ -49,13 +49,13 @@ def test_streaming_reads_only_one_chunk_ahead(trained, monkeypatch):
 def test_any_input_needs_few_shapes():
     shapes = set()
 
-    def note(numbers, ids):
+    def note(ids):
         shapes.add(ids.shape)
         return (ids != 0).sum(-1)
 
     lengths = list(range(2048, 0, -3))
     assert batching.map_sentences(note, [[[5] * n for n in lengths]], 32) == lengths
-    assert len(shapes) <= 8
+    assert len(shapes) <= 9
 
 
 def test_a_run_holds_no_pickle_and_a_newer_format_is_refused(trained, tmp_path):

@@ -105,8 +105,8 @@ def test_warm_up_and_decay(schedule, expected):
 
 
 def test_first_update_of_adadelta_with_clipping_and_of_adamw():
-    params = {"matrix": np.full((1, 1), 2.0), "bias": np.full(1, 2.0)}
-    gradient = {"matrix": np.full((1, 1), 3.0), "bias": np.full(1, -4.0)}
+    params = {"matrix": jnp.full((1, 1), 2.0), "bias": jnp.full(1, 2.0)}
+    gradient = {"matrix": jnp.full((1, 1), 3.0), "bias": jnp.full(1, -4.0)}
 
     def direction(**settings):
         optimizer = build_optimizer(TrainConfig(**settings))

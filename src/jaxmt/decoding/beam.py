@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxmt.decoding.candidates import best_candidates, take
 from jaxmt.decoding.stages import run_in_stages
 from jaxmt.decoding.stepper import Stepper
 from jaxmt.models.base import DecoderState
 from jaxmt.models.sequences import Ids
 from jaxmt.tokens import EOS, PAD
-
-BLOCK = 32
 
 
 class Hypotheses(NamedTuple):
@@ -50,7 +50,7 @@ class BeamSearch:
         source: Ids,
         limits: Int[Array, "batch"],
         length: int,
-        banned: Bool[Array, "vocab"],
+        banned: np.ndarray,
     ) -> Hypotheses:
         """Translations of at most `limits` tokens, EOS included. No limit exceeds `length`; 0 skips a row."""
         memories, batch = stepper.encode(source), len(source)
@@ -74,48 +74,21 @@ class BeamSearch:
         best_possible = state.log_probs[:, 0] / length_penalty(state.limits, self.alpha)
         return best_possible > state.finished.scores[:, -1]
 
-    def _advance(self, stepper: Stepper, banned: Array, state: Beams, position: Array) -> Beams:
+    def _advance(self, stepper: Stepper, banned: np.ndarray, state: Beams, position: Array) -> Beams:
         previous = jnp.where(position == 0, EOS, state.tokens[:, :, position - 1])
         logits, decoder = stepper.step(state.decoder, previous, position)
-        must_end = (position + 1 >= state.limits)[:, None, None]
-        allowed = jnp.where(must_end, jnp.arange(logits.shape[-1]) == EOS, ~banned)
-        so_far = state.log_probs - jax.nn.logsumexp(logits, axis=-1)
 
         # At most `beams` candidates end here, so twice as many leave a full beam alive.
         count = 2 * self.beams if self.beams > 1 else 1
-        log_probs, parents, words = _best_candidates(so_far, jnp.where(allowed, logits, -jnp.inf), count)
-        tokens = _take(state.tokens, parents).at[:, :, position].set(words)
+        must_end = position + 1 >= state.limits
+        log_probs, parents, words = best_candidates(state.log_probs, logits, banned, must_end, count)
+        tokens = take(state.tokens, parents).at[:, :, position].set(words)
 
         scores = jnp.where(words == EOS, log_probs / length_penalty(position + 1, self.alpha), -jnp.inf)
         ended = Hypotheses(tokens, log_probs, scores)
         pool = jax.tree.map(lambda *both: jnp.concatenate(both, axis=1), state.finished, ended)
-        finished = _take(pool, lax.top_k(pool.scores, self.n_best)[1])
+        finished = take(pool, lax.top_k(pool.scores, self.n_best)[1])
 
         log_probs, alive = lax.top_k(jnp.where(words == EOS, -jnp.inf, log_probs), self.beams)
-        decoder = decoder._replace(per_beam=_take(decoder.per_beam, _take(parents, alive)))
-        return Beams(_take(tokens, alive), log_probs, decoder, finished, state.limits)
-
-
-def _take(tree: Any, indices: Int[Array, "batch n"]) -> Any:
-    """Picks along the second axis, separately for each sentence."""
-    rows = jnp.arange(len(indices))[:, None]
-    return jax.tree.map(lambda x: x.at[rows, indices].get(mode="promise_in_bounds"), tree)
-
-
-def _best_candidates(
-    so_far: Float[Array, "batch beams"], logits: Float[Array, "batch beams vocab"], count: int
-) -> tuple[Array, Array, Array]:
-    """The `count` largest of so_far + logits: their values, beams and words.
-
-    Sorting the whole vocabulary would cost more than the model. The best n words lie within the
-    n blocks of words with the best maxima, so only those are sorted.
-    """
-    logits = jnp.pad(logits, ((0, 0), (0, 0), (0, -logits.shape[-1] % BLOCK)), constant_values=-jnp.inf)
-    batch, per_beam = len(logits), logits.shape[-1] // BLOCK
-    blocks = logits.reshape(batch, -1, BLOCK)
-    offsets = jnp.repeat(so_far, per_beam, axis=1)
-    _, best_blocks = lax.top_k(blocks.max(axis=-1) + offsets, min(count, blocks.shape[1]))
-    candidates = _take(blocks, best_blocks) + _take(offsets, best_blocks)[..., None]
-    values, places = lax.top_k(candidates.reshape(batch, -1), count)
-    block = _take(best_blocks, places // BLOCK)
-    return values, block // per_beam, block % per_beam * BLOCK + places % BLOCK
+        decoder = decoder._replace(per_beam=take(decoder.per_beam, take(parents, alive)))
+        return Beams(take(tokens, alive), log_probs, decoder, finished, state.limits)

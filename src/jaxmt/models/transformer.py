@@ -29,19 +29,27 @@ class Memory(NamedTuple):
 
 
 class Cache(NamedTuple):
-    """One layer's keys and values for every beam at every step, in the order written.
+    """One layer's keys and values, for the source or for every beam at every step in the order written.
 
     Entries never move. A hypothesis sees its own history through a mask, so that reordering
     the beams costs one small mask and not a copy of the cache.
     """
 
-    keys: Heads
+    key_columns: Float[Array, "batch heads size slots"]
+    """Transposed once here, because XLA's CPU product would do it again at every step."""
     values: Heads
+
+    @classmethod
+    def of(cls, keys: Heads, values: Heads) -> "Cache":
+        return cls(keys.swapaxes(2, 3), values)
+
+    def read(self) -> tuple[Heads, Heads]:
+        return self.key_columns.swapaxes(2, 3), self.values
 
     def write(self, keys: Heads, values: Heads, position: Int[Array, ""]) -> "Cache":
         slot = position * keys.shape[2]
         return Cache(
-            lax.dynamic_update_slice_in_dim(self.keys, keys, slot, axis=2),
+            lax.dynamic_update_slice_in_dim(self.key_columns, keys.swapaxes(2, 3), slot, axis=3),
             lax.dynamic_update_slice_in_dim(self.values, values, slot, axis=2),
         )
 
@@ -127,7 +135,8 @@ class DecoderLayer(nn.Module):
             nonlocal cache
             keys, values = self.self_attention.project(x, rotary)
             if cache is not None:
-                keys, values = cache = cache.write(keys, values, jnp.asarray(position))
+                cache = cache.write(keys, values, jnp.asarray(position))
+                keys, values = cache.read()
             return self.self_attention.attend(x, keys, values, mask, noise, rotary)
 
         x = self.residual[0](x, attend_to_self, noise)
@@ -192,9 +201,9 @@ class Transformer(Seq2Seq):
 
     def start(self, memory: Memory, beams: int, length: int) -> DecoderState:
         slots = length * beams
-        sources = [layer.cross_attention.project(memory.encoded) for layer in self.decoder]
+        sources = [Cache.of(*layer.cross_attention.project(memory.encoded)) for layer in self.decoder]
         caches = [
-            Cache(*(jnp.zeros((*like.shape[:2], slots, like.shape[3]), like.dtype) for like in source))
+            Cache.of(*(jnp.zeros((*like.shape[:2], slots, like.shape[3]), like.dtype) for like in source.read()))
             for source in sources
         ]
         source_mask = (memory.source != PAD)[:, None, None, :]
@@ -214,7 +223,7 @@ class Transformer(Seq2Seq):
         caches = []
         for layer, source, cache in zip(self.decoder, sources, old_caches, strict=True):
             rotary = self._rotary(positions)
-            x, cache = layer(x, history[:, None], source, source_mask, rotary, None, cache, position)
+            x, cache = layer(x, history[:, None], source.read(), source_mask, rotary, None, cache, position)
             caches.append(cache)
         return self.decoder_norm(x), DecoderState((sources, source_mask, caches), history)
 

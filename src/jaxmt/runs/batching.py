@@ -1,14 +1,17 @@
 """Runs a compiled function over any list of sentences, on all devices, with few compiled shapes."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxmt import parallel
+from jaxmt import parallel, runtime
 from jaxmt.tokens import PAD
 
+MOST_WORKERS = 4
 SHORTEST = 16
 FULL_BATCH_LENGTH = 64
 """Batches of longer sentences have fewer rows, so that they need no more memory."""
@@ -17,7 +20,8 @@ Sentence = Sequence[int]
 
 
 def padded_length(tokens: int) -> int:
-    return max(SHORTEST, 1 << (tokens - 1).bit_length())
+    """16, 24, 32, and then powers of two."""
+    return 24 if 16 < tokens <= 24 else max(SHORTEST, 1 << (tokens - 1).bit_length())
 
 
 def map_sentences(
@@ -25,18 +29,33 @@ def map_sentences(
     sides: Sequence[Sequence[Sentence]],
     batch_size: int,
     shortest: int = SHORTEST,
+    before_batch: Callable[[], None] = lambda: None,
 ) -> list[Any]:
-    """Calls `function(numbers, *ids)` on padded batches, and returns each sentence's row of its results.
-
-    Arguments are [device, row, ...]. `numbers` says which sentence a row holds, and is -1 for padding.
-    """
+    """Calls `function(*ids)` on padded batches [device, row, length], and returns each sentence's row of its results."""
     lengths = np.array([max(map(len, sentences)) for sentences in zip(*sides, strict=True)], int)
     results: list[Any] = [None] * len(lengths)
-    for numbers, length in _batches(lengths, batch_size, shortest):
-        local = numbers[parallel.local_rows(len(numbers))[:, 0]]
-        batch = parallel.gather_rows(function(local, *(_pad(side, local, length) for side in sides)))
-        for row, number in enumerate(numbers[numbers >= 0]):
-            results[number] = jax.tree.map(lambda x, row=row: x[row], batch)
+    queued: deque[tuple[np.ndarray, Future]] = deque()
+
+    def collect(leave: int) -> None:
+        while len(queued) > leave:
+            numbers, pending = queued.popleft()
+            leaves, structure = jax.tree.flatten(parallel.gather_rows(pending.result()))
+            for number, *row in zip(numbers[numbers >= 0], *leaves, strict=False):
+                results[number] = structure.unflatten(row)
+
+    # A decoding step's operations are too small to keep several cores busy, but several batches do.
+    alone_on_cpu = runtime.device_platform() == "cpu" and jax.device_count() == 1
+    workers, compiled = min(runtime.cpu_threads(), MOST_WORKERS) if alone_on_cpu else 1, set()
+    with ThreadPoolExecutor(workers) as pool:
+        for numbers, length in _batches(lengths, batch_size, shortest):
+            before_batch()
+            local = numbers[parallel.local_rows(len(numbers))[:, 0]]
+            ids = [_pad(side, local, length) for side in sides]
+            queued.append((numbers, pool.submit(lambda ids: jax.block_until_ready(function(*ids)), ids)))
+            # A new shape goes alone, or every worker would compile it. Hosts keep in step with each other.
+            collect(leave=workers + 1 if length in compiled and jax.process_count() == 1 else 0)
+            compiled.add(length)
+        collect(leave=0)
     return results
 
 

@@ -19,7 +19,7 @@ from jaxmt.errors import JaxmtError
 from jaxmt.models.base import Params, Seq2Seq
 from jaxmt.models.building import build_model
 from jaxmt.models.numerics import Numerics
-from jaxmt.runs.batching import map_sentences
+from jaxmt.runs.batching import SHORTEST, map_sentences
 from jaxmt.runs.run import Run
 from jaxmt.tokens import EOS, PAD
 
@@ -125,15 +125,11 @@ class Translator:
             for row, ids in zip(rows, sides[1], strict=True)
         ]
 
-    def _map(self, program: Callable, sides: Sequence, batch_size: int | None, **options: Any) -> list[Any]:
+    def _map(self, program: Callable, sides: Sequence, batch_size: int | None, shortest: int = SHORTEST) -> list[Any]:
         if batch_size is not None and batch_size < 1:
             raise JaxmtError(f"The batch size must be at least 1, not {batch_size}.")
-
-        def run(numbers: np.ndarray, *ids: np.ndarray) -> Any:
-            self.before_batch()
-            return program(self.params, ids)
-
-        return map_sentences(run, sides, batch_size or BATCH_SIZE, **options)
+        size = batch_size or BATCH_SIZE
+        return map_sentences(lambda *ids: program(self.params, ids), sides, size, shortest, self.before_batch)
 
     def _translations(self, found: Hypotheses) -> list[Translation]:
         translations = []
@@ -158,7 +154,7 @@ def _search_program(
         (source,) = ids
         tokens, length = jnp.sum(source != PAD, axis=1), int(length_limit(config, source.shape[1]))
         limits = jnp.where(tokens > 0, length_limit(config, tokens, jnp.maximum), 0).astype(jnp.int32)
-        is_banned = jnp.asarray(np.isin(np.arange(models[0].vocab_size), banned))
+        is_banned = np.isin(np.arange(models[0].vocab_size), banned)
         return search(Stepper(models, params), source, jnp.minimum(limits, length), length, is_banned)
 
     return parallel.map_rows(program)
