@@ -94,8 +94,8 @@ def on_every_host(action: Callable[[], Tree]) -> Tree:
     return result
 
 
-def on_main_host(action: Callable[[], object]) -> None:
-    on_every_host(action if is_main_host() else lambda: None)
+def on_main_host(action: Callable[[], Tree]) -> Tree | None:
+    return on_every_host(lambda: action() if is_main_host() else None)
 
 
 def connect(

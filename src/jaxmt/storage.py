@@ -80,10 +80,11 @@ def _sync(path: Path) -> None:
 
 @contextmanager
 def text_writer(path: Path) -> Iterator[TextIO]:
-    is_stream = path.exists() and not path.is_file()  # a pipe or /dev/stdout must not be replaced
+    # A pipe is never replaced, and neither is a file that /dev/stdout has been redirected to.
+    is_stream = path.exists() and (not path.is_file() or str(path.parent) in ("/dev", "/dev/fd", "/proc/self/fd"))
     with (
         nullcontext(path) if is_stream else staged(path.resolve()) as destination,
-        destination.open("w", encoding="utf-8", newline="\n") as file,
+        destination.open("a", encoding="utf-8", newline="\n") as file,
     ):
         yield file
 

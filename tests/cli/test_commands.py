@@ -80,3 +80,9 @@ def test_mistakes_get_one_line_and_no_traceback(files, trained, tmp_path):
     assert (result.stdout, result.stderr) == ("", "error: Unknown key 'train.step'. Did you mean 'steps'?\n")
     result = cli("score", trained(), "--source", files / "test.en", "--target", files / "valid.fr", status=1)
     assert "test.en has 23 lines" in result.stderr and "valid.fr has 7 lines" in result.stderr
+
+
+def test_output_to_a_redirected_standard_output_keeps_what_is_there(trained, tmp_path):
+    with write_lines(tmp_path / "log", ["earlier"]).open("a") as log:
+        cli("translate", trained(), "--output", "/dev/stdout", text="\n", stdout=log)
+    assert lines_of(tmp_path / "log") == ["earlier", ""]

@@ -25,8 +25,13 @@ def test_paths_are_relative_to_the_file_that_names_them(tmp_path, monkeypatch):
 
 
 def test_a_new_source_or_kind_replaces_the_inherited_one(tmp_path):
-    config = load(tmp_path, "extends: demo\nmodel: {kind: recurrent}", "data.train.source=a", "data.train.target=b")
+    config = load(tmp_path, "extends: demo\nmodel: {kind: recurrent}", "data.train.source=./a", "data.train.target=./b")
     assert config.model.width == 1000 and config.data.train[0].corpus is None
+
+
+def test_other_languages_keep_the_inherited_corpus():
+    (source,) = load_config("demo", ["data.train.source=fr", "data.train.target=en"]).data.train
+    assert (source.corpus, source.source) == ("generated", "fr")
 
 
 def test_norwegian_is_a_language_and_windows_files_load(tmp_path):

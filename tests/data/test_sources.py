@@ -110,3 +110,13 @@ def test_overlap_with_training_is_counted(tmp_path):
 
     config = DataConfig(train=source("a", "abc"), valid=source("b", "xy"), test=source("c", "Abz"))
     assert open_corpus(config).overlap == {"valid": 0, "test": 2}
+
+
+def test_validation_is_never_taken_from_a_given_test_set_or_from_huge_lines(tmp_path):
+    def source(name, pairs):
+        return {"tsv": str(write_lines(tmp_path / name, map("\t".join, pairs))), "source": 1, "target": 2}
+
+    pairs, huge = short_pairs(200), [(f"{n} " * 2000, "long") for n in range(200)]
+    corpus = open_corpus(DataConfig(train=source("a", pairs + huge), test=source("b", pairs[:150])))
+    assert corpus.valid and set(corpus.valid) <= set(pairs[150:])
+    assert corpus.overlap == {"valid": 0, "test": 150} and corpus.size == 400 - len(corpus.valid)

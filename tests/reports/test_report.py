@@ -3,6 +3,7 @@ import json
 import re
 import shutil
 
+import pytest
 from markdown_it import MarkdownIt
 from support import studies
 from support.browser import opened
@@ -48,5 +49,7 @@ def test_the_report_is_rebuilt_from_the_small_files_alone(shared, files, tmp_pat
     shutil.copy(out / "results.json", tmp_path)
     assert "report.html" in cli("report", tmp_path).stdout
     assert (tmp_path / "table.md").read_text() == (out / "table.md").read_text()
+    with pytest.raises(jaxmt.JaxmtError, match="No run has finished"):
+        jaxmt.study(studies.spec(files), tmp_path, train=False)
     shutil.copy(out / "examples.json", tmp_path)
     assert jaxmt.report(tmp_path).page.read_text() == (out / "report.html").read_text()

@@ -8,12 +8,15 @@ from pathlib import Path
 import numpy as np
 import pandas
 import pytest
-from support import studies
+from support import layouts, studies
+from support.architectures import tiny, transformer
 from support.project import cli, copy, lines_of, outcome, snapshot
 
 import jaxmt
 from jaxmt import JaxmtError
 from jaxmt.config.loading import shipped_folder
+from jaxmt.models.building import build_model
+from jaxmt.models.registry import own_code
 from jaxmt.runs.logs import read_steps
 from jaxmt.studies.spec import load_study
 
@@ -129,12 +132,12 @@ def test_a_job_array_and_gpu_workers_give_the_same_runs(done, files, tmp_path):
 
 
 def test_the_example_of_a_users_own_attention(files, tmp_path):
-    tiny = [
+    small = [
         f"data.{split}={{source: {files}/{split}.en, target: {files}/{split}.fr}}"
         for split in ("train", "valid", "test")
     ]
-    tiny += ["model={layers: 1, width: 16}", "train.steps=30", "train.batch_tokens=256", "decode.beam=1"]
-    rows = subprocess.check_output([sys.executable, EXAMPLE, tmp_path / "out", *tiny], text=True).splitlines()
+    small += ["model={layers: 1, width: 16}", "train.steps=30", "train.batch_tokens=256", "decode.beam=1"]
+    rows = subprocess.check_output([sys.executable, EXAMPLE, tmp_path / "out", *small], text=True).splitlines()
     assert [row.split()[0] for row in rows] == ["scaled", "cosine"]
     (run,) = (tmp_path / "out").glob("runs/cosine-*/seed-1")
     assert jaxmt.Run(run).params()["encoder_0"]["self_attention"]["score"]["sharpness"] != 8
@@ -145,6 +148,21 @@ def test_the_example_of_a_users_own_attention(files, tmp_path):
     (edited := tmp_path / "edited.py").write_text(EXAMPLE.read_text().replace("8.0", "4.0"))
     plan = "study", tmp_path / "out/.jaxmt-study.yaml", "--out", tmp_path / "out", "--plan"
     assert "6 jobs, 3 to run" in cli(*plan, env={"JAXMT_PLUGINS": os.fspath(edited)}).stdout
+
+
+def test_a_class_edited_in_a_notebook_is_neither_served_stale_nor_run_stale():
+    config = transformer(scoring="cell")
+    model, params = build_model(transformer(), 13).clone(config=config), tiny("transformer")[1]
+    params = {name: part for name, part in params.items() if not name.endswith("_1")}
+
+    def run_cell(scale):
+        cell = f"class Cell(Score):\n scale: float = {scale}\n def __call__(self, q, k): return self.scale * q @ k.mT"
+        exec(cell, scope := {"Score": jaxmt.models.Score, "__name__": "builtins"})
+        jaxmt.register_attention("cell")(scope["Cell"])
+        return own_code(config), layouts.loss_and_gradient(model, params)[0]
+
+    (first_code, first_loss), (second_code, second_loss) = run_cell(1.0), run_cell(2.0)
+    assert first_code != second_code and first_loss != second_loss
 
 
 def test_a_users_own_model(files, tmp_path):

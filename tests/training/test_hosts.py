@@ -36,9 +36,12 @@ def test_four_devices(files, trained, tmp_path, kind):
     assert_same_experiment(tmp_path, trained(kind))
 
 
-def test_accumulation(files, trained, tmp_path):
-    jaxmt.train(files / "transformer.yaml", tmp_path, ["train.accumulation=4"])
-    assert_same_experiment(tmp_path, trained())
+def test_accumulation_can_begin_on_resume_and_a_replay_follows(files, trained, tmp_path):
+    run = copy(trained(), tmp_path)
+    shutil.rmtree(run / "checkpoints/120")
+    jaxmt.train(files / "transformer.yaml", run, ["train.accumulation=4"])
+    assert_same_experiment(run, trained())
+    assert losses(run) != losses(trained()) and jaxmt.verify(run, full=True).problems == []
 
 
 def test_two_hosts_stop_together_on_one_signal_resume_and_replay(files, trained, tmp_path):

@@ -69,6 +69,9 @@ def _print_report(written: Any) -> None:
     from jaxmt.reports import tables
 
     rows = tables.rows(written.results)
+    for example in sorted(written.examples, key=lambda example: len(example["source"]))[:1]:
+        lines = [("Source", example["source"]), *((each["variant"], each["text"]) for each in example["outputs"])]
+        print("A sentence on which the variants disagree", *(f"  {name}: {text}" for name, text in lines), "", sep="\n")
     _print_table(rows, [key for key in rows[0] if key not in ("Detectable", "Parameters", "Tokens")])
     print("", *tables.notes(written.results), sep="\n")
     for run in written.runs:

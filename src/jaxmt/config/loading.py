@@ -42,7 +42,7 @@ def read_settings(config: ConfigLike, folder: Path, seen: tuple[Path, ...] = ())
     own = dict(config)
     parent = own.pop("extends", None)
     base = {} if parent is None else read_settings(str(parent), folder, seen)
-    return _absolute_paths(_layer(base, own), folder)
+    return _absolute_paths(_layer(base, own, folder), folder)
 
 
 def apply_overrides(settings: Settings, overrides: Overrides, folder: Path) -> Settings:
@@ -52,7 +52,7 @@ def apply_overrides(settings: Settings, overrides: Overrides, folder: Path) -> S
         for part in reversed(str(key).split(".")):
             value = {part: value}
         layer = _merge(layer, value)
-    return _absolute_paths(_layer(settings, layer), folder)
+    return _absolute_paths(_layer(settings, layer, folder), folder)
 
 
 def _parse_override(text: str) -> tuple[str, Any]:
@@ -68,7 +68,7 @@ def _merge(base: Any, layer: Any) -> Any:
     return {**base, **{key: _merge(base.get(key), value) for key, value in layer.items()}}
 
 
-def _layer(base: Settings, layer: Settings) -> Settings:
+def _layer(base: Settings, layer: Settings, folder: Path) -> Settings:
     """Merges, except that a whole new source or another kind of model replaces the old one."""
     merged: Settings = _merge(base, layer)
     old_model, model = base.get("model"), layer.get("model")
@@ -78,9 +78,16 @@ def _layer(base: Settings, layer: Settings) -> Settings:
             merged["model"] = model
     for split in SPLITS:
         source = layer["data"].get(split) if isinstance(layer.get("data"), Mapping) else None
-        if isinstance(source, Mapping) and {"source", "target"} <= source.keys():
+        if isinstance(source, Mapping) and {"source", "target"} <= source.keys() and _is_new(source, folder):
             merged["data"] = {**merged["data"], split: source}
     return merged
+
+
+def _is_new(source: Mapping[str, Any], folder: Path) -> bool:
+    """Whether `source` names its own data, and not just other columns or languages of the inherited data."""
+    side = str(source["source"])
+    names_files = isinstance(source["source"], list) or os.sep in side or (folder / side).is_file()
+    return names_files or bool(_SOURCE_KINDS & source.keys())
 
 
 def _absolute_paths(settings: Settings, folder: Path) -> Settings:

@@ -17,7 +17,7 @@ class TrainConfig(Section):
     batch_sentences: Count | None = None
     """For recurrent models: this many pairs in each update, in place of `batch_tokens`."""
     accumulation: Count = 1
-    """Each device works through its share in this many parts, to save memory."""
+    """Each device works through its share in this many parts, to save memory. It may change on resume."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """The operands of matrix products. `auto` is settled when the run starts. Weights stay float32."""
     optimizer: Literal["adam", "adadelta", "sgd"] = "adam"
@@ -58,7 +58,7 @@ class TrainConfig(Section):
     average_last: Count = 1
     """Above 1, the final model is the mean of this many last checkpoints, not the best one."""
     init_from: str | None = None
-    """A run whose weights and tokenizer this one starts from."""
+    """A run, or one of its checkpoint folders, whose weights and tokenizer this one starts from."""
     deterministic: bool = True
     """On GPUs, use only kernels that repeat bit for bit."""
     fused_attention: bool | None = None

@@ -52,7 +52,8 @@ def raw_lines(path: FilePath | None, encoding: str = "utf-8") -> Iterator[str]:
 def _not_decodable(name: str, line: int, encoding: str) -> JaxmtError:
     return JaxmtError(
         f"{name}, line {line}, is not {encoding.upper()} text. Save the file as UTF-8, or name its encoding "
-        "(such as cp1252 or utf-16) with `encoding:` beside it in a config, or with --encoding."
+        "(such as cp1252 or utf-16) with `encoding:` beside it in a config, or with --encoding. "
+        "That encoding then holds for the files given with it too."
     )
 
 

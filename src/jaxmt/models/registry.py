@@ -8,7 +8,10 @@ from functools import cache
 from importlib.metadata import entry_points
 from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
+from types import CodeType
 from typing import TypeVar
+
+import jax
 
 from jaxmt.config.model import CustomConfig, ModelConfig, TransformerConfig
 from jaxmt.errors import JaxmtError, suggest
@@ -43,6 +46,8 @@ def register_model(name: str) -> Callable[[Registered], Registered]:
 
 def _register(table: dict, name: str) -> Callable[[Registered], Registered]:
     def decorate(cls: Registered) -> Registered:
+        if name in table:  # compiled programs know the class only by its name
+            jax.clear_caches()
         table[name] = cls
         return cls
 
@@ -95,5 +100,10 @@ def own_code(config: ModelConfig) -> str | None:
         return inspect.getsource(cls)
     except (OSError, TypeError):  # a class from a notebook has no file, so its bytecode stands in
         methods = (inspect.unwrap(method) for method in vars(cls).values() if inspect.isfunction(method))
-        codes = (method.__code__ for method in methods if method.__module__ == cls.__module__)
-        return "".join(f"{code.co_code!r}{code.co_names}{code.co_consts}" for code in codes)
+        codes = [_bytecode(method.__code__) for method in methods if method.__module__ == cls.__module__]
+        fields = {name: value for name, value in vars(cls).items() if isinstance(value, int | float | str | tuple)}
+        return repr([codes, {name: value for name, value in fields.items() if not name.startswith("_")}])
+
+
+def _bytecode(code: CodeType) -> list:
+    return [code.co_code, code.co_names, [_bytecode(x) if isinstance(x, CodeType) else x for x in code.co_consts]]

@@ -26,6 +26,8 @@ class Report:
     page: Path
     results: Record
     """The content of results.json."""
+    examples: list[Record]
+    """The sentences on which the variants disagree most."""
 
     @property
     def runs(self) -> list[Record]:
@@ -69,6 +71,8 @@ def study(
     runner.require_study_folder(folder)
     jobs, corpus = plan_jobs(loaded, folder)
     log.info(describe_plan(jobs))
+    if not train and not any(job.status == "done" for job in jobs):
+        raise JaxmtError(f"No run has finished in {folder}. To rebuild a page from {RESULTS}, use `jaxmt report`.")
     runner.mark_study_folder(loaded, folder)
     if train and gpus:
         runner.run_on_gpus(jobs, folder, gpus)
@@ -105,4 +109,4 @@ def report(out: FilePath) -> Report:
             figures[name] = figure and drawing.svg_address(path.read_bytes())
     page = drawing.render("report.html", results=results, tables=tables, figures=figures, examples=examples)
     storage.write_text(folder / "report.html", page)
-    return Report(folder / "report.html", results)
+    return Report(folder / "report.html", results, examples.get("disagreements", []))

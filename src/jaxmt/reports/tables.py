@@ -85,8 +85,9 @@ def notes(results: Record) -> list[str]:
         lines.append(
             "The variants use different tokenizers, so their perplexities and token counts are not comparable."
         )
-    conditions = {json.dumps([run["environment"], run["precision"]], sort_keys=True) for run in done}
-    if len(conditions) > len({run["precision"] for run in done}):
+    if len({(run["variant"], run["precision"]) for run in done}) > len({run["variant"] for run in done}):
+        lines.append("Runs of one variant differ in precision, because `auto` met different hardware.")
+    if len({json.dumps(run["environment"], sort_keys=True) for run in done}) > 1:
         lines.append("The runs were made with different hardware, versions or code: see `environment` in results.json.")
     if missing := len(results["runs"]) - len(done):
         lines.append(

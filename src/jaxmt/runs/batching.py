@@ -12,6 +12,7 @@ from jaxmt import parallel, runtime
 from jaxmt.tokens import PAD
 
 MOST_WORKERS = 4
+WORTH_A_SHAPE = 160
 SHORTEST = 16
 FULL_BATCH_LENGTH = 64
 """Batches of longer sentences have fewer rows, so that they need no more memory."""
@@ -31,7 +32,7 @@ def map_sentences(
     shortest: int = SHORTEST,
     before_batch: Callable[[], None] = lambda: None,
 ) -> list[Any]:
-    """Calls `function(*ids)` on padded batches [device, row, length], and returns each sentence's row of its results."""
+    """Calls `function(*ids)` on padded batches [device, row, length], and returns each sentence's row of results."""
     lengths = np.array([max(map(len, sentences)) for sentences in zip(*sides, strict=True)], int)
     results: list[Any] = [None] * len(lengths)
     queued: deque[tuple[np.ndarray, Future]] = deque()
@@ -62,8 +63,12 @@ def map_sentences(
 def _batches(lengths: np.ndarray, batch_size: int, shortest: int) -> Iterator[tuple[np.ndarray, int]]:
     devices, waiting = jax.device_count(), np.argsort(-lengths, kind="stable").astype(np.int32)
     per_device = 1 if len(lengths) <= 2 * devices else -(-batch_size // devices)
+    length = None
     while len(waiting):
-        length = max(shortest, padded_length(int(lengths[waiting[0]])))
+        needed = max(shortest, padded_length(int(lengths[waiting[0]])))
+        # Compiling a shorter shape costs more than padding the last few batches a little.
+        if length is None or len(waiting) > WORTH_A_SHAPE or length >= 8 * needed:
+            length = needed
         rows = devices * max(1, per_device * FULL_BATCH_LENGTH // max(length, FULL_BATCH_LENGTH))
         numbers, waiting = waiting[:rows], waiting[rows:]
         yield np.pad(numbers, (0, rows - len(numbers)), constant_values=-1), length

@@ -77,7 +77,7 @@ class Checkpoints:
         if problem := self.damage(step):
             raise JaxmtError(
                 f"{problem}. Restore it from a copy, choose other weights with --weights, "
-                "or run the training command again to rebuild it from an earlier checkpoint."
+                "or run the training command again, which rebuilds it if an earlier one is left."
             )
         return self.path(step)
 

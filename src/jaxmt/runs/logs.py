@@ -22,24 +22,31 @@ STEP_RECORD = np.dtype([("loss_sum", "<f4"), ("tokens", "<u4"), ("gradient_norm"
 class Logs:
     def __init__(self, folder: Path, sizes: dict[str, int]) -> None:
         (folder / EVENTS).parent.mkdir(exist_ok=True)
+        self.failure: OSError | None = None
         self.files = {name: (folder / name).open("ab") for name in (METRICS, STEPS, EVENTS)}
         for name, file in self.files.items():
             file.truncate(min(sizes.get(name, 0), file.tell()))
         self.files[STEPS].truncate(sizes.get(STEPS, 0))  # if it was lost, later records keep their places
 
     def add_step(self, record: np.ndarray) -> None:
-        self.files[STEPS].write(record.tobytes())
+        self._write(STEPS, record.tobytes())
 
     def add_row(self, row: dict[str, Any]) -> None:
-        self.files[METRICS].write(json.dumps(row).encode() + b"\n")
-        self.files[EVENTS].write(_tensorboard_record(row))
-        for file in self.files.values():
-            file.flush()
+        self._write(METRICS, json.dumps(row).encode() + b"\n")
+        self._write(EVENTS, _tensorboard_record(row))
+
+    def _write(self, name: str, data: bytes) -> None:
+        try:
+            self.files[name].write(data)
+            self.files[name].flush()
+        except OSError as error:  # raised at the next save, where all hosts can stop together
+            self.failure = error
 
     def sync(self) -> dict[str, int]:
         """Makes the logs durable, and returns their sizes."""
+        if self.failure:
+            raise self.failure
         for file in self.files.values():
-            file.flush()
             os.fsync(file.fileno())
         return {name: os.fstat(file.fileno()).st_size for name, file in self.files.items()}
 

@@ -12,6 +12,7 @@ import jax
 from pydantic import BaseModel
 
 from jaxmt import runtime, storage
+from jaxmt.config.schema import TrainConfig
 
 FORMAT = 1
 PACKAGES = "jaxmt jax jaxlib flax optax orbax-checkpoint numpy sentencepiece sacrebleu".split()  # noqa: SIM905
@@ -23,7 +24,16 @@ class Launch(BaseModel):
     after_step: int
     steps: int
     """`train.steps` at the time, which the schedule depends on."""
+    accumulation: int = 1
     environment: dict[str, Any]
+
+    @classmethod
+    def now(cls, after_step: int, train: TrainConfig) -> "Launch":
+        environment = current_environment()
+        return cls(after_step=after_step, steps=train.steps, accumulation=train.accumulation, environment=environment)
+
+    def conditions(self) -> tuple[int, dict[str, Any]]:
+        return self.accumulation, self.environment
 
 
 class Manifest(BaseModel):

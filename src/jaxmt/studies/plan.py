@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from jaxmt import storage
+from jaxmt import runtime, storage
 from jaxmt.config import Config, flatten
 from jaxmt.config.data import SPLITS
 from jaxmt.data.corpus import Corpus, open_corpus
@@ -14,9 +14,11 @@ from jaxmt.errors import JaxmtError
 from jaxmt.models.building import build_model
 from jaxmt.models.registry import own_code
 from jaxmt.runs.checkpoints import params_sha256
-from jaxmt.runs.run import Run
 from jaxmt.studies.spec import Study
-from jaxmt.training.launch import prepare
+from jaxmt.training.launch import prepare, starting_point
+
+DEFAULTS = 1
+"""Part of every variant's identity. Raise it when a config key's default changes."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ def plan_jobs(study: Study, out: Path) -> tuple[list[Job], Corpus]:
     """The jobs, seed by seed, so that a study that is cut short has some of every variant."""
     corpus_of, folders, by_identity = cache(open_corpus), {}, dict[str, Path]()
     baseline = study.variants[study.baseline]
+    runtime.choose_gpu_kernels(baseline.train.deterministic)  # before a check can start the devices
     for name, config in study.variants.items():
         try:
             build_model(config.model, config.tokenizer.vocab_size)
@@ -54,6 +57,8 @@ def plan_jobs(study: Study, out: Path) -> tuple[list[Job], Corpus]:
                 raise JaxmtError("Its test set is not the baseline's, so their scores can't be compared.")
             if config.decode.bleu_tokenizer != baseline.decode.bleu_tokenizer:
                 raise JaxmtError("Its decode.bleu_tokenizer is not the baseline's, so their BLEU can't be compared.")
+            if config.train.deterministic != baseline.train.deterministic:
+                raise JaxmtError("train.deterministic holds for a whole process, so set it in the study's base.")
             prepare(config, corpus)
         except JaxmtError as error:
             raise JaxmtError(f"Variant '{name}': {error}") from None
@@ -70,12 +75,15 @@ def plan_jobs(study: Study, out: Path) -> tuple[list[Job], Corpus]:
     return jobs, corpus_of(baseline.data)
 
 
-def comparable_settings(config: Config) -> dict[str, Any]:
+def comparable_settings(config: Config, defaults: bool = True) -> dict[str, Any]:
     """A variant's keys, without the seed and without paths."""
     left_out = {"seed", "train.init_from", *(f"data.{split}" for split in SPLITS)}
-    return {key: value for key, value in flatten(config).items() if key not in left_out}
+    settings = flatten(config.model_dump(mode="json", exclude_defaults=not defaults))
+    return {key: value for key, value in settings.items() if key not in left_out}
 
 
 def _identity(config: Config, corpus: Corpus) -> str:
-    parent = config.train.init_from and params_sha256(Run(config.train.init_from).params())
-    return storage.json_sha256([comparable_settings(config), corpus.sha256, parent, own_code(config.model)])[:12]
+    # Defaults are left out, so that a release which adds a key doesn't orphan finished runs.
+    settings = config.model.kind, comparable_settings(config, defaults=False)
+    parent = config.train.init_from and params_sha256(starting_point(config.train.init_from)[1])
+    return storage.json_sha256([DEFAULTS, settings, corpus.sha256, parent, own_code(config.model)])[:12]

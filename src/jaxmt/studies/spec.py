@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field
 
-from jaxmt.config import Config, flatten
+from jaxmt.config import Config
 from jaxmt.config.checking import check
 from jaxmt.config.loading import apply_overrides, as_settings, find_file, read_settings, read_yaml
 from jaxmt.config.section import Natural, Section
@@ -35,8 +35,6 @@ class StudyFile(Section):
     """Each variant is trained once with each."""
     baseline: str | None = None
     """The variant that the others are compared with; by default the first."""
-    show: str | None = None
-    """A source sentence for the report's alignment maps; by default one from the test set."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,6 @@ class Study:
     variants: dict[str, Config]
     seeds: list[int]
     baseline: str
-    show: str | None
 
     def as_file(self) -> dict[str, Any]:
         """The same study with nothing left to look up, for worker processes."""
@@ -75,16 +72,17 @@ def load_study(study: StudyLike, overrides: Any = ()) -> Study:
         raise JaxmtError(f"The baseline '{baseline}' is not a variant. {suggest(baseline, changes)}")
 
     base, variants = read_settings(file.base, folder), {}
+    base.pop("seed", None)
     for name, change in changes.items():
         try:
-            if "seed" in flatten(change):
-                raise JaxmtError("List seeds under `seeds`, not in a variant.")
             settings = apply_overrides(apply_overrides(base, change, folder), overrides, Path.cwd())
+            if "seed" in settings:
+                raise JaxmtError("List seeds under `seeds`, not in a variant or an override.")
             variants[name] = check(Config, settings)
         except JaxmtError as error:
             raise JaxmtError(f"Variant '{name}': {error}") from None
     title = file.title or (path.stem if path else "Study")
-    return Study(title, file.question, variants, file.seeds, baseline, file.show)
+    return Study(title, file.question, variants, file.seeds, baseline)
 
 
 def _grid(grid: dict[str, list[Any]]) -> list[tuple[str, dict[str, Any]]]:

@@ -16,8 +16,8 @@ from jaxmt.data.tokenizer import SIDES, Tokenizer, tokenizer_file
 from jaxmt.errors import JaxmtError
 from jaxmt.models.base import Params, param_shapes
 from jaxmt.models.building import build_model
-from jaxmt.runs.checkpoints import Checkpoints, Progress, named_leaves
-from jaxmt.runs.manifest import Launch, Manifest, current_environment
+from jaxmt.runs.checkpoints import Checkpoints, Progress, named_leaves, params_sha256
+from jaxmt.runs.manifest import Launch, Manifest
 from jaxmt.runs.run import CONFIG, MANIFEST, TEST, Run, has_manifest
 from jaxmt.runs.translator import encode_lines
 from jaxmt.training.updates import fresh_state, plan_batches, require_same_data, training_model
@@ -67,9 +67,17 @@ def with_precision(config: Config, precision: str) -> Config:
     return config.model_copy(update={"train": config.train.model_copy(update={"precision": precision})})
 
 
+def starting_point(init_from: str) -> tuple[Run, Params]:
+    """A run with its final weights, or with those of one of its checkpoints."""
+    path = Path(init_from)
+    is_checkpoint = path.parent.name == "checkpoints" and has_manifest(path.parent.parent)
+    run = Run(path.parent.parent if is_checkpoint else path)
+    return run, run.params(path.name if is_checkpoint else "final")
+
+
 def prepare(config: Config, corpus: Corpus) -> tuple[Tokenizer, Params | None, dict[str, int]]:
     """Does everything that can refuse a config. Returns the tokenizer, any given weights, and counts of pairs."""
-    parent = Run(config.train.init_from) if config.train.init_from else None
+    parent, params = starting_point(config.train.init_from) if config.train.init_from else (None, None)
     if parent and parent.config.tokenizer != config.tokenizer:
         raise JaxmtError(
             f"train.init_from reuses the tokenizer of {parent.folder}, so `tokenizer` must be as in its config. "
@@ -84,7 +92,7 @@ def prepare(config: Config, corpus: Corpus) -> tuple[Tokenizer, Params | None, d
             raise JaxmtError(f"data.{split}: {error}") from None
     model, data = build_model(config.model, tokenizer.size), prepare_training_set(corpus, tokenizer)
     plan_batches(config, data, model.packs)
-    params, shapes = parent.params() if parent else None, param_shapes(model)
+    shapes = param_shapes(model)
     if params is not None:
         _require_same_shapes(params, shapes)
     overlap = {f"{split}_in_train": count for split, count in corpus.overlap.items()}
@@ -107,7 +115,7 @@ def _create_run(folder: Path, config: Config, corpus: Corpus) -> None:
         data_sha256=corpus.sha256,
         tokenizer_sha256=storage.bytes_sha256(tokenizer.data),
         pairs=pairs,
-        launches=[Launch(after_step=0, steps=config.train.steps, environment=current_environment())],
+        launches=[Launch.now(0, config.train)],
     )
     if Checkpoints(folder / "checkpoints").steps() not in ([], [0]):
         raise JaxmtError(f"{folder} has checkpoints but no {CONFIG}. Restore that file, or use a new folder.")
@@ -135,11 +143,10 @@ def _continue_run(run: Run, config: Config, corpus: Corpus) -> None:
     if config != run.config:
         storage.write_text(run.folder / CONFIG, dump_config(config))
     if extended or not run.is_finished(progress):
-        environment = current_environment()
-        now = Launch(after_step=progress.step, steps=config.train.steps, environment=environment)
+        now = Launch.now(progress.step, config.train)
         since = [launch for launch in run.manifest.launches if launch.after_step >= progress.step]
         relevant = [run.manifest.launch_of(progress.step + 1), *since]
-        if extended or any(launch.environment != environment for launch in relevant):
+        if extended or any(launch.conditions() != now.conditions() for launch in relevant):
             storage.write_json(run.folder / MANIFEST, run.manifest.relaunched(now).model_dump())
         storage.remove(run.folder / TEST)
 
@@ -147,8 +154,10 @@ def _continue_run(run: Run, config: Config, corpus: Corpus) -> None:
 def _require_same_config(run: Run, config: Config) -> None:
     old, new = flatten(run.config), flatten(config)
     # Data is compared by content, so files may move.
-    free = {"train.steps", *(f"data.{split}" for split in SPLITS)}
-    if old["train.init_from"] and new["train.init_from"]:
+    free = {"train.steps", "train.accumulation", *(f"data.{split}" for split in SPLITS)}
+    parent = new["train.init_from"]
+    moved = parent and old["train.init_from"] not in (None, parent)
+    if moved and params_sha256(starting_point(parent)[1]) == run.checkpoints.progress(0).params_sha256:
         free.add("train.init_from")
     keys = ["model.kind"] if old["model.kind"] != new["model.kind"] else dict.fromkeys([*old, *new])
     changed = [key for key in keys if key not in free and old.get(key) != new.get(key)]
@@ -179,8 +188,10 @@ def _resume_point(run: Run) -> Progress:
             return checkpoints.progress(step)
         problems.append(problem)
     if problems:
+        intact = [checkpoints.path(step) for step in steps if not checkpoints.damage(step)]
+        way_on = f", with train.init_from: {intact[-1]} to keep that checkpoint's weights" if intact else ""
         raise JaxmtError(
-            f"{problems[0]}, and there is no intact one to fall back to. Restore it from a copy, "
-            f"or delete {checkpoints.folder} to train from the start."
+            f"{problems[0]}, and there is no intact one to fall back to that doesn't rely on it. "
+            f"Restore it from a copy, or train into a new folder{way_on}."
         )
     return Progress()

@@ -48,7 +48,7 @@ class Loop:
         progress = self.progress
         with ExitStack() as stack:
             self.request = stack.enter_context(StopRequest())
-            self.logs = Logs(self.run.folder, progress.log_sizes) if parallel.is_main_host() else None
+            self.logs = parallel.on_main_host(lambda: Logs(self.run.folder, progress.log_sizes))
             if self.logs:
                 stack.callback(self.logs.close)
             start = progress.step, self.train.steps, progress.tokens, progress.seconds

@@ -39,7 +39,7 @@ def train(config: ConfigLike, out: FilePath, overrides: Overrides = (), profile:
             parallel.on_main_host(lambda: stack.enter_context(claim(folder)))
             corpus = parallel.on_every_host(lambda: open_corpus(config.data))
             parallel.on_main_host(lambda: launch(folder, config, corpus))
-            run = Run(folder)
+            run = parallel.on_every_host(lambda: Run(folder))
             progress = run.progress() if run.checkpoints.steps() else Progress()
             tested = parallel.on_every_host(run.test_scores)
             if run.is_finished(progress):

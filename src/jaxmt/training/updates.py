@@ -50,10 +50,12 @@ def fresh_state(model: Seq2Seq, config: Config, params: Params | None = None) ->
     return jax.device_get(TrainState(params, jax.jit(build_optimizer(config.train).init)(params)))
 
 
-def step_input(config: Config, plan: BatchPlan, step: int, rate: float, stop: int = 0) -> StepInput:
+def step_input(
+    config: Config, plan: BatchPlan, step: int, rate: float, stop: int = 0, parts: int | None = None
+) -> StepInput:
     """This host's share of an update, on its way to the devices."""
     shape, pairs = plan.pairs(step)
-    rows = parallel.local_rows(shape.rows, config.train.accumulation)
+    rows = parallel.local_rows(shape.rows, parts or config.train.accumulation)
     scalars = np.uint32(config.seed), np.int32(step), np.float32(rate), np.int32(stop)
     arrays = *plan.fill(shape, pairs, rows), rows, *(np.full(len(rows), scalar) for scalar in scalars)
     return parallel.shard(StepInput._make(arrays))
@@ -83,7 +85,8 @@ class Updates:
         return learning_rate(self.config, step, self.run.manifest.launch_of(step).steps)
 
     def input(self, step: int, stop: int = 0) -> StepInput:
-        return step_input(self.config, self.plan, step, self.learning_rate(step), stop)
+        parts = self.run.manifest.launch_of(step).accumulation
+        return step_input(self.config, self.plan, step, self.learning_rate(step), stop, parts)
 
 
 def require_same_data(run: Run, corpus: Corpus) -> None:
