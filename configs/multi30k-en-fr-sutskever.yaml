@@ -1,3 +1,5 @@
+# jaxmt train multi30k-en-fr-sutskever --out runs/sutskever
+# SUT
 extends: multi30k-en-fr-rnnsearch
 model:
   attention: none
