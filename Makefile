@@ -8,7 +8,7 @@ demo: install
 	$(BIN)/jaxmt study demo --out runs/demo
 
 test: install
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist worksteal --durations=15
 
 lint: install
 	$(BIN)/ruff check .

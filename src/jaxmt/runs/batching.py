@@ -42,7 +42,7 @@ def map_sentences(
             numbers, pending = queued.popleft()
             leaves, structure = jax.tree.flatten(parallel.gather_rows(pending.result()))
             for number, *row in zip(numbers[numbers >= 0], *leaves, strict=False):
-                results[number] = structure.unflatten(row)
+                results[number] = jax.tree.unflatten(structure, row)
 
     # A decoding step's operations are too small to keep several cores busy, but several batches do.
     alone_on_cpu = runtime.device_platform() == "cpu" and jax.device_count() == 1
