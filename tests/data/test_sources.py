@@ -68,6 +68,7 @@ def test_another_encoding_is_refused_until_it_is_named(tmp_path, encoding, line)
     [
         ({"a": EN, "b": FR + "x\ny\n"}, {"source": "a", "target": "b"}, "/a has 3 lines, but .*/b has 5 lines"),
         ({"a.gz": gzip.compress(EN.encode())[:-9]}, {"source": "a.gz", "target": "a.gz"}, "not a whole gzip"),
+        ({"a": EN.replace("\n", "\r")}, {"source": "a", "target": "a"}, "with CR alone"),
         ({}, {"source": "absent", "target": "absent"}, "Cannot read absent"),
         ({"t": TSV + "a,b\n"}, {"tsv": "t", "source": 1, "target": 2}, "line 4, has no column 2"),
         ({"t": TSV + "a\tb\tc\td\n"}, {"tsv": "t", "source": 1, "target": 2}, "line 4, has 4 columns"),

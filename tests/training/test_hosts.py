@@ -47,7 +47,7 @@ def test_accumulation_can_begin_on_resume_and_a_replay_follows(files, trained, t
 def test_two_hosts_stop_together_on_one_signal_resume_and_replay(files, trained, tmp_path):
     command = "train", files / "transformer.yaml", "--out", tmp_path
     hosts = two_hosts(*command)
-    wait_for(lambda: (tmp_path / "steps.bin").exists() and (tmp_path / "steps.bin").stat().st_size, hosts[1])
+    wait_for(lambda: (tmp_path / "metrics.jsonl").exists() and (tmp_path / "metrics.jsonl").stat().st_size, hosts[1])
     hosts[1].send_signal(signal.SIGTERM)
     for host in hosts:
         finish(host, status=128 + signal.SIGTERM)

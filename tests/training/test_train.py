@@ -126,8 +126,9 @@ def test_fine_tuning_starts_from_the_parents_weights_and_outlives_it(files, trai
     run = jaxmt.train(files / "transformer.yaml", tmp_path / "run", settings)
     assert run.checkpoints.progress(0).params_sha256 == outcome(parent)["best"]
     assert losses(run.folder)[0] < 0.7 * losses(parent)[0]
+    other = parent / "checkpoints" / ("80" if jaxmt.Run(parent).weight_steps() == [120] else "120")
     with pytest.raises(JaxmtError, match=r"train\.init_from was"):
-        jaxmt.train(files / "transformer.yaml", run.folder, {**settings, "train.init_from": f"{parent}/checkpoints/80"})
+        jaxmt.train(files / "transformer.yaml", run.folder, {**settings, "train.init_from": str(other)})
     shutil.rmtree(parent)
     assert jaxmt.verify(run, full=True).problems == []
 

@@ -37,6 +37,8 @@ def raw_lines(path: FilePath | None, encoding: str = "utf-8") -> Iterator[str]:
             for number, line in enumerate(file, 1):
                 if _NOT_TEXT.search(line):
                     raise _not_decodable(name, number, encoding)
+                if number == 1 and not line.endswith("\n") and line.count("\r") > 1:
+                    raise JaxmtError(f"{name} ends its lines with CR alone. Save it with LF or CRLF line endings.")
                 if line := line.lstrip("\ufeff"):
                     yield line.removesuffix("\n").removesuffix("\r")
     except UnicodeError:
