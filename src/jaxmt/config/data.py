@@ -40,13 +40,6 @@ class Source(Section):
     encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
     """The files' text encoding."""
 
-    @property
-    def path_keys(self) -> tuple[str, ...]:
-        """The keys that hold file paths."""
-        if self.corpus or self.tfds:
-            return ()
-        return ("tsv",) if self.tsv else ("jsonl",) if self.jsonl else ("source", "target")
-
     @model_validator(mode="after")
     def _check(self) -> Self:
         kinds = [kind for kind in ("tsv", "jsonl", "corpus", "tfds") if getattr(self, kind)]

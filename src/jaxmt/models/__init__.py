@@ -11,7 +11,7 @@ from jaxmt.models.attention import (
     additive_attention,
     scaled_dot_product_attention,
 )
-from jaxmt.models.base import DecoderState, Seq2Seq
+from jaxmt.models.base import DecoderState, Seq2Seq, attention_weights
 from jaxmt.models.numerics import Numerics
 from jaxmt.models.output import OutputLayer
 from jaxmt.models.recurrent import Recurrent
@@ -33,6 +33,7 @@ __all__ = [
     "Seq2Seq",
     "Transformer",
     "additive_attention",
+    "attention_weights",
     "previous_tokens",
     "scaled_dot_product_attention",
 ]
