@@ -59,6 +59,22 @@ def trained(shared, files):
     return lambda kind="transformer": shared(f"run-{kind}", lambda out: jaxmt.train(files / f"{kind}.yaml", out))
 
 
+@pytest.fixture(scope="session")
+def untrained(trained):
+    """`untrained(name, ...)` translates with the real tokenizer and the random weights of `support.architectures`."""
+    from support.architectures import tiny
+
+    import jaxmt
+
+    run = jaxmt.Run(trained())
+
+    def translator(*names):
+        models, params = zip(*(tiny(name, run.tokenizer.size) for name in names), strict=True)
+        return jaxmt.Translator(models, params, run.tokenizer, run.config.decode)
+
+    return translator
+
+
 @pytest.fixture(params=["transformer", "recurrent"])
 def kind(request):
     return request.param

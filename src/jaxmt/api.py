@@ -4,11 +4,11 @@ from typing import Any
 
 from jaxmt.data.text import FilePath, Text, parallel_lines
 from jaxmt.runs.run import Run
-from jaxmt.runs.translator import ForcedScore, Translator
+from jaxmt.runs.translator import ForcedScore, Runs, Translator
 
 
 def translate(
-    run: FilePath | Run, source: Text, weights: str | int = "final", encoding: str = "utf-8", **options: Any
+    run: Runs, source: Text, weights: str | int = "final", encoding: str = "utf-8", **options: Any
 ) -> list[str]:
     """The options are those of `Translator.search`. To translate repeatedly, keep a `Translator`."""
     (lines,) = parallel_lines(encoding, source=source)
@@ -16,7 +16,7 @@ def translate(
 
 
 def score(
-    run: FilePath | Run,
+    run: Runs,
     source: Text,
     target: Text,
     weights: str | int = "final",
@@ -29,7 +29,7 @@ def score(
 
 
 def evaluate(
-    run: FilePath | Run,
+    run: Runs,
     source: Text,
     reference: Text,
     weights: str | int = "final",

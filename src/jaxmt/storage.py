@@ -1,5 +1,6 @@
 """Where shared files live, and writes that are whole or absent."""
 
+import gzip
 import hashlib
 import json
 import os
@@ -84,7 +85,7 @@ def text_writer(path: Path) -> Iterator[TextIO]:
     is_stream = path.exists() and (not path.is_file() or str(path.parent) in ("/dev", "/dev/fd", "/proc/self/fd"))
     with (
         nullcontext(path) if is_stream else staged(path.resolve()) as destination,
-        destination.open("a", encoding="utf-8", newline="\n") as file,
+        (gzip.open if path.suffix == ".gz" else open)(destination, "at", encoding="utf-8", newline="\n") as file,
     ):
         yield file
 

@@ -34,6 +34,8 @@ def test_a_failure_leaves_the_output_file_as_it_was(trained, tmp_path):
     cli(*command, "--encoding", "cp1252", "--n-best", 2)
     assert [line.split("\t")[0] for line in lines_of(output)] == ["1", "1", "2", "2"]
     assert "replace the input" in cli("translate", trained(), "--input", source, "--output", source, status=1).stderr
+    with source.open() as redirected:
+        assert "replace the input" in cli("translate", trained(), "--output", source, stdin=redirected, status=1).stderr
 
 
 def test_a_terminal_is_answered_line_by_line(trained):
@@ -86,3 +88,27 @@ def test_output_to_a_redirected_standard_output_keeps_what_is_there(trained, tmp
     with write_lines(tmp_path / "log", ["earlier"]).open("a") as log:
         cli("translate", trained(), "--output", "/dev/stdout", text="\n", stdout=log)
     assert lines_of(tmp_path / "log") == ["earlier", ""]
+
+
+def test_an_ensemble_writes_json_lines_with_n_best_lists_and_alignments(trained):
+    runs, lines = [trained("recurrent"), trained()], ["A cat sees a book.", "", 'My "dog" hides\ta bag.']
+    output = cli("translate", *runs, "--alignments", "--n-best", 2, text="\n".join(lines)).stdout
+    records, translator = list(map(json.loads, output.splitlines())), jaxmt.Translator.load(runs)
+    assert [(record["line"], record["source"]) for record in records] == list(enumerate(lines, 1))
+    for record, expected in zip(records, translator.search(lines, n_best=2), strict=True):
+        assert [(each["text"], each["score"], each["log_prob"]) for each in record["n_best"]] == [
+            (each.text, pytest.approx(each.score), pytest.approx(each.log_prob)) for each in expected
+        ]
+        assert record["n_best"][0].items() <= record.items()
+        for each in record["n_best"]:
+            links = [tuple(map(int, link.split("-"))) for link in each["alignment"].split()]
+            assert sorted(j for _, j in links) == list(range(len(each["text"].split())))
+            assert all(i < len(record["source"].split()) for i, _ in links)
+
+
+def test_sampling_repeats_in_another_process_line_by_line(files, trained):
+    options = "--temperature", 0.9, "--top-k", 50, "--top-p", 0.95, "--seed", 7, "--mbr", 3, "--batch-size", 1
+    printed = cli("translate", trained(), "--input", files / "valid.en", *options).stdout.splitlines()
+    assert printed == jaxmt.translate(
+        trained(), files / "valid.en", temperature=0.9, top_k=50, top_p=0.95, seed=7, mbr=3
+    )

@@ -6,6 +6,7 @@ from support.project import short_pairs
 from jaxmt.config.data import TokenizerConfig
 from jaxmt.data.text import clean
 from jaxmt.data.tokenizer import train_tokenizer
+from jaxmt.data.words import from_text
 from jaxmt.tokens import EOS, PAD, UNK
 
 PAIRS = short_pairs(600)
@@ -38,3 +39,22 @@ def test_each_language_has_its_own_shortlist():
     assert words.pieces(words.encode(["no cat, the"], "source")[0], "source") == ["<unk>", "cat", ",", "the", "</s>"]
     assert words.decode(words.encode(["l'eau, cat"], "target")[0][:-1]) == "l'eau, <unk>"
     assert UNK in words.unwritable(allow_unknown=False) and UNK not in words.unwritable(allow_unknown=True)
+
+
+def test_moses_tokens_find_their_words_and_are_those_of_the_whole_line():
+    line = "See No. 5, etc. and <unk> (don't\u00a0go) now."
+    config = TokenizerConfig(kind="words", vocab_size=99, moses={"source": "en", "target": "en"})
+    tokenizer = train_tokenizer(config, [(line.replace("<unk>", ""),) * 2], 1)
+    (sentence,) = from_text(tokenizer, [line], "target")
+    assert [sentence.ids] == tokenizer.encode([line], "target")
+    grouped = [[p for p, owner in zip(sentence.pieces, sentence.owners, strict=True) if owner == i] for i in range(8)]
+    assert [" ".join(pieces) for pieces in grouped] == [
+        "See",
+        "No.",
+        "5 ,",
+        "etc.",
+        "and",
+        "<unk>",
+        "( don 't go )",
+        "now .",
+    ]

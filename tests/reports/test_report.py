@@ -3,6 +3,7 @@ import json
 import re
 import shutil
 
+import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 from support import studies
@@ -24,6 +25,7 @@ def test_the_page_opens_offline_and_text_stays_text(shared, files, tmp_path):
         assert "non-finite" in page.inner_text("#failures") and "tok:13a" in page.inner_text("body")
         assert page.locator(".example b").first.inner_text() == "<img src=x onerror=alert(1)>"
         assert page.eval_on_selector_all(".plot", "plots => plots.map(plot => plot.naturalWidth > 0)") == [True] * 3
+        assert page.eval_on_selector_all(".map", "maps => maps.map(map => map.naturalWidth > 0)") == [True]
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
@@ -38,7 +40,7 @@ def test_names_are_escaped_in_each_table_and_figure(shared, files):
         and r"\$x\$ \& 50\% \textbar{} \textbackslash{}b" in row
     )
     assert len(re.findall(r"(?<!\\)&", row)) == 10
-    for name in "differences", "length", "learning-curves":
+    for name in "differences", "length", "learning-curves", "alignments-1":
         figure = (out / f"figures/{name}.svg").read_text()
         assert "<script" not in figure and "$x$" in figure and "Oblique" not in figure  # mathematics would be italic
         assert (out / f"figures/{name}.pdf").read_bytes().startswith(b"%PDF")
@@ -53,3 +55,22 @@ def test_the_report_is_rebuilt_from_the_small_files_alone(shared, files, tmp_pat
         jaxmt.study(studies.spec(files), tmp_path, train=False)
     shutil.copy(out / "examples.json", tmp_path)
     assert jaxmt.report(tmp_path).page.read_text() == (out / "report.html").read_text()
+
+
+def test_each_variant_shows_its_own_map_even_after_its_runs_are_deleted(shared, files, trained, tmp_path):
+    out, text = copy(studies.finished(shared, files), tmp_path), "My dog hides a red bag."
+    spec = studies.spec(files, show=[text])
+    jaxmt.study(spec, out, train=False)
+    before = (out / "examples.json").read_text()
+    (shown,) = json.loads(before)["maps"]
+    assert [each["title"].split(", seed 1")[0] for each in shown["maps"]] == ["base", studies.AWKWARD]
+    expected = jaxmt.inspect(trained(), text).views[0].map()
+    assert shown["maps"][0]["rows"] == expected.rows and shown["maps"][0]["columns"] == [*text.split(), "</s>"]
+    np.testing.assert_allclose(shown["maps"][0]["weights"], expected.weights, atol=1e-3)
+
+    for run in out.glob("runs/*/seed-?"):
+        shutil.rmtree(run)
+    jaxmt.study(spec, out, train=False)
+    assert (out / "examples.json").read_text() == before
+    jaxmt.study(studies.spec(files, show=["A cat."]), out, train=False)
+    assert not list(out.glob("figures/alignments-*"))

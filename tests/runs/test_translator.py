@@ -1,10 +1,14 @@
+import hashlib
 import json
 
 import pytest
-from support.project import copy, lines_of
+from sacrebleu import sentence_chrf
+from support.project import copy, lines_of, short_pairs
 
 import jaxmt
 from jaxmt import JaxmtError, Translator
+from jaxmt.config.data import TokenizerConfig
+from jaxmt.data.tokenizer import train_tokenizer
 from jaxmt.runs import batching
 
 
@@ -34,15 +38,15 @@ def test_n_best_lists_are_sorted_and_carry_forced_scores(files, trained, kind):
 def test_a_long_line_is_read_whole_and_a_longer_one_is_refused_by_number(trained, monkeypatch):
     translator, long = Translator.load(trained()), "the cat " * 500
     assert translator.search([long + "dog"], beam=1) != translator.search([long + "lamp"], beam=1)
-    monkeypatch.setattr("jaxmt.runs.translator.STREAM_LINES", 2)
+    monkeypatch.setattr("jaxmt.runs.records.STREAM_LINES", 2)
     with pytest.raises(JaxmtError, match=r"line 4 has \d+ tokens, and the limit is 2048"):
-        list(translator.stream(["", "", "", long * 3]))
+        list(jaxmt.records(translator, ["", "", "", long * 3]))
 
 
 def test_streaming_reads_only_one_chunk_ahead(trained, monkeypatch):
-    monkeypatch.setattr("jaxmt.runs.translator.STREAM_LINES", 2)
+    monkeypatch.setattr("jaxmt.runs.records.STREAM_LINES", 2)
     lines = iter(["A cat."] * 100)
-    next(Translator.load(trained()).stream(lines))
+    next(jaxmt.records(Translator.load(trained()), lines))
     assert len(list(lines)) == 98
 
 
@@ -67,3 +71,49 @@ def test_a_run_holds_no_pickle_and_a_newer_format_is_refused(trained, tmp_path):
     (run / "manifest.json").write_text(json.dumps({**manifest, "jaxmt_format": 99}))
     with pytest.raises(JaxmtError, match="newer jaxmt"):
         jaxmt.info(run)
+
+
+def test_samples_depend_on_the_seed_and_line_but_not_on_the_batch(files, trained):
+    translator, lines = Translator.load(trained()), ["A cat sees a book."] * 5 + ["", *lines_of(files / "test.en")[:5]]
+    together = translator.translate(lines, sample=True)
+    assert [found["text"] for found in jaxmt.records(translator, lines, line_by_line=True, sample=True)] == together
+    assert translator.translate([*lines, "The cat and " * 6], sample=True)[:-1] == together  # padded further
+    assert len(set(together[:5])) > 2 and together[5] == ""
+    assert translator.translate(lines, sample=True, seed=2) != together
+    assert [found[0].text for found in translator.search(lines, n_best=3, sample=True)] == together
+
+
+def test_mbr_ranks_its_samples_by_mean_chrf(files, trained):
+    translator, lines = Translator.load(trained()), lines_of(files / "valid.en")[:3]
+    drawn, chosen = translator.search(lines, n_best=6, sample=True), translator.search(lines, n_best=2, mbr=6)
+    for samples, best in zip(drawn, chosen, strict=True):
+        texts = [sample.text for sample in samples]
+        utility = {text: sum(sentence_chrf(text, [other]).score for other in texts) / 6 for text in texts}
+        assert [each.text for each in best] == sorted(utility, key=utility.get, reverse=True)[:2]
+        assert best[0].score == pytest.approx(max(utility.values()))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"seed": 3}, "Add --sample"),
+        ({"top_k": 5, "beam": 2}, "uses no beam"),
+        ({"temperature": 0}, "temperature: should be greater"),
+        ({"top_p": 90}, "top_p: should be less than or equal to 1"),
+        ({"mbr": 2, "n_best": 3}, "as many MBR samples"),
+        ({"n_best": 3}, "a beam at least as wide"),
+    ],
+)
+def test_options_that_contradict_each_other_are_refused(trained, options, message):
+    with pytest.raises(JaxmtError, match=message):
+        Translator.load(trained()).search(["A cat."], **options)
+
+
+def test_an_ensemble_needs_one_tokenizer(trained, tmp_path):
+    other = copy(trained(), tmp_path)
+    data = train_tokenizer(TokenizerConfig(vocab_size=700), short_pairs(500), 500).data
+    (other / "tokenizer.model").write_bytes(data)
+    manifest = json.loads((other / "manifest.json").read_text())
+    (other / "manifest.json").write_text(json.dumps({**manifest, "tokenizer_sha256": hashlib.sha256(data).hexdigest()}))
+    with pytest.raises(JaxmtError, match="copy has another tokenizer"):
+        Translator.load([trained(), other])

@@ -116,6 +116,14 @@ def test_shipped_studies_load_and_survive_saving(name):
     assert load_study(load_study(name).as_file()) == load_study(name)
 
 
+@pytest.mark.parametrize(("name", "variants"), [("wmt14-bahdanau-table-1", 5), ("wmt14-vaswani-table-3", 20)])
+def test_the_full_size_studies_plan_a_distinct_run_for_each_row_and_seed(files, tmp_path, name, variants):
+    splits = "train", "valid", "test"
+    local = {f"data.{split}": {"source": f"{files}/{split}.en", "target": f"{files}/{split}.fr"} for split in splits}
+    jobs = jaxmt.plan_study(name, tmp_path, {**local, "tokenizer.vocab_size": 700})
+    assert len({job.folder for job in jobs}) == 3 * variants
+
+
 def test_a_job_array_and_gpu_workers_give_the_same_runs(done, files, tmp_path):
     (tmp_path / "study.yaml").write_text(json.dumps(studies.spec(files, seeds=[1])))
     command = "study", tmp_path / "study.yaml", "--out", tmp_path / "out"

@@ -6,7 +6,7 @@ import sys
 import typer
 
 from jaxmt import runtime
-from jaxmt.cli import running, studying, training
+from jaxmt.cli import looking, running, studying, training
 from jaxmt.errors import JaxmtError
 
 app = typer.Typer(
@@ -21,6 +21,8 @@ for command in (
     running.score,
     running.evaluate,
     running.info,
+    looking.inspect,
+    looking.align,
     training.verify,
     training.bench,
     studying.study,

@@ -13,9 +13,10 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option
 
 import jaxmt
-from jaxmt.errors import Interrupted
+from jaxmt.errors import Interrupted, JaxmtError
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A folder that `jaxmt train` wrote.")]
+RunFolders = Annotated[list[Path], Argument(metavar="RUN...", help="A run, or several as an ensemble.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Overrides a config key.")]
 Source = Annotated[Path, Option(help="Source sentences, one on each line.")]
 Beam = Annotated[int | None, Option(min=1, help="1 is greedy search. By default the run's decode.beam.")]
@@ -24,6 +25,16 @@ BatchSize = Annotated[int | None, Option(min=1, help="Sentences at a time, over 
 Weights = Annotated[str, Option(help="final, best, latest, average, or a checkpoint's step.")]
 Encoding = Annotated[str, Option(help="Of the input. Output is UTF-8.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+_SAMPLING = "Sampling, in place of beam search"
+Sample = Annotated[bool, Option("--sample", help="Implied by the next four.", rich_help_panel=_SAMPLING)]
+Temperature = Annotated[float | None, Option(help="Below 1 is more careful. By default 1.", rich_help_panel=_SAMPLING)]
+TopK = Annotated[int | None, Option(help="Draw from this many likeliest tokens.", rich_help_panel=_SAMPLING)]
+TopP = Annotated[float | None, Option(help="Draw from the likeliest that sum to this.", rich_help_panel=_SAMPLING)]
+Mbr = Annotated[
+    int | None, Option(metavar="N", help="Of N samples, take the most like the rest.", rich_help_panel=_SAMPLING)
+]
+Seed = Annotated[int | None, Option(help="By default 1.", rich_help_panel=_SAMPLING)]
 
 _HOSTS = "Several hosts"
 Coordinator = Annotated[str | None, Option(metavar="ADDRESS:PORT", help="Of host 0.", rich_help_panel=_HOSTS)]
@@ -58,6 +69,12 @@ def stopping_on_signals() -> Iterator[None]:
     except Interrupted as interruption:
         print(interruption, file=sys.stderr)
         raise Exit(128 + interruption.signal_number) from None
+
+
+def protect_inputs(output: Path | None, *inputs: Path | None) -> None:
+    for path in inputs:
+        if path and output and output.is_file() and path.exists() and output.samefile(path):
+            raise JaxmtError(f"--output would replace the input {path}. Choose another file.")
 
 
 def print_json(value: Any) -> None:

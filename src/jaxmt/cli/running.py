@@ -1,5 +1,6 @@
 """Commands that use a trained run."""
 
+import json
 import sys
 from contextlib import nullcontext
 from pathlib import Path
@@ -11,11 +12,10 @@ import jaxmt
 from jaxmt import storage
 from jaxmt.cli import options as o
 from jaxmt.data.text import stream_lines
-from jaxmt.errors import JaxmtError
 
 
 def translate(
-    run: o.RunFolder,
+    runs: o.RunFolders,
     input_path: Annotated[Path | None, Option("--input", help="By default standard input.")] = None,
     output: Annotated[Path | None, Option(help="By default standard output.")] = None,
     beam: o.Beam = None,
@@ -26,29 +26,36 @@ def translate(
     length_penalty: o.Penalty = None,
     weights: o.Weights = "final",
     encoding: o.Encoding = "utf-8",
+    jsonl: Annotated[bool, Option("--jsonl", help="Write a JSON object for each line, with scores.")] = False,
+    alignments: Annotated[bool, Option("--alignments", help="--jsonl, with word alignments.")] = False,
+    sample: o.Sample = False,
+    temperature: o.Temperature = None,
+    top_k: o.TopK = None,
+    top_p: o.TopP = None,
+    mbr: o.Mbr = None,
+    seed: o.Seed = None,
 ) -> None:
     """Translate text, one line for each line."""
-    if input_path and output and output.is_file() and input_path.exists() and output.samefile(input_path):
-        raise JaxmtError(f"--output would replace the input {input_path}. Choose another file.")
+    o.protect_inputs(output, input_path or Path("/dev/stdin"))
     line_by_line = batch_size == 1 or (input_path is None and sys.stdin.isatty())
-    results = jaxmt.Translator.load(run, weights).stream(
-        stream_lines(input_path, encoding),
-        line_by_line,
-        n_best=n_best or 1,
-        beam=beam,
-        batch_size=batch_size,
-        length_penalty=length_penalty,
-    )
+    options = {"n_best": n_best or 1, "beam": beam, "batch_size": batch_size, "length_penalty": length_penalty}
+    sampling = {"sample": sample, "temperature": temperature, "top_k": top_k, "top_p": top_p, "mbr": mbr, "seed": seed}
+    translator, lines = jaxmt.Translator.load(runs, weights), stream_lines(input_path, encoding)
     with storage.text_writer(output) if output else nullcontext(sys.stdout) as file:
-        for number, translations in enumerate(results, 1):
-            for found in translations:
-                print(f"{number}\t{found.score:.4f}\t{found.text}" if n_best else found.text, file=file)
+        for record in jaxmt.records(translator, lines, alignments, line_by_line, **options, **sampling):
+            if jsonl or alignments:
+                print(json.dumps(record, ensure_ascii=False), file=file)
+            elif n_best:
+                for found in record["n_best"]:
+                    print(f"{record['line']}\t{found['score']:.4f}\t{found['text']}", file=file)
+            else:
+                print(record["text"], file=file)
             if line_by_line:
                 file.flush()
 
 
 def score(
-    run: o.RunFolder,
+    runs: o.RunFolders,
     source: o.Source,
     target: Annotated[Path, Option(help="Their translations.")],
     batch_size: o.BatchSize = None,
@@ -56,12 +63,12 @@ def score(
     encoding: o.Encoding = "utf-8",
 ) -> None:
     """Print the natural-log probability of each given translation."""
-    for result in jaxmt.score(run, source, target, weights, encoding, batch_size):
+    for result in jaxmt.score(runs, source, target, weights, encoding, batch_size):
         print(f"{result.log_prob:.6f}")
 
 
 def evaluate(
-    run: o.RunFolder,
+    runs: o.RunFolders,
     source: o.Source,
     reference: Annotated[Path, Option(help="Their correct translations.")],
     beam: o.Beam = None,
@@ -70,10 +77,17 @@ def evaluate(
     weights: o.Weights = "final",
     encoding: o.Encoding = "utf-8",
     as_json: o.Json = False,
+    sample: o.Sample = False,
+    temperature: o.Temperature = None,
+    top_k: o.TopK = None,
+    top_p: o.TopP = None,
+    mbr: o.Mbr = None,
+    seed: o.Seed = None,
 ) -> None:
     """Translate a test set, and score it with sacreBLEU."""
     options = {"beam": beam, "batch_size": batch_size, "length_penalty": length_penalty}
-    scores = jaxmt.evaluate(run, source, reference, weights, encoding, **options)
+    sampling = {"sample": sample, "temperature": temperature, "top_k": top_k, "top_p": top_p, "mbr": mbr, "seed": seed}
+    scores = jaxmt.evaluate(runs, source, reference, weights, encoding, **options, **sampling)
     (o.print_json if as_json else o.print_scores)(scores)
 
 

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from jaxmt.config.data import DataConfig, TokenizerConfig
 from jaxmt.config.model import ModelConfig, TransformerConfig
-from jaxmt.config.section import Count, Natural, NonNegative, Positive, Rate, Section
+from jaxmt.config.section import Count, Natural, NonNegative, Positive, Rate, Section, Seed
 
 
 class TrainConfig(Section):
@@ -82,8 +82,19 @@ class DecodeConfig(Section):
     """sacreBLEU's tokenizer: `none` for text that is already tokenised, `zh` for Chinese."""
 
 
+class SamplingOptions(Section):
+    """Options of one call, not part of a run's config. Any of them but the seed turns sampling on."""
+
+    sample: bool = False
+    temperature: Annotated[Positive, Field(ge=1e-6)] = 1.0
+    top_k: Count | None = None
+    top_p: Annotated[Positive, Field(le=1)] = 1.0
+    mbr: Count | None = None
+    seed: Seed = 1
+
+
 class Config(Section):
-    seed: Annotated[Natural, Field(lt=2**32)] = 1
+    seed: Seed = 1
     """Decides the initial weights, the order of batches and the dropout masks."""
     data: DataConfig
     tokenizer: TokenizerConfig = TokenizerConfig()

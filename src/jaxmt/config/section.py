@@ -17,6 +17,7 @@ def _not_boolean(value: Any) -> Any:
 
 Count = Annotated[int, Field(ge=1), BeforeValidator(_not_boolean)]
 Natural = Annotated[int, Field(ge=0), BeforeValidator(_not_boolean)]
+Seed = Annotated[Natural, Field(lt=2**32)]
 Rate = Annotated[float, Field(ge=0, lt=1)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_not_boolean)]
 NonNegative = Annotated[float, Field(ge=0), BeforeValidator(_not_boolean)]

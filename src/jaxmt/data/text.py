@@ -81,6 +81,11 @@ def parallel_lines(encoding: str = "utf-8", /, **texts: Text) -> list[list[str]]
     return [lines for _, lines in named]
 
 
+def require_lines(lines: object) -> None:
+    if isinstance(lines, str):
+        raise JaxmtError("Give a list of sentences, not one string.")
+
+
 def require_parallel(**named: Sized) -> None:
     if len({len(lines) for lines in named.values()}) > 1:
         raise unequal_lengths({name: len(lines) for name, lines in named.items()})

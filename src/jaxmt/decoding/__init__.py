@@ -1,1 +1,1 @@
-"""Search over one step function, in pure JAX."""
+"""Search and sampling over one step function, with no I/O."""

@@ -52,7 +52,7 @@ def run_in_stages(
         finished = result(run(members, position, length, leave=0)[0])
         return waiting.at[rows].set(False), jax.tree.map(lambda x, new: x.at[rows].set(new), results, finished)
 
-    results = jax.tree.map(_lengthen, result(state), result(full))
+    results = jax.tree.map(_lengthen, result(state), jax.eval_shape(result, full))
     return lax.while_loop(lambda loop: loop[0].any(), finish_group, (is_active(state), results))[1]
 
 

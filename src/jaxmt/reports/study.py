@@ -1,17 +1,22 @@
 """`jaxmt study` and `jaxmt report`: from a study file to a page with error bars."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+from matplotlib.figure import Figure
 
 from jaxmt import storage
 from jaxmt.config.loading import Overrides
 from jaxmt.data.text import FilePath
 from jaxmt.errors import JaxmtError
 from jaxmt.reports import drawing, plots, tables
+from jaxmt.reports.maps import draw_maps
+from jaxmt.runs.attention import Map
 from jaxmt.studies import runner
+from jaxmt.studies.alignments import alignment_maps
 from jaxmt.studies.plan import Job, plan_jobs
 from jaxmt.studies.results import EXAMPLES, FORMAT, RESULTS, Record, analyse
 from jaxmt.studies.spec import StudyLike, load_study
@@ -80,7 +85,7 @@ def study(
         runner.run_here(jobs)
     results, examples = analyse(loaded, jobs, corpus)
     storage.write_json(folder / RESULTS, results)
-    storage.write_json(folder / EXAMPLES, {"disagreements": examples})
+    storage.write_json(folder / EXAMPLES, {"disagreements": examples, "maps": alignment_maps(loaded, jobs, corpus)})
     return report(folder)
 
 
@@ -96,17 +101,25 @@ def report(out: FilePath) -> Report:
     examples = storage.read_json(folder / EXAMPLES) if (folder / EXAMPLES).exists() else {}
     for suffix, write in ("csv", tables.comma_separated), ("md", tables.markdown), ("tex", tables.latex):
         storage.write_text(folder / f"table.{suffix}", write(results))
-    figures: dict[str, Any] = {}
     with drawing.style():
-        for name, plot in PLOTS.items():
-            figure = plot(results)
-            for file_format in "pdf", "svg":
-                path = folder / "figures" / f"{name}.{file_format}"
-                if figure:
-                    storage.write_bytes(path, drawing.figure_bytes(figure, file_format))
-                else:
-                    path.unlink(missing_ok=True)
-            figures[name] = figure and drawing.svg_address(path.read_bytes())
+        figures = {name: _write_figure(folder, name, plot(results)) for name, plot in PLOTS.items()}
+        for stale in (folder / "figures").glob("alignments-*") if "maps" in examples else ():
+            if re.fullmatch(r"alignments-\d+\.(pdf|svg)", stale.name):
+                stale.unlink()
+        for number, shown in enumerate(examples.get("maps", []), 1):
+            figure = draw_maps([Map(**each) for each in shown["maps"]])
+            shown["figure"] = _write_figure(folder, f"alignments-{number}", figure)
     page = drawing.render("report.html", results=results, tables=tables, figures=figures, examples=examples)
     storage.write_text(folder / "report.html", page)
     return Report(folder / "report.html", results, examples.get("disagreements", []))
+
+
+def _write_figure(folder: Path, name: str, figure: Figure | None) -> str | None:
+    """Returns it in the form that the page embeds."""
+    for file_format in "pdf", "svg":
+        path = folder / "figures" / f"{name}.{file_format}"
+        if figure:
+            storage.write_bytes(path, drawing.figure_bytes(figure, file_format))
+        else:
+            path.unlink(missing_ok=True)
+    return drawing.svg_address(path.read_bytes()) if figure else None

@@ -11,6 +11,8 @@ import numpy as np
 from jaxmt import parallel, runtime
 from jaxmt.tokens import PAD
 
+STREAM_LINES = 4096
+"""How many results to hold at once, for an input of any size."""
 MOST_WORKERS = 4
 WORTH_A_SHAPE = 160
 SHORTEST = 16
@@ -31,8 +33,12 @@ def map_sentences(
     batch_size: int,
     shortest: int = SHORTEST,
     before_batch: Callable[[], None] = lambda: None,
+    tags: np.ndarray | None = None,
 ) -> list[Any]:
-    """Calls `function(*ids)` on padded batches [device, row, length], and returns each sentence's row of results."""
+    """Calls `function(*ids)` on padded batches [device, row, length], and returns each sentence's row of results.
+
+    With `tags`, which has a row for each sentence, the batch's rows of it follow the ids.
+    """
     lengths = np.array([max(map(len, sentences)) for sentences in zip(*sides, strict=True)], int)
     results: list[Any] = [None] * len(lengths)
     queued: deque[tuple[np.ndarray, Future]] = deque()
@@ -51,7 +57,7 @@ def map_sentences(
         for numbers, length in _batches(lengths, batch_size, shortest):
             before_batch()
             local = numbers[parallel.local_rows(len(numbers))[:, 0]]
-            ids = [_pad(side, local, length) for side in sides]
+            ids = [_pad(side, local, length) for side in sides] + ([] if tags is None else [tags[local]])
             queued.append((numbers, pool.submit(lambda ids: jax.block_until_ready(function(*ids)), ids)))
             # A new shape goes alone, or every worker would compile it. Hosts keep in step with each other.
             collect(leave=workers + 1 if length in compiled and jax.process_count() == 1 else 0)

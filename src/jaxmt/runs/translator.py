@@ -1,30 +1,33 @@
 """Text to text with trained weights."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
-from itertools import count, islice
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from os import PathLike
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
 from jaxmt import parallel, runtime
 from jaxmt.config.checking import check
-from jaxmt.config.schema import DecodeConfig
-from jaxmt.data.text import FilePath, clean, require_parallel
+from jaxmt.config.schema import DecodeConfig, SamplingOptions
+from jaxmt.data.text import FilePath, clean, require_lines, require_parallel
 from jaxmt.data.tokenizer import Side, Tokenizer
 from jaxmt.decoding.beam import BeamSearch, Hypotheses
-from jaxmt.decoding.stepper import Stepper
+from jaxmt.decoding.mbr import expected_chrf
+from jaxmt.decoding.sampling import Sampler
 from jaxmt.errors import JaxmtError
 from jaxmt.models.base import Params, Seq2Seq
 from jaxmt.models.building import build_model
 from jaxmt.models.numerics import Numerics
 from jaxmt.runs.batching import SHORTEST, map_sentences
+from jaxmt.runs.programs import score_program, search_program
 from jaxmt.runs.run import Run
-from jaxmt.tokens import EOS, PAD
+from jaxmt.tokens import EOS
+
+Runs = FilePath | Run | Sequence[FilePath | Run]
+"""One run, or an ensemble."""
 
 MOST_TOKENS = {"source": 2048, "target": 4096}
-STREAM_LINES = 4096
 BATCH_SIZE = 32
 
 
@@ -32,7 +35,7 @@ class Translation(NamedTuple):
     text: str
     log_prob: float
     score: float
-    """The log-probability divided by the length penalty: what search ranks by."""
+    """The log-probability divided by the length penalty: what search ranks by. With MBR, the expected chrF."""
     ids: list[int]
 
 
@@ -43,16 +46,19 @@ class ForcedScore(NamedTuple):
 
 
 def encode_lines(tokenizer: Tokenizer, lines: Sequence[str], side: Side, first_line: int = 1) -> list[list[int]]:
-    if isinstance(lines, str):
-        raise JaxmtError("Give a list of sentences, not one string.")
+    require_lines(lines)
     sentences = tokenizer.encode([clean(line) for line in lines], side)
+    require_length(sentences, side, first_line)
+    return sentences
+
+
+def require_length(sentences: Iterable[list[int]], side: Side, first_line: int = 1) -> None:
     for number, ids in enumerate(sentences, first_line):
         if len(ids) > MOST_TOKENS[side]:
             raise JaxmtError(
                 f"The {side} on line {number} has {len(ids)} tokens, and the limit is {MOST_TOKENS[side]}. "
                 "Split it into sentences, one on each line."
             )
-    return sentences
 
 
 class Translator:
@@ -71,24 +77,28 @@ class Translator:
         self.before_batch: Callable[[], None] = lambda: None
 
     @classmethod
-    def load(cls, run: FilePath | Run, weights: str | int = "final") -> "Translator":
-        """`weights` is "final", "best", "latest", "average", or a checkpoint's step."""
+    def load(cls, run: Runs, weights: str | int = "final") -> "Translator":
+        """`weights` is "final", "best", "latest", "average", or a checkpoint's step.
+
+        Several runs make an ensemble, with the `decode` settings of the first.
+        """
         runtime.use_compilation_cache()
-        run = Run(run)
-        model = build_model(run.config.model, run.tokenizer.size)
-        return cls([model], [run.params(weights)], run.tokenizer, run.config.decode)
+        runs = [Run(each) for each in ([run] if isinstance(run, str | PathLike | Run) else run)]
+        if not runs:
+            raise JaxmtError("Give at least one run.")
+        first = runs[0]
+        for other in runs[1:]:
+            if other.tokenizer.data != first.tokenizer.data:
+                raise JaxmtError(
+                    f"{other.folder} has another tokenizer than {first.folder}, so they can't be an ensemble. "
+                    "Train both on the same text with the same `tokenizer` settings."
+                )
+        models = [build_model(each.config.model, first.tokenizer.size) for each in runs]
+        return cls(models, [each.params(weights) for each in runs], first.tokenizer, first.config.decode)
 
     def translate(self, lines: Sequence[str], **options: Any) -> list[str]:
         """One translation for each line. The options are those of `search`."""
         return [found[0].text for found in self.search(lines, **options)]
-
-    def stream(self, lines: Iterable[str], line_by_line: bool = False, **options: Any) -> Iterator[list[Translation]]:
-        """`search` over an input of any size, in bounded memory."""
-        lines, chunk = iter(lines), 1 if line_by_line else STREAM_LINES
-        for first_line in count(1, chunk):
-            if not (some := list(islice(lines, chunk))):
-                return
-            yield from self.search(some, first_line=first_line, **options)
 
     def search(
         self,
@@ -98,19 +108,46 @@ class Translator:
         first_line: int = 1,
         **settings: Any,
     ) -> list[list[Translation]]:
-        """Each line's `n_best` translations, best first. `settings` replace keys of the run's `decode`."""
-        given = {key: value for key, value in settings.items() if value is not None}
-        config = check(DecodeConfig, {**self.settings.model_dump(), **given})
-        if not 1 <= n_best <= config.beam:
-            raise JaxmtError(f"An n-best list of {n_best} needs a beam at least as wide, not {config.beam}.")
-        search = BeamSearch(config.beam, config.length_penalty, n_best)
-        banned = tuple(self.tokenizer.unwritable(config.allow_unknown))
-        program = _search_program(self.models, search, config, banned)
+        """Each line's `n_best` translations: best first, or when sampling, in the order drawn.
 
+        `settings` are keys of the run's `decode`, and `sample`, `temperature`, `top_k`, `top_p`, `seed` and `mbr`.
+        """
+        config, sampling = self._settle(settings, n_best)
         sources = encode_lines(self.tokenizer, lines, "source", first_line)
-        found = iter(self._map(program, [[ids for ids in sources if ids != [EOS]]], batch_size))
-        blank = Translation("", 0.0, 0.0, [])
-        return [[blank] if ids == [EOS] else self._translations(next(found)) for ids in sources]
+        filled = {line: ids for line, ids in enumerate(sources, first_line) if ids != [EOS]}
+        banned = tuple(self.tokenizer.unwritable(config.allow_unknown))
+        if sampling:
+            draws = sampling.mbr or n_best
+            sampler = Sampler(sampling.temperature, sampling.top_k, sampling.top_p, config.length_penalty)
+            identities = np.array([(sampling.seed, line, draw) for line in filled for draw in range(draws)], np.uint32)
+            repeated = [ids for ids in filled.values() for _ in range(draws)]
+            program = search_program(self.models, sampler, config, banned)
+            rows = iter(self.run(program, [repeated], batch_size, tags=identities))
+            found = {line: [self._translations(row)[0] for row in islice(rows, draws)] for line in filled}
+            if sampling.mbr:
+                found = {line: _by_expected_chrf(samples)[:n_best] for line, samples in found.items()}
+        else:
+            search = BeamSearch(config.beam, config.length_penalty, n_best)
+            rows = iter(self.run(search_program(self.models, search, config, banned), [[*filled.values()]], batch_size))
+            found = {line: self._translations(next(rows)) for line in filled}
+        return [found.get(line) or [Translation("", 0.0, 0.0, [])] for line, _ in enumerate(sources, first_line)]
+
+    def _settle(self, settings: dict[str, Any], n_best: int) -> tuple[DecodeConfig, SamplingOptions | None]:
+        given = {key: value for key, value in settings.items() if value is not None and (value or key != "sample")}
+        asked = {key: given.pop(key) for key in SamplingOptions.model_fields if key in given}
+        config = check(DecodeConfig, {**self.settings.model_dump(), **given})
+        sampling = check(SamplingOptions, asked) if asked else None
+        if n_best < 1:
+            raise JaxmtError(f"An n-best list has at least 1 entry, not {n_best}.")
+        if asked.keys() == {"seed"}:
+            raise JaxmtError("Beam search uses no random numbers. Add --sample or --mbr, or leave out --seed.")
+        if sampling and "beam" in given:
+            raise JaxmtError("Sampling uses no beam. Leave out --beam, or the sampling options.")
+        if sampling and n_best > (sampling.mbr or n_best):
+            raise JaxmtError(f"An n-best list of {n_best} needs at least as many MBR samples, not {sampling.mbr}.")
+        if not sampling and n_best > config.beam:
+            raise JaxmtError(f"An n-best list of {n_best} needs a beam at least as wide, not {config.beam}.")
+        return config, sampling
 
     def score(self, sources: Sequence[str], targets: Sequence[str], batch_size: int | None = None) -> list[ForcedScore]:
         """The natural-log probability of each given translation."""
@@ -119,17 +156,25 @@ class Translator:
             encode_lines(self.tokenizer, sources, "source"),
             encode_lines(self.tokenizer, targets, "target"),
         )
-        rows = self._map(_score_program(self.models), sides, batch_size, shortest=32)
+        rows = self.run(score_program(self.models), sides, batch_size, shortest=32)
         return [
             ForcedScore(float(row[: len(ids)].sum(dtype=np.float64)), len(ids))
             for row, ids in zip(rows, sides[1], strict=True)
         ]
 
-    def _map(self, program: Callable, sides: Sequence, batch_size: int | None, shortest: int = SHORTEST) -> list[Any]:
+    def run(
+        self,
+        program: Callable,
+        sides: Sequence,
+        batch_size: int | None = None,
+        shortest: int = SHORTEST,
+        tags: np.ndarray | None = None,
+    ) -> list[Any]:
+        """One of `runs.programs`, with these weights, over lists of ids."""
         if batch_size is not None and batch_size < 1:
             raise JaxmtError(f"The batch size must be at least 1, not {batch_size}.")
         size = batch_size or BATCH_SIZE
-        return map_sentences(lambda *ids: program(self.params, ids), sides, size, shortest, self.before_batch)
+        return map_sentences(lambda *batch: program(self.params, batch), sides, size, shortest, self.before_batch, tags)
 
     def _translations(self, found: Hypotheses) -> list[Translation]:
         translations = []
@@ -142,24 +187,8 @@ class Translator:
         return translations
 
 
-def length_limit(config: DecodeConfig, source_tokens: Any, maximum: Callable = max) -> Any:
-    return maximum(source_tokens + config.max_extra_length, source_tokens * config.max_length_ratio // 1)
-
-
-@cache
-def _search_program(
-    models: tuple[Seq2Seq, ...], search: BeamSearch, config: DecodeConfig, banned: tuple[int, ...]
-) -> Callable:
-    def program(params: list[Params], ids: tuple[jnp.ndarray]) -> Hypotheses:
-        (source,) = ids
-        tokens, length = jnp.sum(source != PAD, axis=1), int(length_limit(config, source.shape[1]))
-        limits = jnp.where(tokens > 0, length_limit(config, tokens, jnp.maximum), 0).astype(jnp.int32)
-        is_banned = np.isin(np.arange(models[0].vocab_size), banned)
-        return search(Stepper(models, params), source, jnp.minimum(limits, length), length, is_banned)
-
-    return parallel.map_rows(program)
-
-
-@cache
-def _score_program(models: tuple[Seq2Seq, ...]) -> Callable:
-    return parallel.map_rows(lambda params, ids: Stepper(models, params).force(*ids))
+def _by_expected_chrf(samples: list[Translation]) -> list[Translation]:
+    """The distinct texts, best first."""
+    utilities = expected_chrf([sample.text for sample in samples]).tolist()
+    distinct = {each.text: each._replace(score=utility) for each, utility in zip(samples, utilities, strict=True)}
+    return sorted(distinct.values(), key=lambda each: -each.score)

@@ -37,6 +37,10 @@ class Job:
         return self.folder.with_suffix(".error")
 
     @property
+    def maps(self) -> Path:
+        return self.folder.with_suffix(".maps")
+
+    @property
     def status(self) -> str:
         states = {"done": self.result, "failed": self.failure, "interrupted": self.folder}
         return next((state for state, path in states.items() if path.exists()), "missing")

@@ -41,7 +41,8 @@ def run_here(jobs: Sequence[Job]) -> None:
         if job.status == "done":
             continue
         log.info(f"\nRun {number} of {len(jobs)}: {job.variant}, seed {job.config.seed}")
-        job.failure.unlink(missing_ok=True)
+        for outdated in job.failure, job.maps:
+            outdated.unlink(missing_ok=True)
         try:
             storage.write_json(job.result, record_run(train(job.config, job.folder)))
         except Exception as error:

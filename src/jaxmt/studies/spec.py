@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field
 from jaxmt.config import Config
 from jaxmt.config.checking import check
 from jaxmt.config.loading import apply_overrides, as_settings, find_file, read_settings, read_yaml
-from jaxmt.config.section import Natural, Section
+from jaxmt.config.section import Section, Seed
 from jaxmt.errors import JaxmtError, suggest
 
 StudyLike = Mapping[str, Any] | str | os.PathLike[str]
@@ -31,10 +31,12 @@ class StudyFile(Section):
     """Each variant's name and overrides, as dotted keys or nested."""
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}  # noqa: RUF012
     """Keys and their values. Every combination is a variant, named like `heads=4, dropout=0.1`."""
-    seeds: Annotated[list[Annotated[Natural, Field(lt=2**32)]], Field(min_length=1)] = [1, 2, 3]  # noqa: RUF012
+    seeds: Annotated[list[Seed], Field(min_length=1)] = [1, 2, 3]  # noqa: RUF012
     """Each variant is trained once with each."""
     baseline: str | None = None
     """The variant that the others are compared with; by default the first."""
+    show: list[Annotated[str, Field(pattern=r"\S", max_length=500)]] = []  # noqa: RUF012
+    """Source sentences of your own for the report's alignment maps; by default one test sentence."""
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Study:
     variants: dict[str, Config]
     seeds: list[int]
     baseline: str
+    show: list[str]
 
     def as_file(self) -> dict[str, Any]:
         """The same study with nothing left to look up, for worker processes."""
@@ -82,7 +85,7 @@ def load_study(study: StudyLike, overrides: Any = ()) -> Study:
         except JaxmtError as error:
             raise JaxmtError(f"Variant '{name}': {error}") from None
     title = file.title or (path.stem if path else "Study")
-    return Study(title, file.question, variants, file.seeds, baseline)
+    return Study(title, file.question, variants, file.seeds, baseline, file.show)
 
 
 def _grid(grid: dict[str, list[Any]]) -> list[tuple[str, dict[str, Any]]]:

@@ -1,0 +1,112 @@
+"""`jaxmt align`: word alignments from one run or from a run in each direction, and their scores."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import islice, product
+from typing import Any
+
+from jaxmt.data.text import FilePath, Text, parallel_lines, text_name
+from jaxmt.data.words import split_words
+from jaxmt.errors import JaxmtError, suggest
+from jaxmt.evaluation.gold import alignment_scores, read_gold, warn_if_misread
+from jaxmt.evaluation.model import token_loss
+from jaxmt.runs.aligner import Aligner, Links, pharaoh
+from jaxmt.runs.run import Run
+from jaxmt.runs.translator import Translator
+
+
+def grow_diag(forward: Links, backward: Links) -> Links:
+    """Koehn et al. 2003: from the links in both, grow into neighbouring links in either that reach a new word."""
+    links, grew = forward & backward, True
+    sources, targets = {i for i, _ in links}, {j for _, j in links}
+    while grew:
+        grew = False
+        for i, j in sorted((forward | backward) - links):
+            touches = any(near in links for near in product((i - 1, i, i + 1), (j - 1, j, j + 1)))
+            if touches and (i not in sources or j not in targets):
+                links.add((i, j))
+                sources.add(i)
+                targets.add(j)
+                grew = True
+    return links
+
+
+SYMMETRIZERS: dict[str, Callable[[Links, Links], Links]] = {
+    "grow-diag": grow_diag,
+    "intersect": set.intersection,
+    "union": set.union,
+}
+DEFAULT_SYMMETRIZER = "grow-diag"
+CLEARLY_WORSE_NATS = 1.5
+
+
+@dataclass(frozen=True)
+class Alignments:
+    links: list[Links]
+    """For each pair, its (source word, target word), from 0."""
+    settings: dict[str, Any]
+    """The reading, layer and symmetrisation that were used, and the gold file's base."""
+    scores: dict[str, float]
+    """With gold links: precision, recall and aer, in percent."""
+
+    @property
+    def lines(self) -> list[str]:
+        """In Pharaoh format."""
+        return [pharaoh(links) for links in self.links]
+
+
+def align(
+    run: FilePath | Run,
+    source: Text,
+    target: Text,
+    gold: Text | None = None,
+    *,
+    reading: str | None = None,
+    layer: int | None = None,
+    reverse: FilePath | Run | None = None,
+    symmetrize: str | None = None,
+    gold_base: int | None = None,
+    gold_swapped: bool = False,
+    weights: str | int = "final",
+    encoding: str = "utf-8",
+    batch_size: int | None = None,
+) -> Alignments:
+    """`reverse` is a run that translates the target language into the source language."""
+    if symmetrize is not None and symmetrize not in SYMMETRIZERS:
+        raise JaxmtError(f"Unknown symmetrisation '{symmetrize}'. {suggest(symmetrize, SYMMETRIZERS)}")
+    if symmetrize and reverse is None:
+        raise JaxmtError("--symmetrize needs --reverse, a run trained in the other direction.")
+    if gold is None and (gold_base is not None or gold_swapped):
+        raise JaxmtError("--gold-base and --gold-swapped describe a --gold file. Give one.")
+    given = {} if gold is None else {"gold": gold}
+    sources, targets, *gold_lines = parallel_lines(encoding, source=source, target=target, **given)
+    truth = None
+    if gold is not None:
+        sizes = [(len(split_words(s)), len(split_words(t))) for s, t in zip(sources, targets, strict=True)]
+        truth = read_gold(gold_lines[0], text_name(gold, "The gold alignment"), sizes, gold_base, gold_swapped)
+
+    forward = Aligner(Translator.load(run, weights), reading, layer)
+    backward = None if reverse is None else Aligner(Translator.load(reverse, weights), reading, layer)
+    if _runs_backwards(forward.translator, sources, targets):
+        raise JaxmtError("The run translates the other way round. Exchange --source and --target.")
+    if backward and _runs_backwards(backward.translator, targets, sources):
+        raise JaxmtError("The --reverse run translates in the same direction. Train it with source and target swapped.")
+    settings: dict[str, Any] = dict(zip(("reading", "layer"), forward.choices[0][1:], strict=True))
+    links = forward.align(sources, targets, batch_size)
+    if backward:
+        settings["symmetrize"] = symmetrize or DEFAULT_SYMMETRIZER
+        settings |= zip(("reverse_reading", "reverse_layer"), backward.choices[0][1:], strict=True)
+        turned = ({(i, j) for j, i in each} for each in backward.align(targets, sources, batch_size))
+        links = list(map(SYMMETRIZERS[settings["symmetrize"]], links, turned))
+    if truth is None:
+        return Alignments(links, settings, {})
+    warn_if_misread(links, truth)
+    return Alignments(links, {**settings, "gold_base": truth.base}, alignment_scores(links, truth))
+
+
+def _runs_backwards(translator: Translator, sources: list[str], targets: list[str]) -> bool:
+    """A run doesn't know its languages, but it predicts the one that it was trained to write far better."""
+    short = ((s, t) for s, t in zip(sources, targets, strict=True) if s and t and len(s) + len(t) < 600)
+    if not (sides := list(zip(*islice(short, 32), strict=True))):
+        return False
+    return token_loss(translator, *sides) > token_loss(translator, *sides[::-1]) + CLEARLY_WORSE_NATS

@@ -1,0 +1,152 @@
+"""`jaxmt inspect`: what a model attends to in one sentence, as a page, a figure or arrays."""
+
+import base64
+import html
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxmt import storage
+from jaxmt.data.text import FilePath, clean
+from jaxmt.data.words import Sentence
+from jaxmt.errors import JaxmtError
+from jaxmt.reports import drawing
+from jaxmt.reports.maps import draw_maps, reads_right_to_left
+from jaxmt.runs.attention import READINGS, AttentionView, choose_layer, choose_reading, view_attention
+from jaxmt.runs.run import Run
+from jaxmt.runs.translator import Translator
+
+FORMATS = ("html", "png", "svg", "pdf")
+MOST_DRAWN = 256
+"""Tokens on one side. A page holds every head's weights, and grows with the square."""
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection:
+    """`options` are those of `AttentionView.map`: kind, layer, head, words and reading."""
+
+    text: str
+    views: list[AttentionView]
+    """One for each run."""
+
+    @property
+    def translation(self) -> str:
+        return self.views[0].translation
+
+    @property
+    def weights(self) -> dict[str, np.ndarray]:
+        """The first run's, as [layer, head, query, key]."""
+        return self.views[0].weights
+
+    def save(self, path: FilePath, **options: Any) -> None:
+        """Writes the page or a figure, by the file's suffix."""
+        file_format = format_of(path)
+        if file_format == "html":
+            storage.write_text(Path(path), self.page(**options))
+            return
+        with drawing.style():
+            figure = draw_maps([view.map(**chosen) for view, chosen in self._choices(options)])
+            storage.write_bytes(Path(path), drawing.figure_bytes(figure, file_format))
+
+    def page(self, **options: Any) -> str:
+        """The viewer, which opens on the map that `options` choose."""
+        panels = [_panel(view, chosen) for view, chosen in self._choices(options)]
+        return drawing.render("viewer.html", text=self.text, panels=panels, words=options.get("words", True))
+
+    def _choices(self, options: dict[str, Any]) -> list[tuple[AttentionView, dict[str, Any]]]:
+        """Beside a Transformer, a recurrent model shows its one map whatever is asked for."""
+        tokens = max(len(side.ids) for view in self.views for side in (view.source, view.target))
+        if tokens > MOST_DRAWN:
+            raise JaxmtError(
+                f"This pair has a side of {tokens} tokens, and at most {MOST_DRAWN} can be drawn. "
+                "Give one sentence, or read the arrays in `jaxmt.inspect(...).weights`."
+            )
+        has_one = [view.weights["cross"].shape[:2] == (1, 1) for view in self.views]
+        only_map = {**options, "kind": "cross", "layer": None, "head": None}
+        return [
+            (view, only_map if one and not all(has_one) else options)
+            for view, one in zip(self.views, has_one, strict=True)
+        ]
+
+    def __repr__(self) -> str:
+        return f"<Inspection of {self.text!r}: {self.translation!r}>"
+
+    def _repr_html_(self) -> str:
+        try:
+            page = self.page()
+        except JaxmtError as error:
+            return html.escape(str(error))
+        # A frame keeps the page's script and styles apart from the notebook's.
+        height = 560 + 22 * max(len(view.target.words) for view in self.views)
+        style = f"width: 100%; height: {height}px; border: 0; resize: vertical"
+        return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(page)}"></iframe>'
+
+
+def inspect(
+    run: FilePath | Run,
+    text: str,
+    target: str | None = None,
+    beside: FilePath | Run | None = None,
+    beam: int | None = None,
+    weights: str | int = "final",
+) -> Inspection:
+    """Attention while a run translates `text`, or reads the given `target`. `beside` is a second run."""
+    for sentence in text, target or "":
+        if sentence.encode(errors="replace").decode() != sentence:
+            raise JaxmtError("The sentence is not UTF-8 text. Set your terminal's encoding to UTF-8.")
+    if target is not None and beam is not None:
+        raise JaxmtError("A given --target needs no search. Leave out --beam.")
+    runs, text = [Run(each) for each in (run, beside) if each is not None], clean(text)
+    return Inspection(
+        text,
+        [
+            view_attention(Translator.load(each, weights), name, text, target and clean(target), beam)
+            for each, name in zip(runs, _names([each.folder for each in runs]), strict=True)
+        ],
+    )
+
+
+def format_of(path: FilePath) -> str:
+    file_format = Path(path).suffix.lower().removeprefix(".")
+    if file_format not in FORMATS:
+        raise JaxmtError(f"Can't tell what to write to {path}. End its name in one of .{', .'.join(FORMATS)}.")
+    return file_format
+
+
+def _names(folders: Sequence[Path]) -> list[str]:
+    """Enough of each path to tell them apart. A page gets shared, so it holds no more."""
+    folders = [Path(os.path.normpath(folder)) for folder in folders]
+    depth = 1 if len({folder.name for folder in folders}) == len(folders) else 2
+    return ["/".join(folder.parts[-depth:]) for folder in folders]
+
+
+def _panel(view: AttentionView, options: dict[str, Any]) -> dict[str, Any]:
+    view.map(**options)  # refuses what this model lacks
+    kind = options.get("kind", "cross")
+    return {
+        "name": view.name,
+        "kinds": {kind: _kind(view, kind) for kind in view.weights},
+        "kind": kind,
+        "layer": choose_layer(options.get("layer"), len(view.weights[kind])),
+        "head": options.get("head") or 0,
+        "reading": choose_reading(options.get("reading"), view.reading),
+    }
+
+
+def _kind(view: AttentionView, kind: str) -> dict[str, Any]:
+    weights = view.weights[kind]
+    return {
+        "shape": weights.shape,
+        "weights": base64.b64encode(np.round(weights.clip(0, 1) * 65535).astype("<u2").tobytes()).decode(),
+        "entropy": view.entropy(kind).round(2).tolist(),
+        "axes": {reading: [_axis(*axis) for axis in view.axes(kind, reading)] for reading in READINGS},
+    }
+
+
+def _axis(sentence: Sentence, title: str) -> dict[str, Any]:
+    labels = {"pieces": sentence.pieces, "words": sentence.words, "owners": sentence.owners}
+    return {"title": title, "direction": "rtl" if reads_right_to_left(sentence.words) else "ltr", **labels}

@@ -1,0 +1,51 @@
+"""Attention maps as figures."""
+
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from jaxmt.data.words import END, START
+from jaxmt.runs.attention import Map
+
+CELL_INCHES = 0.2
+LETTER_INCHES = 0.075
+
+
+def reads_right_to_left(labels: Sequence[str]) -> bool:
+    """By most of its letters: a sentence in Arabic may well open with a name in Latin script."""
+    words = (label for label in labels if label not in (START, END) and not label.startswith(("<0x", "<unk>")))
+    classes = [unicodedata.bidirectional(letter) for word in words for letter in word]
+    return classes.count("R") + classes.count("AL") > classes.count("L")
+
+
+def draw_maps(maps: Sequence[Map], across: int = 3) -> Figure:
+    """As in Bahdanau's Figure 3: keys along the top, in reading order, and queries down the side."""
+    across = min(across, len(maps))
+    down = -(-len(maps) // across)
+    width = max(max(_extent(each.columns, each.rows), LETTER_INCHES * len(each.title) + 1) for each in maps)
+    height = max(_extent(each.rows, each.columns) for each in maps) + 0.3
+    figure = Figure((across * width + 0.7, down * height), layout="compressed")
+    for place, each in enumerate(maps, 1):
+        axes = figure.add_subplot(down, across, place)
+        rows, columns = np.arange(len(each.rows)), np.arange(len(each.columns))
+        edges = np.append(columns, len(columns)) - 0.5, np.append(rows, len(rows)) - 0.5
+        # Cells and not an image, which PDF readers would blur.
+        mesh = axes.pcolormesh(*edges, each.weights, cmap="Blues", vmin=0, vmax=1, edgecolors="face", linewidth=0.2)
+        axes.set_xticks(columns, each.columns, rotation=90)
+        axes.set_yticks(rows, each.rows)
+        axes.tick_params(length=0, labeltop=True, labelbottom=False)
+        axes.set(aspect="equal", xlabel=each.column_title, ylabel=each.row_title)
+        axes.set_title(each.title, fontsize="medium", fontweight="bold")
+        axes.spines[:].set(visible=True, color="#bbbbbb")
+        axes.invert_yaxis()
+        if reads_right_to_left(each.columns):
+            axes.invert_xaxis()
+    figure.colorbar(mesh, ax=figure.axes, label="Attention weight", shrink=0.7 / down, aspect=25)
+    return figure
+
+
+def _extent(cells: Sequence[str], labels: Sequence[str]) -> float:
+    """Inches for one axis's cells, and the other axis's labels beside them."""
+    return min(max(CELL_INCHES * len(cells), 2.3) + LETTER_INCHES * max(map(len, labels)) + 0.4, 40)

@@ -1,0 +1,174 @@
+"use strict";
+// Users' text reaches the page only through textContent and attributes.
+
+const KIND_NAMES = { cross: "target to source", encoder: "encoder", decoder: "decoder" };
+const subwords = document.getElementById("subwords");
+const range = (count) => [...Array(count).keys()];
+
+function element(tag, properties = {}, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+}
+
+// Isolated, so that a right-to-left word doesn't reorder its neighbours.
+const isolated = (text) => element("bdi", { textContent: text });
+
+function colour(weight) {
+  const none = [247, 251, 255], half = [107, 174, 214], all = [8, 48, 107];
+  const [from, to, share] = weight < 0.5 ? [none, half, 2 * weight] : [half, all, 2 * weight - 1];
+  return `rgb(${from.map((value, i) => Math.round(value + (to[i] - value) * share))})`;
+}
+
+// [query][key] for the mean of the given heads, pooled into words as data/words.py does it.
+function matrix(kind, layer, chosenHeads, axes) {
+  const [, heads, rows, columns] = kind.shape;
+  kind.bytes ??= atob(kind.weights);
+  const [rowOf, columnOf] = axes.map((axis) => (subwords.checked ? range(axis.pieces.length) : axis.owners));
+  const result = labels(axes[0]).map(() => labels(axes[1]).map(() => 0));
+  for (const q of range(rows)) {
+    const share = 1 / 65535 / chosenHeads.length / rowOf.filter((row) => row === rowOf[q]).length;
+    for (const head of chosenHeads) {
+      let at = 2 * ((layer * heads + head) * rows + q) * columns;
+      for (let k = 0; k < columns; k++, at += 2) {
+        result[rowOf[q]][columnOf[k]] += share * (kind.bytes.charCodeAt(at) + 256 * kind.bytes.charCodeAt(at + 1));
+      }
+    }
+  }
+  return result;
+}
+
+const labels = (axis) => (subwords.checked ? axis.pieces : axis.words);
+
+class Panel {
+  constructor(data) {
+    this.data = data;
+    this.root = document.getElementById("panel").content.firstElementChild.cloneNode(true);
+    this.find("h2").textContent = data.name;
+    this.root.addEventListener("change", ({ target }) => {
+      data[target.name] = ["layer", "head"].includes(target.name) ? Number(target.value) : target.value;
+      this.draw();
+    });
+    subwords.addEventListener("change", () => this.draw());
+    document.querySelector("main").append(this.root);
+    this.draw();
+  }
+
+  find(selector) {
+    return this.root.querySelector(selector);
+  }
+
+  draw() {
+    const { data } = this, kind = data.kinds[data.kind], [layers, heads] = kind.shape;
+    data.layer = Math.min(data.layer, layers); // the encoder and decoder can differ in depth
+    this.axes = kind.axes[data.reading];
+    this.weights = matrix(kind, data.layer - 1, data.head ? [data.head - 1] : range(heads), this.axes);
+    const numbered = (count) => range(count).map((i) => [i + 1, i + 1]);
+    this.offer("kind", Object.entries(KIND_NAMES).filter(([name]) => name in data.kinds));
+    this.offer("layer", numbered(layers));
+    this.offer("head", heads > 1 ? [[0, "mean"], ...numbered(heads)] : []);
+    this.offer("reading", data.kind === "cross" ? [["output", "predicts"], ["input", "reads"]] : []);
+    this.drawSentences();
+    this.drawMap(kind);
+    this.drawGlance(kind);
+    this.light(null);
+  }
+
+  offer(name, options) {
+    const select = this.find(`select[name=${name}]`);
+    select.replaceChildren(...options.map(([value, text]) => new Option(text, value)));
+    select.value = this.data[name];
+    select.parentElement.hidden = options.length < 2;
+  }
+
+  drawSentences() {
+    const [queries, keys] = this.axes;
+    const word = (text, ...below) => element("span", { className: "word" }, isolated(text), ...below);
+    this.keyWords = labels(keys).map((text) => word(text, element("small")));
+    this.queryWords = labels(queries).map((text, row) => {
+      const light = () => this.light(row), leave = () => this.light(this.focusedRow());
+      const node = Object.assign(word(text), { tabIndex: 0, onmouseenter: light, onmouseleave: leave });
+      return Object.assign(node, { onfocus: light, onblur: () => this.light(null) });
+    });
+    for (const [name, axis, words] of [[".keys", keys, this.keyWords], [".queries", queries, this.queryWords]]) {
+      this.find(name).dir = axis.direction;
+      this.find(name).replaceChildren(...words);
+    }
+  }
+
+  focusedRow() {
+    const row = this.queryWords.indexOf(document.activeElement);
+    return row < 0 ? null : row;
+  }
+
+  drawMap(kind) {
+    const { data } = this, [queries, keys] = this.axes;
+    const heading = (text, scope) => element("th", { scope }, isolated(text));
+    this.rows = this.weights.map((weights, row) => {
+      const cells = weights.map((weight) =>
+        element("td", { title: weight.toFixed(3), style: `background: ${colour(weight)}` }));
+      const events = { onmouseenter: () => this.light(row), onmouseleave: () => this.light(this.focusedRow()) };
+      return element("tr", events, heading(labels(queries)[row], "row"), ...cells);
+    });
+    const top = element("tr", {}, element("th"), ...labels(keys).map((text) => heading(text, "col")));
+    this.find(".map table").dir = keys.direction;
+    this.find(".map table").replaceChildren(element("thead", {}, top), element("tbody", {}, ...this.rows));
+    const head = data.head || (kind.shape[1] === 1 ? 1 : 0);
+    const entropy = head ? ` Entropy: ${kind.entropy[data.layer - 1][head - 1].toFixed(2)} bits.` : "";
+    this.find(".map figcaption").textContent =
+      `Across: ${keys.title}. Down: ${queries.title}. White is 0, and the darkest blue is 1.${entropy}`;
+  }
+
+  drawGlance(kind) {
+    const { data } = this, [layers, heads] = kind.shape, table = this.find(".glance table");
+    this.find(".glance").hidden = layers * heads === 1;
+    const shown = [data.kind, data.reading, subwords.checked].join();
+    if (shown !== this.glanceShows) { // kept otherwise, so that a pressed button keeps the focus
+      this.glanceShows = shown;
+      const title = (text) => element("th", { textContent: text });
+      table.replaceChildren(
+        element("tr", {}, title(""), ...range(heads).map((head) => title(`Head ${head + 1}`))),
+        ...range(layers).map((layer) => element("tr", {}, title(`Layer ${layer + 1}`),
+          ...range(heads).map((head) => element("td", {}, this.thumbnail(kind, layer, head))))));
+    }
+    table.querySelectorAll("button").forEach((button, i) => {
+      button.ariaPressed = String(data.head > 0 && i === (data.layer - 1) * heads + data.head - 1);
+    });
+  }
+
+  thumbnail(kind, layer, head) {
+    const weights = matrix(kind, layer, [head], this.axes), width = weights[0].length;
+    const canvas = element("canvas", { width, height: weights.length }), pen = canvas.getContext("2d");
+    weights.forEach((row, y) => row.forEach((weight, x) => {
+      pen.fillStyle = colour(weight);
+      pen.fillRect(this.axes[1].direction === "rtl" ? width - 1 - x : x, y, 1, 1);
+    }));
+    const onclick = () => {
+      Object.assign(this.data, { layer: layer + 1, head: head + 1 });
+      this.draw();
+    };
+    const title = `Layer ${layer + 1}, head ${head + 1}`;
+    return element("button", { title, onclick }, canvas, `${kind.entropy[layer][head].toFixed(2)} bits`);
+  }
+
+  light(row) {
+    const weights = this.weights[row];
+    this.keyWords.forEach((word, column) => {
+      word.style.background = weights ? colour(weights[column]) : "";
+      word.style.color = weights?.[column] > 0.6 ? "#fff" : "";
+      word.lastChild.textContent = weights ? weights[column].toFixed(2) : "";
+    });
+    for (const nodes of [this.queryWords, this.rows]) {
+      nodes.forEach((node, i) => node.classList.toggle("active", i === row));
+    }
+    const [queries, keys] = this.axes.map(labels);
+    const strongest = weights ? range(keys.length).sort((a, b) => weights[b] - weights[a]).slice(0, 3) : [];
+    this.find(".readout").replaceChildren(...strongest.flatMap((column, rank) => [
+      ...(rank ? [", "] : [isolated(queries[row]), " looks at "]),
+      isolated(keys[column]),
+      ` ${weights[column].toFixed(2)}`,
+    ]));
+  }
+}
+
+JSON.parse(document.getElementById("data").textContent).forEach((data) => new Panel(data));
