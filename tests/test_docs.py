@@ -35,15 +35,17 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_examples_run_at_a_tiny_size(files, tmp_path, monkeypatch):
-    """In the order in which a reader meets them, with a tiny file named `demo` in place of the shipped config."""
+    """In the order in which a reader meets them, with tiny files in place of the shipped configs."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("signal.signal", lambda number, handler: None)
     for path in [*files.glob("*.en"), *files.glob("*.fr")]:
         for name in path.name, path.name.replace("valid", "val"):
             write_lines(tmp_path / name, lines_of(path))
-    (tmp_path / "demo").write_text(f"{CONFIG}model: {MODELS['transformer']}")
-    for name in "training", "translating", "reproducibility", "studies", "architecture", "configuration":
-        page = ROOT / f"docs/{name}.md"
+    write_lines(tmp_path / "gold.links", ["0-0" for _ in lines_of(files / "valid.en")])
+    for name in "demo", "multi30k-en-fr-transformer":
+        (tmp_path / name).write_text(f"{CONFIG}model: {MODELS['transformer']}")
+    first = [ROOT / f"docs/{name}.md" for name in ("training", "translating")]
+    for page in *first, *(page for page in PAGES[1:] if page not in first):
         for language, text in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
             text = text.replace("1000", "40").replace("[1, 2, 3]", "[1]").replace("  one head: {model.heads: 1}\n", "")
             if language == "python":
@@ -62,4 +64,4 @@ def test_the_wheel_carries_its_configs_studies_and_templates(tmp_path):
     subprocess.run([sys.executable, "-m", "zipfile", "-e", *tmp_path.glob("*.whl"), tmp_path], check=True)
     code = "import jaxmt.studies.spec as s; print(s.__file__, s.load_study('demo').baseline)"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).startswith(str(tmp_path))
-    assert (tmp_path / "jaxmt/reports/templates/report.html").exists()
+    assert all((tmp_path / f"jaxmt/reports/templates/{name}").exists() for name in ("report.html", "viewer.js"))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import entropy
 from support import equations
-from support.architectures import CONFIGS
+from support.architectures import CONFIGS, transformer
 from support.project import cli, write_lines
 
 import jaxmt
@@ -12,6 +12,7 @@ from jaxmt import JaxmtError
 from jaxmt.data.text import read_lines
 from jaxmt.evaluation.alignments import grow_diag
 from jaxmt.evaluation.gold import alignment_scores, read_gold, warn_if_misread
+from jaxmt.models.building import build_model
 from jaxmt.runs.aligner import Aligner
 
 SOURCES = ["The zebra sees a qux.", "", "Two\tkings want a\u00a0car.", "A cat."]
@@ -33,7 +34,7 @@ def expected_links(name, translator, source, target, layer, shift):
 
 @pytest.mark.parametrize(
     ("name", "options", "layer", "shift"),
-    [("transformer", {}, 1, 1), ("transformer", {"reading": "output", "layer": 2}, 2, 0), ("rnnsearch", {}, 1, 0)],
+    [("transformer", {"reading": "input"}, 1, 1), ("transformer", {}, 2, 0), ("rnnsearch", {}, 1, 0)],
 )
 def test_links_are_those_of_the_equations(untrained, monkeypatch, name, options, layer, shift):
     monkeypatch.setattr("jaxmt.runs.aligner.STREAM_LINES", 2)
@@ -44,6 +45,22 @@ def test_links_are_those_of_the_equations(untrained, monkeypatch, name, options,
     ]
     assert Aligner(translator, **options).align(SOURCES, TARGETS) == expected
     assert [len(links) for links in expected] == [7, 0, 4, 0]
+
+
+@pytest.mark.parametrize(
+    ("layers", "options", "expected"),
+    [
+        (1, {}, ("output", 1)),
+        (2, {"layer": 1}, ("output", 1)),
+        (3, {}, ("input", 1)),
+        (3, {"layer": 2}, ("output", 2)),
+        (6, {}, ("input", 3)),
+        (6, {"reading": "output"}, ("output", 5)),
+    ],
+)
+def test_the_default_reading_and_layer_suit_each_other(layers, options, expected):
+    translator = jaxmt.Translator([build_model(transformer(layers=1, decoder_layers=layers), 9)], [{}], None, None)
+    assert Aligner(translator, **options).choices[0][1:] == expected
 
 
 def test_what_a_model_lacks_is_refused(untrained):

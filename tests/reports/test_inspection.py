@@ -53,14 +53,14 @@ def test_arrays_words_and_entropy_are_those_of_the_equations(seen, untrained):
 
 def test_hovers_keys_and_clicks_show_the_right_weights(seen, tmp_path):
     both = seen("transformer", "rnnsearch")
-    both.save(tmp_path / "page.html", reading="output")
+    both.save(tmp_path / "page.html")
     with opened(tmp_path / "page.html") as page:
         first, second = page.locator(".panel").all()
         assert first.bounding_box()["y"] == second.bounding_box()["y"]
         assert second.locator("select:visible").count() == 1 and not second.locator(".glance").is_visible()
 
         def check(panel=first, view=both.views[0], **options):
-            expected = view.map(**{"reading": "output", **options})
+            expected = view.map(**options)
             np.testing.assert_allclose(shown_map(panel), expected.weights, atol=1e-3)
             assert panel.locator(".map tbody th").all_inner_texts() == expected.rows
             assert panel.locator(".map thead bdi").all_inner_texts() == expected.columns

@@ -9,14 +9,8 @@ import jaxmt
 from jaxmt import storage
 from jaxmt.cli import options as o
 
-Reading = Annotated[
-    str | None,
-    Option(
-        help="A word's attention is that of the step which predicts it (output) or reads it (input). "
-        "By default input for a Transformer, and output otherwise."
-    ),
-]
-Layer = Annotated[int | None, Option(help="From 1. By default the last of the lower half.")]
+READING = "A word's attention is that of the step which predicts it (output) or reads it (input)."
+Layer = Annotated[int | None, Option(help="From 1. By default one that suits the reading.")]
 
 
 def inspect(
@@ -29,7 +23,7 @@ def inspect(
     layer: Layer = None,
     head: Annotated[int | None, Option(help="From 1. By default the mean of all.")] = None,
     subwords: Annotated[bool, Option("--subwords", help="Show tokens, not whole words.")] = False,
-    reading: Reading = None,
+    reading: Annotated[str, Option(help=READING)] = "output",
     beam: o.Beam = None,
     weights: o.Weights = "final",
 ) -> None:
@@ -49,7 +43,7 @@ def align(
     target: Annotated[Path, Option(help="Their translations.")],
     gold: Annotated[Path | None, Option(help="Correct links: i-j sure, ipj possible. Prints scores.")] = None,
     output: Annotated[Path | None, Option(help="For the links. By default standard output, without --gold.")] = None,
-    reading: Reading = None,
+    reading: Annotated[str | None, Option(help=f"{READING} By default input, from 3 layers up.")] = None,
     layer: Layer = None,
     reverse: Annotated[Path | None, Option(metavar="RUN", help="A run in the other direction, to combine.")] = None,
     symmetrize: Annotated[str | None, Option(help="How: grow-diag (the default), intersect or union.")] = None,

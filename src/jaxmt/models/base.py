@@ -32,8 +32,6 @@ class Seq2Seq(nn.Module, kw_only=True):
 
     packs: ClassVar[bool] = False
     """Whether a row may hold several sentences."""
-    reading: ClassVar[str] = "output"
-    """Where attention shows a word's source: at the step that predicts the word, or takes it as "input"."""
 
     def encode(self, source: Ids, noise: Noise = None) -> Any:
         """The memory of the source: any tree of arrays [batch, ...]."""

@@ -167,7 +167,6 @@ class Transformer(Seq2Seq):
     config: TransformerConfig
 
     packs: ClassVar[bool] = True
-    reading: ClassVar[str] = "input"  # Chen et al. 2020
 
     def setup(self) -> None:
         config, numerics, width = self.config, self.numerics, self.config.width

@@ -30,7 +30,7 @@ def style() -> AbstractContextManager[None]:
 
 def figure_bytes(figure: Figure, file_format: str) -> bytes:
     buffer, undated = io.BytesIO(), {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
-    figure.savefig(buffer, format=file_format, dpi=200, metadata=undated.get(file_format))
+    figure.savefig(buffer, format=file_format, dpi=200, bbox_inches="tight", metadata=undated.get(file_format))
     return buffer.getvalue()
 
 

@@ -16,7 +16,7 @@ from jaxmt.data.words import Sentence
 from jaxmt.errors import JaxmtError
 from jaxmt.reports import drawing
 from jaxmt.reports.maps import draw_maps, reads_right_to_left
-from jaxmt.runs.attention import READINGS, AttentionView, choose_layer, choose_reading, view_attention
+from jaxmt.runs.attention import READINGS, AttentionView, choose_layer, view_attention
 from jaxmt.runs.run import Run
 from jaxmt.runs.translator import Translator
 
@@ -126,14 +126,14 @@ def _names(folders: Sequence[Path]) -> list[str]:
 
 def _panel(view: AttentionView, options: dict[str, Any]) -> dict[str, Any]:
     view.map(**options)  # refuses what this model lacks
-    kind = options.get("kind", "cross")
+    kind, reading = options.get("kind", "cross"), options.get("reading", "output")
     return {
         "name": view.name,
         "kinds": {kind: _kind(view, kind) for kind in view.weights},
         "kind": kind,
-        "layer": choose_layer(options.get("layer"), len(view.weights[kind])),
+        "layer": choose_layer(options.get("layer"), len(view.weights[kind]), reading),
         "head": options.get("head") or 0,
-        "reading": choose_reading(options.get("reading"), view.reading),
+        "reading": reading,
     }
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from jaxmt.data.text import require_parallel
 from jaxmt.data.words import Sentence, from_text, pool
 from jaxmt.errors import JaxmtError
-from jaxmt.runs.attention import NO_ATTENTION, attention_layers, choose_layer, choose_reading
+from jaxmt.runs.attention import NO_ATTENTION, attention_layers, choose_layer
 from jaxmt.runs.batching import STREAM_LINES
 from jaxmt.runs.programs import alignment_program
 from jaxmt.runs.translator import Translator, require_length
@@ -26,7 +26,7 @@ class Aligner:
     def __init__(self, translator: Translator, reading: str | None = None, layer: int | None = None) -> None:
         self.translator = translator
         self.choices = tuple(
-            (member, choose_reading(reading, model.reading), choose_layer(layer, layers))
+            (member, *_choose(reading, layer, layers))
             for member, model in enumerate(translator.models)
             if (layers := attention_layers(model))
         )
@@ -45,6 +45,12 @@ class Aligner:
             require_length(ids[1], "target", start + 1)
             links += map(_strongest, self.translator.run(program, ids, batch_size, shortest=32), *sides)
         return links
+
+
+def _choose(reading: str | None, layer: int | None, layers: int) -> tuple[str, int]:
+    """The input reading is the better one, but a shallow decoder spends every layer on the next word."""
+    reading = reading or ("input" if layers > 2 and (layer or 0) <= layers // 2 else "output")
+    return reading, choose_layer(layer, layers, reading)
 
 
 def _strongest(padded: np.ndarray, source: Sentence, target: Sentence) -> Links:

@@ -39,15 +39,13 @@ def attention_layers(model: Seq2Seq) -> int:
     return maps["cross"].shape[1] if "cross" in maps else 0
 
 
-def choose_layer(layer: int | None, layers: int) -> int:
-    """From 1. By default the last of the lower half: upper layers look ahead to the word that comes next."""
-    return max(layers // 2, 1) if layer is None else _within("layer", layer, layers)
-
-
-def choose_reading(reading: str | None, default: str) -> str:
-    if reading is not None and reading not in READINGS:
+def choose_layer(layer: int | None, layers: int, reading: str) -> int:
+    """From 1. Lower layers look for the word that a step reads, and upper ones for the word that it predicts."""
+    if reading not in READINGS:
         raise JaxmtError(f"Unknown reading '{reading}'. {suggest(reading, READINGS)}")
-    return reading or default
+    if layer is not None:
+        return _within("layer", layer, layers)
+    return max(layers // 2, 1) if reading == "input" else layers - (layers > 2)
 
 
 def _within(name: str, number: int, count: int) -> int:
@@ -65,8 +63,6 @@ class AttentionView:
     weights: dict[str, np.ndarray]
     """[layer, head, query, key] by pieces, under "cross" and, for a Transformer, "encoder" and "decoder".
     Row i of "cross" and of "decoder" is the step that predicts target piece i."""
-    reading: str
-    """The default: whether a step is labelled by the token that it predicts, or by the one that it reads."""
 
     def map(
         self,
@@ -74,11 +70,14 @@ class AttentionView:
         layer: int | None = None,
         head: int | None = None,
         words: bool = True,
-        reading: str | None = None,
+        reading: str = "output",
     ) -> Map:
-        """Layers and heads count from 1. Without a head, it is the mean of all."""
+        """Layers and heads count from 1. Without a head, it is the mean of all.
+
+        `reading` labels each step by the token that it predicts ("output") or reads ("input").
+        """
         layers, heads = self._of(kind).shape[:2]
-        layer = choose_layer(layer, layers)
+        layer = choose_layer(layer, layers, reading)
         weights = self._of(kind)[layer - 1]
         weights = weights.mean(axis=0) if head is None else weights[_within("head", head, heads) - 1]
         (queries, row_title), (keys, column_title) = self.axes(kind, reading)
@@ -89,11 +88,11 @@ class AttentionView:
             return Map(pool(weights, queries, keys), queries.words, keys.words, *titles)
         return Map(weights, queries.pieces, keys.pieces, *titles)
 
-    def axes(self, kind: str, reading: str | None = None) -> tuple[tuple[Sentence, str], tuple[Sentence, str]]:
+    def axes(self, kind: str, reading: str = "output") -> tuple[tuple[Sentence, str], tuple[Sentence, str]]:
         """The queries and the keys, each with its title."""
-        source, read = (self.source, "Source"), (self.target.as_input(), "Target, as each step reads it")
-        predicted = self.target, "Target, as each step predicts it"
-        cross = read if choose_reading(reading, self.reading) == "input" else predicted, source
+        source, read = (self.source, "Source"), (self.target.as_input(), "Target, as input")
+        predicted = self.target, "Target"
+        cross = read if reading == "input" else predicted, source
         return {"cross": cross, "encoder": (source, source), "decoder": (read, read)}[kind]
 
     def entropy(self, kind: str = "cross") -> np.ndarray:
@@ -129,4 +128,4 @@ def view_attention(
     s, t = len(source.ids), len(written.ids)
     sizes = {"cross": (t, s), "encoder": (s, s), "decoder": (t, t)}
     weights = {kind: padded[kind][..., :rows, :columns] for kind, (rows, columns) in sizes.items() if kind in padded}
-    return AttentionView(name, source, written, target, weights, model.reading)
+    return AttentionView(name, source, written, target, weights)

@@ -1,0 +1,9 @@
+# jaxmt train hansards-en-fr-transformer --out runs/hansards
+# 27 minutes on two cores. 21.8 BLEU on House debates. docs/data.md lists its files.
+extends: multi30k-en-fr-transformer
+data:
+  train: {source: $JAXMT_DATA/hansards/train.en.gz, target: $JAXMT_DATA/hansards/train.fr.gz}
+  valid: {source: $JAXMT_DATA/hansards/valid.en.gz, target: $JAXMT_DATA/hansards/valid.fr.gz}
+  test: {source: $JAXMT_DATA/hansards/test.en.gz, target: $JAXMT_DATA/hansards/test.fr.gz}
+model: {dropout: 0.0}
+train: {steps: 5900, checkpoint_every: 2000}

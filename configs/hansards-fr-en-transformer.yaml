@@ -1,0 +1,8 @@
+# jaxmt train hansards-fr-en-transformer --out runs/hansards-reverse
+# HDR
+extends: hansards-en-fr-transformer
+data:
+  train: {source: $JAXMT_DATA/hansards/train.fr.gz, target: $JAXMT_DATA/hansards/train.en.gz}
+  valid: {source: $JAXMT_DATA/hansards/valid.fr.gz, target: $JAXMT_DATA/hansards/valid.en.gz}
+  test: {source: $JAXMT_DATA/hansards/test.fr.gz, target: $JAXMT_DATA/hansards/test.en.gz}
+train: {steps: 3000, checkpoint_every: 1500}
