@@ -151,6 +151,6 @@ def test_symmetrising_turns_the_reverse_runs_links_round(files, trained, tmp_pat
         jaxmt.align(reverse, *pair)
     forward, backward = jaxmt.align(trained(), *pair).links, jaxmt.align(reverse, *pair[::-1]).links
     turned = [{(i, j) for j, i in links} for links in backward]
-    for name, combine in ("intersect", set.__and__), ("union", set.__or__), (None, grow_diag):
+    for name, combine in (None, set.__and__), ("union", set.__or__), ("grow-diag", grow_diag):
         found = jaxmt.align(trained(), *pair, reverse=reverse, symmetrize=name).links
         assert found == list(map(combine, forward, turned)) != forward

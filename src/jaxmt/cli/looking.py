@@ -46,7 +46,7 @@ def align(
     reading: Annotated[str | None, Option(help=f"{READING} By default input, from 3 layers up.")] = None,
     layer: Layer = None,
     reverse: Annotated[Path | None, Option(metavar="RUN", help="A run in the other direction, to combine.")] = None,
-    symmetrize: Annotated[str | None, Option(help="How: grow-diag (the default), intersect or union.")] = None,
+    symmetrize: Annotated[str | None, Option(help="How: intersect (the default), grow-diag or union.")] = None,
     gold_base: Annotated[int | None, Option(help="0 or 1. Needed only if the gold links fit both.")] = None,
     gold_swapped: Annotated[bool, Option("--gold-swapped", help="Gold links give the target's index first.")] = False,
     batch_size: o.BatchSize = None,

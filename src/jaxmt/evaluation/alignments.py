@@ -36,7 +36,7 @@ SYMMETRIZERS: dict[str, Callable[[Links, Links], Links]] = {
     "intersect": set.intersection,
     "union": set.union,
 }
-DEFAULT_SYMMETRIZER = "grow-diag"
+DEFAULT_SYMMETRIZER = "intersect"
 CLEARLY_WORSE_NATS = 1.5
 
 
