@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from jaxmt.data.words import END, START
 from jaxmt.runs.attention import Map
 
+MOST_ACROSS = 4
 CELL_INCHES = 0.2
 LETTER_INCHES = 0.075
 
@@ -20,10 +21,10 @@ def reads_right_to_left(labels: Sequence[str]) -> bool:
     return classes.count("R") + classes.count("AL") > classes.count("L")
 
 
-def draw_maps(maps: Sequence[Map], across: int = 3) -> Figure:
+def draw_maps(maps: Sequence[Map]) -> Figure:
     """As in Bahdanau's Figure 3: keys along the top, in reading order, and queries down the side."""
-    across = min(across, len(maps))
-    down = -(-len(maps) // across)
+    down = -(-len(maps) // MOST_ACROSS)
+    across = -(-len(maps) // down)
     width = max(max(_extent(each.columns, each.rows), LETTER_INCHES * len(each.title) + 1) for each in maps)
     height = max(_extent(each.rows, each.columns) for each in maps) + 0.3
     figure = Figure((across * width + 0.7, down * height), layout="compressed")
