@@ -1,5 +1,5 @@
 # jaxmt train demo --out runs/first
-# 2 minutes on two cores, with no network. 98.6 BLEU on generated sentences.
+# 3 minutes on two cores, with no network. 98.85 BLEU on generated sentences.
 data:
   train: {corpus: generated, source: en, target: fr}
 tokenizer: {vocab_size: 800}
