@@ -71,11 +71,12 @@ def align(
         encoding=encoding,
         batch_size=batch_size,
     )
-    text = "".join(line + "\n" for line in found.lines)
+    lines = found.lines
+    text = "".join(line + "\n" for line in lines)
     if output:
         storage.write_text(output, text)
     if as_json:
-        o.print_json({**found.scores, **found.settings, "alignments": found.lines})
+        o.print_json({**found.scores, **found.settings, "alignments": lines})
     elif gold:
         print("AER {aer:.2f}  precision {precision:.2f}  recall {recall:.2f}".format_map(found.scores))
         print("|".join(f"{key}:{value}" for key, value in found.settings.items()))

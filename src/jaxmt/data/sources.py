@@ -7,7 +7,7 @@ from typing import Any
 
 from jaxmt.config.data import Source
 from jaxmt.data import generated, multi30k, tfds
-from jaxmt.data.text import clean, raw_lines, stream_lines, unequal_lengths
+from jaxmt.data.text import clean, has_surrogates, raw_lines, stream_lines, unequal_lengths
 from jaxmt.errors import JaxmtError, suggest
 
 Pair = tuple[str, str]
@@ -98,6 +98,6 @@ def _field(record: Any, key: str, place: str) -> str:
     if not isinstance(record, str | None):
         raise JaxmtError(f"{place} holds {record!r} under '{key}', where a string belongs.")
     text = clean(record or "")
-    if text.encode(errors="replace").decode() != text:
+    if has_surrogates(text):
         raise JaxmtError(f"{place} holds half of a surrogate pair under '{key}'. Remove the escape.")
     return text

@@ -27,6 +27,10 @@ def clean(text: str) -> str:
     return unicodedata.normalize("NFC", _LINE_BREAK.sub(" ", text.replace("\ufeff", ""))).strip()
 
 
+def has_surrogates(text: str) -> bool:
+    return text.encode(errors="replace").decode() != text
+
+
 def raw_lines(path: FilePath | None, encoding: str = "utf-8") -> Iterator[str]:
     """The lines of a plain or `.gz` file, or of standard input. Only LF ends a line."""
     name, number = "standard input" if path is None else str(path), 0

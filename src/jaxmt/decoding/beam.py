@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxmt.decoding.candidates import best_candidates, take
-from jaxmt.decoding.stages import run_in_stages
+from jaxmt.decoding.stages import run_in_stages, usual_translation_length
 from jaxmt.decoding.stepper import Stepper
 from jaxmt.models.base import DecoderState
 from jaxmt.models.sequences import Ids
@@ -66,7 +66,7 @@ class BeamSearch:
         def advance(state: Beams, position: Array) -> Beams:
             return self._advance(stepper, banned, state, position)
 
-        usual_length = source.shape[1] * 5 // 4
+        usual_length = usual_translation_length(source)
         return run_in_stages(start, advance, self._can_improve, lambda s: s.finished, usual_length, length)
 
     def _can_improve(self, state: Beams) -> Bool[Array, "batch"]:

@@ -10,7 +10,7 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxmt.decoding.beam import Hypotheses, length_penalty
-from jaxmt.decoding.stages import run_in_stages
+from jaxmt.decoding.stages import run_in_stages, usual_translation_length
 from jaxmt.decoding.stepper import Stepper
 from jaxmt.models.base import DecoderState
 from jaxmt.models.output import of_targets
@@ -55,7 +55,8 @@ class Sampler:
         def advance(state: Draws, position: Array) -> Draws:
             return self._advance(stepper, banned, state, position)
 
-        return run_in_stages(start, advance, lambda state: state.alive, self._result, source.shape[1] * 5 // 4, length)
+        usual_length = usual_translation_length(source)
+        return run_in_stages(start, advance, lambda state: state.alive, self._result, usual_length, length)
 
     def narrow(self, logits: Logits) -> Logits:
         """Temperature, then the k best, then the fewest of those that hold `top_p` of their probability."""

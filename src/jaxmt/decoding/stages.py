@@ -20,6 +20,10 @@ Result = TypeVar("Result")
 GROUPS = 4
 
 
+def usual_translation_length(source: Array) -> int:
+    return source.shape[1] * 5 // 4
+
+
 def run_in_stages(
     start: Callable[[int], State],
     advance: Callable[[State, Array], State],

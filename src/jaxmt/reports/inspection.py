@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from jaxmt import storage
-from jaxmt.data.text import FilePath, clean
+from jaxmt.data.text import FilePath, clean, has_surrogates
 from jaxmt.data.words import Sentence
 from jaxmt.errors import JaxmtError
 from jaxmt.reports import drawing
@@ -95,9 +95,8 @@ def inspect(
     weights: str | int = "final",
 ) -> Inspection:
     """Attention while a run translates `text`, or reads the given `target`. `beside` is a second run."""
-    for sentence in text, target or "":
-        if sentence.encode(errors="replace").decode() != sentence:
-            raise JaxmtError("The sentence is not UTF-8 text. Set your terminal's encoding to UTF-8.")
+    if has_surrogates(text) or has_surrogates(target or ""):
+        raise JaxmtError("The sentence is not UTF-8 text. Set your terminal's encoding to UTF-8.")
     if target is not None and beam is not None:
         raise JaxmtError("A given --target needs no search. Leave out --beam.")
     runs, text = [Run(each) for each in (run, beside) if each is not None], clean(text)

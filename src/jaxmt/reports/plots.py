@@ -1,12 +1,10 @@
 """A study's figures."""
 
-from typing import Any
-
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
-Record = dict[str, Any]
+from jaxmt.studies.results import Record
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444"

@@ -6,7 +6,7 @@ import json
 import re
 from typing import Any
 
-Record = dict[str, Any]
+from jaxmt.studies.results import Record
 
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},

@@ -8,7 +8,7 @@ from jaxmt.data.text import require_parallel
 from jaxmt.data.words import Sentence, from_text, pool
 from jaxmt.errors import JaxmtError
 from jaxmt.runs.attention import NO_ATTENTION, attention_layers, choose_layer
-from jaxmt.runs.batching import STREAM_LINES
+from jaxmt.runs.batching import SHORTEST_FORCED, STREAM_LINES
 from jaxmt.runs.programs import alignment_program
 from jaxmt.runs.translator import Translator, require_length
 
@@ -43,7 +43,7 @@ class Aligner:
             ids = [[sentence.ids for sentence in side] for side in sides]
             require_length(ids[0], "source", start + 1)
             require_length(ids[1], "target", start + 1)
-            links += map(_strongest, self.translator.run(program, ids, batch_size, shortest=32), *sides)
+            links += map(_strongest, self.translator.run(program, ids, batch_size, SHORTEST_FORCED), *sides)
         return links
 
 

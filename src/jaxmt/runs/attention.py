@@ -10,6 +10,7 @@ import numpy as np
 from jaxmt.data.words import Sentence, from_text, from_translation, pool
 from jaxmt.errors import JaxmtError, suggest
 from jaxmt.models.base import Seq2Seq, attention_weights, param_shapes
+from jaxmt.runs.batching import SHORTEST_FORCED
 from jaxmt.runs.programs import attention_program
 from jaxmt.runs.translator import Translator, require_length
 from jaxmt.tokens import EOS
@@ -124,7 +125,7 @@ def view_attention(
     else:
         (written,) = from_text(tokenizer, [target], "target")
         require_length([written.ids], "target")
-    (padded,) = translator.run(attention_program(model), [[source.ids], [written.ids]], shortest=32)
+    (padded,) = translator.run(attention_program(model), [[source.ids], [written.ids]], shortest=SHORTEST_FORCED)
     s, t = len(source.ids), len(written.ids)
     sizes = {"cross": (t, s), "encoder": (s, s), "decoder": (t, t)}
     weights = {kind: padded[kind][..., :rows, :columns] for kind, (rows, columns) in sizes.items() if kind in padded}

@@ -16,6 +16,8 @@ STREAM_LINES = 4096
 MOST_WORKERS = 4
 WORTH_A_SHAPE = 160
 SHORTEST = 16
+SHORTEST_FORCED = 32
+"""A teacher-forced pass is cheap, so padding it costs less than compiling more shapes."""
 FULL_BATCH_LENGTH = 64
 """Batches of longer sentences have fewer rows, so that they need no more memory."""
 

@@ -19,7 +19,7 @@ from jaxmt.errors import JaxmtError
 from jaxmt.models.base import Params, Seq2Seq
 from jaxmt.models.building import build_model
 from jaxmt.models.numerics import Numerics
-from jaxmt.runs.batching import SHORTEST, map_sentences
+from jaxmt.runs.batching import SHORTEST, SHORTEST_FORCED, map_sentences
 from jaxmt.runs.programs import score_program, search_program
 from jaxmt.runs.run import Run
 from jaxmt.tokens import EOS
@@ -156,7 +156,7 @@ class Translator:
             encode_lines(self.tokenizer, sources, "source"),
             encode_lines(self.tokenizer, targets, "target"),
         )
-        rows = self.run(score_program(self.models), sides, batch_size, shortest=32)
+        rows = self.run(score_program(self.models), sides, batch_size, SHORTEST_FORCED)
         return [
             ForcedScore(float(row[: len(ids)].sum(dtype=np.float64)), len(ids))
             for row, ids in zip(rows, sides[1], strict=True)
