@@ -14,7 +14,7 @@ SIZES = 450_000, 4_500_000
 PREPARE = """
 import sys, jaxmt
 from jaxmt.data.corpus import open_corpus
-from jaxmt.training.launch import prepare
+from jaxmt.training.preflight import prepare
 jaxmt.keep_freed_memory()
 config = jaxmt.load_config("wmt14-en-de-transformer-base", sys.argv[1:])
 prepare(config, open_corpus(config.data))

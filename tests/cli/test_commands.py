@@ -4,6 +4,8 @@ import pty
 import select
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 from support.project import cli, lines_of, start, write_lines
@@ -15,6 +17,11 @@ def test_help_imports_nothing_heavy():
     code = "import sys, jaxmt.cli; print([name for name in ('jax', 'numpy', 'pydantic') if name in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
     assert "translate" in cli("--help").stdout
+
+
+def test_version_is_the_projects():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert cli("--version").stdout == f"jaxmt {project['version']}\n"
 
 
 def test_translate_keeps_lines_in_step(trained):

@@ -16,8 +16,8 @@ import jaxmt
 from jaxmt import JaxmtError
 from jaxmt.config.loading import shipped_folder
 from jaxmt.models.building import build_model
-from jaxmt.models.registry import own_code
 from jaxmt.runs.logs import read_steps
+from jaxmt.studies.identity import own_code
 from jaxmt.studies.spec import load_study
 
 EXAMPLE = Path(__file__).parents[2] / "examples/cosine_attention.py"

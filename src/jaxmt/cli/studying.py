@@ -20,7 +20,7 @@ def study(
     train: Annotated[bool, Option(help="With --no-train, report on the runs that have finished.")] = True,
 ) -> None:
     """Train variants × seeds, and report their differences with error bars. The same command again resumes."""
-    from jaxmt.reports.study import describe_plan
+    from jaxmt.studies.plan import describe_plan
 
     if sum([plan, bool(gpus), job is not None, not train]) > 1:
         raise JaxmtError("Give only one of --plan, --gpus, --job and --no-train.")

@@ -109,3 +109,9 @@ class Config(Section):
         if self.tokenizer.kind == "words" and getattr(self.model, "tie_embeddings", None) == "all":
             raise ValueError("each language has its own word shortlist: set model.tie_embeddings: target")
         return self
+
+    def with_precision(self, precision: str) -> Self:
+        """Settles `train.precision: auto`."""
+        if self.train.precision != "auto":
+            return self
+        return self.model_copy(update={"train": self.train.model_copy(update={"precision": precision})})

@@ -9,12 +9,13 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.nn.initializers import Initializer
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Bool, Float
 
-from jaxmt.models.fused import Heads, can_fuse, fused_attention
+from jaxmt.models.fused import can_fuse, fused_attention
 from jaxmt.models.layers import Dropout, Linear, Noise
 from jaxmt.models.numerics import FLOAT32, Numerics
 from jaxmt.models.positions import rotate
+from jaxmt.models.sequences import Heads, Positions, Vectors
 
 Queries = Float[Array, "*batch queries query_size"]
 Keys = Float[Array, "*batch keys key_size"]
@@ -159,10 +160,6 @@ class LocalAttention(Attention):
         return weights
 
 
-Sequence = Float[Array, "batch length width"]
-Positions = Int[Array, "batch length"] | None
-
-
 class MultiHeadAttention(nn.Module):
     """Vaswani §3.2.2: Concat(head_1, ..., head_h) W^O, where head_i = Attention(Q W_i^Q, K W_i^K, V W_i^V)."""
 
@@ -185,23 +182,23 @@ class MultiHeadAttention(nn.Module):
         self.score = self.scoring(key_size, key_size, self.numerics)
         self.drop = Dropout(self.dropout)
 
-    def __call__(self, x: Sequence, memory: Sequence, mask: Mask = None, noise: Noise = None) -> Sequence:
+    def __call__(self, x: Vectors, memory: Vectors, mask: Mask = None, noise: Noise = None) -> Vectors:
         """Attends from `x` to `memory`. The weights are sown into the "attention" collection."""
         return self.attend(x, *self.project(memory), mask, noise)
 
-    def project(self, memory: Sequence, rotary: Positions = None) -> tuple[Heads, Heads]:
+    def project(self, memory: Vectors, rotary: Positions = None) -> tuple[Heads, Heads]:
         """Each head's keys and values: what a decoder caches."""
         return self.score.prepare(self._split(self.key(memory), rotary)), self._split(self.value(memory))
 
     def attend(
         self,
-        x: Sequence,
+        x: Vectors,
         keys: Heads,
         values: Heads,
         mask: Mask,
         noise: Noise = None,
         rotary: Positions = None,
-    ) -> Sequence:
+    ) -> Vectors:
         queries = self._split(self.query(x), rotary)
         needs_weights = self.is_mutable_collection("attention") or (self.dropout and noise is not None)
         if type(self.score) is ScaledDotScore and not needs_weights and can_fuse(self.numerics, queries, keys, values):
@@ -212,6 +209,6 @@ class MultiHeadAttention(nn.Module):
             heads = weighted_sum(self.drop(weights, noise), values, self.numerics)
         return self.output(heads.swapaxes(1, 2).reshape(*x.shape[:2], -1))
 
-    def _split(self, x: Sequence, rotary: Positions = None) -> Heads:
+    def _split(self, x: Vectors, rotary: Positions = None) -> Heads:
         heads = x.reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)
         return heads if rotary is None else rotate(heads, rotary[:, None])

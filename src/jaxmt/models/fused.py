@@ -4,11 +4,10 @@ from typing import Literal
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool
 
 from jaxmt.models.numerics import Numerics
-
-Heads = Float[Array, "batch heads length size"]
+from jaxmt.models.sequences import Heads
 
 
 def can_fuse(numerics: Numerics, queries: Heads, keys: Heads, values: Heads) -> bool:

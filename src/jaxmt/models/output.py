@@ -5,13 +5,11 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from jaxmt.models.numerics import FLOAT32, Numerics
+from jaxmt.models.sequences import Ids, Vectors
 from jaxmt.tokens import PAD
-
-Hidden = Float[Array, "batch length size"]
-Targets = Int[Array, "batch length"]
 
 
 class OutputLayer(NamedTuple):
@@ -23,7 +21,7 @@ class OutputLayer(NamedTuple):
         return logits if self.bias is None else logits + self.bias
 
 
-def to_chunks(numerics: Numerics, hidden: Hidden, targets: Targets) -> tuple[Array, Array]:
+def to_chunks(numerics: Numerics, hidden: Vectors, targets: Ids) -> tuple[Array, Array]:
     count = -(-targets.size // (256 if numerics.platform == "cpu" else 8192))
     size = -(-targets.size // count)
     padding = count * size - targets.size
@@ -31,7 +29,7 @@ def to_chunks(numerics: Numerics, hidden: Hidden, targets: Targets) -> tuple[Arr
     return hidden.reshape(count, size, -1), jnp.pad(targets.ravel(), (0, padding)).reshape(count, size)
 
 
-def from_chunks(chunks: Array, targets: Targets) -> Array:
+def from_chunks(chunks: Array, targets: Ids) -> Array:
     return chunks.reshape(-1, *chunks.shape[2:])[: targets.size].reshape(*targets.shape, *chunks.shape[2:])
 
 
@@ -40,7 +38,7 @@ def of_targets(logits: Array, targets: Array) -> Array:
 
 
 def token_log_probs(
-    numerics: Numerics, hidden: Hidden, layer: OutputLayer, targets: Targets
+    numerics: Numerics, hidden: Vectors, layer: OutputLayer, targets: Ids
 ) -> Float[Array, "batch length"]:
     """log P of each target token; 0 for padding."""
 

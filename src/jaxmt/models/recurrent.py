@@ -14,14 +14,14 @@ from jax.nn.initializers import Initializer, glorot_uniform, normal, orthogonal,
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxmt.config.model import RecurrentConfig
-from jaxmt.models.attention import Attention, LocalAttention, Sequence
+from jaxmt.models.attention import Attention, LocalAttention
 from jaxmt.models.base import AttentionMaps, DecoderState, Seq2Seq
 from jaxmt.models.cells import GRU, LSTM, Cell, State
 from jaxmt.models.layers import Dropout, Embeddings, Linear, Noise, fold_noise, recomputed
 from jaxmt.models.numerics import Numerics
 from jaxmt.models.output import OutputLayer
 from jaxmt.models.registry import find_score
-from jaxmt.models.sequences import Ids, previous_tokens
+from jaxmt.models.sequences import Ids, Vectors, previous_tokens
 from jaxmt.tokens import PAD
 
 
@@ -45,8 +45,8 @@ INITIALIZERS = {
 
 
 class Memory(NamedTuple):
-    annotations: Sequence
-    keys: Sequence | None
+    annotations: Vectors
+    keys: Vectors | None
     """The annotations as the alignment model needs them, projected once."""
     mask: Bool[Array, "batch 1 source"]
     summary: Float[Array, "batch 1 width"]
@@ -85,7 +85,7 @@ def over_time(module: "Cell | Decoder", step: Callable, carry: Any, inputs: Any,
     return scan(module, carry, inputs)
 
 
-def read(cell: Cell, x: Sequence, real: Bool[Array, "batch length"], backward: bool) -> tuple[State, Sequence]:
+def read(cell: Cell, x: Vectors, real: Bool[Array, "batch length"], backward: bool) -> tuple[State, Vectors]:
     """Runs a cell along a sentence from a zero state. Padding leaves the state as it is."""
 
     def step(cell: Cell, state: State, inputs: tuple[Array, Array]) -> tuple[State, Array]:
@@ -97,7 +97,7 @@ def read(cell: Cell, x: Sequence, real: Bool[Array, "batch length"], backward: b
     return over_time(cell, step, cell.zeros(len(x)), (cell.project(x), real), backward)
 
 
-def reverse_words(x: Sequence, real: Bool[Array, "batch length"]) -> Sequence:
+def reverse_words(x: Vectors, real: Bool[Array, "batch length"]) -> Vectors:
     """Reverses each sentence, leaving its end token and padding where they are."""
     index, words = jnp.arange(x.shape[1]), real.sum(1, keepdims=True) - 1
     return jnp.take_along_axis(x, jnp.where(index < words, words - 1 - index, index)[..., None], axis=1)
@@ -116,8 +116,8 @@ class Encoder(nn.Module):
         self.drop = [Dropout(config.dropout) for _ in layers]
 
     def __call__(
-        self, x: Sequence, real: Bool[Array, "batch length"], noise: Noise
-    ) -> tuple[Sequence, list[State], list[State]]:
+        self, x: Vectors, real: Bool[Array, "batch length"], noise: Noise
+    ) -> tuple[Vectors, list[State], list[State]]:
         """The annotations, and each layer's last forward and last backward state."""
         config, last_forward, last_backward = self.config, [], []
         x = reverse_words(x, real) if config.reverse_source else x
@@ -217,7 +217,7 @@ class Recurrent(Seq2Seq):
             ]
         return Memory(annotations, keys, real[:, None], last_forward[-1][0][:, None], initial)
 
-    def decode(self, memory: Memory, target: Ids, noise: Noise = None) -> Sequence:
+    def decode(self, memory: Memory, target: Ids, noise: Noise = None) -> Vectors:
         def step(decoder: Decoder, carry: Carry, inputs: tuple[Array, Array]) -> tuple[Carry, Any]:
             projected, position = inputs
             carry, outputs = decoder(memory, carry, projected[:, None], position[0], noise)

@@ -1,14 +1,6 @@
 """Names for attention scores and models, so that a config can use yours without naming any code."""
 
-import inspect
-import os
-import sys
 from collections.abc import Callable
-from functools import cache
-from importlib.metadata import entry_points
-from importlib.util import module_from_spec, spec_from_file_location
-from pathlib import Path
-from types import CodeType
 from typing import TypeVar
 
 import jax
@@ -17,6 +9,7 @@ from jaxmt.config.model import CustomConfig, ModelConfig, TransformerConfig
 from jaxmt.errors import JaxmtError, suggest
 from jaxmt.models.attention import AdditiveScore, DotScore, GeneralScore, ScaledDotScore, Score
 from jaxmt.models.base import Seq2Seq
+from jaxmt.plugins import import_plugins
 
 Registered = TypeVar("Registered", bound=type)
 
@@ -64,7 +57,7 @@ def find_model(name: str) -> type[Seq2Seq]:
 
 def _find(table: dict[str, Registered], name: str, what: str) -> Registered:
     if name not in table:
-        _import_plugins()
+        import_plugins()
     if name not in table:
         hint = f"{suggest(name, table)} " if table else ""
         raise JaxmtError(
@@ -74,36 +67,9 @@ def _find(table: dict[str, Registered], name: str, what: str) -> Registered:
     return table[name]
 
 
-@cache
-def _import_plugins() -> None:
-    """Installed packages with a `jaxmt.plugins` entry point, and the scripts that JAXMT_PLUGINS lists."""
-    for plugin in entry_points(group="jaxmt.plugins"):
-        plugin.load()
-    for number, path in enumerate(filter(None, os.environ.get("JAXMT_PLUGINS", "").split(os.pathsep))):
-        spec = spec_from_file_location(f"jaxmt_plugin_{number}", path)
-        if not (spec and spec.loader and Path(path).is_file()):
-            raise JaxmtError(f"JAXMT_PLUGINS names {path}, which is not a Python file.")
-        module = sys.modules[spec.name] = module_from_spec(spec)
-        spec.loader.exec_module(module)
-
-
-def own_code(config: ModelConfig) -> str | None:
-    """The source of the registered class that a config uses, so that a study notices when it is edited."""
+def own_class(config: ModelConfig) -> type | None:
+    """The class that a user registered, if the config names one."""
     if isinstance(config, CustomConfig):
-        cls: type = find_model(config.name)
-    else:
-        name = config.scoring if isinstance(config, TransformerConfig) else config.attention
-        if name in _RESERVED:
-            return None
-        cls = find_score(name)
-    try:
-        return inspect.getsource(cls)
-    except (OSError, TypeError):  # a class from a notebook has no file, so its bytecode stands in
-        methods = (inspect.unwrap(method) for method in vars(cls).values() if inspect.isfunction(method))
-        codes = [_bytecode(method.__code__) for method in methods if method.__module__ == cls.__module__]
-        fields = {name: value for name, value in vars(cls).items() if isinstance(value, int | float | str | tuple)}
-        return repr([codes, {name: value for name, value in fields.items() if not name.startswith("_")}])
-
-
-def _bytecode(code: CodeType) -> list:
-    return [code.co_code, code.co_names, [_bytecode(x) if isinstance(x, CodeType) else x for x in code.co_consts]]
+        return find_model(config.name)
+    name = config.scoring if isinstance(config, TransformerConfig) else config.attention
+    return None if name in _RESERVED else find_score(name)

@@ -5,11 +5,14 @@ A row holds one sentence or several, each ending in EOS, and then padding.
 
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from jaxmt.tokens import EOS, PAD
 
 Ids = Int[Array, "batch length"]
+Positions = Int[Array, "batch length"] | None
+Vectors = Float[Array, "batch length width"]
+Heads = Float[Array, "batch heads length size"]
 
 
 def previous_tokens(ids: Ids) -> Ids:

@@ -9,15 +9,23 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxmt.config.model import TransformerConfig
-from jaxmt.models.attention import Mask, MultiHeadAttention, Positions, Sequence
+from jaxmt.models.attention import Mask, MultiHeadAttention
 from jaxmt.models.base import AttentionMaps, DecoderState, Seq2Seq
-from jaxmt.models.fused import Heads
 from jaxmt.models.layers import Dropout, Embeddings, Linear, Noise, recomputed
 from jaxmt.models.numerics import Numerics
 from jaxmt.models.output import OutputLayer
 from jaxmt.models.positions import sinusoids
 from jaxmt.models.registry import find_score
-from jaxmt.models.sequences import Ids, causal, previous_tokens, same_sentence, token_positions
+from jaxmt.models.sequences import (
+    Heads,
+    Ids,
+    Positions,
+    Vectors,
+    causal,
+    previous_tokens,
+    same_sentence,
+    token_positions,
+)
 from jaxmt.tokens import PAD
 
 NORM_EPSILON = 1e-6
@@ -25,7 +33,7 @@ NORM_EPSILON = 1e-6
 
 class Memory(NamedTuple):
     source: Ids
-    encoded: Sequence
+    encoded: Vectors
 
 
 class Cache(NamedTuple):
@@ -73,7 +81,7 @@ class Residual(nn.Module):
         self.norm = layer_norm(self.numerics)
         self.drop = Dropout(self.config.dropout)
 
-    def __call__(self, x: Sequence, sublayer: Callable[[Sequence], Sequence], noise: Noise) -> Sequence:
+    def __call__(self, x: Vectors, sublayer: Callable[[Vectors], Vectors], noise: Noise) -> Vectors:
         if self.config.norm == "pre":
             return x + self.drop(sublayer(self.norm(x)), noise)
         return self.norm(x + self.drop(sublayer(x), noise))
@@ -86,7 +94,7 @@ class FeedForward(nn.Module):
     numerics: Numerics
 
     @nn.compact
-    def __call__(self, x: Sequence) -> Sequence:
+    def __call__(self, x: Vectors) -> Vectors:
         hidden = Linear(self.config.feed_forward or 4 * self.config.width, self.numerics, name="expand")(x)
         return Linear(self.config.width, self.numerics, name="contract")(nn.relu(hidden))
 
@@ -100,8 +108,8 @@ class EncoderLayer(nn.Module):
         self.feed_forward = FeedForward(self.config, self.numerics)
         self.residual = [Residual(self.config, self.numerics) for _ in range(2)]
 
-    def __call__(self, x: Sequence, mask: Mask, rotary: Positions, noise: Noise) -> Sequence:
-        def attend_to_self(x: Sequence) -> Sequence:
+    def __call__(self, x: Vectors, mask: Mask, rotary: Positions, noise: Noise) -> Vectors:
+        def attend_to_self(x: Vectors) -> Vectors:
             return self.self_attention.attend(x, *self.self_attention.project(x, rotary), mask, noise, rotary)
 
         x = self.residual[0](x, attend_to_self, noise)
@@ -120,7 +128,7 @@ class DecoderLayer(nn.Module):
 
     def __call__(
         self,
-        x: Sequence,
+        x: Vectors,
         mask: Mask,
         source: tuple[Heads, Heads],
         source_mask: Mask,
@@ -128,10 +136,10 @@ class DecoderLayer(nn.Module):
         noise: Noise = None,
         cache: Cache | None = None,
         position: Int[Array, ""] | int = 0,
-    ) -> tuple[Sequence, Cache | None]:
+    ) -> tuple[Vectors, Cache | None]:
         """With a cache, `x` holds the newest token of each beam instead of a whole sentence."""
 
-        def attend_to_self(x: Sequence) -> Sequence:
+        def attend_to_self(x: Vectors) -> Vectors:
             nonlocal cache
             keys, values = self.self_attention.project(x, rotary)
             if cache is not None:
@@ -151,7 +159,7 @@ class Input(nn.Module):
     numerics: Numerics
 
     @nn.compact
-    def __call__(self, embedded: Sequence, positions: Ids, noise: Noise = None) -> Sequence:
+    def __call__(self, embedded: Vectors, positions: Ids, noise: Noise = None) -> Vectors:
         config = self.config
         x = embedded * config.width**0.5
         if config.positions == "sinusoidal":
@@ -187,7 +195,7 @@ class Transformer(Seq2Seq):
             x = layer(x, mask, self._rotary(positions), noise)
         return Memory(source, self.encoder_norm(x))
 
-    def decode(self, memory: Memory, target: Ids, noise: Noise = None) -> Sequence:
+    def decode(self, memory: Memory, target: Ids, noise: Noise = None) -> Vectors:
         positions, source_mask = token_positions(target), same_sentence(target, memory.source)
         mask = same_sentence(target, target) & causal(target.shape[1])
         x = self.target_input(self.embeddings.target(previous_tokens(target)), positions, noise)

@@ -1,6 +1,5 @@
-"""`jaxmt study` and `jaxmt report`: from a study file to a page with error bars."""
+"""`jaxmt study` and `jaxmt report`: from a study's results to a page with error bars."""
 
-import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,13 +14,9 @@ from jaxmt.errors import JaxmtError
 from jaxmt.reports import drawing, plots, tables
 from jaxmt.reports.maps import draw_maps
 from jaxmt.runs.attention import Map
-from jaxmt.studies import runner
-from jaxmt.studies.alignments import alignment_maps
-from jaxmt.studies.plan import Job, plan_jobs
-from jaxmt.studies.results import EXAMPLES, FORMAT, RESULTS, Record, analyse
-from jaxmt.studies.spec import StudyLike, load_study
-
-log = logging.getLogger(__name__)
+from jaxmt.studies.results import EXAMPLES, FORMAT, RESULTS, Record
+from jaxmt.studies.spec import StudyLike
+from jaxmt.studies.study import run_study
 
 PLOTS = {"differences": plots.differences, "learning-curves": plots.learning_curves, "length": plots.bleu_by_length}
 
@@ -45,48 +40,12 @@ class Report:
         return tables.variant_rows(self.results)
 
 
-def plan_study(study: StudyLike, out: FilePath, overrides: Overrides = ()) -> list[Job]:
-    """Checks every variant and prepares the shared data. It trains nothing."""
-    return plan_jobs(load_study(study, overrides), Path(out).absolute())[0]
-
-
-def describe_plan(jobs: Sequence[Job]) -> str:
-    lines = [f"{i:>4}  {job.status:<12}seed {job.config.seed:<4}{job.variant}" for i, job in enumerate(jobs)]
-    return "\n".join([f"{len(jobs)} jobs, {sum(job.status != 'done' for job in jobs)} to run", *lines])
-
-
-def study_job(study: StudyLike, out: FilePath, index: int, overrides: Overrides = ()) -> Job:
-    """Runs one job of the plan, as one task of a job array does. It writes no report."""
-    loaded, folder = load_study(study, overrides), Path(out).absolute()
-    runner.require_study_folder(folder)
-    jobs, _ = plan_jobs(loaded, folder)
-    if not 0 <= index < len(jobs):
-        raise JaxmtError(f"There is no job {index}. This study's jobs are 0 to {len(jobs) - 1}.")
-    if not (folder / runner.RESOLVED).exists():
-        runner.mark_study_folder(loaded, folder)
-    runner.run_here([jobs[index]])
-    return jobs[index]
-
-
 def study(
     study: StudyLike, out: FilePath, overrides: Overrides = (), gpus: Sequence[int | str] = (), train: bool = True
 ) -> Report:
     """Runs whatever is missing, and writes the report. With `train=False`, it reports on what there is."""
-    loaded, folder = load_study(study, overrides), Path(out).absolute()
-    runner.require_study_folder(folder)
-    jobs, corpus = plan_jobs(loaded, folder)
-    log.info(describe_plan(jobs))
-    if not train and not any(job.status == "done" for job in jobs):
-        raise JaxmtError(f"No run has finished in {folder}. To rebuild a page from {RESULTS}, use `jaxmt report`.")
-    runner.mark_study_folder(loaded, folder)
-    if train and gpus:
-        runner.run_on_gpus(jobs, folder, gpus)
-    elif train:
-        runner.run_here(jobs)
-    results, examples = analyse(loaded, jobs, corpus)
-    storage.write_json(folder / RESULTS, results)
-    storage.write_json(folder / EXAMPLES, {"disagreements": examples, "maps": alignment_maps(loaded, jobs, corpus)})
-    return report(folder)
+    run_study(study, out, overrides, gpus, train)
+    return report(out)
 
 
 def report(out: FilePath) -> Report:

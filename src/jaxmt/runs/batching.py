@@ -21,7 +21,7 @@ SHORTEST_FORCED = 32
 FULL_BATCH_LENGTH = 64
 """Batches of longer sentences have fewer rows, so that they need no more memory."""
 
-Sentence = Sequence[int]
+TokenIds = Sequence[int]
 
 
 def padded_length(tokens: int) -> int:
@@ -31,7 +31,7 @@ def padded_length(tokens: int) -> int:
 
 def map_sentences(
     function: Callable[..., Any],
-    sides: Sequence[Sequence[Sentence]],
+    sides: Sequence[Sequence[TokenIds]],
     batch_size: int,
     shortest: int = SHORTEST,
     before_batch: Callable[[], None] = lambda: None,
@@ -82,7 +82,7 @@ def _batches(lengths: np.ndarray, batch_size: int, shortest: int) -> Iterator[tu
         yield np.pad(numbers, (0, rows - len(numbers)), constant_values=-1), length
 
 
-def _pad(sentences: Sequence[Sentence], numbers: np.ndarray, length: int) -> np.ndarray:
+def _pad(sentences: Sequence[TokenIds], numbers: np.ndarray, length: int) -> np.ndarray:
     ids = np.full((numbers.size, length), PAD, np.int32)
     for row, number in zip(ids, numbers.flat, strict=True):
         if number >= 0:

@@ -1,7 +1,9 @@
 """Each variant's alignment map for the sentences that a study shows."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
 
 from jaxmt import storage
 from jaxmt.data.corpus import Corpus
@@ -27,8 +29,9 @@ def alignment_maps(study: Study, jobs: Sequence[Job], corpus: Corpus) -> list[Re
         done = [job for job in jobs if job.variant == name and job.status == "done"]
         if not done or not attention_layers(build_model(config.model, config.tokenizer.vocab_size)):
             continue
+        load = cache(Translator.load)
         for each in shown:
-            maps = (_map(job, each["source"], None if study.show else test_line) for job in done)
+            maps = (_map(job, load, each["source"], None if study.show else test_line) for job in done)
             if found := next(filter(None, maps), None):
                 each["maps"].append({**found, "title": name + found["title"]})
             else:
@@ -36,7 +39,7 @@ def alignment_maps(study: Study, jobs: Sequence[Job], corpus: Corpus) -> list[Re
     return [each for each in shown if each["maps"]]
 
 
-def _map(job: Job, text: str, test_line: int | None) -> Record | None:
+def _map(job: Job, load: Callable[[Path], Translator], text: str, test_line: int | None) -> Record | None:
     """Kept beside the run, so that it outlives it."""
     path = job.maps
     kept = storage.read_json(path) if path.exists() else {}
@@ -44,7 +47,7 @@ def _map(job: Job, text: str, test_line: int | None) -> Record | None:
         # A test sentence has been translated already, which saves compiling a search for it.
         target = None if test_line is None else storage.read_json(job.result)["translations"][test_line]
         try:
-            view = view_attention(Translator.load(job.folder), f", seed {job.config.seed}", text, target)
+            view = view_attention(load(job.folder), f", seed {job.config.seed}", text, target)
         except JaxmtError as error:
             log.warning(f"{job.variant}, seed {job.config.seed}: {error}")
             return None

@@ -1,24 +1,19 @@
 """Checks every variant, prepares the data that they share, and lists the runs."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-from jaxmt import runtime, storage
-from jaxmt.config import Config, flatten
-from jaxmt.config.data import SPLITS
+from jaxmt import runtime
+from jaxmt.config import Config
 from jaxmt.data.corpus import Corpus, open_corpus
 from jaxmt.errors import JaxmtError
 from jaxmt.models.building import build_model
-from jaxmt.models.registry import own_code
-from jaxmt.runs.checkpoints import params_sha256
+from jaxmt.studies.identity import variant_identity
 from jaxmt.studies.spec import Study
-from jaxmt.training.launch import prepare, starting_point
-
-DEFAULTS = 1
-"""Part of every variant's identity. Raise it when a config key's default changes."""
+from jaxmt.training.preflight import prepare
 
 
 @dataclass(frozen=True)
@@ -67,7 +62,7 @@ def plan_jobs(study: Study, out: Path) -> tuple[list[Job], Corpus]:
         except JaxmtError as error:
             raise JaxmtError(f"Variant '{name}': {error}") from None
         # The folder is named after what is trained: an edited variant gets a new one, a renamed one keeps its own.
-        identity = _identity(config, corpus)
+        identity = variant_identity(config, corpus)
         readable = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40] or "variant"
         folder = min((out / "runs").glob(f"*-{identity}"), default=out / "runs" / f"{readable}-{identity}")
         folders[name] = by_identity.setdefault(identity, folder)
@@ -79,15 +74,6 @@ def plan_jobs(study: Study, out: Path) -> tuple[list[Job], Corpus]:
     return jobs, corpus_of(baseline.data)
 
 
-def comparable_settings(config: Config, defaults: bool = True) -> dict[str, Any]:
-    """A variant's keys, without the seed and without paths."""
-    left_out = {"seed", "train.init_from", *(f"data.{split}" for split in SPLITS)}
-    settings = flatten(config.model_dump(mode="json", exclude_defaults=not defaults))
-    return {key: value for key, value in settings.items() if key not in left_out}
-
-
-def _identity(config: Config, corpus: Corpus) -> str:
-    # Defaults are left out, so that a release which adds a key doesn't orphan finished runs.
-    settings = config.model.kind, comparable_settings(config, defaults=False)
-    parent = config.train.init_from and params_sha256(starting_point(config.train.init_from)[1])
-    return storage.json_sha256([DEFAULTS, settings, corpus.sha256, parent, own_code(config.model)])[:12]
+def describe_plan(jobs: Sequence[Job]) -> str:
+    lines = [f"{i:>4}  {job.status:<12}seed {job.config.seed:<4}{job.variant}" for i, job in enumerate(jobs)]
+    return "\n".join([f"{len(jobs)} jobs, {sum(job.status != 'done' for job in jobs)} to run", *lines])

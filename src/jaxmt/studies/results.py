@@ -16,7 +16,8 @@ from jaxmt.evaluation.metrics import bleu_metric
 from jaxmt.evaluation.sentences import score_of, scores_of, sentence_counts
 from jaxmt.evaluation.significance import Scores, bootstrap_weights, compare_groups
 from jaxmt.runs.run import TEST, Run
-from jaxmt.studies.plan import Job, comparable_settings
+from jaxmt.studies.identity import comparable_settings
+from jaxmt.studies.plan import Job
 from jaxmt.studies.spec import Study
 
 RESULTS, EXAMPLES = "results.json", "examples.json"

@@ -9,30 +9,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jaxmt import storage
-from jaxmt.config.loading import dump_yaml
 from jaxmt.errors import JaxmtError
 from jaxmt.studies.plan import Job
-from jaxmt.studies.results import RESULTS, record_run
-from jaxmt.studies.spec import Study
+from jaxmt.studies.results import record_run
 from jaxmt.training.signals import StopRequest
 from jaxmt.training.train import train
 
 log = logging.getLogger(__name__)
 
 RESOLVED = ".jaxmt-study.yaml"
-
-
-def require_study_folder(out: Path) -> None:
-    if not out.exists() or (out / RESOLVED).exists():
-        return
-    if (out / RESULTS).is_file() and b'"jaxmt_results"' in (out / RESULTS).read_bytes():
-        return
-    if out.is_file() or any(not path.name.startswith(".") for path in out.iterdir()):
-        raise JaxmtError(f"{out} exists and is not a jaxmt study. Give --out a new or empty folder.")
-
-
-def mark_study_folder(study: Study, out: Path) -> None:
-    storage.write_text(out / RESOLVED, dump_yaml(study.as_file()))
+"""The study with nothing left to look up. Workers read it, and it marks the folder as a study's."""
 
 
 def run_here(jobs: Sequence[Job]) -> None:

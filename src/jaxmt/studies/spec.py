@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field
 
 from jaxmt.config import Config
 from jaxmt.config.checking import check
-from jaxmt.config.loading import apply_overrides, as_settings, find_file, read_settings, read_yaml
+from jaxmt.config.loading import Overrides, apply_overrides, as_settings, find_file, read_settings, read_yaml
 from jaxmt.config.section import Section, Seed
 from jaxmt.errors import JaxmtError, suggest
 
@@ -56,7 +56,7 @@ class Study:
         return {**vars(self), "base": {}, "variants": variants}
 
 
-def load_study(study: StudyLike, overrides: Any = ()) -> Study:
+def load_study(study: StudyLike, overrides: Overrides = ()) -> Study:
     """`overrides` change the base config of every variant, after the variant's own."""
     path = None if isinstance(study, Mapping) else find_file(study, "experiments", Path.cwd())
     file = check(StudyFile, read_yaml(path) if path else study)  # type: ignore[arg-type]

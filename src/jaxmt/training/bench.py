@@ -19,7 +19,6 @@ from jaxmt.data.prepared import Sentences, TrainingSet
 from jaxmt.models.base import count_params
 from jaxmt.models.numerics import Numerics
 from jaxmt.tokens import EOS
-from jaxmt.training.launch import with_precision
 from jaxmt.training.updates import fresh_state, mapped_step, plan_batches, step_input, training_model
 
 PAIRS = 20_000
@@ -29,7 +28,7 @@ def bench(config: ConfigLike, overrides: Overrides = (), steps: int = 20) -> dic
     config = load_config(config, overrides)
     runtime.choose_gpu_kernels(config.train.deterministic)
     runtime.use_compilation_cache()
-    config = with_precision(config, runtime.fastest_precision())
+    config = config.with_precision(runtime.fastest_precision())
     model = training_model(config, config.tokenizer.vocab_size)
     plan, apply = plan_batches(config, random_pairs(config), model.packs), mapped_step(model, config.train)
     state, numbers = parallel.replicate(fresh_state(model, config)), range(1, steps + 1)

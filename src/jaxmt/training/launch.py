@@ -11,16 +11,13 @@ from jaxmt import runtime, storage
 from jaxmt.config import Config, dump_config, flatten
 from jaxmt.config.data import SPLITS
 from jaxmt.data.corpus import Corpus
-from jaxmt.data.prepared import prepare_tokenizer, prepare_training_set
-from jaxmt.data.tokenizer import SIDES, Tokenizer, tokenizer_file
+from jaxmt.data.tokenizer import tokenizer_file
 from jaxmt.errors import JaxmtError
-from jaxmt.models.base import Params, param_shapes
-from jaxmt.models.building import build_model
-from jaxmt.runs.checkpoints import Checkpoints, Progress, named_leaves, params_sha256
+from jaxmt.runs.checkpoints import Checkpoints, Progress, params_sha256
 from jaxmt.runs.manifest import Launch, Manifest
 from jaxmt.runs.run import CONFIG, MANIFEST, TEST, Run, has_manifest
-from jaxmt.runs.translator import encode_lines
-from jaxmt.training.updates import fresh_state, plan_batches, require_same_data, training_model
+from jaxmt.training.preflight import prepare, starting_point
+from jaxmt.training.updates import fresh_state, require_same_data, training_model
 
 log = logging.getLogger(__name__)
 
@@ -58,55 +55,7 @@ def launch(folder: Path, config: Config, corpus: Corpus) -> None:
     if (folder / CONFIG).exists():
         _continue_run(Run(folder), config, corpus)
     else:
-        _create_run(folder, with_precision(config, runtime.fastest_precision()), corpus)
-
-
-def with_precision(config: Config, precision: str) -> Config:
-    if config.train.precision != "auto":
-        return config
-    return config.model_copy(update={"train": config.train.model_copy(update={"precision": precision})})
-
-
-def starting_point(init_from: str) -> tuple[Run, Params]:
-    """A run with its final weights, or with those of one of its checkpoints."""
-    path = Path(init_from)
-    is_checkpoint = path.parent.name == "checkpoints" and has_manifest(path.parent.parent)
-    run = Run(path.parent.parent if is_checkpoint else path)
-    return run, run.params(path.name if is_checkpoint else "final")
-
-
-def prepare(config: Config, corpus: Corpus) -> tuple[Tokenizer, Params | None, dict[str, int]]:
-    """Does everything that can refuse a config. Returns the tokenizer, any given weights, and counts of pairs."""
-    parent, params = starting_point(config.train.init_from) if config.train.init_from else (None, None)
-    if parent and parent.config.tokenizer != config.tokenizer:
-        raise JaxmtError(
-            f"train.init_from reuses the tokenizer of {parent.folder}, so `tokenizer` must be as in its config. "
-            f"Start yours with `extends: {parent.folder / CONFIG}`."
-        )
-    tokenizer = parent.tokenizer if parent else prepare_tokenizer(corpus, config.tokenizer)
-    for split, pairs in ("valid", corpus.valid), ("test", corpus.test):
-        try:
-            for i, side in enumerate(SIDES):
-                encode_lines(tokenizer, [pair[i] for pair in pairs], side)
-        except JaxmtError as error:
-            raise JaxmtError(f"data.{split}: {error}") from None
-    model, data = build_model(config.model, tokenizer.size), prepare_training_set(corpus, tokenizer)
-    plan_batches(config, data, model.packs)
-    shapes = param_shapes(model)
-    if params is not None:
-        _require_same_shapes(params, shapes)
-    overlap = {f"{split}_in_train": count for split, count in corpus.overlap.items()}
-    return tokenizer, params, {**data.counts, "valid": len(corpus.valid), "test": len(corpus.test), **overlap}
-
-
-def _require_same_shapes(given: Params, wanted: Params) -> None:
-    theirs, ours = ({name: leaf.shape for name, leaf in named_leaves(p, "/").items()} for p in (given, wanted))
-    for name in sorted(theirs.keys() | ours.keys()):
-        if theirs.get(name) != ours.get(name):
-            raise JaxmtError(
-                f"The weights of train.init_from don't fit this model: {name} is {theirs.get(name, 'absent')} "
-                f"there and {ours.get(name, 'absent')} here. Use the same `model` settings."
-            )
+        _create_run(folder, config.with_precision(runtime.fastest_precision()), corpus)
 
 
 def _create_run(folder: Path, config: Config, corpus: Corpus) -> None:
@@ -129,7 +78,7 @@ def _create_run(folder: Path, config: Config, corpus: Corpus) -> None:
 
 
 def _continue_run(run: Run, config: Config, corpus: Corpus) -> None:
-    config = with_precision(config, run.config.train.precision)
+    config = config.with_precision(run.config.train.precision)
     _require_same_config(run, config)
     require_same_data(run, corpus)
     progress = _resume_point(run)

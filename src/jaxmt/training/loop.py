@@ -36,6 +36,7 @@ class Loop:
     def __init__(self, updates: Updates, corpus: Corpus, progress: Progress) -> None:
         self.updates, self.run, self.train = updates, updates.run, updates.config.train
         self.valid, self.progress = corpus.valid, progress
+        self.validate_every = self.train.validate_every or self.train.checkpoint_every
         self.state = updates.state_at(progress.step)
         self.queued: deque[StepResult] = deque()
         self.compiled: set[tuple[int, ...]] = set()
@@ -73,7 +74,7 @@ class Loop:
 
     def _next_pause(self) -> int:
         step = self.progress.step
-        periods = self.train.checkpoint_every, self.train.validate_every or self.train.checkpoint_every
+        periods = self.train.checkpoint_every, self.validate_every
         return min(self.run.manifest.launch_of(step + 1).steps, *(step + n - step % n for n in periods))
 
     def _update_until(self, last: int) -> None:
@@ -131,8 +132,7 @@ class Loop:
         return step % period == 0 or step == self.run.manifest.launch_of(step).steps
 
     def _validation_is_due(self) -> bool:
-        period = self.train.validate_every or self.train.checkpoint_every
-        return self._falls_on(period) and self.progress.validated_step < self.progress.step
+        return self._falls_on(self.validate_every) and self.progress.validated_step < self.progress.step
 
     def _validate_and_save(self) -> None:
         progress = self.progress

@@ -11,21 +11,22 @@ from jax import lax
 from jaxtyping import Array, Float
 
 from jaxmt.models.numerics import Numerics
-from jaxmt.models.output import Hidden, OutputLayer, Targets, from_chunks, of_targets, to_chunks
+from jaxmt.models.output import OutputLayer, from_chunks, of_targets, to_chunks
+from jaxmt.models.sequences import Ids, Vectors
 from jaxmt.tokens import PAD
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0, 1))
 def summed_loss(
-    numerics: Numerics, smoothing: float, hidden: Hidden, layer: OutputLayer, targets: Targets
+    numerics: Numerics, smoothing: float, hidden: Vectors, layer: OutputLayer, targets: Ids
 ) -> Float[Array, ""]:
     """Cross-entropy against (1 - ε) on the target plus ε / V everywhere, summed over real tokens."""
     return _loss_and_gradients(numerics, smoothing, hidden, layer, targets)[0]
 
 
 def _loss_and_gradients(
-    numerics: Numerics, smoothing: float, hidden: Hidden, layer: OutputLayer, targets: Targets
-) -> tuple[Array, tuple[Hidden, OutputLayer]]:
+    numerics: Numerics, smoothing: float, hidden: Vectors, layer: OutputLayer, targets: Ids
+) -> tuple[Array, tuple[Vectors, OutputLayer]]:
     vocab_size = len(layer.weights)
     rounded = layer._replace(weights=layer.weights.astype(numerics.precision))
 
