@@ -1,5 +1,6 @@
 """The docs stay true."""
 
+import io
 import re
 import shlex
 import subprocess
@@ -34,6 +35,15 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
+def run_line(words, monkeypatch):
+    if words[0] in ("make", "source"):  # how this test itself was installed and started
+        return
+    if words[0] == "echo":
+        _, text, _, *words = words
+        monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(f"{text}\n".encode())))
+    assert words[0] == "jaxmt" and not app(words[1:], standalone_mode=False), words
+
+
 def test_the_examples_run_at_a_tiny_size(files, tmp_path, monkeypatch):
     """In the order in which a reader meets them, with tiny files in place of the shipped configs."""
     monkeypatch.chdir(tmp_path)
@@ -45,7 +55,7 @@ def test_the_examples_run_at_a_tiny_size(files, tmp_path, monkeypatch):
     for name in "demo", "multi30k-en-fr-transformer":
         (tmp_path / name).write_text(f"{CONFIG}model: {MODELS['transformer']}")
     first = [ROOT / f"docs/{name}.md" for name in ("training", "translating")]
-    for page in *first, *(page for page in PAGES[1:] if page not in first):
+    for page in *first, *(page for page in PAGES if page not in first):
         for language, text in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
             text = text.replace("1000", "40").replace("[1, 2, 3]", "[1]").replace("  one head: {model.heads: 1}\n", "")
             if language == "python":
@@ -56,7 +66,7 @@ def test_the_examples_run_at_a_tiny_size(files, tmp_path, monkeypatch):
                 (tmp_path / "example.yaml").write_text(text)
                 assert jaxmt.load_config("example.yaml").data.train
             for line in text.splitlines() if language == "sh" else ():
-                assert not app(shlex.split(line)[1:], standalone_mode=False), line
+                run_line(shlex.split(line, comments=True), monkeypatch)
 
 
 def test_the_wheel_carries_its_configs_studies_and_templates(tmp_path):
