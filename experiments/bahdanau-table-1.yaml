@@ -18,5 +18,4 @@ baseline: RNNencdec-50
 seeds: [1, 2]
 show:
   - the federal government must have a new economic policy for small communities .
-  - the agreement on the European economic area was signed in August .
   - we need a strong national program , and the Canadian people know that .
