@@ -11,6 +11,8 @@ from support.browser import opened
 from support.project import cli, copy
 
 import jaxmt
+from jaxmt.config.loading import shipped_folder
+from jaxmt.reports import tables
 
 
 def test_the_page_opens_offline_and_text_stays_text(shared, files, tmp_path):
@@ -55,6 +57,15 @@ def test_the_report_is_rebuilt_from_the_small_files_alone(shared, files, tmp_pat
         jaxmt.study(studies.spec(files), tmp_path, train=False)
     shutil.copy(out / "examples.json", tmp_path)
     assert jaxmt.report(tmp_path).page.read_text() == (out / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "compares", "one_seed"),
+    [("small-model", False, False), ("small-model-choice", True, True), ("demo", True, False)],
+)
+def test_notes_explain_only_what_the_table_shows(name, compares, one_seed):
+    notes = " ".join(tables.notes(json.loads((shipped_folder("experiments") / name / "results.json").read_bytes())))
+    assert ("Differences are from" in notes, "†" in notes) == (compares, one_seed)
 
 
 def test_each_variant_shows_its_own_map_even_after_its_runs_are_deleted(shared, files, trained, tmp_path):

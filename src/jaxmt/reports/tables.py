@@ -71,13 +71,15 @@ def rows(results: Record) -> list[dict[str, str]]:
 def notes(results: Record) -> list[str]:
     """What a reader of the table has to know."""
     done = [run for run in results["runs"] if run["status"] == "done"]
-    lines = [
-        f"Mean ± standard deviation over seeds, on {results['test_sentences']:,} test sentences. "
-        f"Differences are from the baseline, {results['baseline']}. Intervals and p-values are corrected for "
-        f"{len(results['variants']) - 1} comparison(s). Detectable is the smallest true difference that "
-        "would be found four times in five."
-    ]
-    if any(variant["runs"] == 1 for variant in results["variants"]):
+    compared = [versus for variant in results["variants"] for versus in variant["versus_baseline"].values()]
+    lines = [f"Mean ± standard deviation over seeds, on {results['test_sentences']:,} test sentences."]
+    if compared:
+        lines[0] += (
+            f" Differences are from the baseline, {results['baseline']}. Intervals and p-values are corrected for "
+            f"{len(results['variants']) - 1} comparison(s). Detectable is the smallest true difference that "
+            "would be found four times in five."
+        )
+    if not all(versus["covers_seeds"] for versus in compared):
         lines.append(
             "† With one seed, seed variation is unknown: these figures leave it out and can't settle a difference."
         )
