@@ -1,14 +1,18 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+PYTEST := $(BIN)/pytest -n 2 --dist worksteal --durations=15
 
-.PHONY: demo test lint docs constraints install
+.PHONY: demo test test-all lint docs constraints install
 
 demo: install
 	$(BIN)/jaxmt study demo --out runs/demo
 
 test: install
-	$(BIN)/pytest -n 2 --dist worksteal --durations=15
+	$(PYTEST) -m 'not slow'
+
+test-all: install
+	$(PYTEST)
 
 lint: install
 	$(BIN)/ruff check .

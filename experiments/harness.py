@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jaxmt import runtime, storage
-from jaxmt.data.text import read_lines
+from jaxmt.data.inputs import read_lines
 
 JAXMT = [sys.executable, "-m", "jaxmt"]
 

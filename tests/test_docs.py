@@ -12,6 +12,7 @@ from support import reference
 from support.project import CONFIG, MODELS, lines_of, write_lines
 
 import jaxmt
+from jaxmt import limits
 from jaxmt.cli import app
 
 ROOT = Path(__file__).parents[1]
@@ -33,6 +34,15 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_limits_page_has_every_limit():
+    page = (ROOT / "docs/limits.md").read_text("utf-8")
+    rows = [row for row in page.splitlines() if row.startswith("|")]
+    for key, limit in limits.SETTINGS.items():
+        assert any(f"{key.split('.')[1]}`" in row and f"| {limit:,} |" in row for row in rows), key
+    numbers = [value for value in (*vars(limits).values(), *limits.TOKENS.values()) if isinstance(value, int)]
+    assert len(numbers) > 9 and all(f"{number:,}" in page for number in numbers)
 
 
 def run_line(words, monkeypatch):

@@ -10,8 +10,8 @@ import jaxmt
 from experiments.harness import JAXMT, measure
 from experiments.speed import peers
 from jaxmt import runtime
-from jaxmt.data.text import read_lines
-from jaxmt.evaluation.metrics import bleu
+from jaxmt.data.inputs import read_lines
+from jaxmt.evaluation.metrics import Scorer
 
 
 def benchmark(work, rounds, run):
@@ -48,6 +48,8 @@ def benchmark(work, rounds, run):
         "ratio": medians["jaxmt"] / medians["ctranslate2"],
         "rounds": rates,
         "ctranslate2_setting": dict(zip(("workers", "threads", "batch"), best, strict=True)),
-        "bleu": {name: bleu(results[0]["translations"], references)["bleu"] for name, results in runs.items()},
+        "bleu": {
+            name: Scorer([references]).scores(results[0]["translations"])["bleu"] for name, results in runs.items()
+        },
         "one_sentence_seconds": {"first": first, "later": statistics.median(later)},
     }

@@ -1,14 +1,17 @@
 """Each command that reads a run, as one call. Text is a file's path or a list of sentences."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from jaxmt.data.text import FilePath, Text, parallel_lines
+from jaxmt.data.formats.segments import Role
+from jaxmt.data.inputs import Encoding, Text, only, parallel_lines, read_parallel, several
 from jaxmt.runs.run import Run
 from jaxmt.runs.translator import ForcedScore, Runs, Translator
+from jaxmt.storage import FilePath
 
 
 def translate(
-    run: Runs, source: Text, weights: str | int = "final", encoding: str = "utf-8", **options: Any
+    run: Runs, source: Text, weights: str | int = "final", encoding: Encoding = "utf-8", **options: Any
 ) -> list[str]:
     """The options are those of `Translator.search`. To translate repeatedly, keep a `Translator`."""
     (lines,) = parallel_lines(encoding, source=source)
@@ -20,7 +23,7 @@ def score(
     source: Text,
     target: Text,
     weights: str | int = "final",
-    encoding: str = "utf-8",
+    encoding: Encoding = "utf-8",
     batch_size: int | None = None,
 ) -> list[ForcedScore]:
     """The natural-log probability of each given translation."""
@@ -31,16 +34,18 @@ def score(
 def evaluate(
     run: Runs,
     source: Text,
-    reference: Text,
+    reference: Text | Sequence[Text],
     weights: str | int = "final",
-    encoding: str = "utf-8",
+    encoding: Encoding = "utf-8",
     **options: Any,
 ) -> dict[str, Any]:
-    """Translates the source, and returns BLEU, chrF, their signatures and the references' perplexity."""
+    """Translates the source, and returns BLEU, chrF, their signatures and the first reference's perplexity."""
     from jaxmt.evaluation.model import translate_and_score
 
-    sources, references = parallel_lines(encoding, source=source, reference=reference)
-    return translate_and_score(Translator.load(run, weights), sources, references, **options)[1]
+    texts: list[tuple[str, Text, Role]] = [("reference", each, "reference") for each in several(reference)]
+    sources, *found = read_parallel(encoding, [("source", source, "source"), *texts])
+    references = [each.lines for versions in found for each in versions]
+    return translate_and_score(Translator.load(run, weights), only(sources), references, **options)[1]
 
 
 def info(run: FilePath | Run) -> dict[str, Any]:

@@ -1,7 +1,12 @@
-"""The exceptions that jaxmt raises on purpose."""
+"""The exceptions that jaxmt raises on purpose, and what their messages share."""
 
-import difflib
-from collections.abc import Iterable
+import os
+import reprlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+MOST_LISTED = 40
 
 
 class JaxmtError(Exception):
@@ -17,7 +22,45 @@ class Interrupted(KeyboardInterrupt):
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:
-    """The sentence that follows "unknown name": the nearest choice, or all of them."""
+    """The sentence that follows "unknown name": the choice that was mistyped, or else all of them."""
     choices = sorted(choices)
-    nearest = difflib.get_close_matches(name, choices, n=1)
-    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(choices)}."
+    listed = ", ".join(choices[:MOST_LISTED]) + (", ..." if len(choices) > MOST_LISTED else "")
+    return typo_hint(name, choices) or (f"Choose from: {listed}." if choices else "There are none.")
+
+
+def typo_hint(name: str, choices: Iterable[str]) -> str:
+    """Empty unless one slip explains the name. `layerdrop` resembles `layers`, but doesn't mean it."""
+    return next((f"Did you mean '{choice}'?" for choice in sorted(choices) if _one_slip_apart(name, choice)), "")
+
+
+def _one_slip_apart(first: str, second: str) -> bool:
+    """A letter too many, too few or wrong, or two in the wrong order."""
+    first, second = first.casefold(), second.casefold()
+    shared = len(os.path.commonprefix([first, second]))  # noqa: RUF071 (these are not paths)
+    a, b = first[shared:], second[shared:]
+    swapped = a[:2] == b[:2][::-1] and a[2:] == b[2:]
+    replaced = a[1:] == b[1:] and len(first) > 2
+    return a[1:] == b or a == b[1:] or replaced or swapped
+
+
+class _Brief(reprlib.Repr):
+    def repr_int(self, x: int, level: int) -> str:
+        return "a huge number" if abs(x) > 10**40 else repr(x)
+
+
+def brief(value: Any) -> str:
+    """A user's value for a message, however large or deep it is."""
+    short = _Brief()
+    short.maxstring, short.maxlevel = 80, 2
+    return short.repr(value)
+
+
+@contextmanager
+def advice_on_memory(remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, RuntimeError, ValueError) as error:  # JAX raises either of the last two
+        by_xla = any(sign in str(error) for sign in ("RESOURCE_EXHAUSTED", "Out of memory", "bad_alloc"))
+        if not (by_xla or isinstance(error, MemoryError)):
+            raise
+        raise JaxmtError(f"Out of memory. {remedy}") from error

@@ -54,6 +54,14 @@ def device_platform() -> str:
     return jax.default_backend()
 
 
+def device_memory() -> int:
+    """In bytes: one accelerator's, or this machine's."""
+    import jax
+
+    statistics = jax.local_devices()[0].memory_stats() or {}
+    return statistics.get("bytes_limit") or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
 def fastest_precision() -> str:
     """bfloat16 where the hardware multiplies it natively."""
     import jax

@@ -8,7 +8,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from support.project import cli, lines_of, start, write_lines
+from support.project import cli, cli_process, lines_of, start, write_lines
 
 import jaxmt
 
@@ -24,10 +24,13 @@ def test_version_is_the_projects():
     assert cli("--version").stdout == f"jaxmt {project['version']}\n"
 
 
+@pytest.mark.slow
 def test_translate_keeps_lines_in_step(trained):
     """Promise 5."""
     lines = ["A cat sees a book.", "", "My dog\rhides\u2028a bag.", " \t", "Two kings want a car."]
-    result = cli("translate", trained(), text="\ufeff" + "\r\n".join(lines), env={"LC_ALL": "C", "PYTHONUTF8": "0"})
+    result = cli_process(
+        "translate", trained(), text="\ufeff" + "\r\n".join(lines), env={"LC_ALL": "C", "PYTHONUTF8": "0"}
+    )
     assert result.stdout.split("\n") == [*jaxmt.translate(trained(), lines), ""]
     assert [bool(line) for line in result.stdout.splitlines()] == [True, False, True, False, True]
 
@@ -45,6 +48,7 @@ def test_a_failure_leaves_the_output_file_as_it_was(trained, tmp_path):
         assert "replace the input" in cli("translate", trained(), "--output", source, stdin=redirected, status=1).stderr
 
 
+@pytest.mark.slow
 def test_a_terminal_is_answered_line_by_line(trained):
     keyboard, terminal = pty.openpty()
     with start("translate", trained(), stdin=terminal) as process:
@@ -54,10 +58,13 @@ def test_a_terminal_is_answered_line_by_line(trained):
         assert answered and process.stdout.read().splitlines() == jaxmt.translate(trained(), ["A cat sees a book."])
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_a_progress_bar(files, tmp_path):
     screen, terminal = pty.openpty()
-    shown, as_users_run_it = b"", {"TERM": "xterm", "XLA_FLAGS": ""}
-    with start("train", files / "transformer.yaml", "--out", tmp_path, stderr=terminal, env=as_users_run_it) as process:
+    shown = b""
+    with start(
+        "train", files / "transformer.yaml", "--out", tmp_path, stderr=terminal, env={"TERM": "xterm"}
+    ) as process:
         while process.poll() is None:
             shown += os.read(screen, 65536) if select.select([screen], [], [], 0.1)[0] else b""
     assert process.returncode == 0
@@ -91,9 +98,10 @@ def test_mistakes_get_one_line_and_no_traceback(files, trained, tmp_path):
     assert "test.en has 23 lines" in result.stderr and "valid.fr has 7 lines" in result.stderr
 
 
+@pytest.mark.slow
 def test_output_to_a_redirected_standard_output_keeps_what_is_there(trained, tmp_path):
     with write_lines(tmp_path / "log", ["earlier"]).open("a") as log:
-        cli("translate", trained(), "--output", "/dev/stdout", text="\n", stdout=log)
+        cli_process("translate", trained(), "--output", "/dev/stdout", text="\n", stdout=log)
     assert lines_of(tmp_path / "log") == ["earlier", ""]
 
 
@@ -113,9 +121,10 @@ def test_an_ensemble_writes_json_lines_with_n_best_lists_and_alignments(trained)
             assert all(i < len(record["source"].split()) for i, _ in links)
 
 
+@pytest.mark.slow
 def test_sampling_repeats_in_another_process_line_by_line(files, trained):
     options = "--temperature", 0.9, "--top-k", 50, "--top-p", 0.95, "--seed", 7, "--mbr", 3, "--batch-size", 1
-    printed = cli("translate", trained(), "--input", files / "valid.en", *options).stdout.splitlines()
+    printed = cli_process("translate", trained(), "--input", files / "valid.en", *options).stdout.splitlines()
     assert printed == jaxmt.translate(
         trained(), files / "valid.en", temperature=0.9, top_k=50, top_p=0.95, seed=7, mbr=3
     )

@@ -1,10 +1,17 @@
-import pytest
+from contextlib import suppress
 
-from jaxmt import JaxmtError, load_config
-from jaxmt.config import dump_config
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from jaxmt import Config, JaxmtError, load_config
+from jaxmt.config import dump_config, flatten
+from jaxmt.config.data import Source
 from jaxmt.config.loading import shipped_folder
+from jaxmt.data.corpus import open_corpus
 
 DATA = "data: {train: {source: a.en, target: a.fr}}\n"
+DEMO = load_config("demo")
 
 
 def load(folder, text, *overrides):
@@ -66,9 +73,80 @@ def test_shipped_configs_load_and_survive_saving(name, tmp_path):
         ("extends: config.yaml", "extends itself"),
         ("extends: demmo", "Did you mean 'demo'"),
         ("", "should hold"),
+        (DATA + "train.steps: 5", r"'train.steps'. Dots are for --set .* train: \{steps: ...\}"),
+        (DATA + "model: {layerdrop: 0.1}", "'model.layerdrop' for a transformer model. Choose from"),
+        (DATA + "model: {encoder_layers: 2}", "Choose from"),
+        ("data: {train: {source: 'gs://b/a.en', target: b}}", "is a URL"),
+        ("data: {train: {tmx: a, source: en, target: fr, encoding: cp1252}}", "encoding does not apply to a tmx"),
+        ("data: {train: {csv: a, source: 1, target: 2, encoding: {source: cp1252}}}", "one file has one encoding"),
     ],
 )
 def test_mistakes_are_named_with_their_fix(tmp_path, text, message):
     """Promise 7."""
     with pytest.raises(JaxmtError, match=message):
         load(tmp_path, text)
+
+
+@pytest.mark.parametrize("sides", [("trian.en", "train.fr"), ("train.en", "trian.fr"), ("trian.en", "trian.fr")])
+def test_a_mistyped_file_is_not_taken_for_a_language_of_the_inherited_corpus(tmp_path, sides):
+    for name in "train.en", "train.fr":
+        (tmp_path / name).touch()
+    text = "extends: multi30k-en-fr-transformer\ndata:\n  train: {{source: {}, target: {}}}".format(*sides)
+    with pytest.raises(JaxmtError, match=r"trian\.(en|fr): there is no such file. Did you mean 'train\.\1'"):
+        open_corpus(load(tmp_path, text).data)
+
+
+def test_a_key_that_is_set_twice_is_pointed_out(caplog):
+    assert load_config("demo", ["seed=2", "model={heads: 2}", "model={layers: 1}", "seed=3"]).seed == 3
+    assert caplog.messages == ["seed is set more than once. The last value counts: 3."]
+
+
+KEYS = [*flatten(load_config("demo")), "extends", "model", "data.valid", "tokenizer.moses", "model.options"]
+KEYS += [f"data.train.{key}" for key in Source.model_fields]
+NAMES = st.sampled_from(sorted({part for key in KEYS for part in key.split(".")}))
+ODD = st.sampled_from(["~nobody-here/x", "a\0b", "x" * 5000, "custom", "recurrent", "$HOME", "\ud800", 10**400])
+HUGE = st.just(5000).map(lambda digits: 10**digits)
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=6) | ODD | HUGE,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(NAMES | st.integers(0, 2), inner, max_size=3),
+    max_leaves=6,
+)
+YAML = [
+    *"[]{}:,-?&*!|>'\"#\n\t ",
+    ": ",
+    "\n  ",
+    "&a ",
+    "*a",
+    "<<: ",
+    "!!int ",
+    "!!binary ",
+    "!!set ",
+    "!!omap ",
+    "!!bool ",
+]
+YAML += [
+    "!!float ",
+    "!!pairs ",
+    "2026-13-45",
+    "0x",
+    "1e999",
+    "9" * 5000,
+    "%YAML 1.1\n---\n",
+    "---\n",
+    "\\U99999999",
+    "=",
+]
+
+
+@settings(max_examples=400)
+@given(st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=3))
+def test_any_settings_give_a_config_or_a_jaxmt_error(overrides):
+    with suppress(JaxmtError):
+        assert isinstance(load_config(DEMO, overrides), Config)
+
+
+@settings(max_examples=400)
+@given(st.lists(st.sampled_from(YAML) | NAMES, max_size=12).map("".join), st.sampled_from(["", "seed: ", "extends: "]))
+def test_any_yaml_gives_a_config_or_a_jaxmt_error(tmp_path_factory, text, key):
+    with suppress(JaxmtError):
+        assert isinstance(load(tmp_path_factory.getbasetemp(), DATA + key + text), Config)

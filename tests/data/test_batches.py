@@ -60,7 +60,10 @@ def test_a_batch_depends_only_on_seed_and_step_and_hosts_build_their_own_rows(ki
     assert jumped.batch(10**9)[1].any()
 
 
-@pytest.mark.parametrize("name", ["demo", "multi30k-en-fr-transformer", "multi30k-en-de-transformer"])
+@pytest.mark.parametrize(
+    "name",
+    ["demo", *(pytest.param(f"multi30k-en-{code}-transformer", marks=pytest.mark.slow) for code in ("fr", "de"))],
+)
 def test_most_positions_are_real_tokens(name, request):
     if name != "demo":
         request.getfixturevalue("corpora")

@@ -3,12 +3,12 @@ import json
 import unicodedata
 
 import pytest
-from support.project import short_pairs, write_lines
+from support.formats import read
+from support.project import cli, short_pairs, write_lines
 
 from jaxmt import JaxmtError
 from jaxmt.config.data import DataConfig
 from jaxmt.data.corpus import open_corpus
-from jaxmt.data.sources import read_pairs
 
 PAIRS = [('"Tea," she said', "« Du thé »"), ('A 5" nail', "Un clou"), ("NA", "None")]
 EN, FR = ("".join(pair[side] + "\n" for pair in PAIRS) for side in (0, 1))
@@ -22,16 +22,6 @@ SAVED = {
     "decomposed": lambda text: unicodedata.normalize("NFD", text).encode(),
     "stray cr": lambda text: text.replace("Un clou", "Un\rclou").encode(),
 }
-
-
-def read(folder, contents, **source):
-    for name, content in contents.items():
-        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-
-    def locate(value):
-        return [*map(locate, value)] if isinstance(value, list) else str(folder / value) if value in contents else value
-
-    return list(read_pairs(DataConfig(train={key: locate(value) for key, value in source.items()}).train, "train"))
 
 
 @pytest.mark.parametrize("form", SAVED)
@@ -67,8 +57,10 @@ def test_another_encoding_is_refused_until_it_is_named(tmp_path, encoding, line)
     ("contents", "source", "message"),
     [
         ({"a": EN, "b": FR + "x\ny\n"}, {"source": "a", "target": "b"}, "/a has 3 lines, but .*/b has 5 lines"),
-        ({"a.gz": gzip.compress(EN.encode())[:-9]}, {"source": "a.gz", "target": "a.gz"}, "not a whole gzip"),
+        ({"a.gz": gzip.compress(EN.encode())[:-9]}, {"source": "a.gz", "target": "a.gz"}, "damaged or cut short"),
         ({"a": EN.replace("\n", "\r")}, {"source": "a", "target": "a"}, "with CR alone"),
+        ({"a": EN.replace("\n", "\r") + "\n"}, {"source": "a", "target": "a"}, "with CR alone"),
+        ({"a": EN[:-1].replace("\n", "\r") + "\n"}, {"source": "a", "target": "a"}, "with CR alone"),
         ({}, {"source": "absent", "target": "absent"}, "Cannot read absent"),
         ({"t": TSV + "a,b\n"}, {"tsv": "t", "source": 1, "target": 2}, "line 4, has no column 2"),
         ({"t": TSV + "a\tb\tc\td\n"}, {"tsv": "t", "source": 1, "target": 2}, "line 4, has 4 columns"),
@@ -82,6 +74,16 @@ def test_another_encoding_is_refused_until_it_is_named(tmp_path, encoding, line)
 def test_bad_files_are_refused_with_the_place_and_cause(tmp_path, contents, source, message):
     with pytest.raises(JaxmtError, match=message):
         read(tmp_path, contents, **source)
+
+
+def test_each_file_has_its_own_encoding(tmp_path):
+    contents, sides = {"a": "près\n".encode(), "b": "tôt\n".encode("cp1252")}, {"source": "a", "target": "b"}
+    with pytest.raises(JaxmtError, match=r"/a is UTF-8 text, not cp1252.*\{source: NAME, target: NAME\}"):
+        read(tmp_path, contents, **sides, encoding="cp1252")
+    assert read(tmp_path, contents, **sides, encoding={"target": "cp1252"}) == [("près", "tôt")]
+    command = "compare", "--reference", tmp_path / "a", tmp_path / "a", tmp_path / "b", "--encoding"
+    assert "100.00" in cli(*command, f"{tmp_path}/b=cp1252").stdout
+    assert "not one of the files" in cli(*command, "c=cp1252", status=1).stderr
 
 
 def held_out(path, **settings):

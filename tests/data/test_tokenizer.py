@@ -1,11 +1,14 @@
+import json
+
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from sacrebleu import BLEU
 from support.project import short_pairs
 
 from jaxmt.config.data import TokenizerConfig
 from jaxmt.data.text import clean
-from jaxmt.data.tokenizer import train_tokenizer
+from jaxmt.data.tokenizer import Words, train_tokenizer
 from jaxmt.data.words import from_text
 from jaxmt.tokens import EOS, PAD, UNK
 
@@ -37,8 +40,28 @@ def test_each_language_has_its_own_shortlist():
     config = TokenizerConfig(kind="words", vocab_size=6, moses={"source": "en", "target": "fr"})
     words = train_tokenizer(config, [("the cat, the cat, no", "l'eau, l'eau, non")], 1)
     assert words.pieces(words.encode(["no cat, the"], "source")[0], "source") == ["<unk>", "cat", ",", "the", "</s>"]
-    assert words.decode(words.encode(["l'eau, cat"], "target")[0][:-1]) == "l'eau, <unk>"
-    assert UNK in words.unwritable(allow_unknown=False) and UNK not in words.unwritable(allow_unknown=True)
+    assert words.decode(words.encode(["l'eau, cat"], "target")[0][:-1]) == "l'eau, ⁇"
+    assert [words.spellings(allowed)[UNK] for allowed in (False, True)] == [None, "⁇".encode()]
+
+
+@pytest.mark.parametrize("name", ["13a", "intl", "zh", "char", "none"])
+def test_the_unknown_word_is_one_bleu_token(name):
+    words = train_tokenizer(TokenizerConfig(kind="words", vocab_size=5), [("a b", "x y")], 1)
+    text = words.decode(words.encode(["x zebra y"], "target")[0][:-1])
+    assert BLEU(tokenize=name).corpus_score([text], [["x z y"]]).sys_len == 3
+
+
+@pytest.mark.parametrize(("language", "line"), [("th", "น้ำ ที่นี่ ดี!"), ("fa", "من می\u200cخواهم کتاب\u200cها را!")])
+def test_moses_keeps_marks_and_joiners_within_their_words(language, line):
+    config = TokenizerConfig(kind="words", vocab_size=99, moses={"source": language, "target": language})
+    words = train_tokenizer(config, [(line, line)], 1)
+    (ids,) = words.encode([line], "target")
+    assert words.pieces(ids, "target") == [*line[:-1].split(), "!", "</s>"] and words.decode(ids[:-1]) == line
+
+
+def test_a_shortlist_of_format_1_splits_as_it_was_counted():
+    stored = {"moses": {"source": "fa", "target": "fa"}, "source": ["می", "\u200c", "خواهم"], "target": []}
+    assert Words(json.dumps(stored).encode()).encode(["می\u200cخواهم"], "source") == [[3, 4, 5, EOS]]
 
 
 def test_moses_tokens_find_their_words_and_are_those_of_the_whole_line():

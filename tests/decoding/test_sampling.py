@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sacrebleu import sentence_chrf
 from scipy.stats import chisquare
 from support import equations
-from support.architectures import CONFIGS, padded, tiny
+from support.architectures import CONFIGS, letters, padded, tiny
 
 from jaxmt.decoding.beam import BeamSearch
 from jaxmt.decoding.mbr import pairwise_chrf
@@ -18,7 +18,6 @@ from jaxmt.decoding.stepper import Stepper
 from jaxmt.tokens import EOS
 
 SOURCE, VOCAB = [3, 4, EOS], 6
-BANNED = np.arange(VOCAB) < EOS
 
 
 def next_token(names, prefix):
@@ -36,13 +35,14 @@ def narrowed(probabilities, sampler):
     best = np.argsort(-tempered)[: sampler.top_k]
     before = np.cumsum(tempered[best]) - tempered[best]
     kept = np.where(np.isin(np.arange(len(tempered)), best[before < sampler.top_p * tempered[best].sum()]), tempered, 0)
+    kept = np.where((kept / kept.sum() >= sampler.epsilon) | (kept == kept.max()), kept, 0)
     return kept / kept.sum()
 
 
 def decode(names, search, rows, limit, *identities):
     models, params = zip(*(tiny(name, VOCAB) for name in names), strict=True)
     run = jax.jit(
-        lambda p, ids, *rest: search(Stepper(models, p), ids, jax.numpy.full(rows, limit), limit, BANNED, *rest)
+        lambda p, ids, *rest: search(Stepper(models, p), ids, jax.numpy.full(rows, limit), limit, letters(VOCAB), *rest)
     )
     return jax.device_get(run(params, padded([SOURCE] * rows, 3), *identities))
 
@@ -56,9 +56,10 @@ def test_whole_sentences_are_drawn_as_often_as_the_equations_say(names, sampler)
     found = decode(names, sampler, rows, limit, np.arange(rows, dtype=np.uint32)[:, None])
     drawn = [tuple(row[row != 0].tolist()) for row in found.tokens[:, 0]]
     chances = {}
-    for words in (words for n in range(limit) for words in product(range(3, VOCAB), repeat=n)):
+    for words in (words for n in range(1, limit) for words in product(range(3, VOCAB), repeat=n)):
         steps = [*words, EOS][: limit - 1]  # the last place is the end token's whatever its chance
-        odds = [narrowed(next_token(names, steps[:i]) * ~BANNED, sampler)[token] for i, token in enumerate(steps)]
+        allowed = [np.arange(VOCAB) >= EOS + (i == 0) for i in range(limit)]  # no translation is empty
+        odds = [narrowed(next_token(names, steps[:i]) * allowed[i], sampler)[token] for i, token in enumerate(steps)]
         if all(odds):
             chances[*words, EOS] = np.prod(odds)
     counts = Counter(drawn)
@@ -69,6 +70,7 @@ def test_whole_sentences_are_drawn_as_often_as_the_equations_say(names, sampler)
 
 
 SAMPLERS = [Sampler(top_k=1), Sampler(0.5, top_p=0.9), Sampler(2.0, 40, 0.5), Sampler(top_k=999, top_p=1e-9)]
+SAMPLERS += [Sampler(epsilon=0.02), Sampler(0.7, top_k=9, epsilon=0.6)]
 narrow = jax.jit(lambda logits: [jax.nn.softmax(sampler.narrow(logits))[0] for sampler in SAMPLERS])
 
 
@@ -82,7 +84,7 @@ def test_narrowing_equals_sorting(seed):
 def test_an_ensembles_wide_beam_finds_the_exhaustive_best_of_the_mean_distribution():
     names = "rnnsearch", "pre-norm-rotary"
     found = decode(names, BeamSearch(9, 0.0, n_best=5), 1, 3)
-    everything = [[*words, EOS] for n in range(3) for words in product(range(3, VOCAB), repeat=n)]
+    everything = [[*words, EOS] for n in range(1, 3) for words in product(range(3, VOCAB), repeat=n)]
     best = sorted(everything, key=lambda tokens: -log_prob(names, tokens))[:5]
     assert [row[row != 0].tolist() for row in found.tokens[0]] == best
     assert found.log_probs[0] == pytest.approx([log_prob(names, tokens) for tokens in best], abs=1e-4)

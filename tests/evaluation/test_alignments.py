@@ -9,7 +9,7 @@ from support.project import cli, write_lines
 
 import jaxmt
 from jaxmt import JaxmtError
-from jaxmt.data.text import read_lines
+from jaxmt.data.inputs import read_lines
 from jaxmt.evaluation.alignments import grow_diag
 from jaxmt.evaluation.gold import alignment_scores, read_gold, warn_if_misread
 from jaxmt.models.building import build_model

@@ -78,6 +78,25 @@ def test_the_smallest_detectable_difference_is_found_about_four_times_in_five():
     assert np.mean([trial(size).significant for _ in range(400)]) == pytest.approx(0.8, abs=0.07)
 
 
+def test_no_interval_reaches_past_what_a_difference_can_be():
+    difference = compare_groups(fixed([7.0, 7.2]), fixed([87.0, 94.0]))
+    assert difference.low < difference.difference < difference.high == 100
+    unknown = compare_groups(fixed([7.0, 7.2]), fixed([87.0, 94.0]), resamples=False)
+    assert (unknown.low, unknown.p_value, unknown.significant) == (None, None, None)
+
+
+@pytest.mark.parametrize(("sentences", "changed", "has_interval"), [(1, 1, False), (100, 5, False), (100, 9, True)])
+def test_compare_gives_no_interval_that_its_sentences_cannot_support(tmp_path, sentences, changed, has_interval):
+    references = [target for _, target in short_pairs(sentences)]
+    paths = (
+        write_lines(tmp_path / "a", references),
+        write_lines(tmp_path / "b", ["Non."] * changed + references[changed:]),
+    )
+    other = jaxmt.compare(paths[:1], paths)["systems"][1]
+    assert (other["interval"] is not None) == (other["p_value"] < 0.05) == has_interval
+    assert ("too little data" in cli("compare", "--reference", paths[0], *paths).stdout) != has_interval
+
+
 def test_one_seed_settles_nothing():
     difference = compare_groups(fixed([30.0]), fixed([40.0]))
     assert (difference.covers_seeds, difference.significant) == (False, None)

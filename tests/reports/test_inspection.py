@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
+from fontTools.fontBuilder import FontBuilder
+from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib import image
 from matplotlib.textpath import TextPath
 from scipy.stats import entropy
-from support import equations
+from support import equations, studies
 from support.architectures import CONFIGS
 from support.browser import opened
 from support.project import cli
@@ -158,3 +160,91 @@ def test_what_cannot_be_shown_gets_a_message(seen, tmp_path, monkeypatch):
     with pytest.raises(JaxmtError, match="at most 5 can be drawn"):
         seen("rnnsearch").save(tmp_path / "map.png")
     assert not list(tmp_path.iterdir())
+
+
+def test_after_going_back_the_controls_name_the_map_that_is_drawn(seen, tmp_path):
+    both = seen("transformer")
+    both.save(tmp_path / "page.html")
+    with opened(tmp_path / "page.html") as page:
+        page.locator("[name=layer]").select_option("1")
+        page.locator("[name=head]").select_option("2")
+        page.get_by_label("Subwords").check()
+        page.goto("about:blank")
+        page.go_back()
+        page.wait_for_timeout(100)
+        layer, head = (int(page.locator(f"[name={name}]").input_value()) for name in ("layer", "head"))
+        expected = both.views[0].map(
+            layer=layer, head=head or None, words=not page.get_by_label("Subwords").is_checked()
+        )
+        np.testing.assert_allclose(shown_map(page), expected.weights, atol=1e-3)
+        page.locator(".queries .word").nth(2).hover()
+        readout = page.locator(".readout bdi").all_inner_texts()
+        assert readout[:2] == [expected.rows[2], expected.columns[expected.weights[2].argmax()]]
+
+
+def test_a_name_in_the_other_direction_keeps_its_word_order(seen, tmp_path):
+    seen("transformer", source="سيارة Range Rover جديدة", target="He read ألف ليلة today .").save(
+        tmp_path / "page.html"
+    )
+    with opened(tmp_path / "page.html") as page:
+
+        def from_the_left(selector):
+            return [
+                word.inner_text() for word in sorted(page.locator(selector).all(), key=lambda w: w.bounding_box()["x"])
+            ]
+
+        assert from_the_left(".keys bdi") == ["</s>", "جديدة", "Range", "Rover", "سيارة"]
+        assert from_the_left(".queries bdi") == ["He", "read", "ليلة", "ألف", "today", ".", "</s>"]
+        assert page.locator(".side").all_inner_texts() == ["Source", "Target"]
+
+
+def test_on_a_phone_labels_and_readout_stay_in_sight_and_follow_taps(seen, tmp_path):
+    long = " ".join(["cat", "dog"] * 15 + ["book"])
+    seen("transformer", source=long, target=long).save(tmp_path / "page.html")
+    with opened(tmp_path / "page.html", viewport={"width": 400, "height": 500}, has_touch=True) as page:
+        page.locator(".queries .word").first.tap()
+        assert page.locator(".readout bdi").first.inner_text() == "cat"
+        row = page.locator(".map tbody tr").nth(30)
+        row.locator("td").nth(30).tap()
+        page.wait_for_timeout(100)
+        assert page.locator(".readout bdi").first.inner_text() == "book"
+        on_top = """node => {
+            const box = node.getBoundingClientRect();
+            return node.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2));
+        }"""
+        labels = page.locator(".readout"), row.locator("th"), page.locator(".map thead bdi").nth(30)
+        assert page.evaluate("scrollY") > 300 and [label.evaluate(on_top) for label in labels] == [True] * 3
+
+
+def test_a_studys_run_is_called_by_its_variant(shared, files):
+    jobs = jaxmt.plan_study(studies.spec(files), studies.finished(shared, files))
+    both = jaxmt.inspect(jobs[0].folder, SOURCE, TARGET, beside=jobs[4].folder)
+    assert [view.name for view in both.views] == ["base, seed 1", f"{studies.AWKWARD}, seed 2"]
+
+
+def test_figures_use_an_installed_font_that_has_the_letters_or_say_once_that_none_has(
+    seen, tmp_path, monkeypatch, caplog, recwarn
+):
+    cherokee, installed = seen("transformer", source="ᏣᎳ", target="ᎳᏣ"), []
+    monkeypatch.setattr("matplotlib.font_manager.findSystemFonts", lambda: installed)
+    cherokee.save(tmp_path / "boxes.svg")
+    assert [("No installed font" in line, "CHEROKEE" in line) for line in caplog.messages] == [(True, True)]
+
+    builder, pen = FontBuilder(1000), TTGlyphPen(None)
+    pen.moveTo((0, 0))
+    pen.lineTo((300, 700))
+    pen.lineTo((600, 0))
+    pen.closePath()
+    builder.setupGlyphOrder([".notdef", "letter"])
+    builder.setupCharacterMap(dict.fromkeys(map(ord, "ᏣᎳ"), "letter"))
+    builder.setupGlyf(dict.fromkeys([".notdef", "letter"], pen.glyph()))
+    builder.setupHorizontalMetrics(dict.fromkeys([".notdef", "letter"], (600, 0)))
+    builder.setupHorizontalHeader(ascent=800, descent=-200)
+    builder.setupNameTable({"familyName": "Triangles", "styleName": "Regular", "psName": "Triangles"})
+    builder.setupOS2(usWeightClass=400)
+    builder.setupPost()
+    builder.save(tmp_path / "triangles.ttf")
+    installed.append(str(tmp_path / "triangles.ttf"))
+    cherokee.save(tmp_path / "letters.svg")
+    assert "Triangles" in (tmp_path / "letters.svg").read_text() and len(caplog.messages) == 1
+    assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]

@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import ctranslate2
 import numpy as np
 import pytest
@@ -57,3 +60,14 @@ def test_any_model_exports_as_safetensors(files, trained, tmp_path):
     assert str(files) not in (tmp_path / "config.yaml").read_text()
     with pytest.raises(jaxmt.JaxmtError, match="not empty"):
         jaxmt.export(run, "safetensors", tmp_path)
+
+
+def test_the_manuals_snippet_gives_our_translation_of_text_as_users_save_it(trained, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    jaxmt.export(trained(), "ctranslate2", "exported/ct2")
+    page = (Path(__file__).parents[2] / "docs/translating.md").read_text("utf-8")
+    exec(
+        next(code for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "ctranslate2" in code), scope := {}
+    )
+    lines = ["\ufeffTwo kings want a car.\r\n", "The cafe\u0301 sees\u2028the re\u0301sume\u0301."]
+    assert [scope["translate"](line) for line in lines] == jaxmt.translate(trained(), lines, beam=1)

@@ -1,6 +1,7 @@
 import hashlib
 import json
 
+import numpy as np
 import pytest
 from sacrebleu import sentence_chrf
 from support.project import copy, lines_of, short_pairs
@@ -10,6 +11,7 @@ from jaxmt import JaxmtError, Translator
 from jaxmt.config.data import TokenizerConfig
 from jaxmt.data.tokenizer import train_tokenizer
 from jaxmt.runs import batching
+from jaxmt.tokens import EOS
 
 
 def test_a_sentence_translates_the_same_in_any_batch(files, trained, kind):
@@ -27,7 +29,7 @@ def test_n_best_lists_are_sorted_and_carry_forced_scores(files, trained, kind):
     compared = 0
     for line, found in zip(lines, translator.search(lines, n_best=3, beam=3), strict=True):
         assert [each.score for each in found] == sorted((each.score for each in found), reverse=True)
-        assert len({tuple(each.ids) for each in found}) == 3
+        assert len({each.text for each in found}) == 3
         for each in found:
             if translator.tokenizer.encode([each.text], "target") == [each.ids]:
                 assert translator.score([line], [each.text])[0].log_prob == pytest.approx(each.log_prob, abs=1e-4)
@@ -85,7 +87,7 @@ def test_samples_depend_on_the_seed_and_line_but_not_on_the_batch(files, trained
 
 def test_mbr_ranks_its_samples_by_mean_chrf(files, trained):
     translator, lines = Translator.load(trained()), lines_of(files / "valid.en")[:3]
-    drawn, chosen = translator.search(lines, n_best=6, sample=True), translator.search(lines, n_best=2, mbr=6)
+    drawn, chosen = translator.search(lines, n_best=6, epsilon=0.05), translator.search(lines, n_best=2, mbr=6)
     for samples, best in zip(drawn, chosen, strict=True):
         texts = [sample.text for sample in samples]
         utility = {text: sum(sentence_chrf(text, [other]).score for other in texts) / 6 for text in texts}
@@ -117,3 +119,40 @@ def test_an_ensemble_needs_one_tokenizer(trained, tmp_path):
     (other / "manifest.json").write_text(json.dumps({**manifest, "tokenizer_sha256": hashlib.sha256(data).hexdigest()}))
     with pytest.raises(JaxmtError, match="copy has another tokenizer"):
         Translator.load([trained(), other])
+
+
+def test_a_line_with_nothing_to_see_stays_blank(trained):
+    lines = ["\u200f", "\u200b \u200e", "\ufe0f\x07", "-"]
+    assert [bool(line) for line in jaxmt.translate(trained(), lines)] == [False, False, False, True]
+
+
+def test_n_best_lists_hold_each_text_once(untrained):
+    """Its favourite tokens are one letter as a piece and as a byte, and spaces."""
+    translator = untrained("rnnsearch")
+    pieces, bias = translator.tokenizer.vocabulary("target"), np.zeros(700, np.float32)
+    bias[[EOS, *map(pieces.index, ["a", "<0x61>", "▁a", "▁"])]] = 30
+    translator.params = [{**translator.params[0], "output_bias": bias}]
+    (found,) = translator.search(["A cat."], beam=20, n_best=20, max_extra_length=0, max_length_ratio=1)
+    assert 1 < len(found) == len({each.text for each in found}) and all(each.text for each in found)
+
+
+def test_lines_longer_than_the_model_knows_are_named(trained, untrained, caplog):
+    lines = ["A cat sees a book.", "The cat sees the dog and " * 3]
+    jaxmt.translate(trained(), lines)
+    assert [line.startswith("Line 2 is far longer than the") for line in caplog.messages] == [True]
+    learned = untrained("learned-additive")
+    learned.longest_trained = 99
+    learned.translate(lines[:1], beam=1)
+    assert caplog.messages[1].startswith("Line 1 is longer than the model's 5 learned positions")
+
+
+def test_a_large_batch_size_pads_no_further_than_the_usual_one():
+    shapes = []
+    batching.map_sentences(lambda ids: (shapes.append(ids.shape), ids)[1], [[[5, 2]] * 16], 20_000)
+    assert shapes == [(1, 32, 16)]
+
+
+def test_mbr_by_default_is_at_least_as_good_as_greedy_search(files, trained):
+    pair = list(zip(*short_pairs(1330)[1030:], strict=True))
+    greedy, mbr = (jaxmt.evaluate(trained(), *pair, **options)["chrf"] for options in ({"beam": 1}, {"mbr": 16}))
+    assert mbr >= greedy

@@ -10,7 +10,7 @@ import pandas
 import pytest
 from support import layouts, studies
 from support.architectures import tiny, transformer
-from support.project import cli, copy, lines_of, outcome, snapshot
+from support.project import cli, cli_process, copy, lines_of, outcome, snapshot, write_lines
 
 import jaxmt
 from jaxmt import JaxmtError
@@ -69,6 +69,9 @@ def test_only_new_or_edited_work_runs(done, files, trained, tmp_path):
     shutil.rmtree(kept.folder)  # its small result file is enough
     assert [status for *_, status in statuses(spec, out)] == ["interrupted", "done", "missing"]
     assert jaxmt.study(spec, out).variants[0]["runs"] == 3
+    assert len(list(out.glob("earlier/*"))) == 1  # for the variant that was dropped
+    jaxmt.study({**spec, "seeds": [1, 2, 3, 4]}, out, train=False)
+    assert len(list(out.glob("earlier/*"))) == 1
     assert outcome(interrupted.folder) == outcome(trained()) and not kept.folder.exists()
 
 
@@ -105,6 +108,49 @@ def test_a_folder_that_is_not_a_study_is_untouched(files, tmp_path):
     assert snapshot(tmp_path) == before
 
 
+def test_names_stay_as_typed_and_a_clash_is_refused(tmp_path):
+    def load(text):
+        return load_study(write_lines(tmp_path / "study.yaml", ["base: demo", text]))
+
+    study = load("baseline: 1.10\nvariants: {1: {}, 1.10: {}, 1.1: {}, 007: {}, true: {}, null: {}, 2026-01-01: {}}")
+    assert (list(study.variants), study.baseline) == (["1", "1.10", "1.1", "007", "true", "null", "2026-01-01"], "1.10")
+    for clash in 'variants: {1: {}, "1": {}}', "variants: {a b: {}, a  b: {}}", "grid: {model.heads: [1, 1]}":
+        with pytest.raises(JaxmtError, match=r"duplicate key|twice"):
+            load(clash)
+    with pytest.raises(JaxmtError, match="'1' twice"):
+        load_study({"base": "demo", "variants": {1: {}, "1": {}}})
+
+
+def test_another_studys_results_are_never_replaced(done, files, tmp_path):
+    """Promise 9."""
+    out, failing = copy(done, tmp_path), {"other": {"train.learning_rate": 1e37}}
+    before = snapshot(out)
+    with pytest.raises(JaxmtError, match="holds the results of another study, '<b>Rates</b>'"):
+        jaxmt.study(studies.spec(files, title="Other", variants=failing), out)
+    assert snapshot(out) == before
+    jaxmt.study(studies.spec(files, variants=failing, seeds=[1]), out)
+    kept = snapshot(out / "earlier/1")
+    assert Path("results.json") in kept and kept.items() <= before.items()
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("runs/base-*/seed-1.json", ""),
+        ("runs/base-*/seed-1.json", '{"bleu": 1}'),
+        ("results.json", '{"jaxmt_results": 1}'),
+        ("results.json", '{"jaxmt_results": 1, "runs": ' + "[" * 2000),
+    ],
+    ids=["empty", "partial", "only the format", "deep"],
+)
+def test_a_damaged_file_is_named_before_anything_trains(done, files, tmp_path, name, content):
+    (path,) = copy(done, tmp_path).glob(name)
+    path.write_text(content)
+    with pytest.raises(JaxmtError, match=f"{path.name} is damaged"):
+        jaxmt.study(studies.spec(files, seeds=[9, 1]), tmp_path / "copy")
+    assert not list(tmp_path.glob("copy/runs/*/seed-9"))
+
+
 def test_a_grid_is_every_combination():
     study = load_study({"base": "demo", "grid": {"model.heads": [1, 2], "model.norm": ["pre", "post"]}})
     assert list(study.variants) == [f"heads={h}, norm={n}" for h in (1, 2) for n in ("pre", "post")]
@@ -124,6 +170,7 @@ def test_the_full_size_studies_plan_a_distinct_run_for_each_row_and_seed(files, 
     assert len({job.folder for job in jobs}) == 3 * variants
 
 
+@pytest.mark.slow
 def test_a_job_array_and_gpu_workers_give_the_same_runs(done, files, tmp_path):
     (tmp_path / "study.yaml").write_text(json.dumps(studies.spec(files, seeds=[1])))
     command = "study", tmp_path / "study.yaml", "--out", tmp_path / "out"
@@ -139,6 +186,7 @@ def test_a_job_array_and_gpu_workers_give_the_same_runs(done, files, tmp_path):
     assert [run.get("params_sha256") for run in ours] == [run.get("params_sha256") for run in theirs]
 
 
+@pytest.mark.slow
 def test_the_example_of_a_users_own_attention(files, tmp_path):
     small = [
         f"data.{split}={{source: {files}/{split}.en, target: {files}/{split}.fr}}"
@@ -151,11 +199,11 @@ def test_the_example_of_a_users_own_attention(files, tmp_path):
     assert jaxmt.Run(run).params()["encoder_0"]["self_attention"]["score"]["sharpness"] != 8
     with pytest.raises(JaxmtError, match=r"Unknown attention 'cosine'.*JAXMT_PLUGINS"):
         jaxmt.translate(run, ["A cat."])
-    assert cli("translate", run, text="A cat.\n", env={"JAXMT_PLUGINS": str(EXAMPLE)}).stdout.count("\n") == 1
+    assert cli_process("translate", run, text="A cat.\n", env={"JAXMT_PLUGINS": str(EXAMPLE)}).stdout.count("\n") == 1
 
     (edited := tmp_path / "edited.py").write_text(EXAMPLE.read_text().replace("8.0", "4.0"))
     plan = "study", tmp_path / "out/.jaxmt-study.yaml", "--out", tmp_path / "out", "--plan"
-    assert "6 jobs, 3 to run" in cli(*plan, env={"JAXMT_PLUGINS": os.fspath(edited)}).stdout
+    assert "6 jobs, 3 to run" in cli_process(*plan, env={"JAXMT_PLUGINS": os.fspath(edited)}).stdout
 
 
 def test_a_class_edited_in_a_notebook_is_neither_served_stale_nor_run_stale():
@@ -214,4 +262,6 @@ def test_a_word_shortlist_is_also_scored_without_unknown_words(files, tmp_path):
     ]
     known = [i for i in range(23) if all(set(lines[i].split()) <= set(words) for lines, words in sides)]
     assert 0 < len(known) == run.test_scores()["no_unk"]["sentences"] < 23
-    assert "<unk>" not in " ".join(jaxmt.translate(run, sides[0][0], allow_unknown=False))
+    assert "⁇" not in " ".join(jaxmt.translate(run, sides[0][0], allow_unknown=False))
+    written = " ".join(run.test_translations())
+    assert "⁇" in written and "<unk>" not in written

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from jaxmt.config.model import RecurrentConfig, TransformerConfig
+from jaxmt.decoding.spelling import Spelling
 from jaxmt.models.base import param_shapes
 from jaxmt.models.building import build_model
 from jaxmt.tokens import EOS
@@ -45,6 +46,12 @@ def tiny(name, vocab=VOCAB):
     """Weights are large and random, so that no term of an equation is too small to notice."""
     model, rng = build_model(CONFIGS[name], vocab), np.random.default_rng(0)
     return model, jax.tree.map(lambda p: rng.normal(0, 0.5, p.shape).astype(np.float32), param_shapes(model))
+
+
+@cache
+def letters(vocab=VOCAB):
+    """The spelling rules of a vocabulary in which every id but the special ones is a word."""
+    return Spelling([None] * (EOS + 1) + [b"word"] * (vocab - EOS - 1))
 
 
 def sentence(rng, length, vocab=VOCAB):

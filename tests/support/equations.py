@@ -14,6 +14,11 @@ def sigmoid(x):
     return 1 / (1 + np.exp(-x))
 
 
+def dropout(x, rate):
+    """Marks where training drops features. A test puts a mask here."""
+    return x
+
+
 def affine(p, x):
     return x @ p["kernel"] + p.get("bias", 0)
 
@@ -45,7 +50,7 @@ def rotated(x, position):
     return np.column_stack([turned.real, turned.imag]).ravel()
 
 
-def multi_head(p, x, memory, heads, scoring="scaled_dot", causal=False, rotary=False):
+def multi_head(p, x, memory, heads, scoring="scaled_dot", causal=False, rotary=False, rate=0):
     projected = affine(p["query"], x), affine(p["key"], memory), affine(p["value"], memory)
     outputs, all_weights = [], []
     for queries, keys, values in zip(*(np.split(each, heads, axis=1) for each in projected), strict=True):
@@ -55,7 +60,7 @@ def multi_head(p, x, memory, heads, scoring="scaled_dot", causal=False, rotary=F
         for i, query in enumerate(queries):
             seen = i + 1 if causal else len(memory)
             weights[i, :seen] = softmax(np.array([score(scoring, p.get("score"), query, k) for k in keys[:seen]]))
-        outputs.append(weights @ values)
+        outputs.append(dropout(weights, rate) @ values)
         all_weights.append(weights)
     return affine(p["output"], np.hstack(outputs)), np.array(all_weights)
 
@@ -76,7 +81,7 @@ def transformer(c, params, source, target):
                 x[i] += position_encoding(i, c.width)
             if c.positions == "learned":
                 x[i] += p[name]["positions"][min(i, c.learned_positions - 1)]
-        return x
+        return dropout(x, c.dropout)
 
     def stack(side, depth, x, memory):
         for layer in (p[f"{side}_{n}"] for n in range(depth)):
@@ -87,10 +92,12 @@ def transformer(c, params, source, target):
                 if name == "feed_forward":
                     y = affine(q["contract"], np.maximum(0, affine(q["expand"], y)))
                 elif name == "self_attention":
-                    y, _ = multi_head(q, y, y, c.heads, c.scoring, side == "decoder", c.positions == "rotary")
+                    rotary = c.positions == "rotary"
+                    y, _ = multi_head(q, y, y, c.heads, c.scoring, side == "decoder", rotary, c.attention_dropout)
                 else:
-                    y, weights = multi_head(q, y, memory, c.heads, c.scoring)
+                    y, weights = multi_head(q, y, memory, c.heads, c.scoring, rate=c.attention_dropout)
                     cross.append(weights)
+                y = dropout(y, c.dropout)
                 x = x + y if c.norm == "pre" else layer_norm(norm, x + y)
         return layer_norm(p[f"{side}_norm"], x) if c.norm == "pre" else x
 
@@ -122,14 +129,14 @@ def recurrent_encoder(c, p, x):
     order = [*range(len(x) - 2, -1, -1), len(x) - 1] if c.reverse_source else list(range(len(x)))
     x, last = x[order], []
     for n in range(c.layers):
-        state, h = read(p[f"forward_{n}"], x)
+        state, h = read(p[f"forward_{n}"], dropout(x, c.dropout))
         summary = state[0]
         if c.bidirectional:
-            state, backward = read(p[f"backward_{n}"], x[::-1])
+            state, backward = read(p[f"backward_{n}"], dropout(x, c.dropout)[::-1])
             h = np.hstack([h, backward[::-1]])
         last.append(state)
         x = x + h if c.residual and n else h
-    return x[order], summary, last
+    return dropout(x[order], c.dropout), summary, last
 
 
 def attend(c, p, query, h, t):
@@ -168,17 +175,18 @@ def recurrent(c, params, source, target):
             fed = context = context_from(states[-1][0], t)
         else:
             fed = attentional if c.input_feeding and c.attention != "none" else None
-        x = target_table[previous]
+        x = embedded = dropout(target_table[previous], c.dropout)
         for n in range(c.layers):
-            states[n] = cell(c, p["decoder"][f"cells_{n}"], states[n], x, None if n else fed)
+            inputs = (dropout(x, c.dropout), None) if n else (x, fed)
+            states[n] = cell(c, p["decoder"][f"cells_{n}"], states[n], *inputs)
             x = x + states[n][0] if c.residual and n else states[n][0]
         if c.attend == "after":
             context = context_from(x, t)
             if c.attention != "none":
                 x = attentional = np.tanh(np.hstack([context, x]) @ p["decoder"]["combine"]["kernel"])
         if c.output == "maxout":
-            x = affine(p["deep_output"], np.hstack([x, target_table[previous], context])).reshape(2, -1).max(0)
-        logits.append(output_table @ x + p["output_bias"])
+            x = affine(p["deep_output"], np.hstack([x, embedded, context])).reshape(2, -1).max(0)
+        logits.append(output_table @ dropout(x, c.dropout) + p["output_bias"])
     return np.array(logits), np.array([[weights]])
 
 

@@ -27,8 +27,9 @@ def step_arguments(params, parts=1, step=1):
     return state, StepInput(source, target, rows, *scalars)
 
 
-def loss_and_gradient(model, params, parts=1, step=1):
-    state, result = jax.device_get(mapped_step(model, PLAIN)(*step_arguments(params, parts, step)))
+def loss_and_gradient(model, params, parts=1, step=1, **train):
+    update = mapped_step(model, PLAIN.model_copy(update=train))
+    state, result = jax.device_get(update(*step_arguments(params, parts, step)))
     changes = jax.tree.leaves(jax.tree.map(np.subtract, params, state.params))
     return float(result.loss_sum / result.tokens), np.concatenate([change.ravel() for change in changes])
 

@@ -1,12 +1,16 @@
-"""A tiny project on disk, and the command line as a real process."""
+"""A tiny project on disk, and the command line: in this process, or as a real one."""
 
+import io
 import json
+import logging
 import os
 import shutil
 import subprocess
 import sys
 import time
+from unittest.mock import patch
 
+from jaxmt.cli import main
 from jaxmt.data import generated
 
 COMMAND = [sys.executable, "-m", "jaxmt"]
@@ -56,24 +60,54 @@ def start(*arguments, env=None, prefix=(), **options):
     )
 
 
-def finish(process, text=None, status=0):
+def finish(running, text=None, status=0):
     try:
-        output, errors = process.communicate(text, timeout=400)
+        output, errors = running.communicate(text, timeout=400)
     finally:
-        process.kill()
-    assert process.returncode == status, errors[-2000:]
+        running.kill()
+    assert running.returncode == status, errors[-2000:]
     assert "Traceback" not in errors, errors[-2000:]
-    return subprocess.CompletedProcess(process.args, status, output, errors)
+    return subprocess.CompletedProcess(running.args, status, output, errors)
 
 
-def cli(*arguments, text=None, status=0, **options):
+def cli_process(*arguments, text=None, status=0, **options):
     return finish(start(*arguments, **options), text, status)
 
 
-def wait_for(condition, process):
+def cli(*arguments, text="", status=0, **streams):
+    """The command's own `main`, without the seconds that a process takes to start and to compile again."""
+    given = {"stdin": text.encode(), "stdout": b"", "stderr": b""}
+    files = {name: io.TextIOWrapper(io.BytesIO(content), "utf-8") for name, content in given.items()} | streams
+    log = logging.getLogger("jaxmt")
+    with (
+        patch.multiple(sys, argv=["jaxmt", *map(str, arguments)], **files),
+        patch.multiple(log, handlers=[], propagate=True),
+        patch("jaxmt.cli.options.signal"),
+        patch("jaxmt.runtime.keep_freed_memory"),
+    ):
+        try:
+            main()
+        except SystemExit as end:
+            code = end.code or 0
+        finally:
+            log.setLevel(logging.NOTSET)
+    if isinstance(code, str):
+        print(code, file=files["stderr"])
+        code = 1
+    output, errors = ("" if name in streams else _written(files[name]) for name in ("stdout", "stderr"))
+    assert code == status, errors[-2000:]
+    return subprocess.CompletedProcess(arguments, code, output, errors)
+
+
+def _written(file):
+    file.seek(0)
+    return file.buffer.read().decode()
+
+
+def wait_for(condition, running):
     deadline = time.monotonic() + 300
     while not condition():
-        assert process.poll() is None, process.communicate()
+        assert running.poll() is None, running.communicate()
         assert time.monotonic() < deadline
         time.sleep(0.001)
 

@@ -24,7 +24,8 @@ SECTIONS = {
 
 
 def row(key, field):
-    default = "required" if field.is_required() else f"`{json.dumps(field.default).strip(chr(34))}`"
+    value = field.default.source if key == "encoding" else field.default
+    default = "required" if field.is_required() else f"`{json.dumps(value).strip(chr(34))}`"
     kinds = [kind for kind in (field.annotation, *get_args(field.annotation)) if get_origin(kind) is Literal]
     choices = "".join(f" One of {', '.join(f'`{value}`' for value in get_args(kind))}." for kind in kinds)
     return f"| `{key}` | {default} | {' '.join(field.description.split())}{choices} |\n"

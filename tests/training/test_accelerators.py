@@ -57,9 +57,10 @@ def test_the_step_lowers_for_accelerators_with_no_call_to_the_host(name, platfor
     assert "callback" not in program
 
 
-def test_bench_needs_no_corpus(tmp_path):
+def test_bench_needs_no_corpus(tmp_path, monkeypatch):
+    monkeypatch.setenv("JAXMT_DATA", str(tmp_path))
     small = "model={layers: 1, width: 16}", "--set", "train.batch_tokens=128", "--steps", 3
-    result = cli("bench", "multi30k-en-fr-transformer", "--set", *small, "--json", env={"JAXMT_DATA": str(tmp_path)})
+    result = cli("bench", "multi30k-en-fr-transformer", "--set", *small, "--json")
     figures = json.loads(result.stdout)
     # Nearly all the work of so small a model is the output layer: three products of 2 × width × vocabulary.
     per_token = figures["flops_per_second"] / figures["tokens_per_second"]

@@ -6,7 +6,7 @@ import signal
 import jax
 import numpy as np
 import pytest
-from support.project import cli, copy, finish, flip_bit, outcome, start, wait_for
+from support.project import cli_process, copy, finish, flip_bit, outcome, start, wait_for
 
 import jaxmt
 from jaxmt import JaxmtError
@@ -19,6 +19,7 @@ def logged(run, step):
     return lambda: path.exists() and f'"step": {step},' in path.read_text()
 
 
+@pytest.mark.slow
 def test_killed_again_and_again_it_ends_as_if_undisturbed(files, trained, tmp_path, kind):
     expected, run, cache = outcome(trained(kind)), tmp_path / "run", tmp_path / "cache"
     command = "train", files / f"{kind}.yaml", "--out", run
@@ -32,12 +33,28 @@ def test_killed_again_and_again_it_ends_as_if_undisturbed(files, trained, tmp_pa
         wait_for(moment, process)
         process.kill()
         process.communicate()
-    assert "Resuming from step" in cli(*command).stderr
+    assert "Resuming from step" in cli_process(*command).stderr
     assert outcome(run) == expected
     assert not list(run.rglob(".partial-*"))
 
 
+@pytest.mark.slow
+def test_with_the_xla_flags_that_users_get_a_killed_run_repeats_bit_for_bit(files, tmp_path):
+    """The other tests hurry XLA's code generator, which gives other machine code."""
+    command, users = ("train", files / "transformer.yaml", "--set", "train.precision=auto", "--out"), {"XLA_FLAGS": ""}
+    cli_process(*command, tmp_path / "undisturbed", env=users)
+    users["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # so that this run compiles for itself
+    process = start(*command, tmp_path / "killed", env=users)
+    wait_for(logged(tmp_path / "killed", 56), process)
+    process.kill()
+    process.communicate()
+    assert "Resuming from step" in cli_process(*command, tmp_path / "killed", env={"XLA_FLAGS": ""}).stderr
+    assert outcome(tmp_path / "killed") == outcome(tmp_path / "undisturbed")
+    assert jaxmt.Run(tmp_path / "killed").manifest.launches[0].environment["xla_flags"] == ""
+
+
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.slow
 def test_a_signal_saves_and_exits_and_meanwhile_the_run_is_locked(files, trained, tmp_path, number):
     process = start("train", files / "transformer.yaml", "--out", tmp_path)
     wait_for(logged(tmp_path, 7), process)
@@ -88,13 +105,14 @@ def test_with_nothing_intact_training_stops_and_deletes_nothing(files, trained, 
     assert all(path.exists() for path in damaged)
 
 
+@pytest.mark.slow
 def test_a_failed_write_keeps_the_last_checkpoint(files, trained, tmp_path):
     run = copy(trained(), tmp_path)
     shutil.rmtree(run / "checkpoints/120")
 
     small_disk = "sh", "-c", 'ulimit -f 100; exec "$@"', "sh"
     no_cache = {"JAX_ENABLE_COMPILATION_CACHE": "false", "PYTHONDONTWRITEBYTECODE": "1"}
-    result = cli("train", files / "transformer.yaml", "--out", run, status=1, prefix=small_disk, env=no_cache)
+    result = cli_process("train", files / "transformer.yaml", "--out", run, status=1, prefix=small_disk, env=no_cache)
     assert "Could not write to disk" in result.stderr
     assert jaxmt.info(run)["step"] == 80
     jaxmt.train(files / "transformer.yaml", run)

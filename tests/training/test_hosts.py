@@ -6,7 +6,7 @@ import signal
 import socket
 
 import pytest
-from support.project import cli, copy, finish, lines_of, losses, start, wait_for
+from support.project import cli_process, copy, finish, lines_of, losses, start, wait_for
 
 import jaxmt
 
@@ -31,8 +31,9 @@ def assert_same_experiment(run, reference):
     assert lines_of(run / "test/translation.txt") == jaxmt.translate(run, run / "test/source.txt")
 
 
+@pytest.mark.slow
 def test_four_devices(files, trained, tmp_path, kind):
-    cli("train", files / f"{kind}.yaml", "--out", tmp_path, env={"JAX_NUM_CPU_DEVICES": "4"})
+    cli_process("train", files / f"{kind}.yaml", "--out", tmp_path, env={"JAX_NUM_CPU_DEVICES": "4"})
     assert_same_experiment(tmp_path, trained(kind))
 
 
@@ -44,6 +45,7 @@ def test_accumulation_can_begin_on_resume_and_a_replay_follows(files, trained, t
     assert losses(run) != losses(trained()) and jaxmt.verify(run, full=True).problems == []
 
 
+@pytest.mark.slow
 def test_two_hosts_stop_together_on_one_signal_resume_and_replay(files, trained, tmp_path):
     command = "train", files / "transformer.yaml", "--out", tmp_path
     hosts = two_hosts(*command)
@@ -60,6 +62,7 @@ def test_two_hosts_stop_together_on_one_signal_resume_and_replay(files, trained,
     assert json.loads(main.stdout)["reproduces"]
 
 
+@pytest.mark.slow
 def test_a_run_resumes_on_another_layout(files, trained, tmp_path):
     run = copy(trained(), tmp_path)
     shutil.rmtree(run / "checkpoints/120")
@@ -73,6 +76,7 @@ def test_a_run_resumes_on_another_layout(files, trained, tmp_path):
     assert "devices.count was 4 and is 1" in verification.differences
 
 
+@pytest.mark.slow
 def test_a_refusal_reaches_every_host(files, tmp_path):
     (tmp_path / "mine").touch()
     for host in two_hosts("train", files / "transformer.yaml", "--out", tmp_path):

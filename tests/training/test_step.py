@@ -64,6 +64,7 @@ def on_several_devices(shared):
 
 
 @pytest.mark.parametrize("name", CONFIGS)
+@pytest.mark.slow
 def test_devices_and_accumulation_change_neither_loss_nor_gradient(name, on_several_devices):
     """Promises 1 and 2, with dropout on."""
     loss, gradient = layouts.loss_and_gradient(*tiny(name))
@@ -82,6 +83,19 @@ def test_bfloat16_is_close_to_float32(name, platform):
     rounded = layouts.loss_and_gradient(model.clone(numerics=Numerics("bfloat16", platform)), params)
     assert rounded[0] == pytest.approx(loss, rel=0.02) and rounded[0] != loss
     assert np.corrcoef(rounded[1], gradient)[0, 1] > 0.99
+
+
+def test_label_smoothing_and_loss_per_reach_the_step():
+    config, (model, params) = CONFIGS["transformer"], tiny("transformer")
+    calm = model.clone(config=config.model_copy(update={"dropout": 0.0}))
+    plain = layouts.loss_and_gradient(calm, params)
+    loss, gradient = layouts.loss_and_gradient(calm, params, label_smoothing=0.3)
+    log_probs = np.vstack([np.log(equations.softmax(equations.forward(config, params, *x)[0])) for x in layouts.PAIRS])
+    targets = np.concatenate([target for _, target in layouts.PAIRS])
+    assert loss == pytest.approx(-(0.7 * log_probs[range(len(targets)), targets] + 0.3 * log_probs.mean(axis=1)).mean())
+    assert not np.allclose(gradient, plain[1], atol=1e-3)
+    summed = layouts.loss_and_gradient(calm, params, loss_per="batch")
+    np.testing.assert_allclose(summed[1], len(targets) * plain[1], atol=1e-4)
 
 
 def rates(**train):

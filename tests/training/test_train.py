@@ -73,7 +73,7 @@ def test_early_stopping(files, tmp_path):
 
 def test_the_test_set_has_no_say_in_training_or_selection(files, trained, tmp_path):
     """Promise 6."""
-    other = ["data.test={source: %s, target: %s}" % (files / "valid.fr", files / "valid.en")]  # noqa: UP031
+    other = ["data.test={source: %s, target: %s}" % (files / "valid.en", files / "valid.fr")]  # noqa: UP031
     jaxmt.train(files / "transformer.yaml", tmp_path, other)
     ours, theirs = outcome(tmp_path), outcome(trained())
     assert [ours[key] == theirs[key] for key in ("best", "metrics", "translations")] == [True, True, False]

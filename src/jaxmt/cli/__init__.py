@@ -8,7 +8,8 @@ import typer
 
 from jaxmt import runtime
 from jaxmt.cli import looking, running, studying, training
-from jaxmt.errors import JaxmtError
+from jaxmt.cli.command import Command
+from jaxmt.errors import JaxmtError, advice_on_memory
 
 app = typer.Typer(
     help="Train, compare and explain attention-based translation models.",
@@ -31,7 +32,7 @@ for command in (
     studying.compare,
     running.export,
 ):
-    app.command()(command)
+    app.command(cls=Command)(command)
 
 
 def _print_version(asked: bool) -> None:
@@ -64,6 +65,7 @@ def main() -> None:
     log.propagate = False
     logging.getLogger("absl").setLevel(logging.ERROR)
     try:
-        app()
+        with advice_on_memory("Give less input at a time, or use a machine with more."):
+            app()
     except (JaxmtError, OSError) as error:
         sys.exit(f"error: {error}")

@@ -31,6 +31,7 @@ def inspect(
     from jaxmt.reports.inspection import format_of
 
     format_of(out)
+    o.checked_output(out)
     seen = jaxmt.inspect(run, text, target, beside, beam, weights)
     seen.save(out, kind=kind, layer=layer, head=head, words=not subwords, reading=reading)
     for view in seen.views:
@@ -51,11 +52,11 @@ def align(
     gold_swapped: Annotated[bool, Option("--gold-swapped", help="Gold links give the target's index first.")] = False,
     batch_size: o.BatchSize = None,
     weights: o.Weights = "final",
-    encoding: o.Encoding = "utf-8",
+    encoding: o.Encoding = None,
     as_json: o.Json = False,
 ) -> None:
     """Align the words of sentence pairs by attention, as i-j from 0, source first."""
-    o.protect_inputs(output, source, target, gold)
+    output = o.checked_output(output, source, target, gold)
     found = jaxmt.align(
         run,
         source,
@@ -68,7 +69,7 @@ def align(
         gold_base=gold_base,
         gold_swapped=gold_swapped,
         weights=weights,
-        encoding=encoding,
+        encoding=o.encodings(encoding),
         batch_size=batch_size,
     )
     lines = found.lines

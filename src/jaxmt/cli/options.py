@@ -22,15 +22,23 @@ Source = Annotated[Path, Option(help="Source sentences, one on each line.")]
 Beam = Annotated[int | None, Option(min=1, help="1 is greedy search. By default the run's decode.beam.")]
 Penalty = Annotated[float | None, Option(min=0, help="By default the run's decode.length_penalty.")]
 BatchSize = Annotated[int | None, Option(min=1, help="Sentences at a time, over all devices.")]
-Weights = Annotated[str, Option(help="final, best, latest, average, or a checkpoint's step.")]
-Encoding = Annotated[str, Option(help="Of the input. Output is UTF-8.")]
+Weights = Annotated[str, Option(help="final, best, latest, average, a checkpoint's step, or steps to average: 80,120.")]
+Encoding = Annotated[
+    list[str] | None,
+    Option(metavar="[FILE=]NAME", help="Of the input, or of one file; by default UTF-8, which the output always is."),
+]
+References = Annotated[list[Path], Option("--reference", help="Correct translations. Repeat it for several.")]
+Tokenize = Annotated[str | None, Option(help="One of sacreBLEU's tokenizers. By default it suits the references.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 _SAMPLING = "Sampling, in place of beam search"
-Sample = Annotated[bool, Option("--sample", help="Implied by the next four.", rich_help_panel=_SAMPLING)]
+Sample = Annotated[bool, Option("--sample", help="Implied by the next five.", rich_help_panel=_SAMPLING)]
 Temperature = Annotated[float | None, Option(help="Below 1 is more careful. By default 1.", rich_help_panel=_SAMPLING)]
 TopK = Annotated[int | None, Option(help="Draw from this many likeliest tokens.", rich_help_panel=_SAMPLING)]
 TopP = Annotated[float | None, Option(help="Draw from the likeliest that sum to this.", rich_help_panel=_SAMPLING)]
+Epsilon = Annotated[
+    float | None, Option(help="Draw no token less likely. With --mbr alone, 0.05.", rich_help_panel=_SAMPLING)
+]
 Mbr = Annotated[
     int | None, Option(metavar="N", help="Of N samples, take the most like the rest.", rich_help_panel=_SAMPLING)
 ]
@@ -71,10 +79,22 @@ def stopping_on_signals() -> Iterator[None]:
         raise Exit(128 + interruption.signal_number) from None
 
 
-def protect_inputs(output: Path | None, *inputs: Path | None) -> None:
-    for path in inputs:
-        if path and output and output.is_file() and path.exists() and output.samefile(path):
-            raise JaxmtError(f"--output would replace the input {path}. Choose another file.")
+def encodings(given: list[str] | None) -> dict[Any, str]:
+    """From `NAME` and `FILE=NAME`, as the Python functions take them."""
+    named: dict[Any, str] = {}
+    for file, _, name in (text.rpartition("=") for text in given or []):
+        if named.setdefault(file or None, name) != name:
+            raise JaxmtError("--encoding is given twice for the same files. For one file, write --encoding FILE=NAME.")
+    return named
+
+
+def checked_output(output: Path | None, *inputs: Any) -> Path | None:
+    """None is standard output."""
+    from jaxmt.runs.outputs import output_file, require_apart
+
+    path = output and output_file(output)
+    require_apart(path or sys.stdout, *inputs)
+    return path
 
 
 def print_json(value: Any) -> None:
@@ -84,6 +104,14 @@ def print_json(value: Any) -> None:
 def print_scores(scores: dict[str, Any]) -> None:
     print(f"BLEU {scores['bleu']:.2f}  {scores['signature']}")
     print(f"chrF {scores['chrf']:.2f}  {scores['chrf_signature']}")
+    if given := scores.get("as_given"):
+        print(f"As given, BLEU {given['bleu']:.2f}  {given['signature']}")
+        print(f"As given, chrF {given['chrf']:.2f}  {given['chrf_signature']}")
     print(f"Perplexity {scores['perplexity']:.2f}")
     if known := scores.get("no_unk"):
         print(f"BLEU {known['bleu']:.2f} on the {known['sentences']} sentences without unknown words")
+    for key, text in ("train", "this run's training data"), ("parent", "the training data behind train.init_from"):
+        if count := scores.get(f"sources_in_{key}"):
+            print(f"Overlap: {count} of the {scores['sentences']} sources are also in {text}")
+    if weights := scores.get("weights"):
+        print(f"Weights: {weights}")

@@ -11,7 +11,6 @@ from typer import Option
 import jaxmt
 from jaxmt import storage
 from jaxmt.cli import options as o
-from jaxmt.data.text import stream_lines
 
 
 def translate(
@@ -25,22 +24,26 @@ def translate(
     ] = None,
     length_penalty: o.Penalty = None,
     weights: o.Weights = "final",
-    encoding: o.Encoding = "utf-8",
+    encoding: o.Encoding = None,
     jsonl: Annotated[bool, Option("--jsonl", help="Write a JSON object for each line, with scores.")] = False,
     alignments: Annotated[bool, Option("--alignments", help="--jsonl, with word alignments.")] = False,
     sample: o.Sample = False,
     temperature: o.Temperature = None,
     top_k: o.TopK = None,
     top_p: o.TopP = None,
+    epsilon: o.Epsilon = None,
     mbr: o.Mbr = None,
     seed: o.Seed = None,
 ) -> None:
     """Translate text, one line for each line."""
-    o.protect_inputs(output, input_path or Path("/dev/stdin"))
+    from jaxmt.data.inputs import stream_lines
+
+    output = o.checked_output(output, input_path or sys.stdin)
     line_by_line = batch_size == 1 or (input_path is None and sys.stdin.isatty())
     options = {"n_best": n_best or 1, "beam": beam, "batch_size": batch_size, "length_penalty": length_penalty}
-    sampling = {"sample": sample, "temperature": temperature, "top_k": top_k, "top_p": top_p, "mbr": mbr, "seed": seed}
-    translator, lines = jaxmt.Translator.load(runs, weights), stream_lines(input_path, encoding)
+    sampling = {"sample": sample, "temperature": temperature, "top_k": top_k, "top_p": top_p}
+    sampling |= {"epsilon": epsilon, "mbr": mbr, "seed": seed}
+    translator, lines = jaxmt.Translator.load(runs, weights), stream_lines(input_path, o.encodings(encoding))
     with storage.text_writer(output) if output else nullcontext(sys.stdout) as file:
         for record in jaxmt.records(translator, lines, alignments, line_by_line, **options, **sampling):
             if jsonl or alignments:
@@ -60,34 +63,38 @@ def score(
     target: Annotated[Path, Option(help="Their translations.")],
     batch_size: o.BatchSize = None,
     weights: o.Weights = "final",
-    encoding: o.Encoding = "utf-8",
+    encoding: o.Encoding = None,
 ) -> None:
     """Print the natural-log probability of each given translation."""
-    for result in jaxmt.score(runs, source, target, weights, encoding, batch_size):
+    o.checked_output(None, source, target)
+    for result in jaxmt.score(runs, source, target, weights, o.encodings(encoding), batch_size):
         print(f"{result.log_prob:.6f}")
 
 
 def evaluate(
     runs: o.RunFolders,
     source: o.Source,
-    reference: Annotated[Path, Option(help="Their correct translations.")],
+    reference: o.References,
+    tokenize: o.Tokenize = None,
     beam: o.Beam = None,
     batch_size: o.BatchSize = None,
     length_penalty: o.Penalty = None,
     weights: o.Weights = "final",
-    encoding: o.Encoding = "utf-8",
+    encoding: o.Encoding = None,
     as_json: o.Json = False,
     sample: o.Sample = False,
     temperature: o.Temperature = None,
     top_k: o.TopK = None,
     top_p: o.TopP = None,
+    epsilon: o.Epsilon = None,
     mbr: o.Mbr = None,
     seed: o.Seed = None,
 ) -> None:
     """Translate a test set, and score it with sacreBLEU."""
-    options = {"beam": beam, "batch_size": batch_size, "length_penalty": length_penalty}
-    sampling = {"sample": sample, "temperature": temperature, "top_k": top_k, "top_p": top_p, "mbr": mbr, "seed": seed}
-    scores = jaxmt.evaluate(runs, source, reference, weights, encoding, **options, **sampling)
+    options = {"beam": beam, "batch_size": batch_size, "length_penalty": length_penalty, "bleu_tokenizer": tokenize}
+    sampling = {"sample": sample, "temperature": temperature, "top_k": top_k, "top_p": top_p}
+    sampling |= {"epsilon": epsilon, "mbr": mbr, "seed": seed}
+    scores = jaxmt.evaluate(runs, source, reference, weights, o.encodings(encoding), **options, **sampling)
     (o.print_json if as_json else o.print_scores)(scores)
 
 
@@ -100,7 +107,9 @@ def info(run: o.RunFolder, as_json: o.Json = False) -> None:
         o.print_json(facts)
         return
     for key, value in flatten(facts).items():
-        print(f"{key:<22}{f'{value:.2f}' if isinstance(value, float) else value}")
+        if key.startswith("test.made_with"):
+            continue
+        print(f"{key:<21} {f'{value:.2f}' if isinstance(value, float) else value}")
 
 
 def export(

@@ -42,22 +42,25 @@ def report(out: Annotated[Path, Argument(metavar="DIR", help="A folder with a st
 
 def compare(
     systems: Annotated[list[Path], Argument(metavar="BASELINE OTHER...", help="Files of translations.")],
-    reference: Annotated[list[Path], Option(help="Repeat it for several references.")],
-    tokenize: Annotated[str, Option(help="sacreBLEU's tokenizer: 13a, none, intl, zh or char.")] = "13a",
-    encoding: o.Encoding = "utf-8",
+    reference: o.References,
+    tokenize: o.Tokenize = None,
+    encoding: o.Encoding = None,
     as_json: o.Json = False,
 ) -> None:
     """Score systems' outputs, and test each against the first."""
-    result = jaxmt.compare(reference, systems, tokenize, encoding)
+    result = jaxmt.compare(reference, systems, tokenize or "auto", o.encodings(encoding))
     if as_json:
         o.print_json(result)
         return
     baseline, rows = result["systems"][0], []
     for system in result["systems"]:
         row = {"System": system["name"], "BLEU": f"{system['bleu']:.2f}", "chrF": f"{system['chrf']:.2f}"}
+        if "|norm:" in result["signature"]:
+            given = system.get("as_given", system)
+            row |= {"BLEU as given": f"{given['bleu']:.2f}", "chrF as given": f"{given['chrf']:.2f}"}
         if system is not baseline:
-            low, high = system["interval"]
-            row["Δ BLEU [95% CI]"] = f"{system['bleu'] - baseline['bleu']:+.2f} [{low:+.2f}, {high:+.2f}]"
+            interval = " [{:+.2f}, {:+.2f}]".format(*system["interval"]) if system["interval"] else " [too little data]"
+            row["Δ BLEU [95% CI]"] = f"{system['bleu'] - baseline['bleu']:+.2f}{interval}"
             row |= {"p": f"{system['p_value']:.4f}", "p, corrected": f"{system['p_corrected']:.4f}"}
         rows.append(row)
     _print_table(rows, list(rows[-1]))

@@ -5,7 +5,9 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from jaxmt.errors import JaxmtError, suggest
+from jaxmt import limits
+from jaxmt.config.section import flatten
+from jaxmt.errors import JaxmtError, brief, suggest
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -19,6 +21,15 @@ def check(schema: type[Schema], settings: Mapping[str, Any]) -> Schema:
         # A misspelt key also makes the right one look missing, so it is the one to report.
         first = min(error.errors(), key=lambda finding: finding["type"] != "extra_forbidden")
         raise JaxmtError(_explain(schema, first)) from None
+
+
+def require_within_limits(settings: Schema, prefix: str = "") -> Schema:
+    for key, value in flatten(settings.model_dump(), prefix).items():
+        if key in limits.SETTINGS and value is not None:
+            limits.require_within(limits.SETTINGS[key], value, key)
+        elif isinstance(value, int):
+            limits.require_within(limits.WHOLE_NUMBER, value, key)
+    return settings
 
 
 def _sections(annotation: Any) -> list[type[BaseModel]]:
@@ -47,9 +58,17 @@ def _explain(schema: type[BaseModel], finding: Mapping[str, Any]) -> str:
     message = finding["msg"].removeprefix("Value error, ").removeprefix("Input ")
     match finding["type"]:
         case "extra_forbidden":
-            kind = holder.model_fields["kind"].default if key.startswith("model.") else None
+            name = str(finding["loc"][-1])
+            if "." in name and name.split(".")[0] in holder.model_fields:
+                nested = ": {".join(name.split(".")) + ": ..." + "}" * name.count(".")
+                return f"Unknown key '{key}'. Dots are for --set and a study's variants; here, write {nested}."
+            kind = (
+                holder.model_fields["kind"].default
+                if key.startswith("model.") and "kind" in holder.model_fields
+                else None
+            )
             where = f" for a {kind} model" if kind else ""
-            return f"Unknown key '{key}'{where}. {suggest(str(finding['loc'][-1]), holder.model_fields)}"
+            return f"Unknown key '{key}'{where}. {suggest(name, holder.model_fields)}"
         case "missing":
             return f"The key '{key}' is missing. Add it."
         case "union_tag_invalid":
@@ -58,5 +77,5 @@ def _explain(schema: type[BaseModel], finding: Mapping[str, Any]) -> str:
         case "value_error":
             return f"{key or 'Config'}: {message}."
         case "model_type" | "model_attributes_type" | "tuple_type":
-            return f"{key} should hold `key: value` settings, not {finding['input']!r}."
-    return f"{key}: {message}, not {finding['input']!r}."
+            return f"{key} should hold `key: value` settings, not {brief(finding['input'])}."
+    return f"{key}: {message}, not {brief(finding['input'])}."

@@ -7,54 +7,101 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from jaxmt.config.section import Count, Natural, Section
 
 SPLITS = ("train", "valid", "test")
+FILE_KINDS = ("tsv", "csv", "jsonl", "parquet", "tmx", "xml")
+NAMED_KINDS = ("corpus", "tfds")
+_TABLES = ("tsv", "csv")
+_APPLIES_TO = {
+    "header": _TABLES,
+    "quoted": ("tsv",),
+    "delimiter": ("csv",),
+    "split": NAMED_KINDS,
+    "encoding": ("text", *_TABLES, "jsonl", *NAMED_KINDS),
+}
 
 
 def _known_encoding(name: str) -> str:
     try:
         "".encode(name)
-    except LookupError:
+    except (LookupError, ValueError):
         raise ValueError(f"'{name}' is not an encoding; examples are utf-8, utf-16, cp1252") from None
     return name
+
+
+EncodingName = Annotated[str, AfterValidator(_known_encoding)]
+
+
+class Encodings(Section):
+    source: EncodingName = "utf-8"
+    target: EncodingName = "utf-8"
+
+
+def _for_both(encoding: Any) -> Any:
+    return {"source": encoding, "target": encoding} if isinstance(encoding, str) else encoding
 
 
 class Source(Section):
     """Sentence pairs: two text files, or two columns of one file or dataset."""
 
     source: str | int
-    """A text file. With `tsv`, a column number (from 1) or header name; with `jsonl`, a key
-    (`a.b` for a nested one); with `corpus` or `tfds`, a language code."""
+    """A text or SGML file. With `tsv` or `csv`, a column number (from 1) or header name; with `jsonl` or `parquet`,
+    a key (`a.b` for a nested one); with `tmx`, `xml`, `corpus` or `tfds`, a language code."""
     target: str | int
     """The same for the target side."""
     tsv: str | None = None
     """A tab-separated file."""
+    csv: str | None = None
+    """A CSV file."""
     jsonl: str | None = None
     """A JSON Lines file."""
+    parquet: str | None = None
+    """A Parquet file."""
+    tmx: str | None = None
+    """A translation memory."""
+    xml: str | None = None
+    """A test set in WMT's XML format. Of several references, `target: de:A` chooses translator A's."""
     corpus: Literal["multi30k", "generated"] | None = None
     """A corpus that jaxmt knows by name."""
     tfds: str | None = None
     """A TensorFlow Datasets name."""
     split: str | None = None
     """The split of `corpus` or `tfds`, if it is not the one that this source fills."""
-    header: bool = False
-    """The first row of `tsv` holds column names."""
-    encoding: Annotated[str, AfterValidator(_known_encoding)] = "utf-8"
-    """The files' text encoding."""
+    header: bool | None = None
+    """Whether `tsv` or `csv` has a row of column names. Unset, it has none, and one that looks like it is refused."""
+    quoted: bool | None = None
+    """Whether `tsv` has a spreadsheet's quoting. Unset, quotes are text, and a file that looks quoted is refused."""
+    delimiter: Annotated[str, Field(pattern='^[^"\\r\\n ]$')] | None = None
+    """Of `csv`, if it is not the comma, semicolon or tab that its first rows show."""
+    encoding: Annotated[Encodings, BeforeValidator(_for_both)] = Encodings()
+    """The text encoding, or one for each of two files, as in `{source: utf-8, target: cp1252}`."""
+    as_is: bool = False
+    """Take this source even if it looks like a mistake: equal sides, swapped languages, or subwords."""
+
+    @property
+    def kind(self) -> str:
+        return next((kind for kind in (*FILE_KINDS, *NAMED_KINDS) if getattr(self, kind)), "text")
+
+    @property
+    def files(self) -> list[str]:
+        if self.kind == "text":
+            return [str(self.source), str(self.target)]
+        return [getattr(self, self.kind)] if self.kind in FILE_KINDS else []
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        kinds = [kind for kind in ("tsv", "jsonl", "corpus", "tfds") if getattr(self, kind)]
+        kinds = [kind for kind in (*FILE_KINDS, *NAMED_KINDS) if getattr(self, kind)]
         if len(kinds) > 1:
             raise ValueError(f"give only one of {' and '.join(kinds)}")
-        if self.header and not self.tsv:
-            raise ValueError("header applies only to a tsv file")
-        if self.split and not (self.corpus or self.tfds):
-            raise ValueError("split applies only to corpus and tfds")
+        for key, fitting in _APPLIES_TO.items():
+            if getattr(self, key) not in (None, False, Encodings()) and self.kind not in fitting:
+                raise ValueError(f"{key} does not apply to a {self.kind} source")
+        if self.encoding.source != self.encoding.target and self.kind != "text":
+            raise ValueError("one file has one encoding: give just its name")
         for column in (self.source, self.target):
-            if isinstance(column, int) and not self.tsv:
-                raise ValueError("column numbers need a tsv file: {tsv: FILE, source: 1, target: 2}")
-            if isinstance(column, int) and column < 1:
+            if isinstance(column, int) and self.kind not in _TABLES:
+                raise ValueError("column numbers need a tsv or csv file: {tsv: FILE, source: 1, target: 2}")
+            if isinstance(column, int) and not 1 <= column <= 100_000:
                 raise ValueError("columns are numbered from 1")
-            if isinstance(column, str) and self.tsv and not self.header:
+            if isinstance(column, str) and self.kind in _TABLES and not self.header:
                 raise ValueError(f"to name column '{column}', add header: true; or give its number")
         return self
 
@@ -86,6 +133,8 @@ class DataConfig(Section):
     """Training pairs with more tokens than this on either side, the end token included, are dropped."""
     max_words: Count | None = None
     """The same limit in words between spaces."""
+    max_dropped: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """A new run is refused if more than this share of the training pairs is too long or empty."""
     max_pairs: Count | None = None
     """Train on a fixed random subset of this size. Smaller subsets lie within larger ones."""
 

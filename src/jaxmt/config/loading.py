@@ -1,25 +1,24 @@
 """From YAML files, `extends` and overrides to a checked Config."""
 
-import io
+import logging
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.constructor import DuplicateKeyError
-
-from jaxmt.config.checking import check
-from jaxmt.config.data import SPLITS
+from jaxmt import limits, storage
+from jaxmt.config.checking import check, require_within_limits
+from jaxmt.config.data import FILE_KINDS, NAMED_KINDS, SPLITS
 from jaxmt.config.schema import Config
-from jaxmt.errors import JaxmtError, suggest
+from jaxmt.config.yaml import Settings, dump_yaml, parse_yaml, read_yaml, too_deep
+from jaxmt.errors import JaxmtError, brief, suggest, typo_hint
 
-Settings = dict[str, Any]
+log = logging.getLogger(__name__)
+
 Overrides = Mapping[str, Any] | Iterable[str]
 ConfigLike = Config | Mapping[str, Any] | str | os.PathLike[str]
 
-_SOURCE_KINDS = {"tsv", "jsonl", "corpus", "tfds"}
+_SOURCE_KINDS = {*FILE_KINDS, *NAMED_KINDS}
 
 
 def load_config(config: ConfigLike, overrides: Overrides = ()) -> Config:
@@ -27,6 +26,11 @@ def load_config(config: ConfigLike, overrides: Overrides = ()) -> Config:
 
     `overrides` is a list of `KEY=VALUE` strings, or a mapping such as `{"train.steps": 10}`.
     """
+    return require_within_limits(load_stored_config(config, overrides))
+
+
+def load_stored_config(config: ConfigLike, overrides: Overrides = ()) -> Config:
+    """Without the limits, so that a run which is past one can still be opened and corrected."""
     return check(Config, apply_overrides(read_settings(config, Path.cwd()), overrides, Path.cwd()))
 
 
@@ -38,28 +42,62 @@ def read_settings(config: ConfigLike, folder: Path, seen: tuple[Path, ...] = ())
         path = find_file(config, "configs", folder)
         if path in seen:
             raise JaxmtError(f"{path} extends itself. Remove one `extends` from the circle.")
-        return read_settings(read_yaml(path), path.parent, (*seen, path))
-    own = dict(config)
+        if len(seen) > limits.NESTING:
+            raise too_deep("`extends`")
+        return read_settings(_read_config(path), path.parent, (*seen, path))
+    own = dict(_bounded(config))
     parent = own.pop("extends", None)
-    base = {} if parent is None else read_settings(str(parent), folder, seen)
+    base = {} if parent is None else read_settings(_as_name(parent), folder, seen)
     return _absolute_paths(_layer(base, own, folder), folder)
 
 
+def _read_config(path: Path) -> Settings:
+    settings, manifest = read_yaml(path), path.with_name("manifest.json")
+    # A run of format 1 wrote `13a` whether or not anyone had chosen it.
+    if path.name == "config.yaml" and manifest.is_file() and b'"jaxmt_format": 1,' in manifest.read_bytes():
+        decode = settings.get("decode")
+        if isinstance(decode, dict) and decode.get("bleu_tokenizer") == "13a":
+            decode["bleu_tokenizer"] = "auto"
+    return settings
+
+
+def _as_name(parent: Any) -> str:
+    if not isinstance(parent, str | os.PathLike):
+        raise JaxmtError(f"`extends` takes one config's name or path, not {brief(parent)}.")
+    return os.fspath(parent)
+
+
+def _bounded(value: Any, depth: int = 0) -> Any:
+    """Also for settings that a program built, which no YAML parser has seen."""
+    if depth > limits.NESTING:
+        raise too_deep("The config")
+    if isinstance(value, int) and abs(value) > 10**100:
+        raise JaxmtError("The config holds a number of over 100 digits. Use a smaller value.")
+    for inner in value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ():
+        _bounded(inner, depth + 1)
+    return value
+
+
 def apply_overrides(settings: Settings, overrides: Overrides, folder: Path) -> Settings:
-    pairs = overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides)
     layer: Settings = {}
-    for key, value in pairs:
+    for key, value in overrides.items() if isinstance(overrides, Mapping) else _parse_overrides(overrides):
         for part in reversed(str(key).split(".")):
             value = {part: value}
-        layer = _merge(layer, value)
+        layer = _merge(layer, _bounded(value))
     return _absolute_paths(_layer(settings, layer, folder), folder)
 
 
-def _parse_override(text: str) -> tuple[str, Any]:
-    key, equals, value = text.partition("=")
-    if not equals:
-        raise JaxmtError(f"--set takes KEY=VALUE, such as train.steps=100, not '{text}'.")
-    return key.strip(), _parse_yaml(value, f"--set {key}")
+def _parse_overrides(texts: Iterable[str]) -> list[tuple[str, Any]]:
+    pairs: list[tuple[str, Any]] = []
+    for text in [texts] if isinstance(texts, str) else texts:
+        key, equals, written = text.partition("=")
+        if not equals:
+            raise JaxmtError(f"--set takes KEY=VALUE, such as train.steps=100, not {brief(text)}.")
+        key, value = key.strip(), parse_yaml(written, f"--set {key[:80]}")
+        if not isinstance(value, Mapping) and dict(pairs).get(key, value) != value:
+            log.warning(f"{key} is set more than once. The last value counts: {brief(value)}.")
+        pairs.append((key, value))
+    return pairs
 
 
 def _merge(base: Any, layer: Any) -> Any:
@@ -78,16 +116,22 @@ def _layer(base: Settings, layer: Settings, folder: Path) -> Settings:
             merged["model"] = model
     for split in SPLITS:
         source = layer["data"].get(split) if isinstance(layer.get("data"), Mapping) else None
-        if isinstance(source, Mapping) and {"source", "target"} <= source.keys() and _is_new(source, folder):
+        inherited = base["data"].get(split) if isinstance(base.get("data"), Mapping) else None
+        if isinstance(source, Mapping) and {"source", "target"} <= source.keys() and _is_new(source, inherited, folder):
             merged["data"] = {**merged["data"], split: source}
     return merged
 
 
-def _is_new(source: Mapping[str, Any], folder: Path) -> bool:
+def _is_new(source: Mapping[str, Any], inherited: Any, folder: Path) -> bool:
     """Whether `source` names its own data, and not just other columns or languages of the inherited data."""
-    side = str(source["source"])
-    names_files = isinstance(source["source"], list) or os.sep in side or (folder / side).is_file()
-    return names_files or bool(_SOURCE_KINDS & source.keys())
+    has_languages = isinstance(inherited, Mapping) and any(map(inherited.get, (*NAMED_KINDS, "tmx", "xml")))
+
+    def names_a_file(side: Any) -> bool:
+        if not isinstance(side, str):
+            return isinstance(side, list | os.PathLike)
+        return os.sep in side or (has_languages and "." in side) or os.path.isfile(folder / side)  # noqa: PTH113
+
+    return bool(_SOURCE_KINDS & source.keys()) or names_a_file(source["source"]) or names_a_file(source["target"])
 
 
 def _absolute_paths(settings: Settings, folder: Path) -> Settings:
@@ -95,14 +139,14 @@ def _absolute_paths(settings: Settings, folder: Path) -> Settings:
         if isinstance(path, list | tuple):
             return [absolute(each) for each in path]
         is_path = isinstance(path, str | os.PathLike)
-        return str(folder / Path(os.path.expandvars(path)).expanduser()) if is_path else path
+        return str(storage.local_path(os.path.expandvars(path), folder)) if is_path else path
 
     def in_source(source: Any) -> Any:
         if isinstance(source, list | tuple):
             return [in_source(each) for each in source]
         if not isinstance(source, Mapping):
             return source
-        keys = ("tsv", "jsonl") if any(map(source.get, _SOURCE_KINDS)) else ("source", "target")
+        keys = FILE_KINDS if any(map(source.get, _SOURCE_KINDS)) else ("source", "target")
         return {key: absolute(value) if key in keys else value for key, value in source.items()}
 
     data, train = settings.get("data"), settings.get("train")
@@ -120,32 +164,14 @@ def shipped_folder(name: str) -> Path:
 
 
 def find_file(name: str | os.PathLike[str], shipped: str, folder: Path) -> Path:
-    path = folder / Path(name).expanduser()
+    path = storage.local_path(name, folder)
     if path.is_file():
         return path.resolve()
     known = {file.stem: file for file in shipped_folder(shipped).glob("*.yaml")}
     if str(name) not in known:
-        raise JaxmtError(f"'{name}' is neither a file nor one of jaxmt's {shipped}. {suggest(str(name), known)}")
+        hint = typo_hint(path.name, (file.name for file in path.parent.glob("*.y*ml"))) or suggest(str(name), known)
+        raise JaxmtError(f"'{name}' is neither a file nor one of jaxmt's {shipped}. {hint}")
     return known[str(name)]
-
-
-def read_yaml(path: Path) -> Settings:
-    settings = _parse_yaml(path.read_bytes(), str(path))
-    if not isinstance(settings, dict):
-        raise JaxmtError(f"{path} should hold `key: value` lines.")
-    return settings
-
-
-def _parse_yaml(text: str | bytes, origin: str) -> Any:
-    try:
-        return YAML(typ="safe", pure=True).load(text)
-    except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f"{origin}, line {mark.line + 1}" if mark else origin
-        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
-        if isinstance(error, DuplicateKeyError):
-            raise JaxmtError(f"{place}: {problem.split(' with value')[0]}. Keep one of the two.") from None
-        raise JaxmtError(f"{place} is not valid UTF-8 YAML: {problem}.") from None
 
 
 def as_settings(config: Config) -> Settings:
@@ -159,19 +185,3 @@ def as_settings(config: Config) -> Settings:
 def dump_config(config: Config, only: Iterable[str] = Config.model_fields) -> str:
     settings = as_settings(config)
     return dump_yaml({section: settings[section] for section in only})
-
-
-def dump_yaml(settings: Settings) -> str:
-    yaml, text = YAML(pure=True), io.StringIO()
-    yaml.width = 4096
-    yaml.dump(settings, text)
-    return text.getvalue()
-
-
-def flatten(settings: BaseModel | Mapping[str, Any], prefix: str = "") -> Settings:
-    """`{"train.steps": 200, ...}`, for comparing configs."""
-    flat: Settings = {}
-    nested = settings.model_dump(mode="json") if isinstance(settings, BaseModel) else settings
-    for key, value in nested.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
-    return flat

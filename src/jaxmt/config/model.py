@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from jaxmt.config.section import Count, Rate, Section
+from jaxmt.errors import brief
 
 
 class TransformerConfig(Section):
@@ -41,10 +42,10 @@ class TransformerConfig(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.width % self.heads and not (self.key_size and self.value_size):
-            fits = [heads for heads in range(1, self.width + 1) if self.width % heads == 0]
+            fits = [heads for heads in range(1, min(self.width, 1024) + 1) if self.width % heads == 0]
             nearest = min(fits, key=lambda heads: abs(heads - self.heads))
             raise ValueError(
-                f"width {self.width} is not divisible by heads {self.heads}. "
+                f"width {brief(self.width)} is not divisible by heads {brief(self.heads)}. "
                 f"Try heads: {nearest}, or set key_size and value_size"
             )
         if self.positions == "sinusoidal" and self.width % 2:

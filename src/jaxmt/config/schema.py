@@ -11,7 +11,7 @@ from jaxmt.config.section import Count, Natural, NonNegative, Positive, Rate, Se
 
 class TrainConfig(Section):
     steps: Count = 10_000
-    """Updates. It can be raised later to continue a run."""
+    """Updates. Later it can be raised, or lowered as far as the step that the run has reached."""
     batch_tokens: Count = 2048
     """Target positions in one update, over all devices, hosts and accumulation steps."""
     batch_sentences: Count | None = None
@@ -51,7 +51,7 @@ class TrainConfig(Section):
     """Steps between checkpoints."""
     validate_every: Count | None = None
     """Steps between validations; by default `checkpoint_every`. The last step is always validated."""
-    select_by: Literal["bleu", "loss"] = "bleu"
+    select_by: Literal["bleu", "chrf", "loss"] = "bleu"
     """The validation measure that picks the best checkpoint."""
     patience: Count | None = None
     """Stop after this many validations in a row without a new best."""
@@ -77,9 +77,22 @@ class DecodeConfig(Section):
     max_length_ratio: NonNegative = 2.0
     """...or this many times as many, whichever is more."""
     allow_unknown: bool = True
-    """Whether a word-shortlist model may write `<unk>`. Subword models never do."""
-    bleu_tokenizer: Literal["13a", "none", "intl", "zh", "char"] = "13a"
-    """sacreBLEU's tokenizer: `none` for text that is already tokenised, `zh` for Chinese."""
+    """Whether a word-shortlist model may write its unknown word, `⁇`. Subword models never do."""
+    bleu_tokenizer: Literal[
+        "auto",
+        "13a",
+        "none",
+        "intl",
+        "zh",
+        "char",
+        "ja-mecab",
+        "ko-mecab",
+        "spm",
+        "flores101",
+        "flores200",
+        "spBLEU-1K",
+    ] = "auto"
+    """sacreBLEU's tokenizer. `auto` follows the references' script, and `none` is for tokenised text."""
 
 
 class SamplingOptions(Section):
@@ -89,6 +102,7 @@ class SamplingOptions(Section):
     temperature: Annotated[Positive, Field(ge=1e-6)] = 1.0
     top_k: Count | None = None
     top_p: Annotated[Positive, Field(le=1)] = 1.0
+    epsilon: Rate | None = None
     mbr: Count | None = None
     seed: Seed = 1
 

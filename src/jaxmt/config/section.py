@@ -1,5 +1,6 @@
 """What all parts of a config share."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
@@ -7,6 +8,15 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+def flatten(settings: BaseModel | Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """`{"train.steps": 200, ...}`, for comparing configs."""
+    flat: dict[str, Any] = {}
+    nested = settings.model_dump(mode="json") if isinstance(settings, BaseModel) else settings
+    for key, value in nested.items():
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+    return flat
 
 
 def _not_boolean(value: Any) -> Any:

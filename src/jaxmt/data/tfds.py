@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from jaxmt.data.text import clean
 from jaxmt.errors import JaxmtError, suggest
 
 log = logging.getLogger(__name__)
@@ -25,7 +24,7 @@ def pairs(name: str, split: str, source: str, target: str) -> Iterator[tuple[str
                 raise JaxmtError(f"{name} has no language '{language}'. {suggest(language, texts)}")
         try:
             if source in texts and target in texts:
-                yield clean(texts[source].decode()), clean(texts[target].decode())
+                yield texts[source].decode(), texts[target].decode()
         except (UnicodeDecodeError, AttributeError):
             raise JaxmtError(f"Example {number} of {name}, split {split}, is not UTF-8 text.") from None
 

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
 from jaxmt.decoding.candidates import best_candidates, take
+from jaxmt.decoding.spelling import START, Spelling
 from jaxmt.decoding.stages import run_in_stages, usual_translation_length
 from jaxmt.decoding.stepper import Stepper
 from jaxmt.models.base import DecoderState
@@ -29,6 +29,8 @@ class Beams(NamedTuple):
     tokens: Int[Array, "batch beams length"]
     log_probs: Float[Array, "batch beams"]
     decoder: DecoderState
+    spelt: Int[Array, "batch beams"]
+    """Each hypothesis's state in the `Spelling`."""
     finished: Hypotheses
     limits: Int[Array, "batch"]
 
@@ -50,7 +52,7 @@ class BeamSearch:
         source: Ids,
         limits: Int[Array, "batch"],
         length: int,
-        banned: np.ndarray,
+        spelling: Spelling,
     ) -> Hypotheses:
         """Translations of at most `limits` tokens, EOS included. No limit exceeds `length`; 0 skips a row."""
         memories, batch = stepper.encode(source), len(source)
@@ -61,10 +63,11 @@ class BeamSearch:
             # All beams begin alike, so only the first is alive.
             log_probs = jnp.where((jnp.arange(self.beams) == 0) & (limits[:, None] > 0), 0.0, -jnp.inf)
             tokens = jnp.full((batch, self.beams, length), PAD, jnp.int32)
-            return Beams(tokens, log_probs, stepper.start(memories, self.beams, length), finished, limits)
+            decoder, spelt = stepper.start(memories, self.beams, length), jnp.full((batch, self.beams), START)
+            return Beams(tokens, log_probs, decoder, spelt, finished, limits)
 
         def advance(state: Beams, position: Array) -> Beams:
-            return self._advance(stepper, banned, state, position)
+            return self._advance(stepper, spelling, state, position)
 
         usual_length = usual_translation_length(source)
         return run_in_stages(start, advance, self._can_improve, lambda s: s.finished, usual_length, length)
@@ -74,14 +77,14 @@ class BeamSearch:
         best_possible = state.log_probs[:, 0] / length_penalty(state.limits, self.alpha)
         return best_possible > state.finished.scores[:, -1]
 
-    def _advance(self, stepper: Stepper, banned: np.ndarray, state: Beams, position: Array) -> Beams:
+    def _advance(self, stepper: Stepper, spelling: Spelling, state: Beams, position: Array) -> Beams:
         previous = jnp.where(position == 0, EOS, state.tokens[:, :, position - 1])
         logits, decoder = stepper.step(state.decoder, previous, position)
 
         # At most `beams` candidates end here, so twice as many leave a full beam alive.
         count = 2 * self.beams if self.beams > 1 else 1
-        must_end = position + 1 >= state.limits
-        log_probs, parents, words = best_candidates(state.log_probs, logits, banned, must_end, count)
+        rules = spelling.rule(state.spelt, state.limits[:, None] - position - 1)
+        log_probs, parents, words = best_candidates(state.log_probs, logits, spelling, rules, count)
         tokens = take(state.tokens, parents).at[:, :, position].set(words)
 
         scores = jnp.where(words == EOS, log_probs / length_penalty(position + 1, self.alpha), -jnp.inf)
@@ -91,4 +94,5 @@ class BeamSearch:
 
         log_probs, alive = lax.top_k(jnp.where(words == EOS, -jnp.inf, log_probs), self.beams)
         decoder = decoder._replace(per_beam=take(decoder.per_beam, take(parents, alive)))
-        return Beams(take(tokens, alive), log_probs, decoder, finished, state.limits)
+        spelt = take(spelling.advance(take(state.spelt, parents), words), alive)
+        return Beams(take(tokens, alive), log_probs, decoder, spelt, finished, state.limits)

@@ -10,9 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
-from jaxmt.tokens import EOS
+from jaxmt.decoding.spelling import Spelling
 
 
 def take(tree: Any, indices: Int[Array, "batch n"]) -> Any:
@@ -24,29 +24,31 @@ def take(tree: Any, indices: Int[Array, "batch n"]) -> Any:
 def best_candidates(
     log_probs: Float[Array, "batch beams"],
     logits: Float[Array, "batch beams vocab"],
-    banned: Bool[np.ndarray, "vocab"],
-    must_end: Bool[Array, "batch"],
+    spelling: Spelling,
+    rules: Int[Array, "batch beams"],
     count: int,
 ) -> tuple[Array, Array, Array]:
-    """The `count` largest of log_probs + log_softmax(logits): their values, beams and words."""
+    """The `count` largest of log_probs + log_softmax(logits) that the rules allow: their values, beams and words."""
     batch, beams, vocab = logits.shape
     size = min(range(48, 15, -1), key=lambda size: -vocab % size)  # a divisor if there is one, to spare the padding
     padding = -vocab % size
     logits = jnp.pad(logits, ((0, 0), (0, 0), (0, padding)), constant_values=-jnp.inf)
-    blocks, banned = logits.reshape(batch, beams, -1, size), np.pad(banned, (0, padding)).reshape(-1, size)
+    blocks, kinds = logits.reshape(batch, beams, -1, size), np.pad(spelling.kinds, (0, padding)).reshape(-1, size)
     maxima = blocks.max(axis=-1)
     peak = maxima.max(axis=-1)
     offsets = log_probs - peak - jnp.log(jnp.exp(logits - peak[..., None]).sum(axis=-1))
 
-    spoilt = np.flatnonzero(banned.any(axis=1))
-    maxima = maxima.at[..., spoilt].set(jnp.where(banned[spoilt], -jnp.inf, blocks[:, :, spoilt]).max(axis=-1))
-    ending = jnp.where(jnp.arange(len(banned)) == EOS // size, logits[..., EOS, None], -jnp.inf)
-    maxima = jnp.where(must_end[:, None, None], ending, maxima) + offsets[..., None]
-    _, chosen = lax.top_k(maxima.reshape(batch, -1), min(count, beams * len(banned)))
+    # Under any rule, all but a few blocks are allowed or banned whole.
+    by_block = spelling.allowed[:, kinds]
+    mixed = np.flatnonzero((by_block.any(axis=2) & ~by_block.all(axis=2)).any(axis=0))
+    maxima = jnp.where(jnp.asarray(by_block[:, :, 0])[rules], maxima, -jnp.inf)
+    within = jnp.where(jnp.asarray(by_block[:, mixed])[rules], blocks[:, :, mixed], -jnp.inf)
+    maxima = maxima.at[..., mixed].set(within.max(axis=-1)) + offsets[..., None]
+    _, chosen = lax.top_k(maxima.reshape(batch, -1), min(count, beams * len(kinds)))
 
-    parents, block = jnp.divmod(chosen, len(banned))
+    parents, block = jnp.divmod(chosen, len(kinds))
     words = block[..., None] * size + jnp.arange(size)
-    allowed = jnp.where(must_end[:, None, None], words == EOS, ~jnp.asarray(banned)[block])
+    allowed = jnp.asarray(spelling.allowed)[take(rules, parents)[..., None], jnp.asarray(kinds)[block]]
     values = take(blocks.reshape(batch, -1, size), chosen) + take(offsets, parents)[..., None]
     values, places = lax.top_k(jnp.where(allowed, values, -jnp.inf).reshape(batch, -1), count)
     return values, take(parents, places // size), take(words.reshape(batch, -1), places)

@@ -10,7 +10,8 @@ ORDERS, BETA = 6, 2
 
 def expected_chrf(samples: Sequence[str]) -> np.ndarray:
     """Each sample's mean chrF against all the samples, which stand in for the unknown reference."""
-    return pairwise_chrf(samples).mean(axis=1)
+    distinct, which, repeats = np.unique(np.array(samples, object), return_inverse=True, return_counts=True)
+    return (pairwise_chrf(distinct.tolist()) @ repeats / len(samples))[which]
 
 
 def pairwise_chrf(texts: Sequence[str]) -> np.ndarray:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxmt.decoding.beam import Hypotheses, length_penalty
+from jaxmt.decoding.spelling import START, Spelling
 from jaxmt.decoding.stages import run_in_stages, usual_translation_length
 from jaxmt.decoding.stepper import Stepper
 from jaxmt.models.base import DecoderState
@@ -25,6 +25,7 @@ class Draws(NamedTuple):
     log_probs: Float[Array, "batch"]
     alive: Bool[Array, "batch"]
     decoder: DecoderState
+    spelt: Int[Array, "batch"]
     limits: Int[Array, "batch"]
     identities: UInt32[Array, "batch n"]
 
@@ -34,6 +35,7 @@ class Sampler:
     temperature: float = 1.0
     top_k: int | None = None
     top_p: float = 1.0
+    epsilon: float = 0.0
     alpha: float = 0.6
 
     def __call__(
@@ -42,7 +44,7 @@ class Sampler:
         source: Ids,
         limits: Int[Array, "batch"],
         length: int,
-        banned: np.ndarray,
+        spelling: Spelling,
         identities: UInt32[Array, "batch n"],
     ) -> Hypotheses:
         """As `BeamSearch`. A row's random numbers depend on its identity alone, not on its place in a batch."""
@@ -50,24 +52,29 @@ class Sampler:
 
         def start(length: int) -> Draws:
             tokens, decoder = jnp.full((batch, length), PAD, jnp.int32), stepper.start(memories, 1, length)
-            return Draws(tokens, jnp.zeros(batch), limits > 0, decoder, limits, identities)
+            return Draws(tokens, jnp.zeros(batch), limits > 0, decoder, jnp.full(batch, START), limits, identities)
 
         def advance(state: Draws, position: Array) -> Draws:
-            return self._advance(stepper, banned, state, position)
+            return self._advance(stepper, spelling, state, position)
 
         usual_length = usual_translation_length(source)
         return run_in_stages(start, advance, lambda state: state.alive, self._result, usual_length, length)
 
     def narrow(self, logits: Logits) -> Logits:
-        """Temperature, then the k best, then the fewest of those that hold `top_p` of their probability."""
+        """Temperature, then the k best, then the fewest of those that hold `top_p` of their probability.
+
+        Last, tokens less likely than `epsilon` go (Hewitt et al. 2022), though never the likeliest.
+        """
         logits = (logits - logits.max(axis=1, keepdims=True)) / self.temperature
         if self.top_k and self.top_k < logits.shape[1]:
             logits = jnp.where(logits >= lax.top_k(logits, self.top_k)[0].min(axis=1, keepdims=True), logits, -jnp.inf)
         if self.top_p < 1:
             logits = jnp.where(_nucleus(jax.nn.softmax(logits), self.top_p), logits, -jnp.inf)
+        if self.epsilon:
+            logits = jnp.where((jax.nn.softmax(logits) >= self.epsilon) | (logits == 0), logits, -jnp.inf)
         return logits
 
-    def _advance(self, stepper: Stepper, banned: np.ndarray, state: Draws, position: Array) -> Draws:
+    def _advance(self, stepper: Stepper, spelling: Spelling, state: Draws, position: Array) -> Draws:
         previous = jnp.where(position == 0, EOS, state.tokens[:, position - 1])
         logits, decoder = stepper.step(state.decoder, previous[:, None], position)
         log_probs = jax.nn.log_softmax(logits[:, 0])
@@ -78,13 +85,16 @@ class Sampler:
                 key = jax.random.fold_in(key, number)
             return jax.random.categorical(key, logits)
 
-        words = jax.vmap(draw)(state.identities, self.narrow(jnp.where(banned, -jnp.inf, log_probs)))
-        words = jnp.where(state.alive, jnp.where(position + 1 >= state.limits, EOS, words), PAD)
+        rules = spelling.rule(state.spelt, state.limits - position - 1)
+        allowed = jnp.asarray(spelling.allowed[:, spelling.kinds])[rules]
+        words = jax.vmap(draw)(state.identities, self.narrow(jnp.where(allowed, log_probs, -jnp.inf)))
+        words = jnp.where(state.alive, words, PAD)
         return state._replace(
             tokens=state.tokens.at[:, position].set(words),
             log_probs=state.log_probs + jnp.where(state.alive, of_targets(log_probs, words), 0),
             alive=state.alive & (words != EOS),
             decoder=decoder,
+            spelt=spelling.advance(state.spelt, words),
         )
 
     def _result(self, state: Draws) -> Hypotheses:

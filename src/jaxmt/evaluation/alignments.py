@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import islice, product
 from typing import Any
 
-from jaxmt.data.text import FilePath, Text, parallel_lines, text_name
+from jaxmt.data.inputs import Encoding, Text, is_path, parallel_lines
 from jaxmt.data.words import split_words
 from jaxmt.errors import JaxmtError, suggest
 from jaxmt.evaluation.gold import alignment_scores, read_gold, warn_if_misread
@@ -13,6 +13,7 @@ from jaxmt.evaluation.model import token_loss
 from jaxmt.runs.aligner import Aligner, Links, pharaoh
 from jaxmt.runs.run import Run
 from jaxmt.runs.translator import Translator
+from jaxmt.storage import FilePath
 
 
 def grow_diag(forward: Links, backward: Links) -> Links:
@@ -68,7 +69,7 @@ def align(
     gold_base: int | None = None,
     gold_swapped: bool = False,
     weights: str | int = "final",
-    encoding: str = "utf-8",
+    encoding: Encoding = "utf-8",
     batch_size: int | None = None,
 ) -> Alignments:
     """`reverse` is a run that translates the target language into the source language."""
@@ -83,7 +84,8 @@ def align(
     truth = None
     if gold is not None:
         sizes = [(len(split_words(s)), len(split_words(t))) for s, t in zip(sources, targets, strict=True)]
-        truth = read_gold(gold_lines[0], text_name(gold, "The gold alignment"), sizes, gold_base, gold_swapped)
+        name = str(gold) if is_path(gold) else "The gold alignment"
+        truth = read_gold(gold_lines[0], name, sizes, gold_base, gold_swapped)
 
     forward = Aligner(Translator.load(run, weights), reading, layer)
     backward = None if reverse is None else Aligner(Translator.load(reverse, weights), reading, layer)
@@ -109,4 +111,5 @@ def _runs_backwards(translator: Translator, sources: list[str], targets: list[st
     short = ((s, t) for s, t in zip(sources, targets, strict=True) if s and t and len(s) + len(t) < 600)
     if not (sides := list(zip(*islice(short, 32), strict=True))):
         return False
-    return token_loss(translator, *sides) > token_loss(translator, *sides[::-1]) + CLEARLY_WORSE_NATS
+    first, second = sides
+    return token_loss(translator, first, second) > token_loss(translator, second, first) + CLEARLY_WORSE_NATS

@@ -4,15 +4,17 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from jaxmt.data.text import clean, require_parallel
-from jaxmt.evaluation.metrics import corpus_scores
+from jaxmt.data.text import require_parallel
+from jaxmt.evaluation.metrics import Scorer
 from jaxmt.runs.translator import Translator, encode_lines
 from jaxmt.tokens import UNK
 
 
-def token_loss(translator: Translator, sources: Sequence[str], references: Sequence[str]) -> float:
+def token_loss(
+    translator: Translator, sources: Sequence[str], references: Sequence[str], batch_size: int | None = None
+) -> float:
     """The mean negative log-probability of a reference token, without smoothing."""
-    scores = translator.score(sources, references)
+    scores = translator.score(sources, references, batch_size)
     return -sum(score.log_prob for score in scores) / sum(score.tokens for score in scores)
 
 
@@ -21,26 +23,27 @@ def perplexity(loss: float) -> float:
 
 
 def translate_and_score(
-    translator: Translator, sources: Sequence[str], references: Sequence[str], **options: Any
+    translator: Translator, sources: Sequence[str], references: Sequence[Sequence[str]], **options: Any
 ) -> tuple[list[str], dict[str, Any]]:
-    require_parallel(source=sources, reference=references)
-    references, tokenizer = [clean(line) for line in references], translator.settings.bleu_tokenizer
+    """`references` has one list of lines for each reference. The perplexity is that of the first."""
+    require_parallel(source=sources, reference=references[0])
+    scorer = Scorer(references, options.pop("bleu_tokenizer", None) or translator.settings.bleu_tokenizer)
     translations = translator.translate(sources, **options)
-    scores = corpus_scores(translations, references, tokenizer)
-    scores["perplexity"] = perplexity(token_loss(translator, sources, references))
-    if UNK not in translator.tokenizer.unwritable(allow_unknown=True):
-        scores["no_unk"] = _without_unknown_words(translator, sources, references, options)
-    return translations, scores
+    scores = scorer.scores(translations)
+    scores["perplexity"] = perplexity(token_loss(translator, sources, references[0], options.get("batch_size")))
+    if translator.tokenizer.has_unknown_words:
+        scores["no_unk"] = _without_unknown_words(translator, sources, scorer, options)
+    return translations, {**scores, "weights": translator.weights}
 
 
 def _without_unknown_words(
-    translator: Translator, sources: Sequence[str], references: Sequence[str], options: dict[str, Any]
+    translator: Translator, sources: Sequence[str], scorer: Scorer, options: dict[str, Any]
 ) -> dict[str, Any] | None:
-    """Bahdanau's "No UNK" column: pairs wholly in the shortlists, translated with <unk> banned."""
+    """Bahdanau's "No UNK" column: pairs wholly in the shortlists, translated with the unknown word banned."""
     tokenizer = translator.tokenizer
-    ids = zip(encode_lines(tokenizer, sources, "source"), encode_lines(tokenizer, references, "target"), strict=True)
-    known = [i for i, (source, reference) in enumerate(ids) if UNK not in source + reference]
+    sides = encode_lines(tokenizer, sources, "source"), encode_lines(tokenizer, scorer.references[0], "target")
+    known = [i for i, (source, reference) in enumerate(zip(*sides, strict=True)) if UNK not in source + reference]
     if not known:
         return None
     translations = translator.translate([sources[i] for i in known], **{**options, "allow_unknown": False})
-    return corpus_scores(translations, [references[i] for i in known], translator.settings.bleu_tokenizer)
+    return Scorer([[lines[i] for i in known] for lines in scorer.given], scorer.tokenizer).scores(translations)

@@ -5,10 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 from sacrebleu.metrics.base import Metric
 
+AT_ONCE = 100
+"""Sentences or resamples to hold at a time. A sentence's n-grams take a thousand times the room of its counts."""
+
 
 def sentence_counts(metric: Metric, translations: Sequence[str], references: Sequence[Sequence[str]]) -> np.ndarray:
     """[sentence, count]. `references` holds one list of lines for each reference."""
-    return np.array(metric._extract_corpus_statistics(translations, references), np.float64)
+    parts = (slice(start, start + AT_ONCE) for start in range(0, len(translations), AT_ONCE))
+    counts = (metric._extract_corpus_statistics(translations[part], [x[part] for x in references]) for part in parts)
+    return np.concatenate([np.array(part, np.float64) for part in counts])
 
 
 def scores_of(metric: Metric, totals: np.ndarray) -> np.ndarray:
@@ -18,3 +23,9 @@ def scores_of(metric: Metric, totals: np.ndarray) -> np.ndarray:
 
 def score_of(metric: Metric, counts: np.ndarray) -> float:
     return float(scores_of(metric, counts.sum(axis=0, keepdims=True))[0])
+
+
+def resampled_scores(metric: Metric, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The corpus score for each row of `weights`, which says how often each sentence counts."""
+    parts = (weights[start : start + AT_ONCE] for start in range(0, len(weights), AT_ONCE))
+    return np.concatenate([scores_of(metric, part @ counts) for part in parts])

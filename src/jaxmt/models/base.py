@@ -1,5 +1,6 @@
 """What training, search and scoring know about a model."""
 
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
@@ -75,7 +76,12 @@ def init_params(model: Seq2Seq, key: Array) -> Params:
 
 
 def param_shapes(model: Seq2Seq) -> Params:
-    return jax.eval_shape(lambda: init_params(model, jax.random.key(0)))
+    return _seeded_params.eval_shape(model)
+
+
+@partial(jax.jit, static_argnums=0)  # so that a model is traced once, however often its shapes are asked for
+def _seeded_params(model: Seq2Seq) -> Params:
+    return init_params(model, jax.random.key(0))
 
 
 def count_params(params: Params) -> int:

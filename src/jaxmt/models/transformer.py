@@ -4,9 +4,10 @@ from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from jaxmt.config.model import TransformerConfig
 from jaxmt.models.attention import Mask, MultiHeadAttention
@@ -29,6 +30,8 @@ from jaxmt.models.sequences import (
 from jaxmt.tokens import PAD
 
 NORM_EPSILON = 1e-6
+MOST_SHARING_BEAMS = 16
+"""Every beam reads all of a shared cache, at a cost that grows with their square. More beams get a cache each."""
 
 
 class Memory(NamedTuple):
@@ -60,6 +63,10 @@ class Cache(NamedTuple):
             lax.dynamic_update_slice_in_dim(self.key_columns, keys.swapaxes(2, 3), slot, axis=3),
             lax.dynamic_update_slice_in_dim(self.values, values, slot, axis=2),
         )
+
+
+def _by_beam(caches: list[Cache], beams: int) -> list[Cache]:
+    return jax.tree.map(lambda x: x.reshape(-1, beams, *x.shape[1:]), caches)
 
 
 def layer_norm(numerics: Numerics) -> nn.LayerNorm:
@@ -141,11 +148,12 @@ class DecoderLayer(nn.Module):
 
         def attend_to_self(x: Vectors) -> Vectors:
             nonlocal cache
-            keys, values = self.self_attention.project(x, rotary)
+            rows = x if cache is None else x.reshape(len(cache.values), -1, x.shape[-1])
+            keys, values = self.self_attention.project(rows, rotary)
             if cache is not None:
                 cache = cache.write(keys, values, jnp.asarray(position))
                 keys, values = cache.read()
-            return self.self_attention.attend(x, keys, values, mask, noise, rotary)
+            return self.self_attention.attend(rows, keys, values, mask, noise, rotary).reshape(x.shape)
 
         x = self.residual[0](x, attend_to_self, noise)
         x = self.residual[1](x, lambda x: self.cross_attention.attend(x, *source, source_mask, noise), noise)
@@ -208,32 +216,39 @@ class Transformer(Seq2Seq):
         return OutputLayer(self.embeddings.output())
 
     def start(self, memory: Memory, beams: int, length: int) -> DecoderState:
-        slots = length * beams
         sources = [Cache.of(*layer.cross_attention.project(memory.encoded)) for layer in self.decoder]
-        caches = [
-            Cache.of(*(jnp.zeros((*like.shape[:2], slots, like.shape[3]), like.dtype) for like in source.read()))
-            for source in sources
-        ]
-        source_mask = (memory.source != PAD)[:, None, None, :]
-        history = jnp.zeros((len(memory.source), beams, slots), bool)
-        return DecoderState(shared=(sources, source_mask, caches), per_beam=history)
+        source_mask, batch = (memory.source != PAD)[:, None, None, :], len(memory.source)
+
+        def empty(rows: int, slots: int) -> list[Cache]:
+            def zeros(like: Heads) -> Heads:
+                return jnp.zeros((rows, like.shape[1], slots, like.shape[3]), like.dtype)
+
+            return [Cache.of(*map(zeros, source.read())) for source in sources]
+
+        if beams > MOST_SHARING_BEAMS:
+            return DecoderState((sources, source_mask, None), _by_beam(empty(batch * beams, length), beams))
+        history = jnp.zeros((batch, beams, length * beams), bool)
+        return DecoderState(shared=(sources, source_mask, empty(batch, length * beams)), per_beam=history)
 
     def step(
         self, state: DecoderState, previous: Int[Array, "batch beams"], position: Int[Array, ""]
     ) -> tuple[Float[Array, "batch beams width"], DecoderState]:
         """The beams take the place of a sentence's positions, so they share one copy of the source."""
-        sources, source_mask, old_caches = state.shared
-        beams, slots = state.per_beam.shape[1:]
-        own_slot = jnp.arange(slots) == position * beams + jnp.arange(beams)[:, None]
-        history: Bool[Array, "batch beams slots"] = state.per_beam | own_slot
-        positions = jnp.full((1, 1), position)
+        (sources, source_mask, caches), beams = state.shared, previous.shape[1]
+        if beams > MOST_SHARING_BEAMS:
+            caches = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), state.per_beam)
+            mask = (jnp.arange(caches[0].values.shape[2]) <= position)[None, None, None]
+        else:
+            own_slot = jnp.arange(state.per_beam.shape[2]) == position * beams + jnp.arange(beams)[:, None]
+            mask = (state.per_beam | own_slot)[:, None]
+        positions, written = jnp.full((1, 1), position), []
         x = self.target_input(self.embeddings.target(previous), positions)
-        caches = []
-        for layer, source, cache in zip(self.decoder, sources, old_caches, strict=True):
-            rotary = self._rotary(positions)
-            x, cache = layer(x, history[:, None], source.read(), source_mask, rotary, None, cache, position)
-            caches.append(cache)
-        return self.decoder_norm(x), DecoderState((sources, source_mask, caches), history)
+        for layer, source, cache in zip(self.decoder, sources, caches, strict=True):
+            x, cache = layer(x, mask, source.read(), source_mask, self._rotary(positions), None, cache, position)
+            written.append(cache)
+        if beams > MOST_SHARING_BEAMS:
+            return self.decoder_norm(x), DecoderState(state.shared, _by_beam(written, beams))
+        return self.decoder_norm(x), DecoderState((sources, source_mask, written), mask[:, 0])
 
     def attention_maps(self, sown: Any) -> AttentionMaps:
         def stack(side: str, kind: str) -> Array:

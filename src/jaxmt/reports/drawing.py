@@ -2,12 +2,17 @@
 
 import base64
 import io
-from contextlib import AbstractContextManager
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
+
+from jaxmt.reports.fonts import families_for
 
 _STYLE: Any = {
     "text.parse_math": False,  # a dollar sign in a name or sentence is a dollar sign
@@ -23,9 +28,22 @@ _STYLE: Any = {
 }
 
 
-def style() -> AbstractContextManager[None]:
-    """Figures are both built and saved inside this."""
-    return matplotlib.rc_context(_STYLE)
+@contextmanager
+def style(text: str = "") -> Iterator[None]:
+    """Figures are both built and saved inside this. `text` holds all that they will show of the user's."""
+    font_log = logging.getLogger("matplotlib.font_manager")
+    with matplotlib.rc_context({**_STYLE, "font.family": families_for(text)}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")  # said once, above
+        font_log.addFilter(_not_about_weight)
+        try:
+            yield
+        finally:
+            font_log.removeFilter(_not_about_weight)
+
+
+def _not_about_weight(record: logging.LogRecord) -> bool:
+    """Many scripts' fonts have no bold, and a title does as well without."""
+    return "font weight" not in record.getMessage()
 
 
 def figure_bytes(figure: Figure, file_format: str) -> bytes:

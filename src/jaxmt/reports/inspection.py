@@ -3,6 +3,7 @@
 import base64
 import html
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,14 +12,17 @@ from typing import Any
 import numpy as np
 
 from jaxmt import storage
-from jaxmt.data.text import FilePath, clean, has_surrogates
-from jaxmt.data.words import Sentence
+from jaxmt.data.text import clean, has_surrogates
+from jaxmt.data.words import END, Sentence
 from jaxmt.errors import JaxmtError
 from jaxmt.reports import drawing
-from jaxmt.reports.maps import draw_maps, reads_right_to_left
+from jaxmt.reports.maps import direction_of, draw_maps, reads_right_to_left
 from jaxmt.runs.attention import READINGS, AttentionView, choose_layer, view_attention
+from jaxmt.runs.outputs import RESULTS, is_study, output_file
 from jaxmt.runs.run import Run
 from jaxmt.runs.translator import Translator
+from jaxmt.storage import FilePath
+from jaxmt.studies.stored import read_results
 
 FORMATS = ("html", "png", "svg", "pdf")
 MOST_DRAWN = 256
@@ -44,13 +48,13 @@ class Inspection:
 
     def save(self, path: FilePath, **options: Any) -> None:
         """Writes the page or a figure, by the file's suffix."""
-        file_format = format_of(path)
+        file_format, path = format_of(path), output_file(path)
         if file_format == "html":
-            storage.write_text(Path(path), self.page(**options))
+            storage.write_text(path, self.page(**options))
             return
-        with drawing.style():
-            figure = draw_maps([view.map(**chosen) for view, chosen in self._choices(options)])
-            storage.write_bytes(Path(path), drawing.figure_bytes(figure, file_format))
+        maps = [view.map(**chosen) for view, chosen in self._choices(options)]
+        with drawing.style("".join(label for each in maps for label in (*each.rows, *each.columns, each.title))):
+            storage.write_bytes(path, drawing.figure_bytes(draw_maps(maps), file_format))
 
     def page(self, **options: Any) -> str:
         """The viewer, which opens on the map that `options` choose."""
@@ -104,7 +108,7 @@ def inspect(
         text,
         [
             view_attention(Translator.load(each, weights), name, text, target and clean(target), beam)
-            for each, name in zip(runs, _names([each.folder for each in runs]), strict=True)
+            for each, name in zip(runs, _names(runs), strict=True)
         ],
     )
 
@@ -116,11 +120,21 @@ def format_of(path: FilePath) -> str:
     return file_format
 
 
-def _names(folders: Sequence[Path]) -> list[str]:
+def _names(runs: Sequence[Run]) -> list[str]:
     """Enough of each path to tell them apart. A page gets shared, so it holds no more."""
-    folders = [Path(os.path.normpath(folder)) for folder in folders]
+    folders = [Path(os.path.normpath(run.folder)) for run in runs]
     depth = 1 if len({folder.name for folder in folders}) == len(folders) else 2
-    return ["/".join(folder.parts[-depth:]) for folder in folders]
+    return [_name_in_study(run) or "/".join(folder.parts[-depth:]) for run, folder in zip(runs, folders, strict=True)]
+
+
+def _name_in_study(run: Run) -> str | None:
+    folder = run.folder.resolve()
+    study, variant = folder.parent.parent.parent, re.fullmatch(r"(.+)-[0-9a-f]{12}", folder.parent.name)
+    if not (variant and is_study(study)):
+        return None
+    rows = read_results(study)["runs"] if (study / RESULTS).exists() else []
+    names = (row["variant"] for row in rows if row.get("params_sha256") == run.progress().params_sha256)
+    return f"{next(names, variant[1])}, seed {run.config.seed}"
 
 
 def _panel(view: AttentionView, options: dict[str, Any]) -> dict[str, Any]:
@@ -148,4 +162,18 @@ def _kind(view: AttentionView, kind: str) -> dict[str, Any]:
 
 def _axis(sentence: Sentence, title: str) -> dict[str, Any]:
     labels = {"pieces": sentence.pieces, "words": sentence.words, "owners": sentence.owners}
-    return {"title": title, "direction": "rtl" if reads_right_to_left(sentence.words) else "ltr", **labels}
+    direction = "rtl" if reads_right_to_left(sentence.words) else "ltr"
+    return {"title": title, "direction": direction, "against": _against(sentence.words, direction), **labels}
+
+
+def _against(words: Sequence[str], direction: str) -> list[bool]:
+    """The words that run against their sentence, as "Range Rover 3" does in Arabic, with any signs between them."""
+    directions = [direction_of(word) for word in words]
+    for i in range(1, len(words)):
+        if directions[i] is None and words[i] != END and any(map(str.isdigit, words[i])):
+            directions[i] = directions[i - 1]
+
+    def nearest(candidates: Sequence[str | None]) -> str:
+        return next(filter(None, candidates), direction)
+
+    return [direction not in (nearest(directions[i::-1]), nearest(directions[i:])) for i in range(len(words))]

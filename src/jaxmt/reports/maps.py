@@ -14,11 +14,17 @@ CELL_INCHES = 0.2
 LETTER_INCHES = 0.075
 
 
+def direction_of(word: str) -> str | None:
+    """That of its first letter: "ltr" or "rtl". Numbers, punctuation and special tokens have none."""
+    letters = "" if word in (START, END) or word.startswith(("<0x", "<unk>")) else word
+    classes = map(unicodedata.bidirectional, letters)
+    return next(("ltr" if kind == "L" else "rtl" for kind in classes if kind in ("L", "R", "AL")), None)
+
+
 def reads_right_to_left(labels: Sequence[str]) -> bool:
-    """By most of its letters: a sentence in Arabic may well open with a name in Latin script."""
-    words = (label for label in labels if label not in (START, END) and not label.startswith(("<0x", "<unk>")))
-    classes = [unicodedata.bidirectional(letter) for word in words for letter in word]
-    return classes.count("R") + classes.count("AL") > classes.count("L")
+    """By most of its words, since a sentence in Arabic may well open with a name in Latin script; else by its first."""
+    directions = list(filter(None, map(direction_of, labels)))
+    return bool(directions) and max(directions, key=directions.count) == "rtl"
 
 
 def draw_maps(maps: Sequence[Map]) -> Figure:
@@ -49,4 +55,5 @@ def draw_maps(maps: Sequence[Map]) -> Figure:
 
 def _extent(cells: Sequence[str], labels: Sequence[str]) -> float:
     """Inches for one axis's cells, and the other axis's labels beside them."""
-    return min(max(CELL_INCHES * len(cells), 2.3) + LETTER_INCHES * max(map(len, labels)) + 0.4, 40)
+    letters = max(sum(1 + (unicodedata.east_asian_width(letter) == "W") for letter in label) for label in labels)
+    return min(max(CELL_INCHES * len(cells), 2.3) + LETTER_INCHES * letters + 0.4, 40)

@@ -4,7 +4,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter
 
-from jaxmt.studies.results import Record
+from jaxmt.studies.stored import Record
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#444444"
@@ -40,7 +40,8 @@ def differences(results: Record) -> Figure | None:
         for row, variant in enumerate(compared):
             versus, colour = variant["versus_baseline"][key], looks[variant["name"]]["color"]
             dashes = "-" if versus["covers_seeds"] else ":"
-            axes.plot([versus["low"], versus["high"]], [row, row], dashes, color=colour, linewidth=2)
+            if versus["low"] is not None:
+                axes.plot([versus["low"], versus["high"]], [row, row], dashes, color=colour, linewidth=2)
             fill = colour if versus["significant"] else "white"
             axes.plot(versus["difference"], row, "o", color=colour, markerfacecolor=fill, markersize=7)
         axes.set_yticks(range(len(compared)), [variant["name"] for variant in compared])
@@ -78,7 +79,7 @@ def bleu_by_length(results: Record) -> Figure | None:
         means, spreads = ([band[key] or 0 for band in variant["bleu_by_length"]] for key in ("mean", "sd"))
         axes.errorbar(range(len(bands)), means, spreads, marker="o", markersize=4, **looks[variant["name"]])
     axes.set_xticks(range(len(bands)), [f"{band['words']}\nn = {band['sentences']}" for band in bands])
-    axes.set(xlabel="Words in the source sentence", ylabel="BLEU", ylim=(0, None))
+    axes.set(xlabel=f"{results['length_unit'].capitalize()} in the source sentence", ylabel="BLEU", ylim=(0, None))
     axes.grid(alpha=0.25)
     _legend(figure, results)
     return figure

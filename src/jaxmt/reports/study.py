@@ -1,5 +1,6 @@
 """`jaxmt study` and `jaxmt report`: from a study's results to a page with error bars."""
 
+import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,13 +10,13 @@ from matplotlib.figure import Figure
 
 from jaxmt import storage
 from jaxmt.config.loading import Overrides
-from jaxmt.data.text import FilePath
-from jaxmt.errors import JaxmtError
 from jaxmt.reports import drawing, plots, tables
 from jaxmt.reports.maps import draw_maps
 from jaxmt.runs.attention import Map
-from jaxmt.studies.results import EXAMPLES, FORMAT, RESULTS, Record
+from jaxmt.runs.outputs import outside_runs
+from jaxmt.storage import FilePath
 from jaxmt.studies.spec import StudyLike
+from jaxmt.studies.stored import Record, read_examples, read_results
 from jaxmt.studies.study import run_study
 
 PLOTS = {"differences": plots.differences, "learning-curves": plots.learning_curves, "length": plots.bleu_by_length}
@@ -50,17 +51,12 @@ def study(
 
 def report(out: FilePath) -> Report:
     """Rebuilds the page, tables and figures from results.json and, if it is there, examples.json."""
-    folder = Path(out).absolute()
-    try:
-        results = storage.read_json(folder / RESULTS)
-        if results["jaxmt_results"] > FORMAT:
-            raise JaxmtError(f"{folder / RESULTS} was written by a newer jaxmt. Upgrade to open it.")
-    except (FileNotFoundError, ValueError, KeyError, TypeError):
-        raise JaxmtError(f"{folder} has no {RESULTS} from `jaxmt study`. Run the study into it first.") from None
-    examples = storage.read_json(folder / EXAMPLES) if (folder / EXAMPLES).exists() else {}
+    folder = outside_runs(out)
+    results, examples = read_results(folder), read_examples(folder)
     for suffix, write in ("csv", tables.comma_separated), ("md", tables.markdown), ("tex", tables.latex):
         storage.write_text(folder / f"table.{suffix}", write(results))
-    with drawing.style():
+    drawn = [variant["name"] for variant in results["variants"]], [each["maps"] for each in examples.get("maps", [])]
+    with drawing.style(json.dumps(drawn, ensure_ascii=False)):
         figures = {name: _write_figure(folder, name, plot(results)) for name, plot in PLOTS.items()}
         for stale in (folder / "figures").glob("alignments-*") if "maps" in examples else ():
             if re.fullmatch(r"alignments-\d+\.(pdf|svg)", stale.name):

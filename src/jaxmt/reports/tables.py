@@ -4,9 +4,11 @@ import csv
 import io
 import json
 import re
+import statistics
 from typing import Any
 
-from jaxmt.studies.results import Record
+from jaxmt.evaluation.significance import FEWEST_SENTENCES
+from jaxmt.studies.stored import Record
 
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
@@ -39,6 +41,8 @@ def changes(variant: Record) -> list[str]:
 def difference_cells(versus: Record | None, label: str) -> dict[str, str]:
     if not versus:
         return dict.fromkeys((f"Δ {label} [95% CI]", "p", "Detectable"), "")
+    if versus["low"] is None:
+        return {f"Δ {label} [95% CI]": signed(versus["difference"]), "p": "", "Detectable": ""}
     mark = "" if versus["covers_seeds"] else "†"
     difference, low, high = (signed(versus[key]) for key in ("difference", "low", "high"))
     return {
@@ -79,7 +83,9 @@ def notes(results: Record) -> list[str]:
             f"{len(results['variants']) - 1} comparison(s). Detectable is the smallest true difference that "
             "would be found four times in five."
         )
-    if not all(versus["covers_seeds"] for versus in compared):
+    if any(versus["low"] is None for versus in compared):
+        lines.append(f"With fewer than {FEWEST_SENTENCES} distinct test sentences, there is no interval or p-value.")
+    elif not all(versus["covers_seeds"] for versus in compared):
         lines.append(
             "† With one seed, seed variation is unknown: these figures leave it out and can't settle a difference."
         )
@@ -95,6 +101,11 @@ def notes(results: Record) -> list[str]:
         lines.append(
             f"{missing} of {len(results['runs'])} runs failed or are unfinished, and are left out of the means."
         )
+    if given := [run for run in done if "as_given" in run]:
+        names = dict.fromkeys(run["variant"] for run in given)
+        means = {name: statistics.mean(r["as_given"]["bleu"] for r in given if r["variant"] == name) for name in names}
+        listed = "; ".join(f"{name} {mean:.2f}" for name, mean in means.items())
+        lines.append(f"The references were normalised, as the signatures show. BLEU against them as given: {listed}.")
     return lines + [
         f"{name}: {done[0][key]}" for name, key in (("BLEU", "signature"), ("chrF", "chrf_signature")) if done
     ]

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from jaxmt.data.text import has_text
 from jaxmt.data.words import Sentence, from_text, from_translation, pool
 from jaxmt.errors import JaxmtError, suggest
 from jaxmt.models.base import Seq2Seq, attention_weights, param_shapes
 from jaxmt.runs.batching import SHORTEST_FORCED
 from jaxmt.runs.programs import attention_program
 from jaxmt.runs.translator import Translator, require_length
-from jaxmt.tokens import EOS
 
 READINGS = ("output", "input")
 NO_ATTENTION = (
@@ -116,7 +116,7 @@ def view_attention(
     if not attention_layers(model):
         raise JaxmtError(f"{name}: {NO_ATTENTION}")
     (source,) = from_text(tokenizer, [text], "source")
-    if source.ids == [EOS]:
+    if not has_text(text):
         raise JaxmtError("The sentence is empty. Give some text to look at.")
     require_length([source.ids], "source")
     if target is None:

@@ -1,5 +1,6 @@
 """Runs a compiled function over any list of sentences, on all devices, with few compiled shapes."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,6 +14,7 @@ from jaxmt.tokens import PAD
 
 STREAM_LINES = 4096
 """How many results to hold at once, for an input of any size."""
+BATCH_SIZE = 32
 MOST_WORKERS = 4
 WORTH_A_SHAPE = 160
 SHORTEST = 16
@@ -70,7 +72,9 @@ def map_sentences(
 
 def _batches(lengths: np.ndarray, batch_size: int, shortest: int) -> Iterator[tuple[np.ndarray, int]]:
     devices, waiting = jax.device_count(), np.argsort(-lengths, kind="stable").astype(np.int32)
-    per_device = 1 if len(lengths) <= 2 * devices else -(-batch_size // devices)
+    # Few lines are padded to the usual batch, whose shape is compiled already, and no further.
+    batch_size = min(batch_size, max(BATCH_SIZE, 1 << (len(lengths) - 1).bit_length()))
+    per_device = 1 if len(lengths) <= 2 * devices else math.ceil(batch_size / devices)
     length = None
     while len(waiting):
         needed = max(shortest, padded_length(int(lengths[waiting[0]])))

@@ -19,6 +19,7 @@ class Validation(BaseModel):
     step: int
     loss: float
     bleu: float
+    chrf: float | None = None
 
 
 class Progress(BaseModel):
@@ -57,7 +58,7 @@ class Checkpoints:
         self._intact: set[int] = set()
 
     def steps(self) -> list[int]:
-        return sorted(int(path.name) for path in self.folder.glob("*") if path.name.isdigit())
+        return sorted(int(path.name) for path in self.folder.glob("*") if path.name.isdecimal())
 
     def path(self, step: int) -> Path:
         return self.folder / str(step)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxmt import limits
 from jaxmt.config.model import TransformerConfig
 from jaxmt.data.tokenizer import SIDES, SPECIAL
 from jaxmt.errors import JaxmtError
@@ -12,7 +13,6 @@ from jaxmt.models.base import Params
 from jaxmt.models.positions import sinusoids
 from jaxmt.models.transformer import NORM_EPSILON
 from jaxmt.runs.run import Run
-from jaxmt.runs.translator import MOST_TOKENS
 from jaxmt.tokens import EOS, PAD, UNK
 
 
@@ -29,7 +29,7 @@ def write_ctranslate2(run: Run, params: Params, folder: Path) -> None:
     spec.decoder.embeddings.weight = tables["target"]
     spec.decoder.projection.weight = tables.get("output", tables["target"])
     for name, side, stack in ("encoder", "source", spec.encoder), ("decoder", "target", spec.decoder):
-        stack.position_encodings.encodings = _positions(config, params.get(f"{side}_input"), MOST_TOKENS[side])
+        stack.position_encodings.encodings = _positions(config, params.get(f"{side}_input"), limits.TOKENS[side])
         if config.norm == "pre":
             _set_norm(stack.layer_norm, params[f"{name}_norm"])
         for number, layer in enumerate(stack.layer):

@@ -10,6 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
+
+from jaxmt.errors import JaxmtError
 
 METRICS = "metrics.jsonl"
 STEPS = "steps.bin"
@@ -76,7 +79,10 @@ def _tensorboard_record(row: dict[str, Any]) -> bytes:
 def read_metrics(folder: Path) -> list[dict[str, Any]]:
     path = folder / METRICS
     lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []  # a killed run can end in half a row
-    return [json.loads(line) for line in lines]
+    try:
+        return TypeAdapter(list[dict[str, Any]]).validate_python([json.loads(line) for line in lines])
+    except (ValueError, RecursionError):
+        raise JaxmtError(f"{path} is damaged. Restore it from a copy.") from None
 
 
 def read_steps(folder: Path) -> np.ndarray:

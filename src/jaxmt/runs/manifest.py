@@ -6,15 +6,15 @@ import platform
 import subprocess
 from importlib.metadata import distribution, version
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import jax
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from jaxmt import runtime, storage
-from jaxmt.config.schema import TrainConfig
+from jaxmt.config.schema import DecodeConfig, TrainConfig
 
-FORMAT = 1
+FORMAT = 2
 PACKAGES = "jaxmt jax jaxlib flax optax orbax-checkpoint numpy sentencepiece sacrebleu".split()  # noqa: SIM905
 
 
@@ -36,12 +36,26 @@ class Launch(BaseModel):
         return self.accumulation, self.environment
 
 
+class Finished(BaseModel):
+    """A model that training had finished before it was told to go on. Its checkpoints are never pruned."""
+
+    step: int
+    final: list[int]
+    """The checkpoints behind its final weights."""
+    kept: list[int]
+
+
 class Manifest(BaseModel):
     jaxmt_format: int = FORMAT
     data_sha256: dict[str, str]
     tokenizer_sha256: str
     pairs: dict[str, int]
-    launches: list[Launch]
+    launches: Annotated[list[Launch], Field(min_length=1)]
+    validation: DecodeConfig = DecodeConfig()
+    """`decode` as the run began, with its BLEU tokenizer settled, so that all its validations compare."""
+    longest_source: int | None = None
+    """In tokens, among the training pairs."""
+    finished: list[Finished] = []
 
     def launch_of(self, step: int) -> Launch:
         """The launch that makes update `step`."""

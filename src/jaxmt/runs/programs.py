@@ -5,13 +5,13 @@ from functools import cache
 from typing import Any
 
 import jax.numpy as jnp
-import numpy as np
 from jax.scipy.special import entr
 from jaxtyping import Array, Bool, Float
 
 from jaxmt import parallel
 from jaxmt.config.schema import DecodeConfig
 from jaxmt.decoding.beam import Hypotheses
+from jaxmt.decoding.spelling import Spelling
 from jaxmt.decoding.stepper import Stepper
 from jaxmt.models.base import Params, Seq2Seq, attention_weights
 from jaxmt.tokens import PAD
@@ -24,15 +24,14 @@ def length_limit(config: DecodeConfig, source_tokens: Any, maximum: Callable = m
 
 
 @cache
-def search_program(models: Models, search: Callable, config: DecodeConfig, banned: tuple[int, ...]) -> Callable:
+def search_program(models: Models, search: Callable, config: DecodeConfig, spelling: Spelling) -> Callable:
     """`search` is a `BeamSearch`, or a `Sampler`, whose batch has the rows' identities after the source."""
 
     def program(params: list[Params], batch: tuple[Array, ...]) -> Hypotheses:
         source, *identities = batch
         tokens, length = jnp.sum(source != PAD, axis=1), int(length_limit(config, source.shape[1]))
         limits = jnp.where(tokens > 0, length_limit(config, tokens, jnp.maximum), 0).astype(jnp.int32)
-        is_banned = np.isin(np.arange(models[0].vocab_size), banned)
-        return search(Stepper(models, params), source, jnp.minimum(limits, length), length, is_banned, *identities)
+        return search(Stepper(models, params), source, jnp.minimum(limits, length), length, spelling, *identities)
 
     return parallel.map_rows(program)
 

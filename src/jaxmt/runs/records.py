@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import count, islice
 from typing import Any
 
-from jaxmt.data.text import require_lines
+from jaxmt.data.inputs import require_list
 from jaxmt.runs.aligner import Aligner, pharaoh
 from jaxmt.runs.batching import STREAM_LINES
 from jaxmt.runs.translator import Translator
@@ -15,7 +15,7 @@ def records(
 ) -> Iterator[dict[str, Any]]:
     """One record for each line, in bounded memory. The options are those of `Translator.search`."""
     aligner = Aligner(translator) if alignments else None
-    require_lines(lines)
+    require_list(lines)
     outputs = max(options.get("mbr") or 1, options.get("n_best") or 1)
     lines, chunk = iter(lines), 1 if line_by_line else -(-STREAM_LINES // outputs)
     for first_line in count(1, chunk):

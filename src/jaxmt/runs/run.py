@@ -1,43 +1,53 @@
 """A run folder, opened for reading."""
 
+import re
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from jaxmt import storage
-from jaxmt.config import load_config
-from jaxmt.data.text import FilePath
+from jaxmt.config.loading import load_stored_config
+from jaxmt.config.schema import DecodeConfig
 from jaxmt.data.tokenizer import Tokenizer, load_tokenizer, tokenizer_file
 from jaxmt.errors import JaxmtError, suggest
 from jaxmt.models.base import Params, count_params
 from jaxmt.runs.checkpoints import Checkpoints, Progress
 from jaxmt.runs.logs import read_metrics
-from jaxmt.runs.manifest import FORMAT, Manifest
+from jaxmt.runs.manifest import FORMAT, Finished, Manifest
+from jaxmt.runs.outputs import MANIFEST, is_run
+from jaxmt.storage import FilePath
 
-MANIFEST = "manifest.json"
 CONFIG = "config.yaml"
+SOURCES = "sources.npy"
 TEST = "test"
+SCORES = f"{TEST}/scores.json"
 WEIGHTS = ("final", "best", "latest", "average")
 
 
-def has_manifest(folder: Path) -> bool:
-    """Other programs write a manifest.json too."""
-    return (folder / MANIFEST).is_file() and b'"jaxmt_format"' in (folder / MANIFEST).read_bytes()
+class _Format(BaseModel):
+    jaxmt_format: int
+
+
+class _Scores(BaseModel):
+    bleu: float
+    chrf: float
+    perplexity: float
+    signature: str
+    chrf_signature: str
+    checkpoints: list[int]
 
 
 class Run:
     def __init__(self, folder: "FilePath | Run") -> None:
-        self.folder: Path = folder.folder if isinstance(folder, Run) else Path(folder).absolute()
-        if not has_manifest(self.folder) or not (self.folder / CONFIG).is_file():
+        self.folder: Path = folder.folder if isinstance(folder, Run) else storage.local_path(folder)
+        if not is_run(self.folder) or not (self.folder / CONFIG).is_file():
             raise JaxmtError(f"{self.folder} is not a run. Give a folder that `jaxmt train --out` wrote.")
-        try:
-            manifest = storage.read_json(self.folder / MANIFEST)
-            if manifest["jaxmt_format"] > FORMAT:
-                raise JaxmtError(f"{self.folder} was written by a newer jaxmt. Upgrade to open it.")
-            self.manifest = Manifest.model_validate(manifest)
-        except ValueError:
-            raise JaxmtError(f"{self.folder / MANIFEST} is damaged. Restore it from a copy.") from None
-        self.config = load_config(self.folder / CONFIG)
+        if _Format(**storage.read_json(self.folder / MANIFEST, _Format)).jaxmt_format > FORMAT:
+            raise JaxmtError(f"{self.folder} was written by a newer jaxmt. Upgrade to open it.")
+        self.manifest = Manifest(**storage.read_json(self.folder / MANIFEST, Manifest))
+        self.config = load_stored_config(self.folder / CONFIG)
         self.checkpoints = Checkpoints(self.folder / "checkpoints")
 
     @cached_property
@@ -46,6 +56,11 @@ class Run:
         if not path.is_file() or storage.file_sha256(path) != self.manifest.tokenizer_sha256:
             raise JaxmtError(f"The tokenizer {path} is missing or fails its checksum. Restore it from a copy.")
         return load_tokenizer(self.config.tokenizer, path.read_bytes())
+
+    @property
+    def longest_source(self) -> int:
+        """In tokens. A run of format 1 knows only its limit."""
+        return self.manifest.longest_source or self.config.data.max_length
 
     def progress(self) -> Progress:
         """Of the latest checkpoint."""
@@ -63,18 +78,40 @@ class Run:
         """The checkpoints that a run needs in order to continue from `progress` and to finish."""
         return {*self.averaged_steps(progress.step), *([progress.best.step] if progress.best else [])}
 
+    def finished_before(self, progress: Progress) -> Finished | None:
+        """While a finished run is being trained further: the model that it had finished."""
+        earlier = [each for each in self.manifest.finished if each.step <= progress.step]
+        return earlier[-1] if earlier and not self.is_finished(progress) else None
+
     def weight_steps(self, weights: str | int = "final") -> list[int]:
         """The checkpoints behind a choice of weights. "final" is "average" if configured, else "best"."""
-        if str(weights).isdigit():
-            return [int(weights)]
+        if re.fullmatch(r"[0-9]{1,10}(,[0-9]{1,10})*", str(weights)):
+            return sorted({int(step) for step in str(weights).split(",")})
         if weights not in WEIGHTS:
             raise JaxmtError(f"Unknown weights '{weights}'. {suggest(str(weights), WEIGHTS)} Or give a step.")
         progress, averages = self.progress(), self.config.train.average_last > 1
+        if weights == "final" and (finished := self.finished_before(progress)):
+            return finished.final
         if weights == "average" and not averages:
             raise JaxmtError("This run kept no checkpoints to average. Train with train.average_last above 1.")
         if weights == "average" or (weights == "final" and averages):
             return self.averaged_steps(progress.step)
         return [progress.best.step if progress.best and weights != "latest" else progress.step]
+
+    def describe_weights(self, weights: str | int = "final") -> tuple[str, str | None]:
+        """Which checkpoints these are and, if they are not what the name suggests, why."""
+        steps, train, caveat = self.weight_steps(weights), self.config.train, None
+        name = f"step {steps[0]}" if len(steps) == 1 else f"the mean of steps {', '.join(map(str, steps))}"
+        if weights not in ("final", "average"):
+            return name, None
+        progress = self.progress()
+        if not self.is_finished(progress):
+            caveat = f"training is unfinished, at step {progress.step} of {train.steps}"
+            if weights == "final" and (finished := self.finished_before(progress)):
+                caveat = f"this is the model finished at step {finished.step}, since further {caveat}"
+        elif len(steps) < train.average_last:
+            caveat = f"train.average_last is {train.average_last}, but the run has only {len(steps)} to average"
+        return name, caveat
 
     def params(self, weights: str | int = "final") -> Params:
         return self.checkpoints.mean_params(self.weight_steps(weights))
@@ -90,8 +127,16 @@ class Run:
         return read_metrics(self.folder)
 
     def test_scores(self) -> dict[str, Any] | None:
-        path = self.folder / TEST / "scores.json"
-        return storage.read_json(path) if path.exists() else None
+        path, remedy = self.folder / SCORES, "Delete it, and run the training command to score the test set again."
+        return storage.read_json(path, _Scores, remedy) if path.exists() else None
+
+    def test_translations(self) -> list[str]:
+        return (self.folder / TEST / "translation.txt").read_text("utf-8", "replace").split("\n")[:-1]
+
+    def test_recipe(self, steps: list[int], decode: DecodeConfig) -> dict[str, Any]:
+        """All that decides a run's test scores."""
+        hashes = [self.checkpoints.progress(step).params_sha256 for step in steps]
+        return {"weights_sha256": storage.json_sha256(hashes), "decode": decode.model_dump()}
 
     def info(self) -> dict[str, Any]:
         progress = self.progress()
@@ -107,6 +152,8 @@ class Run:
             "tokens": progress.tokens,
             "seconds": progress.seconds,
             "checkpoints": self.checkpoints.steps(),
-            "best": progress.best and progress.best.model_dump(),
+            "finished_before": [each.model_dump(exclude={"kept"}) for each in self.manifest.finished],
+            "pairs": self.manifest.pairs,
+            "best": progress.best and progress.best.model_dump(exclude_none=True),
             "test": self.test_scores(),
         }

@@ -1,5 +1,6 @@
 """Text to text with trained weights."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from os import PathLike
@@ -7,28 +8,35 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxmt import parallel, runtime
-from jaxmt.config.checking import check
+from jaxmt import limits, parallel, runtime
+from jaxmt.config.checking import check, require_within_limits
 from jaxmt.config.schema import DecodeConfig, SamplingOptions
-from jaxmt.data.text import FilePath, clean, require_lines, require_parallel
+from jaxmt.data.inputs import checked_lines
+from jaxmt.data.text import clean, has_text, require_parallel
 from jaxmt.data.tokenizer import Side, Tokenizer
 from jaxmt.decoding.beam import BeamSearch, Hypotheses
 from jaxmt.decoding.mbr import expected_chrf
 from jaxmt.decoding.sampling import Sampler
-from jaxmt.errors import JaxmtError
+from jaxmt.decoding.spelling import spelling_of
+from jaxmt.errors import JaxmtError, advice_on_memory
 from jaxmt.models.base import Params, Seq2Seq
 from jaxmt.models.building import build_model
 from jaxmt.models.numerics import Numerics
-from jaxmt.runs.batching import SHORTEST, SHORTEST_FORCED, map_sentences
+from jaxmt.runs.batching import BATCH_SIZE, SHORTEST, SHORTEST_FORCED, map_sentences
 from jaxmt.runs.programs import score_program, search_program
 from jaxmt.runs.run import Run
+from jaxmt.storage import FilePath
 from jaxmt.tokens import EOS
+
+log = logging.getLogger(__name__)
 
 Runs = FilePath | Run | Sequence[FilePath | Run]
 """One run, or an ensemble."""
 
-MOST_TOKENS = {"source": 2048, "target": 4096}
-BATCH_SIZE = 32
+MOST_HYPOTHESES = 512
+"""In a batch whose size was not given."""
+MBR_EPSILON = 0.05
+FAR_LONGER = 1.5
 
 
 class Translation(NamedTuple):
@@ -46,17 +54,16 @@ class ForcedScore(NamedTuple):
 
 
 def encode_lines(tokenizer: Tokenizer, lines: Sequence[str], side: Side, first_line: int = 1) -> list[list[int]]:
-    require_lines(lines)
-    sentences = tokenizer.encode([clean(line) for line in lines], side)
+    sentences = tokenizer.encode([clean(line) for line in checked_lines(lines, side, first_line)], side)
     require_length(sentences, side, first_line)
     return sentences
 
 
 def require_length(sentences: Iterable[list[int]], side: Side, first_line: int = 1) -> None:
     for number, ids in enumerate(sentences, first_line):
-        if len(ids) > MOST_TOKENS[side]:
+        if len(ids) > limits.TOKENS[side]:
             raise JaxmtError(
-                f"The {side} on line {number} has {len(ids)} tokens, and the limit is {MOST_TOKENS[side]}. "
+                f"The {side} on line {number} has {len(ids)} tokens, and the limit is {limits.TOKENS[side]}. "
                 "Split it into sentences, one on each line."
             )
 
@@ -75,10 +82,13 @@ class Translator:
         self.models = tuple(model.clone(numerics=numerics) for model in models)
         self.params, self.tokenizer, self.settings = parallel.replicate(list(params)), tokenizer, settings
         self.before_batch: Callable[[], None] = lambda: None
+        self.weights = ""
+        """Which checkpoints these are, in words."""
+        self.longest_trained: int | None = None
 
     @classmethod
     def load(cls, run: Runs, weights: str | int = "final") -> "Translator":
-        """`weights` is "final", "best", "latest", "average", or a checkpoint's step.
+        """`weights` is "final", "best", "latest", "average", a checkpoint's step, or steps to average: "80,120".
 
         Several runs make an ensemble, with the `decode` settings of the first.
         """
@@ -94,7 +104,11 @@ class Translator:
                     "Train both on the same text with the same `tokenizer` settings."
                 )
         models = [build_model(each.config.model, first.tokenizer.size) for each in runs]
-        return cls(models, [each.params(weights) for each in runs], first.tokenizer, first.config.decode)
+        with advice_on_memory("The weights don't fit. Use a machine with more, or fewer runs at once."):
+            translator = cls(models, [each.params(weights) for each in runs], first.tokenizer, first.config.decode)
+        translator.weights = "; ".join(_name_weights(each, weights) for each in runs)
+        translator.longest_trained = min(run.longest_source for run in runs)
+        return translator
 
     def translate(self, lines: Sequence[str], **options: Any) -> list[str]:
         """One translation for each line. The options are those of `search`."""
@@ -110,35 +124,71 @@ class Translator:
     ) -> list[list[Translation]]:
         """Each line's `n_best` translations: best first, or when sampling, in the order drawn.
 
-        `settings` are keys of the run's `decode`, and `sample`, `temperature`, `top_k`, `top_p`, `seed` and `mbr`.
+        `settings` are keys of the run's `decode`, and `sample`, `temperature`, `top_k`, `top_p`, `epsilon`,
+        `seed` and `mbr`.
         """
         config, sampling = self._settle(settings, n_best)
+        lines = checked_lines(lines, "source", first_line)
         sources = encode_lines(self.tokenizer, lines, "source", first_line)
-        filled = {line: ids for line, ids in enumerate(sources, first_line) if ids != [EOS]}
-        banned = tuple(self.tokenizer.unwritable(config.allow_unknown))
+        numbered = enumerate(zip(lines, sources, strict=True), first_line)
+        filled = {number: ids for number, (line, ids) in numbered if has_text(line)}
         if sampling:
-            draws = sampling.mbr or n_best
-            sampler = Sampler(sampling.temperature, sampling.top_k, sampling.top_p, config.length_penalty)
-            identities = np.array([(sampling.seed, line, draw) for line in filled for draw in range(draws)], np.uint32)
-            repeated = [ids for ids in filled.values() for _ in range(draws)]
-            program = search_program(self.models, sampler, config, banned)
-            rows = iter(self.run(program, [repeated], batch_size, tags=identities))
-            found = {line: [self._translations(row)[0] for row in islice(rows, draws)] for line in filled}
-            if sampling.mbr:
-                found = {line: _by_expected_chrf(samples)[:n_best] for line, samples in found.items()}
+            found = self._sample(filled, config, sampling, n_best, batch_size)
         else:
-            search = BeamSearch(config.beam, config.length_penalty, n_best)
-            rows = iter(self.run(search_program(self.models, search, config, banned), [[*filled.values()]], batch_size))
-            found = {line: self._translations(next(rows)) for line in filled}
+            found = self._beam_search(filled, config, n_best, batch_size)
+        self._warn_of_length(filled, found)
         return [found.get(line) or [Translation("", 0.0, 0.0, [])] for line, _ in enumerate(sources, first_line)]
+
+    def _program(self, search: Callable, config: DecodeConfig) -> Callable:
+        return search_program(self.models, search, config, spelling_of(self.tokenizer.spellings(config.allow_unknown)))
+
+    def _beam_search(
+        self, sources: dict[int, list[int]], config: DecodeConfig, n_best: int, batch_size: int | None
+    ) -> dict[int, list[Translation]]:
+        # Other tokens can spell the same text, so a list needs some to spare.
+        search = BeamSearch(config.beam, config.length_penalty, 1 if n_best == 1 else 2 * n_best)
+        size = min(BATCH_SIZE, max(1, MOST_HYPOTHESES // config.beam)) if batch_size is None else batch_size
+        rows = zip(sources, self.run(self._program(search, config), [[*sources.values()]], size), strict=True)
+        return {line: _distinct(self._translations(row))[:n_best] for line, row in rows}
+
+    def _sample(
+        self,
+        sources: dict[int, list[int]],
+        config: DecodeConfig,
+        options: SamplingOptions,
+        n_best: int,
+        batch_size: int | None,
+    ) -> dict[int, list[Translation]]:
+        draws = options.mbr or n_best
+        narrowed = options.model_fields_set & {"temperature", "top_k", "top_p", "epsilon"}
+        epsilon = MBR_EPSILON if options.mbr and not narrowed else options.epsilon or 0.0
+        sampler = Sampler(options.temperature, options.top_k, options.top_p, epsilon, config.length_penalty)
+        identities = np.array([(options.seed, line, draw) for line in sources for draw in range(draws)], np.uint32)
+        repeated = [ids for ids in sources.values() for _ in range(draws)]
+        rows = iter(self.run(self._program(sampler, config), [repeated], batch_size, tags=identities))
+        found = {line: [self._translations(row)[0] for row in islice(rows, draws)] for line in sources}
+        return {line: _by_expected_chrf(each)[:n_best] for line, each in found.items()} if options.mbr else found
+
+    def _warn_of_length(self, sources: dict[int, list[int]], found: dict[int, list[Translation]]) -> None:
+        if self.longest_trained is None:
+            return
+        configs: list[Any] = [getattr(model, "config", None) for model in self.models]
+        tables = [each.learned_positions for each in configs if getattr(each, "positions", None) == "learned"]
+        far = [line for line, ids in sources.items() if len(ids) > FAR_LONGER * self.longest_trained]
+        _warn_of_lines(far, f"far longer than the {self.longest_trained} tokens that the model was trained on")
+        for rows in sorted(tables)[:1]:
+            past = [line for line, ids in sources.items() if max(len(ids), len(found[line][0].ids)) > rows]
+            _warn_of_lines(past, f"longer than the model's {rows} learned positions")
 
     def _settle(self, settings: dict[str, Any], n_best: int) -> tuple[DecodeConfig, SamplingOptions | None]:
         given = {key: value for key, value in settings.items() if value is not None and (value or key != "sample")}
         asked = {key: given.pop(key) for key in SamplingOptions.model_fields if key in given}
-        config = check(DecodeConfig, {**self.settings.model_dump(), **given})
+        config = require_within_limits(check(DecodeConfig, {**self.settings.model_dump(), **given}), "decode.")
         sampling = check(SamplingOptions, asked) if asked else None
         if n_best < 1:
             raise JaxmtError(f"An n-best list has at least 1 entry, not {n_best}.")
+        limits.require_within(limits.SAMPLES, n_best, "The n-best list's size")
+        limits.require_within(limits.SAMPLES, (sampling and sampling.mbr) or 0, "The number of MBR samples")
         if asked.keys() == {"seed"}:
             raise JaxmtError("Beam search uses no random numbers. Add --sample or --mbr, or leave out --seed.")
         if sampling and "beam" in given:
@@ -174,7 +224,11 @@ class Translator:
         if batch_size is not None and batch_size < 1:
             raise JaxmtError(f"The batch size must be at least 1, not {batch_size}.")
         size = batch_size or BATCH_SIZE
-        return map_sentences(lambda *batch: program(self.params, batch), sides, size, shortest, self.before_batch, tags)
+        limits.require_within(limits.BATCH_SENTENCES, size, "The batch size")
+        with advice_on_memory("Lower --batch-size or the beam, or split long lines into sentences."):
+            return map_sentences(
+                lambda *batch: program(self.params, batch), sides, size, shortest, self.before_batch, tags
+            )
 
     def _translations(self, found: Hypotheses) -> list[Translation]:
         translations = []
@@ -187,8 +241,30 @@ class Translator:
         return translations
 
 
+def _name_weights(run: Run, weights: str | int) -> str:
+    name, caveat = run.describe_weights(weights)
+    if caveat:
+        log.warning(f"Using {name} of {run.folder}: {caveat}.")
+    return f"{name} ({caveat})" if caveat else name
+
+
+def _warn_of_lines(numbers: list[int], finding: str) -> None:
+    if numbers:
+        listed = ", ".join(map(str, numbers[:10])) + (f" and {len(numbers) - 10:,} more" if len(numbers) > 10 else "")
+        lines = f"Lines {listed} are" if len(numbers) > 1 else f"Line {listed} is"
+        log.warning(f"{lines} {finding}, so parts may be lost or repeated. Give one sentence on each line.")
+
+
+def _distinct(translations: list[Translation]) -> list[Translation]:
+    """The first with each text."""
+    first: dict[str, Translation] = {}
+    for each in translations:
+        first.setdefault(each.text, each)
+    return list(first.values())
+
+
 def _by_expected_chrf(samples: list[Translation]) -> list[Translation]:
     """The distinct texts, best first."""
     utilities = expected_chrf([sample.text for sample in samples]).tolist()
-    distinct = {each.text: each._replace(score=utility) for each, utility in zip(samples, utilities, strict=True)}
-    return sorted(distinct.values(), key=lambda each: -each.score)
+    scored = [each._replace(score=utility) for each, utility in zip(samples, utilities, strict=True)]
+    return sorted(_distinct(scored), key=lambda each: -each.score)

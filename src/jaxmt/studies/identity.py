@@ -19,14 +19,17 @@ DEFAULTS = 1
 
 def comparable_settings(config: Config, defaults: bool = True) -> dict[str, Any]:
     """A variant's keys, without the seed and without paths."""
-    left_out = {"seed", "train.init_from", *(f"data.{split}" for split in SPLITS)}
+    left_out = {"seed", "train.init_from", "data.max_dropped", *(f"data.{split}" for split in SPLITS)}
     settings = flatten(config.model_dump(mode="json", exclude_defaults=not defaults))
     return {key: value for key, value in settings.items() if key not in left_out}
 
 
 def variant_identity(config: Config, corpus: Corpus) -> str:
     # Defaults are left out, so that a release which adds a key doesn't orphan finished runs.
-    settings = config.model.kind, comparable_settings(config, defaults=False)
+    chosen = comparable_settings(config, defaults=False)
+    if chosen.get("decode.bleu_tokenizer") == "13a":  # the default of format 1, whose folders keep their names
+        del chosen["decode.bleu_tokenizer"]
+    settings = config.model.kind, chosen
     parent = config.train.init_from and params_sha256(starting_point(config.train.init_from)[1])
     return storage.json_sha256([DEFAULTS, settings, corpus.sha256, parent, own_code(config.model)])[:12]
 

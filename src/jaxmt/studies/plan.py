@@ -10,6 +10,7 @@ from jaxmt import runtime
 from jaxmt.config import Config
 from jaxmt.data.corpus import Corpus, open_corpus
 from jaxmt.errors import JaxmtError
+from jaxmt.evaluation.metrics import settle_tokenizer
 from jaxmt.models.building import build_model
 from jaxmt.studies.identity import variant_identity
 from jaxmt.studies.spec import Study
@@ -54,7 +55,10 @@ def plan_jobs(study: Study, out: Path) -> tuple[list[Job], Corpus]:
                 raise JaxmtError("A study needs a test set. Add data.test.")
             if corpus.sha256["test"] != corpus_of(baseline.data).sha256["test"]:
                 raise JaxmtError("Its test set is not the baseline's, so their scores can't be compared.")
-            if config.decode.bleu_tokenizer != baseline.decode.bleu_tokenizer:
+            if (
+                len({settle_tokenizer(x.decode.bleu_tokenizer, corpus.references["test"]) for x in (config, baseline)})
+                > 1
+            ):
                 raise JaxmtError("Its decode.bleu_tokenizer is not the baseline's, so their BLEU can't be compared.")
             if config.train.deterministic != baseline.train.deterministic:
                 raise JaxmtError("train.deterministic holds for a whole process, so set it in the study's base.")

@@ -1,33 +1,29 @@
 """From finished runs to a study's results: numbers in results.json, and sentences in examples.json."""
 
+import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
 
 import numpy as np
-from sacrebleu.metrics import CHRF
 from sacrebleu.metrics.base import Metric
 
-from jaxmt import storage
 from jaxmt.data.corpus import Corpus
-from jaxmt.data.text import read_lines
-from jaxmt.evaluation.metrics import bleu_metric
-from jaxmt.evaluation.sentences import score_of, scores_of, sentence_counts
-from jaxmt.evaluation.significance import Scores, bootstrap_weights, compare_groups
-from jaxmt.runs.run import TEST, Run
+from jaxmt.data.scripts import sentence_lengths
+from jaxmt.data.tokenizer import with_unknown_word
+from jaxmt.evaluation.metrics import Scorer
+from jaxmt.evaluation.sentences import resampled_scores, score_of, scores_of
+from jaxmt.evaluation.significance import Scores, bootstrap_weights, can_resample, compare_groups
+from jaxmt.runs.run import Run
 from jaxmt.studies.identity import comparable_settings
 from jaxmt.studies.plan import Job
 from jaxmt.studies.spec import Study
+from jaxmt.studies.stored import FORMAT, Record, read_job_result
 
-RESULTS, EXAMPLES = "results.json", "examples.json"
-FORMAT = 1
 MEASURES = "bleu", "chrf", "perplexity", "no_unk_bleu", "parameters", "tokens", "seconds"
 CURVE_POINTS = 60
 BAND_SENTENCES = 10
 EXAMPLE_COUNT = 6
-
-Record = dict[str, Any]
 
 
 def record_run(run: Run) -> Record:
@@ -46,7 +42,7 @@ def record_run(run: Run) -> Record:
             "loss": _curve(training[::-stride][::-1], "loss"),
             "valid_bleu": _curve([row for row in metrics if "valid_bleu" in row], "valid_bleu"),
         },
-        "translations": read_lines(run.folder / TEST / "translation.txt"),
+        "translations": run.test_translations(),
     }
 
 
@@ -58,30 +54,29 @@ def _curve(rows: list[Record], key: str) -> dict[str, list[float]]:
 def analyse(study: Study, jobs: Sequence[Job], corpus: Corpus) -> tuple[Record, list[Record]]:
     """The results, and the examples."""
     sources, references = (list(side) for side in zip(*corpus.test, strict=True))
+    scorer = Scorer([corpus.references["test"]], study.variants[study.baseline].decode.bleu_tokenizer)
     done: dict[str, list[Record]] = {name: [] for name in study.variants}
     runs = []
     for job in jobs:
         row = {"variant": job.variant, "seed": job.config.seed, "status": job.status}
         if row["status"] == "done":
-            done[job.variant].append(record := storage.read_json(job.result))
-            row |= {key: value for key, value in record.items() if key != "translations"}
+            done[job.variant].append(record := _scored(job, scorer))
+            row |= {key: value for key, value in record.items() if key not in ("translations", "counts", "sentences")}
         elif row["status"] == "failed":
-            row["error"] = job.failure.read_text("utf-8")
+            row["error"] = job.failure.read_text("utf-8", "replace")
         runs.append(row)
 
     variants = {name: _summary(study, name, records, done[study.baseline]) for name, records in done.items()}
-    weights, bands = bootstrap_weights(len(sources)), _length_bands(sources)
-    metrics = {"bleu": bleu_metric(study.variants[study.baseline].decode.bleu_tokenizer), "chrf": CHRF()}
-    for key, metric in metrics.items():
-        counts = {
-            name: [sentence_counts(metric, record["translations"], [references]) for record in records]
-            for name, records in done.items()
-            if records
-        }
+    lengths, unit = sentence_lengths(sources)
+    weights, bands = bootstrap_weights(len(sources)), _length_bands(np.maximum(lengths, 1))
+    for key, metric in scorer.metrics.items():
+        counts = {name: [record["counts"][key] for record in records] for name, records in done.items() if records}
         scores = {name: group_scores(metric, group, weights) for name, group in counts.items()}
         for name in scores.keys() - {study.baseline} if study.baseline in scores else ():
             # Corrected for the comparisons planned, so that a failed variant doesn't flatter the rest.
-            difference = compare_groups(scores[study.baseline], scores[name], len(variants) - 1)
+            difference = compare_groups(
+                scores[study.baseline], scores[name], len(variants) - 1, can_resample(references)
+            )
             variants[name]["versus_baseline"][key] = asdict(difference)
         for name, group in counts.items() if key == "bleu" else ():
             by_band = [_spread([score_of(metric, each[members]) for each in group]) for members in bands.values()]
@@ -90,17 +85,27 @@ def analyse(study: Study, jobs: Sequence[Job], corpus: Corpus) -> tuple[Record, 
         "jaxmt_results": FORMAT,
         **{key: getattr(study, key) for key in ("title", "question", "baseline", "seeds")},
         "test_sentences": len(sources),
+        "length_unit": unit,
         "length_bands": [{"words": words, "sentences": len(members)} for words, members in bands.items()],
         "variants": list(variants.values()),
         "runs": runs,
     }
-    first_runs = {name: records[0]["translations"] for name, records in done.items() if records}
-    return results, _disagreements(sources, references, first_runs)
+    first_runs = {name: records[0] for name, records in done.items() if records}
+    return results, _disagreements(sources, references, first_runs, scorer.metrics["chrf"])
+
+
+def _scored(job: Job, scorer: Scorer) -> Record:
+    """Scored here and not by each run, so that runs of any age are measured alike."""
+    record = read_job_result(job.result)
+    if job.config.tokenizer.kind == "words":
+        record["translations"] = with_unknown_word(record["translations"])
+    counts = scorer.counts(record["translations"])
+    return {**record, **scorer.scores(record["translations"], counts), "counts": counts}
 
 
 def group_scores(metric: Metric, counts: Sequence[np.ndarray], weights: np.ndarray) -> Scores:
     observed = [score_of(metric, each) for each in counts]
-    return Scores(np.array(observed), np.array([scores_of(metric, weights @ each) for each in counts]))
+    return Scores(np.array(observed), np.array([resampled_scores(metric, each, weights) for each in counts]))
 
 
 def _spread(values: list[float]) -> Record:
@@ -122,10 +127,10 @@ def _summary(study: Study, name: str, records: list[Record], baseline_records: l
     return {"name": name, "changes": changes, "runs": len(records), **measures, "versus_baseline": {}}
 
 
-def _length_bands(sources: list[str]) -> dict[str, list[int]]:
-    """Sentences by their number of words. A band too small to score joins its neighbour."""
-    lengths = np.array([max(len(source.split()), 1) for source in sources])
-    width = 10 if np.quantile(lengths, 0.95) > 30 else 5
+def _length_bands(lengths: np.ndarray) -> dict[str, list[int]]:
+    """Sentences by their length. A band too small to score joins its neighbour."""
+    usual = np.quantile(lengths, 0.95)
+    width = 5 if usual <= 30 else 10 * math.ceil(usual / 100)
     bands: list[list[int]] = []
     for band in np.unique((lengths - 1) // width):
         if not bands or len(bands[-1]) >= BAND_SENTENCES:
@@ -136,20 +141,19 @@ def _length_bands(sources: list[str]) -> dict[str, list[int]]:
     return {f"{lengths[members].min()}–{lengths[members].max()}": members for members in bands}
 
 
-def _disagreements(sources: list[str], references: list[str], outputs: dict[str, list[str]]) -> list[Record]:
+def _disagreements(sources: list[str], references: list[str], runs: dict[str, Record], chrf: Metric) -> list[Record]:
     """The sentences with the widest gap in chrF between the best variant and the worst."""
-    if len(outputs) < 2:
+    if len(runs) < 2:
         return []
-    chrf = CHRF()
-    scores = np.array([scores_of(chrf, sentence_counts(chrf, lines, [references])) for lines in outputs.values()])
+    scores = np.array([scores_of(chrf, run["counts"]["chrf"]) for run in runs.values()])
     gaps = np.ptp(scores, axis=0)
     return [
         {
             "source": sources[i],
             "reference": references[i],
             "outputs": [
-                {"variant": name, "text": lines[i], "chrf": float(score)}
-                for (name, lines), score in zip(outputs.items(), scores[:, i], strict=True)
+                {"variant": name, "text": run["translations"][i], "chrf": float(score)}
+                for (name, run), score in zip(runs.items(), scores[:, i], strict=True)
             ],
         }
         for i in np.argsort(-gaps, kind="stable")[:EXAMPLE_COUNT]

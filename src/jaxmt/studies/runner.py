@@ -10,15 +10,13 @@ from pathlib import Path
 
 from jaxmt import storage
 from jaxmt.errors import JaxmtError
+from jaxmt.runs.outputs import RESOLVED_STUDY
 from jaxmt.studies.plan import Job
 from jaxmt.studies.results import record_run
 from jaxmt.training.signals import StopRequest
 from jaxmt.training.train import train
 
 log = logging.getLogger(__name__)
-
-RESOLVED = ".jaxmt-study.yaml"
-"""The study with nothing left to look up. Workers read it, and it marks the folder as a study's."""
 
 
 def run_here(jobs: Sequence[Job]) -> None:
@@ -64,7 +62,17 @@ def _start_worker(job: Job, index: int, out: Path, gpu: int | str) -> subprocess
     log.info(f"GPU {gpu}: {job.variant}, seed {job.config.seed}")
     job.folder.parent.mkdir(parents=True, exist_ok=True)
     job.failure.unlink(missing_ok=True)
-    command = [sys.executable, "-m", "jaxmt", "study", str(out / RESOLVED), "--out", str(out), "--job", str(index)]
+    command = [
+        sys.executable,
+        "-m",
+        "jaxmt",
+        "study",
+        str(out / RESOLVED_STUDY),
+        "--out",
+        str(out),
+        "--job",
+        str(index),
+    ]
     with job.folder.with_suffix(".log").open("ab") as output:
         env = {**os.environ, "CUDA_VISIBLE_DEVICES": str(gpu)}
         return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=env)

@@ -1,6 +1,8 @@
 """A study file, and the configs that it stands for."""
 
+import math
 import os
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import product
@@ -9,10 +11,13 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field
 
+from jaxmt import limits
 from jaxmt.config import Config
-from jaxmt.config.checking import check
-from jaxmt.config.loading import Overrides, apply_overrides, as_settings, find_file, read_settings, read_yaml
+from jaxmt.config.checking import check, require_within_limits
+from jaxmt.config.loading import Overrides, apply_overrides, as_settings, find_file, read_settings
 from jaxmt.config.section import Section, Seed
+from jaxmt.config.yaml import read_yaml
+from jaxmt.data.text import clean
 from jaxmt.errors import JaxmtError, suggest
 
 StudyLike = Mapping[str, Any] | str | os.PathLike[str]
@@ -59,13 +64,14 @@ class Study:
 def load_study(study: StudyLike, overrides: Overrides = ()) -> Study:
     """`overrides` change the base config of every variant, after the variant's own."""
     path = None if isinstance(study, Mapping) else find_file(study, "experiments", Path.cwd())
-    file = check(StudyFile, read_yaml(path) if path else study)  # type: ignore[arg-type]
-    folder = path.parent if path else Path.cwd()
-    changes = {name: change or {} for name, change in file.variants.items()}
-    for name, change in _grid(file.grid):
-        if name in changes:
-            raise JaxmtError(f"The study has the variant '{name}' twice. Remove the repeated value from `grid`.")
-        changes[name] = change
+    written: Any = read_yaml(path, as_typed=("title", "question", "baseline")) if path else study
+    file, folder = check(StudyFile, written), path.parent if path else Path.cwd()
+    combinations = math.prod(map(len, file.grid.values())) if file.grid else 0
+    limits.require_within(limits.VARIANTS, len(file.variants) + combinations, "The number of variants")
+    limits.require_within(limits.SEEDS, len(file.seeds), "The number of seeds")
+    grid = _grid(file.grid)
+    _require_distinct([*map(str, written.get("variants", {})), *(name for name, _ in grid)])
+    changes = {name: change or {} for name, change in (*file.variants.items(), *grid)}
     if not changes:
         raise JaxmtError("The study has no variants. Add `variants` or `grid`.")
     if len(set(file.seeds)) < len(file.seeds):
@@ -81,11 +87,18 @@ def load_study(study: StudyLike, overrides: Overrides = ()) -> Study:
             settings = apply_overrides(apply_overrides(base, change, folder), overrides, Path.cwd())
             if "seed" in settings:
                 raise JaxmtError("List seeds under `seeds`, not in a variant or an override.")
-            variants[name] = check(Config, settings)
+            variants[name] = require_within_limits(check(Config, settings))
         except JaxmtError as error:
             raise JaxmtError(f"Variant '{name}': {error}") from None
     title = file.title or (path.stem if path else "Study")
     return Study(title, file.question, variants, file.seeds, baseline, file.show)
+
+
+def _require_distinct(names: list[str]) -> None:
+    """As a table shows them."""
+    for name, count in Counter(" ".join(clean(name).split()) for name in names).items():
+        if count > 1:
+            raise JaxmtError(f"The study has the variant '{name}' twice. Rename one, or remove it from `grid`.")
 
 
 def _grid(grid: dict[str, list[Any]]) -> list[tuple[str, dict[str, Any]]]:

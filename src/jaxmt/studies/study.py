@@ -5,31 +5,35 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jaxmt import storage
-from jaxmt.config.loading import Overrides, dump_yaml
-from jaxmt.data.text import FilePath
+from jaxmt.config.loading import Overrides
+from jaxmt.config.yaml import dump_yaml
 from jaxmt.errors import JaxmtError
+from jaxmt.runs.outputs import RESOLVED_STUDY, RESULTS, is_study, output_path
+from jaxmt.storage import FilePath
 from jaxmt.studies.alignments import alignment_maps
 from jaxmt.studies.plan import Job, describe_plan, plan_jobs
-from jaxmt.studies.results import EXAMPLES, RESULTS, analyse
-from jaxmt.studies.runner import RESOLVED, run_here, run_on_gpus
+from jaxmt.studies.results import analyse
+from jaxmt.studies.runner import run_here, run_on_gpus
 from jaxmt.studies.spec import Study, StudyLike, load_study
+from jaxmt.studies.stored import read_job_result, read_results, write_results
 
 log = logging.getLogger(__name__)
 
 
 def plan_study(study: StudyLike, out: FilePath, overrides: Overrides = ()) -> list[Job]:
     """Checks every variant and prepares the shared data. It trains nothing."""
-    return plan_jobs(load_study(study, overrides), Path(out).absolute())[0]
+    return plan_jobs(load_study(study, overrides), output_path(out))[0]
 
 
 def study_job(study: StudyLike, out: FilePath, index: int, overrides: Overrides = ()) -> Job:
     """Runs one job of the plan, as one task of a job array does. It writes no report."""
-    loaded, folder = load_study(study, overrides), Path(out).absolute()
+    loaded, folder = load_study(study, overrides), output_path(out)
     _require_study_folder(folder)
     jobs, _ = plan_jobs(loaded, folder)
+    _require_same_study(loaded, jobs, folder)
     if not 0 <= index < len(jobs):
         raise JaxmtError(f"There is no job {index}. This study's jobs are 0 to {len(jobs) - 1}.")
-    if not (folder / RESOLVED).exists():
+    if not (folder / RESOLVED_STUDY).exists():
         _mark_study_folder(loaded, folder)
     run_here([jobs[index]])
     return jobs[index]
@@ -37,9 +41,10 @@ def study_job(study: StudyLike, out: FilePath, index: int, overrides: Overrides 
 
 def run_study(study: StudyLike, out: FilePath, overrides: Overrides, gpus: Sequence[int | str], train: bool) -> None:
     """Runs whatever is missing, if `train`, and writes the results and examples of the runs that have finished."""
-    loaded, folder = load_study(study, overrides), Path(out).absolute()
+    loaded, folder = load_study(study, overrides), output_path(out)
     _require_study_folder(folder)
     jobs, corpus = plan_jobs(loaded, folder)
+    _require_same_study(loaded, jobs, folder)
     log.info(describe_plan(jobs))
     if not train and not any(job.status == "done" for job in jobs):
         raise JaxmtError(f"No run has finished in {folder}. To rebuild a page from {RESULTS}, use `jaxmt report`.")
@@ -49,18 +54,20 @@ def run_study(study: StudyLike, out: FilePath, overrides: Overrides, gpus: Seque
     elif train:
         run_here(jobs)
     results, examples = analyse(loaded, jobs, corpus)
-    storage.write_json(folder / RESULTS, results)
-    storage.write_json(folder / EXAMPLES, {"disagreements": examples, "maps": alignment_maps(loaded, jobs, corpus)})
+    write_results(folder, results, {"disagreements": examples, "maps": alignment_maps(loaded, jobs, corpus)})
 
 
 def _require_study_folder(out: Path) -> None:
-    if not out.exists() or (out / RESOLVED).exists():
-        return
-    if (out / RESULTS).is_file() and b'"jaxmt_results"' in (out / RESULTS).read_bytes():
-        return
-    if out.is_file() or any(not path.name.startswith(".") for path in out.iterdir()):
+    if out.exists() and not is_study(out) and (out.is_file() or any(out.glob("[!.]*"))):
         raise JaxmtError(f"{out} exists and is not a jaxmt study. Give --out a new or empty folder.")
 
 
+def _require_same_study(study: Study, jobs: Sequence[Job], out: Path) -> None:
+    """A study may be edited in any way, but one with another title and none of the runs is another study."""
+    done = [read_job_result(job.result) for job in jobs if job.status == "done"]  # damage shows before training
+    if (out / RESULTS).exists() and (title := read_results(out)["title"]) != study.title and not done:
+        raise JaxmtError(f"{out} holds the results of another study, '{title}'. Give --out a new folder.")
+
+
 def _mark_study_folder(study: Study, out: Path) -> None:
-    storage.write_text(out / RESOLVED, dump_yaml(study.as_file()))
+    storage.write_text(out / RESOLVED_STUDY, dump_yaml(study.as_file()))

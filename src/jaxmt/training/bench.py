@@ -16,14 +16,16 @@ from jaxmt import parallel, runtime
 from jaxmt.config import Config
 from jaxmt.config.loading import ConfigLike, Overrides, load_config
 from jaxmt.data.prepared import Sentences, TrainingSet
+from jaxmt.errors import advice_on_memory
 from jaxmt.models.base import count_params
 from jaxmt.models.numerics import Numerics
 from jaxmt.tokens import EOS
-from jaxmt.training.updates import fresh_state, mapped_step, plan_batches, step_input, training_model
+from jaxmt.training.updates import LESS_MEMORY, fresh_state, mapped_step, plan_batches, step_input, training_model
 
 PAIRS = 20_000
 
 
+@advice_on_memory(LESS_MEMORY)
 def bench(config: ConfigLike, overrides: Overrides = (), steps: int = 20) -> dict[str, Any]:
     config = load_config(config, overrides)
     runtime.choose_gpu_kernels(config.train.deterministic)

@@ -5,17 +5,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock, Timeout
 
 from jaxmt import runtime, storage
 from jaxmt.config import Config, dump_config, flatten
 from jaxmt.config.data import SPLITS
+from jaxmt.config.schema import TrainConfig
 from jaxmt.data.corpus import Corpus
 from jaxmt.data.tokenizer import tokenizer_file
 from jaxmt.errors import JaxmtError
+from jaxmt.evaluation.metrics import bleu_metric, settle_tokenizer
 from jaxmt.runs.checkpoints import Checkpoints, Progress, params_sha256
-from jaxmt.runs.manifest import Launch, Manifest
-from jaxmt.runs.run import CONFIG, MANIFEST, TEST, Run, has_manifest
+from jaxmt.runs.logs import EVENTS, METRICS, STEPS, read_steps
+from jaxmt.runs.manifest import Finished, Launch, Manifest
+from jaxmt.runs.migration import upgraded
+from jaxmt.runs.outputs import MANIFEST, is_run
+from jaxmt.runs.run import CONFIG, SOURCES, TEST, Run
 from jaxmt.training.preflight import prepare, starting_point
 from jaxmt.training.updates import fresh_state, require_same_data, training_model
 
@@ -28,7 +34,7 @@ LOCK = ".lock"
 def claim(folder: Path) -> Iterator[None]:
     """Holds the folder for this process. The lock dies with the process, however that ends."""
     existed = folder.exists()
-    if existed and not has_manifest(folder) and (folder.is_file() or _contents(folder)):
+    if existed and not is_run(folder) and (folder.is_file() or _contents(folder)):
         raise JaxmtError(f"{folder} exists and is not a jaxmt run. Give --out a new or empty folder.")
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / LOCK)
@@ -52,28 +58,43 @@ def _contents(folder: Path) -> list[Path]:
 
 
 def launch(folder: Path, config: Config, corpus: Corpus) -> None:
-    if (folder / CONFIG).exists():
-        _continue_run(Run(folder), config, corpus)
+    if (folder / CONFIG).exists() and not _gives_way(run := Run(folder), config, corpus):
+        _continue_run(run, config, corpus)
     else:
         _create_run(folder, config.with_precision(runtime.fastest_precision()), corpus)
 
 
+def _gives_way(run: Run, config: Config, corpus: Corpus) -> bool:
+    """A run that never got as far as a checkpoint holds no work, so another config may start it afresh."""
+    saved = [path for path in run.checkpoints.folder.glob("[!.]*") if path.name != "0"]
+    if saved or (run.folder / TEST).exists() or len(read_steps(run.folder)) > run.config.train.checkpoint_every:
+        return False
+    return config.with_precision(run.config.train.precision) != run.config or corpus.sha256 != run.manifest.data_sha256
+
+
 def _create_run(folder: Path, config: Config, corpus: Corpus) -> None:
-    tokenizer, params, pairs = prepare(config, corpus)
+    prepared, checkpoints = prepare(config, corpus), Checkpoints(folder / "checkpoints")
     manifest = Manifest(
         data_sha256=corpus.sha256,
-        tokenizer_sha256=storage.bytes_sha256(tokenizer.data),
-        pairs=pairs,
+        tokenizer_sha256=storage.bytes_sha256(prepared.tokenizer.data),
+        pairs=prepared.pairs,
         launches=[Launch.now(0, config.train)],
+        validation=config.decode.model_copy(update={"bleu_tokenizer": prepared.bleu_tokenizer}),
+        longest_source=prepared.longest_source,
     )
-    if Checkpoints(folder / "checkpoints").steps() not in ([], [0]):
-        raise JaxmtError(f"{folder} has checkpoints but no {CONFIG}. Restore that file, or use a new folder.")
+    if checkpoints.steps() not in ([], [0]) or (folder / TEST).exists():
+        raise JaxmtError(f"{folder} has checkpoints or scores but no {CONFIG}. Restore that file, or use a new folder.")
+    for earlier_attempt in CONFIG, "checkpoints", "tokenizer.model", "tokenizer.json", SOURCES, METRICS, STEPS, EVENTS:
+        storage.remove(folder / earlier_attempt)
     # The manifest comes first, to mark the folder as ours, and the config last, to mark it complete.
     storage.write_json(folder / MANIFEST, manifest.model_dump())
-    storage.write_bytes(folder / tokenizer_file(config.tokenizer), tokenizer.data)
-    if params is not None:  # kept, so that this run can be replayed without its parent
-        state = fresh_state(training_model(config, tokenizer.size), config, params)
-        Checkpoints(folder / "checkpoints").save(Progress(), *state)
+    storage.write_bytes(folder / tokenizer_file(config.tokenizer), prepared.tokenizer.data)
+    if prepared.sources is not None:
+        with storage.staged(folder / SOURCES) as scratch, scratch.open("wb") as file:
+            np.save(file, prepared.sources)
+    if prepared.params is not None:  # kept, so that this run can be replayed without its parent
+        state = fresh_state(training_model(config, prepared.tokenizer.size), config, prepared.params)
+        checkpoints.save(Progress(), *state)
     storage.write_text(folder / CONFIG, dump_config(config))
 
 
@@ -81,42 +102,62 @@ def _continue_run(run: Run, config: Config, corpus: Corpus) -> None:
     config = config.with_precision(run.config.train.precision)
     _require_same_config(run, config)
     require_same_data(run, corpus)
+    bleu_metric(settle_tokenizer(config.decode.bleu_tokenizer, corpus.references["valid"]))
     progress = _resume_point(run)
-    if config.train.steps > run.config.train.steps and run.stopped_early(progress):
+    _require_reachable(run, progress, config.train.steps)
+    run = upgraded(run)
+    # The manifest comes first, so that a finished model is protected before anything can train past it.
+    if (manifest := _relaunched(run, progress, config.train)) != run.manifest:
+        storage.write_json(run.folder / MANIFEST, manifest.model_dump())
+    if config != run.config:
+        storage.write_text(run.folder / CONFIG, dump_config(config))
+
+
+def _require_reachable(run: Run, progress: Progress, steps: int) -> None:
+    if steps < progress.step:
+        finished = run.finished_before(progress)
+        kept = f" Until then, commands use the model that it finished at step {finished.step}." if finished else ""
+        raise JaxmtError(
+            f"train.steps was {run.config.train.steps} and is now {steps}, but {run.folder} is already at step "
+            f"{progress.step}. Set it to {progress.step} to finish there, or to more.{kept}"
+        )
+    if run.stopped_early(progress) and steps > max(launch.steps for launch in run.manifest.launches):
         raise JaxmtError(
             f"{run.folder} stopped early at step {progress.step}, so raising train.steps adds nothing. "
             "To train on, start a new run with train.init_from."
         )
-    # The config is written before the manifest; after a kill between the two, this is still true.
-    extended = config.train.steps > run.manifest.launches[-1].steps
-    if config != run.config:
-        storage.write_text(run.folder / CONFIG, dump_config(config))
-    if extended or not run.is_finished(progress):
-        now = Launch.now(progress.step, config.train)
-        since = [launch for launch in run.manifest.launches if launch.after_step >= progress.step]
-        relevant = [run.manifest.launch_of(progress.step + 1), *since]
-        if extended or any(launch.conditions() != now.conditions() for launch in relevant):
-            storage.write_json(run.folder / MANIFEST, run.manifest.relaunched(now).model_dump())
-        storage.remove(run.folder / TEST)
+
+
+def _relaunched(run: Run, progress: Progress, train: TrainConfig) -> Manifest:
+    """The manifest, with any change of length or conditions, and with the finished model that is trained past."""
+    manifest, now = run.manifest, Launch.now(progress.step, train)
+    goes_on = train.steps > progress.step and not run.stopped_early(progress)
+    finished = [each for each in manifest.finished if each.step != train.steps]
+    if goes_on and run.is_finished(progress) and progress.step not in (each.step for each in finished):
+        finished.append(Finished(step=progress.step, final=run.weight_steps(), kept=sorted(run.needed_steps(progress))))
+    since = [launch for launch in manifest.launches if launch.after_step >= progress.step]
+    moved = any(launch.conditions() != now.conditions() for launch in (manifest.launch_of(progress.step + 1), *since))
+    if train.steps != manifest.launches[-1].steps or (goes_on and moved):
+        manifest = manifest.relaunched(now)
+    return manifest.model_copy(update={"finished": finished})
 
 
 def _require_same_config(run: Run, config: Config) -> None:
     old, new = flatten(run.config), flatten(config)
     # Data is compared by content, so files may move.
-    free = {"train.steps", "train.accumulation", *(f"data.{split}" for split in SPLITS)}
+    free = {"train.steps", "train.accumulation", "data.max_dropped", *(f"data.{split}" for split in SPLITS)}
+    free |= {key for key in new if key.startswith("decode.")}
     parent = new["train.init_from"]
     moved = parent and old["train.init_from"] not in (None, parent)
     if moved and params_sha256(starting_point(parent)[1]) == run.checkpoints.progress(0).params_sha256:
         free.add("train.init_from")
     keys = ["model.kind"] if old["model.kind"] != new["model.kind"] else dict.fromkeys([*old, *new])
     changed = [key for key in keys if key not in free and old.get(key) != new.get(key)]
-    if new["train.steps"] < old["train.steps"]:
-        changed.append("train.steps")
     if changed:
         listed = "; ".join(f"{key} was {old.get(key)} and is now {new.get(key)}" for key in changed)
         raise JaxmtError(
-            f"{run.folder} was started with another config: {listed}. Only raising train.steps continues a run. "
-            "Undo the change, or train into a new folder."
+            f"{run.folder} was started with another config: {listed}. Only train.steps, train.accumulation and "
+            "`decode` may change on a run. Undo the change, or train into a new folder."
         )
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from jaxmt import parallel
 from jaxmt.data.corpus import Corpus
 from jaxmt.errors import Interrupted, JaxmtError
-from jaxmt.evaluation.metrics import bleu
+from jaxmt.evaluation.metrics import Scorer
 from jaxmt.evaluation.model import perplexity, token_loss
 from jaxmt.runs.checkpoints import Progress, Validation
 from jaxmt.runs.logs import Logs
@@ -36,6 +36,7 @@ class Loop:
     def __init__(self, updates: Updates, corpus: Corpus, progress: Progress) -> None:
         self.updates, self.run, self.train = updates, updates.run, updates.config.train
         self.valid, self.progress = corpus.valid, progress
+        self.scorer = Scorer([corpus.references["valid"]], self.run.manifest.validation.bleu_tokenizer)
         self.validate_every = self.train.validate_every or self.train.checkpoint_every
         self.state = updates.state_at(progress.step)
         self.queued: deque[StepResult] = deque()
@@ -129,7 +130,7 @@ class Loop:
     def _falls_on(self, period: int) -> bool:
         """Whether this step is a multiple of `period`, or the last."""
         step = self.progress.step
-        return step % period == 0 or step == self.run.manifest.launch_of(step).steps
+        return step % period == 0 or step in (self.run.manifest.launch_of(step).steps, self.train.steps)
 
     def _validation_is_due(self) -> bool:
         return self._falls_on(self.validate_every) and self.progress.validated_step < self.progress.step
@@ -148,13 +149,14 @@ class Loop:
 
     def _validate(self) -> None:
         run, progress = self.run, self.progress
-        translator = Translator([self.updates.model], [self.state.params], run.tokenizer, run.config.decode)
+        translator = Translator([self.updates.model], [self.state.params], run.tokenizer, run.manifest.validation)
         translator.before_batch = self._yield_to_signal
         sources, references = zip(*self.valid, strict=True)
         loss = token_loss(translator, sources, references)
         self._require_finite("The validation loss", loss)
-        scores = bleu(translator.translate(sources, beam=1), references, run.config.decode.bleu_tokenizer)
-        result = Validation(step=progress.step, loss=loss, bleu=scores["bleu"])
+        found = self.scorer.scores(translator.translate(sources, beam=1))
+        scores = {key: found[key] for key in ("bleu", "signature", "chrf", "chrf_signature")}
+        result = Validation(step=progress.step, loss=loss, bleu=scores["bleu"], chrf=scores["chrf"])
         if progress.best is None or self._merit(result) > self._merit(progress.best):
             progress.best, progress.validations_since_best = result, 0
         else:
@@ -165,11 +167,12 @@ class Loop:
             totals = {"step": progress.step, "tokens": progress.tokens, "seconds": progress.seconds}
             self.logs.add_row({**totals, **{f"valid_{key}": value for key, value in measures.items()}})
         best = "  (best)" if progress.best is result else ""
-        log.info(f"step {progress.step}  validation loss {loss:.3f}  greedy BLEU {result.bleu:.2f}{best}")
+        greedy = f"greedy BLEU {result.bleu:.2f}  chrF {result.chrf:.2f}"
+        log.info(f"step {progress.step}  validation loss {loss:.3f}  {greedy}{best}")
 
     def _merit(self, result: Validation) -> tuple[float, float]:
         """Early on BLEU is 0 every time, so the loss breaks ties."""
-        return result.bleu if self.train.select_by == "bleu" else 0, -result.loss
+        return 0 if self.train.select_by == "loss" else getattr(result, self.train.select_by), -result.loss
 
     def _yield_to_signal(self) -> None:
         if received := max(parallel.from_each_host(self.request.received)):
@@ -183,7 +186,8 @@ class Loop:
         run.checkpoints.save(self.progress, *state)
         # The previous checkpoint stays usable, in case this one is damaged. Step 0 exists when fine-tuning.
         intact = [step for step in run.checkpoints.steps()[-2:] if not run.checkpoints.damage(step)]
-        run.checkpoints.keep_only({0}.union(*(run.needed_steps(run.checkpoints.progress(s)) for s in intact)))
+        needed = (run.needed_steps(run.checkpoints.progress(step)) for step in intact)
+        run.checkpoints.keep_only({0}.union(*needed, *(finished.kept for finished in run.manifest.finished)))
 
     def _require_finite(self, what: str, value: float) -> None:
         if not math.isfinite(value):

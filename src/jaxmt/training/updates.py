@@ -13,13 +13,22 @@ from jaxmt.data.batches import BatchPlan, BucketedBatches, PackedBatches
 from jaxmt.data.corpus import Corpus
 from jaxmt.data.prepared import TrainingSet, prepare_training_set
 from jaxmt.errors import JaxmtError
-from jaxmt.models.base import Params, Seq2Seq, init_params
+from jaxmt.models.base import Params, Seq2Seq, count_params, init_params
 from jaxmt.models.building import build_model
 from jaxmt.models.numerics import Numerics
 from jaxmt.runs.logs import STEP_RECORD
 from jaxmt.runs.run import Run
 from jaxmt.training.optimizer import build_optimizer, learning_rate
 from jaxmt.training.step import INIT_STREAM, StepInput, StepResult, TrainState, random_key, train_step
+
+LOOP_KEYS = {
+    *("steps", "learning_rate", "schedule", "warmup", "init_from"),
+    *("log_every", "checkpoint_every", "validate_every", "select_by", "patience", "average_last"),
+}
+LESS_MEMORY = (
+    "Raise train.accumulation or set train.rematerialize: true, which keep the experiment as it is; "
+    "or lower train.batch_tokens, data.max_length or the model's size."
+)
 
 
 def training_model(config: Config, vocab_size: int) -> Seq2Seq:
@@ -34,8 +43,13 @@ def plan_batches(config: Config, data: TrainingSet, packs: bool) -> BatchPlan:
     return BucketedBatches(data, config.seed, config.train.batch_tokens, config.train.batch_sentences)
 
 
-@cache
 def mapped_step(model: Seq2Seq, train: TrainConfig) -> Any:
+    """Runs that differ only in what the loop does, as a study's often do, share one traced step."""
+    return _mapped_step(model, TrainConfig(**train.model_dump(exclude=LOOP_KEYS)))
+
+
+@cache
+def _mapped_step(model: Seq2Seq, train: TrainConfig) -> Any:
     return parallel.map_update(partial(train_step, model, train))
 
 
@@ -46,8 +60,20 @@ def _initializer(model: Seq2Seq) -> Any:
 
 def fresh_state(model: Seq2Seq, config: Config, params: Params | None = None) -> TrainState:
     """The state before the first update, on the host."""
-    params = _initializer(model)(np.uint32(config.seed)) if params is None else params
+    if params is None:
+        _require_memory(count_params(_initializer(model).eval_shape(np.uint32(config.seed))), config.train)
+        params = _initializer(model)(np.uint32(config.seed))
     return jax.device_get(TrainState(params, jax.jit(build_optimizer(config.train).init)(params)))
+
+
+def _require_memory(parameters: int, train: TrainConfig) -> None:
+    """Asked beforehand, because Linux answers many moderate requests by killing the process."""
+    copies = 2 if train.optimizer == "sgd" else 4  # weights, gradients, and two moments
+    if (needed := 4 * copies * parameters) > (available := runtime.device_memory()):
+        raise JaxmtError(
+            f"Out of memory: training {parameters:,} parameters takes at least {needed / 1e9:,.1f} GB, and a device "
+            f"has {available / 1e9:,.1f} GB. Lower model.width, model.layers or tokenizer.vocab_size."
+        )
 
 
 def step_input(

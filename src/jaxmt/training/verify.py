@@ -3,23 +3,27 @@
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from typing import Any
 
 import jax
 import numpy as np
 
 from jaxmt import runtime
-from jaxmt.config.loading import Overrides, flatten, load_config
+from jaxmt.config import flatten
+from jaxmt.config.loading import Overrides, load_stored_config
 from jaxmt.data.corpus import Corpus, open_corpus
-from jaxmt.data.text import FilePath, read_lines
-from jaxmt.errors import JaxmtError
-from jaxmt.evaluation.model import translate_and_score
+from jaxmt.data.text import CONTROL, has_text
+from jaxmt.data.tokenizer import with_unknown_word
+from jaxmt.errors import JaxmtError, advice_on_memory
+from jaxmt.evaluation.metrics import Scorer
 from jaxmt.runs.checkpoints import params_sha256
 from jaxmt.runs.logs import METRICS, STEPS, read_steps
 from jaxmt.runs.manifest import current_environment
-from jaxmt.runs.run import TEST, Run
+from jaxmt.runs.run import Run
 from jaxmt.runs.translator import Translator
-from jaxmt.training.updates import Updates, require_same_data, step_record
+from jaxmt.storage import FilePath
+from jaxmt.training.updates import LESS_MEMORY, Updates, require_same_data, step_record
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +50,7 @@ class Verification:
             self.problems.append(str(error))
 
 
+@advice_on_memory(LESS_MEMORY)
 def verify(run: FilePath | Run, full: bool = False, steps: int = STRETCH, data: Overrides = ()) -> Verification:
     """Replays `steps` updates from the start and from the previous checkpoint, or with `full` everything.
 
@@ -54,7 +59,7 @@ def verify(run: FilePath | Run, full: bool = False, steps: int = STRETCH, data: 
     run, outcome = Run(run), Verification()
     runtime.choose_gpu_kernels(run.config.train.deterministic)
     runtime.use_compilation_cache()
-    corpus = open_corpus(load_config(run.config, data).data)
+    corpus = open_corpus(load_stored_config(run.config, data).data)
     saved = run.checkpoints.steps()
     outcome.attempt("the data's hashes", lambda: require_same_data(run, corpus))
     outcome.attempt("the tokenizer's hash", lambda: run.tokenizer)
@@ -86,7 +91,7 @@ def _check_metrics(run: Run, last: int) -> None:
         raise JaxmtError(f"{STEPS} ends at step {len(records)}, before the checkpoint of step {last}.")
     try:
         rows = [row for row in run.metrics() if "loss" in row and row["step"] <= last]
-    except (ValueError, KeyError):
+    except (TypeError, KeyError):
         raise JaxmtError(f"{METRICS} is damaged.") from None
     period, tokens, previous = run.config.train.log_every, np.cumsum(records["tokens"], dtype=np.int64), 0
     if missing := set(range(period, last + 1, period)) - {row["step"] for row in rows}:
@@ -123,13 +128,23 @@ def _replay(updates: Updates, start: int, end: int, outcome: Verification) -> No
 
 
 def _check_test(run: Run, corpus: Corpus) -> None:
-    sources, references = zip(*corpus.test, strict=True)
-    translations, scores = translate_and_score(Translator.load(run), sources, references)
-    if translations != read_lines(run.folder / TEST / "translation.txt"):
-        raise JaxmtError("The test translations differ from the stored ones.")
+    """With the weights and settings that the stored scores name: the run may have been trained or changed since."""
     stored: dict[str, Any] = run.test_scores() or {}
+    decode = stored.get("made_with", {}).get("decode") or {**run.config.decode.model_dump(), "bleu_tokenizer": None}
+    translator = Translator.load(run, ",".join(map(str, stored["checkpoints"])))
+    translations, kept = translator.translate([source for source, _ in corpus.test], **decode), run.test_translations()
+    pairs = zip_longest(with_unknown_word(translations), with_unknown_word(kept), fillvalue="?")
+    # Format 1 could store a blank line or a broken character, which search no longer writes.
+    if any(now != then and ("weights" in stored or _is_text(then)) for now, then in pairs):
+        raise JaxmtError("The test translations differ from the stored ones.")
+    tokenizer = decode["bleu_tokenizer"] or stored["signature"].partition("tok:")[2].partition("|")[0]
+    scores = Scorer([corpus.references["test"]], tokenizer).scores(kept)
     if unequal := [name for name in ("bleu", "chrf") if scores[name] != stored.get(name)]:
         raise JaxmtError(f"The stored test {' and '.join(unequal)} is not the score of the translations.")
+
+
+def _is_text(line: str) -> bool:
+    return has_text(line) and not CONTROL.search(line)
 
 
 def _differences(run: Run, step: int) -> Iterator[str]:

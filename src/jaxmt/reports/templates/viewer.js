@@ -40,6 +40,19 @@ function matrix(kind, layer, chosenHeads, axes) {
 
 const labels = (axis) => (subwords.checked ? axis.pieces : axis.words);
 
+// Words are boxes, which the browser lays out in the sentence's direction. A stretch in the other gets its own.
+function inReadingOrder(words, axis) {
+  const nodes = [];
+  let stretch = null;
+  words.forEach((word, i) => {
+    const against = axis.against[subwords.checked ? axis.owners[i] : i];
+    if (against && !stretch) nodes.push(stretch = element("span", { dir: axis.direction === "rtl" ? "ltr" : "rtl" }));
+    if (!against) stretch = null;
+    stretch ? stretch.append(word) : nodes.push(word);
+  });
+  return nodes;
+}
+
 class Panel {
   constructor(data) {
     this.data = data;
@@ -50,6 +63,9 @@ class Panel {
       this.draw();
     });
     subwords.addEventListener("change", () => this.draw());
+    // Going back, a browser may refill the controls by their places, whatever the page draws.
+    addEventListener("pageshow", () => setTimeout(() => this.draw()));
+    for (const event of ["scroll", "resize"]) addEventListener(event, () => this.keepLabelsInSight());
     document.querySelector("main").append(this.root);
     this.draw();
   }
@@ -71,7 +87,9 @@ class Panel {
     this.drawSentences();
     this.drawMap(kind);
     this.drawGlance(kind);
+    this.pointed = null;
     this.light(null);
+    this.keepLabelsInSight();
   }
 
   offer(name, options) {
@@ -86,19 +104,31 @@ class Panel {
     const word = (text, ...below) => element("span", { className: "word" }, isolated(text), ...below);
     this.keyWords = labels(keys).map((text) => word(text, element("small")));
     this.queryWords = labels(queries).map((text, row) => {
-      const light = () => this.light(row), leave = () => this.light(this.focusedRow());
-      const node = Object.assign(word(text), { tabIndex: 0, onmouseenter: light, onmouseleave: leave });
-      return Object.assign(node, { onfocus: light, onblur: () => this.light(null) });
+      const focus = { tabIndex: 0, onfocus: () => this.light(row), onblur: () => this.light(this.pointed) };
+      return Object.assign(word(text), this.pointing(row), focus);
     });
     for (const [name, axis, words] of [[".keys", keys, this.keyWords], [".queries", queries, this.queryWords]]) {
+      this.find(`${name}-title`).textContent = axis.title;
       this.find(name).dir = axis.direction;
-      this.find(name).replaceChildren(...words);
+      this.find(name).replaceChildren(...inReadingOrder(words, axis));
     }
   }
 
-  focusedRow() {
-    const row = this.queryWords.indexOf(document.activeElement);
-    return row < 0 ? null : row;
+  // A tap moves the pointer and then takes the focus away, so the pointer's row is remembered.
+  pointing(row) {
+    const point = (at) => {
+      this.pointed = at;
+      const focused = this.queryWords.indexOf(document.activeElement);
+      this.light(at ?? (focused < 0 ? null : focused));
+    };
+    return { onmouseenter: () => point(row), onclick: () => point(row), onmouseleave: () => point(null) };
+  }
+
+  // The map scrolls sideways in a box of its own, within which `position: sticky` can't follow the page.
+  keepLabelsInSight() {
+    const table = this.find(".map table"), box = table.getBoundingClientRect();
+    const hidden = this.find(".readout").getBoundingClientRect().bottom - box.top;
+    table.tHead.style.top = `${Math.max(0, Math.min(hidden, table.tBodies[0].offsetHeight))}px`;
   }
 
   drawMap(kind) {
@@ -107,8 +137,7 @@ class Panel {
     this.rows = this.weights.map((weights, row) => {
       const cells = weights.map((weight) =>
         element("td", { title: weight.toFixed(3), style: `background: ${colour(weight)}` }));
-      const events = { onmouseenter: () => this.light(row), onmouseleave: () => this.light(this.focusedRow()) };
-      return element("tr", events, heading(labels(queries)[row], "row"), ...cells);
+      return element("tr", this.pointing(row), heading(labels(queries)[row], "row"), ...cells);
     });
     const top = element("tr", {}, element("th"), ...labels(keys).map((text) => heading(text, "col")));
     this.find(".map table").dir = keys.direction;

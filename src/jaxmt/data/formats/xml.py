@@ -1,0 +1,41 @@
+"""What the XML formats share. No DTD, entity or network address is ever loaded."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from jaxmt.errors import JaxmtError
+
+
+def elements(binary: Any, name: str, tag: str) -> Iterator[Any]:
+    """Each element with this tag, in any namespace. It is emptied once the next is asked for."""
+    from lxml import etree
+
+    closed = {"resolve_entities": False, "load_dtd": False, "no_network": True}
+    try:
+        for _, element in etree.iterparse(binary, tag=f"{{*}}{tag}", remove_comments=True, remove_pis=True, **closed):
+            if (entity := next(element.iter(etree.Entity), None)) is not None:
+                raise JaxmtError(
+                    f"{name}, line {element.sourceline}, uses the entity {entity.text}, which is not loaded. "
+                    "Write the text itself in its place."
+                )
+            yield element
+            element.clear()
+            while element.getprevious() is not None:
+                del element.getparent()[0]
+    except etree.XMLSyntaxError as error:
+        raise JaxmtError(
+            f"{name} is not well-formed XML: {error.msg}. Mend it there, and check the encoding in its first line."
+        ) from None
+
+
+def text_of(element: Any, skipped: Collection[str] = ()) -> str:
+    """Without its tags, the content of `skipped` tags, or the line breaks of pretty-printing."""
+
+    def gather(node: Any) -> str:
+        inner = (
+            ("" if child.tag.rpartition("}")[2] in skipped else gather(child)) + (child.tail or "") for child in node
+        )
+        return (node.text or "") + "".join(inner)
+
+    return " ".join(part.strip() for part in re.split("\n+", gather(element)) if part.strip())

@@ -1,0 +1,30 @@
+"""Which source sentences a run has been trained on, through the runs that it started from too."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from jaxmt.data.corpus import open_corpus, source_hashes
+from jaxmt.errors import JaxmtError
+from jaxmt.runs.outputs import is_run
+from jaxmt.runs.run import SOURCES, Run
+
+
+def parent_of(init_from: str) -> tuple[Run, str]:
+    """The run, and which of its weights are meant: the final ones, or one checkpoint's."""
+    path = Path(init_from)
+    is_checkpoint = path.parent.name == "checkpoints" and is_run(path.parent.parent)
+    return (Run(path.parent.parent), path.name) if is_checkpoint else (Run(path), "final")
+
+
+def trained_sources(run: Run) -> np.ndarray | None:
+    """Their hashes, or None if they can't be known: a run of format 1 kept none, and its data may be gone."""
+    with suppress(OSError, ValueError, EOFError):
+        return np.load(run.folder / SOURCES)
+    with suppress(JaxmtError):
+        corpus, init_from = open_corpus(run.config.data), run.config.train.init_from
+        inherited = trained_sources(parent_of(init_from)[0]) if init_from else np.empty(0, np.uint64)
+        if corpus.sha256["train"] == run.manifest.data_sha256["train"] and inherited is not None:
+            return np.union1d(inherited, source_hashes(source for source, _ in corpus.train()))
+    return None

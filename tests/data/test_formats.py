@@ -1,0 +1,199 @@
+import bz2
+import csv
+import gzip
+import io
+import json
+import lzma
+import tarfile
+import zipfile
+from contextlib import suppress
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sacrebleu.dataset.wmt_xml import WMTXMLDataset
+from support import formats
+from support.formats import read
+from xopen import xopen
+
+from jaxmt import JaxmtError, storage
+from jaxmt.data.inputs import read_lines
+
+PAIRS = [('He said "yes", twice.', "Il a dit « oui » ; deux fois."), ("Salt & 1 < 2", "Sel & thé"), ("NA", "007")]
+EN, FR = zip(*PAIRS, strict=True)
+TEXT = "".join(line + "\n" for line in FR)
+NAMED = {"source": "en", "target": "fr"}
+TABLE = {**NAMED, "header": True}
+FORMATS = {
+    "csv": (formats.table(PAIRS), TABLE),
+    "tsv": (formats.table(PAIRS, sep="\t"), {**TABLE, "quoted": True}),
+    "jsonl": ("".join(json.dumps({"en": en, "fr": fr}) + "\n" for en, fr in PAIRS), NAMED),
+    "parquet": (formats.parquet(PAIRS), {"source": "t.en", "target": "t.fr"}),
+    "tmx": (formats.tmx(PAIRS), NAMED),
+    "xml": (formats.wmt_xml(EN, A=FR), NAMED),
+}
+
+
+def read_as(key, folder, content, **changes):
+    return read(folder, {"file": content}, **{key: "file", **FORMATS[key][1], **changes})
+
+
+@pytest.mark.parametrize("key", FORMATS)
+def test_each_format_gives_the_pairs_plain_compressed_and_as_windows_saves_it(tmp_path, key):
+    content = FORMATS[key][0]
+    assert read_as(key, tmp_path, content) == PAIRS
+    if key != "parquet":
+        assert read_as(key, tmp_path, lzma.compress(content.encode())) == PAIRS
+        assert read_as(key, tmp_path, content.replace("\n", "\r\n").encode("utf-8-sig")) == PAIRS
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        formats.table(PAIRS, sep=";"),
+        "sep=;\n" + formats.table(PAIRS, sep=";"),
+        formats.table(PAIRS, quoting=csv.QUOTE_ALL).replace('","', '", "'),
+        formats.table(PAIRS, index=True),
+        formats.table(PAIRS, lineterminator="\r"),
+        "My corpus,\n,\n" + formats.table(PAIRS) + ",\n\n",
+        formats.table(PAIRS).replace("\n", ",,\n").replace("en,fr", " EN ,Fr"),
+        formats.table([(en.replace(", ", ",\r\n"), fr) for en, fr in PAIRS]),
+    ],
+    ids=["semicolons", "sep", "all quoted", "index", "cr", "title", "empty columns", "two lines"],
+)
+def test_a_csv_as_spreadsheets_and_people_write_it(tmp_path, content):
+    assert read_as("csv", tmp_path, content) == PAIRS
+
+
+def test_a_delimiter_is_never_guessed(tmp_path):
+    columns = {"header": None, "source": 1, "target": 2}
+    assert read_as("csv", tmp_path, formats.table(PAIRS, sep=";", header=False), **columns) == PAIRS
+    with pytest.raises(JaxmtError, match="could be separated by ',' or by ';'"):
+        read_as("csv", tmp_path, "Yes, sir.;Oui.\n", **columns)
+    assert read_as("csv", tmp_path, "Yes, sir.;Oui.\n", **columns, delimiter=";") == [("Yes, sir.", "Oui.")]
+
+
+@pytest.mark.parametrize("row", ['"He said ""yes""."\tOui.', '"Yes, sir."\tOui.', '"Yes."\t"Oui."'])
+def test_a_spreadsheets_tsv_is_not_read_with_its_quotes(tmp_path, row):
+    with pytest.raises(JaxmtError, match=r"quoted as spreadsheets do it: line 1.*quoted: true"):
+        read(tmp_path, {"t": row}, tsv="t", source=1, target=2)
+    assert read(tmp_path, {"t": row}, tsv="t", source=1, target=2, quoted=False) == [tuple(row.split("\t"))]
+    assert read(tmp_path, {"t": row + '\n"No," I said.\tNon.'}, tsv="t", source=1, target=2)[0] == tuple(
+        row.split("\t")
+    )
+
+
+@pytest.mark.parametrize(
+    "first", ["en\tfr", "English\tAnglais", "source_text\ttarget_text", "EN-US\tchr", "Title\t\nsrc\ttgt"]
+)
+def test_an_undeclared_header_is_not_trained_on(tmp_path, first):
+    with pytest.raises(JaxmtError, match="looks like a header"):
+        read(tmp_path, {"t": f"{first}\na\tb\n"}, tsv="t", source=1, target=2)
+    assert len(read(tmp_path, {"t": f"{first}\na\tb\n"}, tsv="t", source=1, target=2, header=False)) == 2 + first.count(
+        "\n"
+    )
+
+
+@pytest.mark.parametrize("first", ["Hi\tOi", "Go.\tVa !", "No\tNon", "I speak English\tJe parle anglais", "1\t2"])
+def test_a_short_pair_is_no_header(tmp_path, first):
+    assert len(read(tmp_path, {"t": first}, tsv="t", source=1, target=2)) == 1
+
+
+def test_a_translation_memory_as_translators_tools_export_it(tmp_path):
+    marked = "<seg>\n  A <bpt i='1'>&lt;b&gt;</bpt><hi>red</hi><ept i='1'>&lt;/b&gt;</ept>\n  car<!-- new --></seg>"
+    extra = f"<tu><tuv lang='EN'><note>n</note>{marked}</tuv><tuv lang='fr'><seg><![CDATA[<Auto>]]></seg></tuv></tu>"
+    extra += "<tu><tuv xml:lang='en'><seg>Alone.</seg></tuv></tu>"
+    for encoding in "UTF-16", "windows-1252":
+        content = formats.tmx(PAIRS, encoding, extra).encode(encoding)
+        assert read_as("tmx", tmp_path, content) == [*PAIRS, ("A red car", "<Auto>")]
+    with pytest.raises(JaxmtError, match="Its languages are: en-us, fr-fr"):
+        read_as("tmx", tmp_path, formats.tmx(PAIRS), target="de")
+    with pytest.raises(JaxmtError, match="both en-gb and en-us"):
+        read_as("tmx", tmp_path, formats.tmx(PAIRS).replace("FR-fr", "en-GB"))
+
+
+def test_no_entity_is_loaded(tmp_path):
+    (tmp_path / "private").write_text("private")
+    doctype = f'<!DOCTYPE tmx [<!ENTITY e SYSTEM "{(tmp_path / "private").as_uri()}">]>'
+    with pytest.raises(JaxmtError, match="uses the entity &e;"):
+        read_as(
+            "tmx",
+            tmp_path,
+            formats.tmx(PAIRS).replace('<!DOCTYPE tmx SYSTEM "tmx14.dtd">', doctype).replace("NA", "&e;"),
+        )
+
+
+def test_sgml_gives_its_segments_with_their_bare_signs(tmp_path):
+    contents = {"a": formats.sgml(EN, "srcset"), "b": formats.sgml(FR).replace("&", "&amp;").replace("seg", "SEG")}
+    assert read(tmp_path, contents, source="a", target="b") == PAIRS
+    with pytest.raises(JaxmtError, match="same documents in the same order"):
+        read(tmp_path, {**contents, "b": formats.sgml(FR, document="d2")}, source="a", target="b")
+    with pytest.raises(JaxmtError, match="ends before its markup"):
+        read(tmp_path, {**contents, "b": formats.sgml(FR)[:-12]}, source="a", target="b")
+
+
+def test_wmts_xml_gives_what_sacrebleu_reads(tmp_path):
+    content = formats.wmt_xml([*EN, "No reference."], A=FR, B=FR[::-1])
+    theirs = WMTXMLDataset._unwrap_wmt21_or_later(io.BytesIO(content.encode()))
+    assert read_as("xml", tmp_path, content, target="fr:B") == list(zip(theirs["src"], theirs["ref:B"], strict=True))
+    assert read_lines(tmp_path / "file") == theirs["src"] == list(EN)
+    with pytest.raises(JaxmtError, match=r"several texts in 'fr'\. Choose from: fr:A, fr:B"):
+        read_as("xml", tmp_path, content)
+
+
+@pytest.mark.parametrize("key", ["csv", "tsv", "jsonl", "parquet", "tmx"])
+def test_another_format_given_as_text_is_refused_with_its_spelling(tmp_path, key):
+    name = "pairs" if key in ("parquet", "tmx") else f"pairs.{key.upper()}"
+    with pytest.raises(JaxmtError, match=rf"write \{{{key}: .*{name}, "):
+        read(tmp_path, {name: FORMATS[key][0]}, source=name, target=name)
+
+
+@pytest.mark.parametrize("suffix", ["gz", "GZ", "bz2", "xz", "zst"])
+def test_compressed_files_are_written_and_read_whole_or_refused(tmp_path, suffix):
+    storage.write_text(path := tmp_path / f"text.{suffix}", TEXT)
+    library = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open, "zst": xopen}[suffix.lower()]
+    with library(path, "rb") as file:
+        assert file.read() == TEXT.encode() != path.read_bytes()
+    assert read_lines(path) == list(FR)
+    path.write_bytes(path.read_bytes()[:-6])
+    with pytest.raises(JaxmtError, match="damaged or cut short"):
+        read_lines(path)
+
+
+def test_an_archive_is_refused_as_one(tmp_path):
+    (tmp_path / "text").write_text(TEXT)
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as zipped, tarfile.open(tmp_path / "a.tar.gz", "w:gz") as tar:
+        zipped.write(tmp_path / "text")
+        tar.add(tmp_path / "text")
+    for name in "a.zip", "a.tar.gz":
+        with pytest.raises(JaxmtError, match="is an archive"):
+            read_lines(tmp_path / name)
+
+
+CELLS = st.text(st.characters(exclude_categories=["Cs", "Cc", "Cf", "Z", "M", "Cn"], max_codepoint=0x24F), min_size=1)
+
+
+@given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=4))
+def test_any_pairs_survive_each_format(tmp_path_factory, pairs):
+    written = {"csv": formats.table(pairs), "tsv": formats.table(pairs, sep="\t")}
+    for key, content in {**written, "parquet": formats.parquet(pairs), "tmx": formats.tmx(pairs)}.items():
+        assert read_as(key, tmp_path_factory.getbasetemp(), content) == pairs
+
+
+EDITS = st.sampled_from([b'"', b"\t", b",", b"\r", b"\n", b"<", b"&", b"\0", b"[" * 3000, b"9" * 5000, b"<seg>", b""])
+
+
+@pytest.mark.parametrize("key", [*FORMATS, "sgml"])
+@settings(max_examples=100)
+@given(st.lists(st.tuples(st.integers(0, 5000), st.integers(0, 9), EDITS | st.binary(max_size=4)), max_size=3))
+def test_any_damage_gives_pairs_or_a_jaxmt_error(tmp_path_factory, key, edits):
+    content = formats.sgml(FR) if key == "sgml" else FORMATS[key][0]
+    content, folder = bytearray(content if key == "parquet" else content.encode()), tmp_path_factory.getbasetemp()
+    for place, removed, added in edits:
+        content[place % len(content) : place % len(content) + removed] = added
+    with suppress(JaxmtError):
+        if key == "sgml":
+            pairs = read(folder, {"file": bytes(content)}, source="file", target="file")
+        else:
+            pairs = read_as(key, folder, bytes(content))
+        assert all(isinstance(side, str) and "\n" not in side for pair in pairs for side in pair)

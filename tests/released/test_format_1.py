@@ -1,0 +1,89 @@
+"""Runs and a study that commit c372253 wrote open, score, resume and extend."""
+
+import json
+import shutil
+import tarfile
+from pathlib import Path
+
+import pytest
+from support.project import lines_of, losses, snapshot
+
+import jaxmt
+
+ARCHIVE = Path(__file__).with_name("format-1.tar.xz")
+
+
+@pytest.fixture
+def old(tmp_path, monkeypatch):
+    """What that commit read in each run. The files are in the current folder."""
+    monkeypatch.chdir(tmp_path)
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(filter="data")
+    return json.loads(Path("expected.json").read_text())
+
+
+def test_the_fixtures_are_small_and_name_no_machines_path(old, tmp_path):
+    assert ARCHIVE.stat().st_size < 300_000
+    assert not [name for name, content in snapshot(tmp_path).items() if b"/tmp" in content or b": /" in content]
+
+
+@pytest.mark.parametrize("name", ["transformer", "recurrent", "words", "interrupted"])
+def test_a_run_opens_scores_resumes_and_extends(old, name):
+    expected, before = old[name], snapshot(Path(name))
+    assert jaxmt.info(name).items() >= expected["info"].items()
+    scores = jaxmt.score(name, "valid.en", "valid.fr")
+    assert [score.log_prob for score in scores] == pytest.approx(expected["log_probs"], rel=1e-5)
+    assert all(jaxmt.translate(name, "valid.en")) and snapshot(Path(name)) == before
+
+    finished = jaxmt.train(f"{name}.yaml", name)
+    assert finished.info()["step"] == 40 and finished.manifest.jaxmt_format == 2
+    final, test = finished.weight_steps(), finished.test_scores()
+    if name in ("transformer", "recurrent"):
+        assert test.items() >= expected["info"]["test"].items() and not Path(name, "earlier").exists()
+    if name == "words":
+        written = lines_of(Path("words/earlier/1/translation.txt"))
+        assert finished.test_translations() == [line.replace("<unk>", "⁇") for line in written] != written
+
+    extended = jaxmt.train(f"{name}.yaml", name, {"train.steps": 50})
+    assert losses(extended.folder) == pytest.approx(expected["losses"], rel=1e-4)
+    assert set(final) <= set(extended.checkpoints.steps()) and extended.info()["finished"]
+
+
+def test_verify_checks_an_old_runs_hashes_logs_and_test(old, monkeypatch):
+    monkeypatch.setattr("jaxmt.training.verify._replay", lambda *_: None)  # its bits are another machine's
+    for name in "transformer", "words":
+        verification = jaxmt.verify(name, full=True)
+        assert verification.problems == [] and "the test translations and scores" in verification.checked
+
+
+def test_an_old_run_past_a_limit_opens_and_can_be_corrected(old):
+    config = Path("transformer/config.yaml")
+    config.write_text(config.read_text().replace("beam: 2", "beam: 100000"))
+    shutil.rmtree("transformer/test")
+    assert jaxmt.Run("transformer").config.decode.beam == 100_000
+    assert jaxmt.train("transformer.yaml", "transformer").test_scores()["sentences"] == 24
+
+
+def test_an_old_run_is_a_parent_whose_default_bleu_tokenizer_is_not_inherited(old, caplog):
+    child = {"extends": "transformer/config.yaml", "train": {"init_from": "transformer", "steps": 2}}
+    run = jaxmt.train(child, "child", {"data.test": {"source": "train.en", "target": "train.fr"}})
+    assert (run.config.decode.bleu_tokenizer, run.manifest.pairs["test_in_parent"]) == ("auto", 200)
+    Path("train.en").rename("moved.en")
+    assert "test_in_parent" not in jaxmt.train(child, "orphan", {"data.train.source": "moved.en"}).manifest.pairs
+    assert "overlap with these test sets is unknown" in caplog.text
+
+
+def test_a_study_reports_keeps_its_runs_and_takes_another_seed(old):
+    table, runs = Path("study/table.csv").read_text(), json.loads(Path("study/results.json").read_text())["runs"]
+    assert jaxmt.report("study").page.exists() and Path("study/table.csv").read_text() == table
+    assert {job.status for job in jaxmt.plan_study("study.yaml", "study")} == {"done"}
+    report = jaxmt.study({**json.loads(Path("study.yaml").read_text()), "seeds": [1, 2, 3]}, "study")
+    assert report.results["runs"][:4] == runs and [row["runs"] for row in report.variants] == [3, 3]
+    assert not Path("study/earlier").exists()
+
+
+def test_the_python_names_of_that_commits_manual_remain():
+    names = """Config JaxmtError Run Translator align bench compare connect evaluate export info inspect load_config
+    keep_freed_memory plan_study records register_attention register_model report score study study_job train translate
+    verify"""
+    assert all(callable(getattr(jaxmt, name)) for name in names.split())
