@@ -9,8 +9,8 @@ from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxmt import runtime, storage
 from jaxmt.data.inputs import read_lines
+from jaxmt.system import runtime, storage
 
 JAXMT = [sys.executable, "-m", "jaxmt"]
 

@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from importlib.metadata import version
@@ -18,6 +19,10 @@ os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_cpu_parallel
 if version("jaxlib").startswith("0.10."):
     os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 
+# Tracing makes millions of objects that live on, and Python would look through them all again and again.
+gc.set_threshold(200_000, 50, 100)
+os.environ |= {"FLAX_PROFILE": "false", "JAX_TRACEBACK_IN_LOCATIONS_LIMIT": "0", "OPENBLAS_NUM_THREADS": "1"}
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -31,9 +36,10 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def compilation_cache():
-    from jaxmt import runtime
+    from jaxmt.system import runtime
 
-    runtime.use_compilation_cache()
+    runtime.configure()
+    runtime.keep_freed_memory()
 
 
 @pytest.fixture(scope="session")
@@ -85,6 +91,15 @@ def untrained(trained):
 @pytest.fixture(params=["transformer", "recurrent"])
 def kind(request):
     return request.param
+
+
+@pytest.fixture
+def own_parts(monkeypatch):
+    """What a test registers is gone after it."""
+    from jaxmt.system.registry import BY_KEY
+
+    for registry in BY_KEY.values():
+        monkeypatch.setattr(registry, "own", {})
 
 
 @pytest.fixture

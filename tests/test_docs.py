@@ -54,6 +54,7 @@ def run_line(words, monkeypatch):
     assert words[0] == "jaxmt" and not app(words[1:], standalone_mode=False), words
 
 
+@pytest.mark.slow
 def test_the_examples_run_at_a_tiny_size(files, tmp_path, monkeypatch):
     """In the order in which a reader meets them, with tiny files in place of the shipped configs."""
     monkeypatch.chdir(tmp_path)

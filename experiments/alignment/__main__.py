@@ -9,8 +9,8 @@ from pathlib import Path
 
 import jaxmt
 from experiments.harness import save
-from jaxmt import storage
-from jaxmt.evaluation.alignments import SYMMETRIZERS
+from jaxmt.analysis.alignment.symmetrize import SYMMETRIZERS
+from jaxmt.system import storage
 
 
 def measure(run, split, languages=("en", "fr"), **options):

@@ -9,9 +9,9 @@ from pathlib import Path
 import jaxmt
 from experiments.harness import JAXMT, measure
 from experiments.speed import peers
-from jaxmt import runtime
 from jaxmt.data.inputs import read_lines
 from jaxmt.evaluation.metrics import Scorer
+from jaxmt.system import runtime
 
 
 def benchmark(work, rounds, run):

@@ -34,6 +34,7 @@ def prepared(files, **data):
     ("split", "change", "message"),
     [
         ("train", lambda en, fr: (en, en), "same text on both sides"),
+        ("train", lambda en, fr: (str(len(fr)), en), "only numbers on one side"),
         ("valid", lambda en, fr: (fr, fr), "same text on both sides"),
         ("valid", lambda en, fr: (fr, en), "languages swapped"),
         ("test", lambda en, fr: (fr, en), "languages swapped"),
@@ -55,9 +56,21 @@ def test_one_column_as_both_sides_is_refused_and_a_copy_task_stays_possible(file
     assert prepared(files, train={**same, "as_is": True}).pairs["kept"] == 640
 
 
-def test_training_in_both_directions_may_be_tested_in_either(source):
-    both = [source("there", PAIRS), source("back", [pair[::-1] for pair in PAIRS])]
-    assert check_sources(DataConfig(train=both, valid=both[0], test=both[1])) is None
+def test_training_in_both_directions_has_to_be_meant_and_may_then_be_tested_in_either(source):
+    there, back = source("there", PAIRS), source("back", [pair[::-1] for pair in PAIRS])
+    with pytest.raises(JaxmtError, match=r"data\.train \(.*back.* swapped"):
+        check_sources(DataConfig(train=[there, back]))
+    assert check_sources(DataConfig(train=[there, {**back, "tag": "<2en>"}], valid=there, test=back)) is None
+
+
+def test_a_shortlist_that_knows_no_word_and_blank_references_are_refused(files, source):
+    unspaced = [(en, fr.replace(" ", "")) for en, fr in PAIRS]
+    data = {"train": source("a", unspaced[9:]), "valid": source("b", unspaced[:9])}
+    config = jaxmt.load_config({"data": data, "tokenizer": {"kind": "words"}, "model": {"kind": "recurrent"}})
+    with pytest.raises(JaxmtError, match="100% of the words in the validation targets are unknown"):
+        prepare(config, open_corpus(config.data))
+    with pytest.raises(JaxmtError, match="no pair with text on both sides"):
+        prepared(files, test=source("c", [(en, "") for en, _ in PAIRS[:9]]))
 
 
 def test_the_real_corpora_pass(corpora):

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import lzma
+import re
 import tarfile
 import zipfile
 from contextlib import suppress
@@ -16,8 +17,9 @@ from support import formats
 from support.formats import read
 from xopen import xopen
 
-from jaxmt import JaxmtError, storage
+from jaxmt import JaxmtError
 from jaxmt.data.inputs import read_lines
+from jaxmt.system import storage
 
 PAIRS = [('He said "yes", twice.', "Il a dit « oui » ; deux fois."), ("Salt & 1 < 2", "Sel & thé"), ("NA", "007")]
 EN, FR = zip(*PAIRS, strict=True)
@@ -69,7 +71,7 @@ def test_a_delimiter_is_never_guessed(tmp_path):
     columns = {"header": None, "source": 1, "target": 2}
     assert read_as("csv", tmp_path, formats.table(PAIRS, sep=";", header=False), **columns) == PAIRS
     with pytest.raises(JaxmtError, match="could be separated by ',' or by ';'"):
-        read_as("csv", tmp_path, "Yes, sir.;Oui.\n", **columns)
+        read_as("csv", tmp_path, "Yes, sir.;Oui.\nNo, sir.;Non.;\n", **columns)
     assert read_as("csv", tmp_path, "Yes, sir.;Oui.\n", **columns, delimiter=";") == [("Yes, sir.", "Oui.")]
 
 
@@ -84,7 +86,16 @@ def test_a_spreadsheets_tsv_is_not_read_with_its_quotes(tmp_path, row):
 
 
 @pytest.mark.parametrize(
-    "first", ["en\tfr", "English\tAnglais", "source_text\ttarget_text", "EN-US\tchr", "Title\t\nsrc\ttgt"]
+    "first",
+    [
+        "en\tfr",
+        "English\tAnglais",
+        "source_text\ttarget_text",
+        "EN-US\tchr",
+        "0\t1",
+        "English words/sentences\tFrench words/sentences",
+        "Title\t\nsrc\ttgt",
+    ],
 )
 def test_an_undeclared_header_is_not_trained_on(tmp_path, first):
     with pytest.raises(JaxmtError, match="looks like a header"):
@@ -108,6 +119,11 @@ def test_a_translation_memory_as_translators_tools_export_it(tmp_path):
         assert read_as("tmx", tmp_path, content) == [*PAIRS, ("A red car", "<Auto>")]
     with pytest.raises(JaxmtError, match="Its languages are: en-us, fr-fr"):
         read_as("tmx", tmp_path, formats.tmx(PAIRS), target="de")
+    with pytest.raises(JaxmtError, match="2 of 3 units lack en or fr"):
+        read_as("tmx", tmp_path, formats.tmx(PAIRS).replace("FR-fr", "fra", 2))
+    assert read_as("tmx", tmp_path, formats.tmx([("a b", "c")]).replace("a b", "a<ph>&lt;br/&gt;</ph>b")) == [
+        ("a b", "c")
+    ]
     with pytest.raises(JaxmtError, match="both en-gb and en-us"):
         read_as("tmx", tmp_path, formats.tmx(PAIRS).replace("FR-fr", "en-GB"))
 
@@ -158,6 +174,31 @@ def test_compressed_files_are_written_and_read_whole_or_refused(tmp_path, suffix
     path.write_bytes(path.read_bytes()[:-6])
     with pytest.raises(JaxmtError, match="damaged or cut short"):
         read_lines(path)
+
+
+@pytest.mark.parametrize(
+    "start", ["<!-- note -->\n" * 60, "x" * 256 + "gustar mucho\n", "<p>Some markup.</p>\n", "1\t2\n"]
+)
+def test_text_that_resembles_another_format_is_text(tmp_path, start):
+    (tmp_path / "text").write_text(start + "Hello\n")
+    assert read_lines(tmp_path / "text") == [*start.splitlines(), "Hello"]
+
+
+def test_nothing_but_sentences_is_taken_for_them(tmp_path):
+    (tmp_path / "bare").write_text("\n".join(formats.sgml(FR).splitlines()[1:-1]), "utf-8")
+    (tmp_path / "repeated").write_text(re.sub(r'seg id="\d"', 'seg id="1"', formats.wmt_xml(EN, A=FR)), "utf-8")
+    assert (read_lines(tmp_path / "bare"), read_lines(tmp_path / "repeated")) == (list(FR), list(EN))
+    for name, content in ("a.json", '[\n"Oui."\n]'), ("a.ndjson", '{"a": 1}'), ("a", "1\t-0.5000\tOui.\n"):
+        (tmp_path / name).write_text(content)
+        with pytest.raises(JaxmtError, match=r"is a JSONL file|holds scores"):
+            read_lines(tmp_path / name)
+
+
+def test_rows_that_a_stray_quote_joins_are_pointed_out_and_a_row_has_a_limit(tmp_path, caplog):
+    read_as("csv", tmp_path, 'en,fr\n"Hello,Bonjour\nGood,Bien\nA nail of 5",Un clou\n')
+    assert "line 2: a quoted cell holds what look like 3 rows" in caplog.text
+    with pytest.raises(JaxmtError, match=r"row at .* line 2, is over the limit"):
+        read_as("csv", tmp_path, "en,fr\n" + '"a\nb",' * 300_000)
 
 
 def test_an_archive_is_refused_as_one(tmp_path):

@@ -78,9 +78,11 @@ def test_bad_files_are_refused_with_the_place_and_cause(tmp_path, contents, sour
 
 def test_each_file_has_its_own_encoding(tmp_path):
     contents, sides = {"a": "près\n".encode(), "b": "tôt\n".encode("cp1252")}, {"source": "a", "target": "b"}
-    with pytest.raises(JaxmtError, match=r"/a is UTF-8 text, not cp1252.*\{source: NAME, target: NAME\}"):
+    with pytest.raises(JaxmtError, match=r"/a is UTF-8 text, or mostly so, not cp1252.*\{source: NAME, target: NAME\}"):
         read(tmp_path, contents, **sides, encoding="cp1252")
     assert read(tmp_path, contents, **sides, encoding={"target": "cp1252"}) == [("près", "tôt")]
+    with pytest.raises(JaxmtError, match="or mostly so"):
+        read(tmp_path, {"mixed": contents["b"] + contents["a"] * 9}, source="mixed", target="mixed", encoding="cp1252")
     command = "compare", "--reference", tmp_path / "a", tmp_path / "a", tmp_path / "b", "--encoding"
     assert "100.00" in cli(*command, f"{tmp_path}/b=cp1252").stdout
     assert "not one of the files" in cli(*command, "c=cp1252", status=1).stderr

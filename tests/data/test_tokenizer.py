@@ -6,10 +6,11 @@ from hypothesis import strategies as st
 from sacrebleu import BLEU
 from support.project import short_pairs
 
+from jaxmt.analysis.words import from_text
 from jaxmt.config.data import TokenizerConfig
 from jaxmt.data.text import clean
-from jaxmt.data.tokenizer import Words, train_tokenizer
-from jaxmt.data.words import from_text
+from jaxmt.data.tokenizing.kinds import train_tokenizer
+from jaxmt.data.tokenizing.shortlists import Words
 from jaxmt.tokens import EOS, PAD, UNK
 
 PAIRS = short_pairs(600)

@@ -4,9 +4,9 @@ import pytest
 from support import equations
 from support.architectures import CONFIGS, padded, sentence, tiny
 
+from jaxmt.assembly.models import build_model
 from jaxmt.config.model import RecurrentConfig, TransformerConfig
 from jaxmt.models.base import attention_weights, count_params, init_params, param_shapes
-from jaxmt.models.building import build_model
 
 rng = np.random.default_rng(1)
 SOURCES = [sentence(rng, n) for n in (7, 2, 4)]
@@ -48,7 +48,7 @@ def test_parameter_counts_follow_the_arithmetic(settings, expected):
 
 
 def test_rnnsearch_starts_as_published():
-    model = build_model(RecurrentConfig(width=64), 200)
+    model = build_model(RecurrentConfig(width=64, init="bahdanau"), 200)
     params = jax.device_get(jax.jit(lambda key: init_params(model, key))(jax.random.key(0)))
     for path, leaf in jax.tree.leaves_with_path(params):
         name = jax.tree_util.keystr(path, simple=True, separator="/")

@@ -1,8 +1,16 @@
+from functools import partial
+from unittest.mock import patch
+
 import jax
+import jax.numpy as jnp
 import numpy as np
-from support import equations
+import pytest
+from support import equations, layouts
+from support.architectures import tiny
 
 from jaxmt import models
+from jaxmt.models import attention
+from jaxmt.training.losses import objective
 
 rng = np.random.default_rng(0)
 QUERIES, KEYS, VALUES = (rng.normal(size=shape).astype(np.float32) for shape in [(3, 4), (5, 4), (5, 6)])
@@ -36,3 +44,59 @@ def test_additive_module_alone():
     p = equations.float64(variables["params"]["score"])
     scores = np.array([[equations.score("additive", p, query, key) for key in VALUES] for query in QUERIES])
     np.testing.assert_allclose(context, equations.softmax(scores) @ VALUES, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("module", "pick"),
+    [
+        (models.MultiHeadAttention(width=4, heads=2, rotary=True), lambda output: output),
+        (models.MultiHeadAttention(width=4, heads=2, scoring=models.AdditiveScore), lambda output: output),
+        (models.Attention(models.AdditiveScore(query_size=4, hidden_size=7)), lambda output: output[0]),
+    ],
+    ids=["dot heads", "additive heads", "one head"],
+)
+def test_the_modules_take_any_leading_axes_and_every_transformation(module, pick):
+    x, direction = rng.normal(size=(2, 2, 3, 5, 4)).astype(np.float32)
+
+    @jax.jit
+    def results(x):
+        variables = module.init(jax.random.key(0), x, x)
+
+        def attend(x):
+            return pick(module.apply(variables, x, x))
+
+        def slope(x):
+            return jax.grad(lambda x: jnp.sum(attend(x) ** 2))(x)
+
+        pairs = [(attend(x), jax.vmap(jax.vmap(attend))(x)), (attend(x)[1, 2], attend(x[1, 2]))]
+        for f in attend, slope:  # the second is a Hessian product
+            pairs.append(
+                (jax.jvp(f, (x,), (direction,))[1], (f(x + 3e-3 * direction) - f(x - 3e-3 * direction)) / 6e-3)
+            )
+        return pairs
+
+    for ours, expected in results(x):
+        np.testing.assert_allclose(ours, expected, atol=0.01 * np.abs(expected).max())
+
+
+def test_attention_dropout_follows_rngs():
+    module = models.MultiHeadAttention(width=4, heads=2, dropout=0.5)
+    variables = module.init(jax.random.key(0), KEYS, KEYS)
+    calm, *dropped = (
+        module.apply(variables, KEYS, KEYS, rngs=rngs)
+        for rngs in ({}, *({"dropout": jax.random.key(n)} for n in (1, 1, 2)))
+    )
+    assert [np.array_equal(each, dropped[0]) for each in (calm, *dropped)] == [False, True, True, False]
+
+
+@pytest.mark.parametrize(
+    ("name", "functions"),
+    [("transformer", ["scaled_dot_product_attention"]), ("rnnsearch", ["additive_scores", "attend"])],
+)
+def test_the_functions_labelled_with_the_papers_equations_are_those_that_train(name, functions):
+    model, params = tiny(name)
+    step = partial(objective, layouts.for_training(model), layouts.recipe().loss, jax.random.key(0))
+    for function in functions:
+        with patch.object(attention, function, wraps=getattr(attention, function)) as watched:
+            jax.eval_shape(partial(step), params, *np.full((2, 1, 3), 2), np.zeros(1, np.int32))
+        assert watched.called

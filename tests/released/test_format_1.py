@@ -3,6 +3,7 @@
 import json
 import shutil
 import tarfile
+import unicodedata
 from pathlib import Path
 
 import pytest
@@ -50,7 +51,7 @@ def test_a_run_opens_scores_resumes_and_extends(old, name):
 
 
 def test_verify_checks_an_old_runs_hashes_logs_and_test(old, monkeypatch):
-    monkeypatch.setattr("jaxmt.training.verify._replay", lambda *_: None)  # its bits are another machine's
+    monkeypatch.setattr("jaxmt.api.verify._replay", lambda *_: None)  # its bits are another machine's
     for name in "transformer", "words":
         verification = jaxmt.verify(name, full=True)
         assert verification.problems == [] and "the test translations and scores" in verification.checked
@@ -62,6 +63,11 @@ def test_an_old_run_past_a_limit_opens_and_can_be_corrected(old):
     shutil.rmtree("transformer/test")
     assert jaxmt.Run("transformer").config.decode.beam == 100_000
     assert jaxmt.train("transformer.yaml", "transformer").test_scores()["sentences"] == 24
+
+
+def test_an_old_run_with_decomposed_references_is_scored_again_to_say_so(old):
+    Path("test.fr").write_text(unicodedata.normalize("NFD", Path("test.fr").read_text("utf-8")), "utf-8")
+    assert jaxmt.train("transformer.yaml", "transformer").test_scores()["signature"].endswith("|norm:nfc")
 
 
 def test_an_old_run_is_a_parent_whose_default_bleu_tokenizer_is_not_inherited(old, caplog):

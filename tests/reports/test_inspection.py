@@ -12,10 +12,10 @@ from support.project import cli
 
 import jaxmt
 from jaxmt import JaxmtError
+from jaxmt.analysis.attention import view_attention
 from jaxmt.reports import drawing
 from jaxmt.reports.inspection import Inspection
 from jaxmt.reports.maps import draw_maps
-from jaxmt.runs.attention import view_attention
 
 SOURCE, TARGET = "The zebra sees a cat.", "Le zèbre voit un chat."
 AWKWARD = "</script><script>alert(1)</script> $x$ \"&lt;' <!--"

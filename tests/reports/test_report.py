@@ -68,6 +68,13 @@ def test_notes_explain_only_what_the_table_shows(name, compares, one_seed):
     assert ("Differences are from" in notes, "†" in notes) == (compares, one_seed)
 
 
+def test_a_variant_that_trained_on_test_sentences_is_named(shared, files):
+    results = json.loads((studies.finished(shared, files) / "results.json").read_bytes())
+    assert "flatters" not in " ".join(tables.notes(results))
+    results["runs"][0]["test_in_parent"] = results["runs"][3]["test_in_parent"] = 23
+    assert "base: 23 of the test sources are also in the training data behind" in " ".join(tables.notes(results))
+
+
 def test_each_variant_shows_its_own_map_even_after_its_runs_are_deleted(shared, files, trained, tmp_path):
     out, text = copy(studies.finished(shared, files), tmp_path), "My dog hides a red bag."
     spec = studies.spec(files, show=[text])

@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 import pytest
 from support import studies
-from support.project import cli, copy, lines_of, outcome, snapshot, write_lines
+from support.project import cli, copy, flip_bit, lines_of, outcome, snapshot, write_lines
 
 import jaxmt
 from jaxmt import JaxmtError
@@ -50,6 +50,17 @@ def test_a_mistaken_raise_of_steps_leaves_the_finished_model_and_its_scores(file
     ]
     assert jaxmt.evaluate(run, *pair, weights="10,20,30")["perplexity"] == scores["perplexity"]
     assert jaxmt.verify(run, full=True).problems == []
+
+
+def test_a_raise_waits_until_the_finished_model_is_whole(files, trained, tmp_path):
+    run = copy(trained(), tmp_path)
+    (run / "checkpoints/120/Thumbs.db").touch()
+    assert jaxmt.info(run)["step"] == 120  # a file browser's leftovers are no damage
+    flip_bit(run / "checkpoints/120")
+    before = snapshot(run)
+    with pytest.raises(JaxmtError, match=r"120 is damaged.*rebuild it by training with train.steps: 120"):
+        jaxmt.train(files / "transformer.yaml", run, ["train.steps=250"])
+    assert snapshot(run) == before
 
 
 def test_a_raise_that_made_no_step_can_be_taken_back(files, trained, tmp_path):
@@ -103,6 +114,7 @@ def test_a_child_counts_the_test_sentences_that_its_ancestors_were_trained_on(fi
 
 def test_no_output_lands_inside_a_run_or_over_a_study(files, trained, shared, tmp_path):
     run, study = copy(trained(), tmp_path), copy(studies.finished(shared, files), tmp_path / "study")
+    (run / "checkpoints").symlink_to((run / "checkpoints").rename(tmp_path / "other-disk"))
     (tmp_path / "link").symlink_to(run / "tokenizer.model")
     (tmp_path / "study.yaml").write_text(json.dumps(studies.spec(files)))
     before, pair = snapshot(tmp_path), ("--source", files / "valid.en", "--target", files / "valid.fr")

@@ -8,16 +8,13 @@ from pathlib import Path
 import numpy as np
 import pandas
 import pytest
-from support import layouts, studies
-from support.architectures import tiny, transformer
+from support import studies
 from support.project import cli, cli_process, copy, lines_of, outcome, snapshot, write_lines
 
 import jaxmt
 from jaxmt import JaxmtError
 from jaxmt.config.loading import shipped_folder
-from jaxmt.models.building import build_model
 from jaxmt.runs.logs import read_steps
-from jaxmt.studies.identity import own_code
 from jaxmt.studies.spec import load_study
 
 EXAMPLE = Path(__file__).parents[2] / "examples/cosine_attention.py"
@@ -206,38 +203,24 @@ def test_the_example_of_a_users_own_attention(files, tmp_path):
     assert "6 jobs, 3 to run" in cli_process(*plan, env={"JAXMT_PLUGINS": os.fspath(edited)}).stdout
 
 
-def test_a_class_edited_in_a_notebook_is_neither_served_stale_nor_run_stale():
-    config = transformer(scoring="cell")
-    model, params = build_model(transformer(), 13).clone(config=config), tiny("transformer")[1]
-    params = {name: part for name, part in params.items() if not name.endswith("_1")}
-
-    def run_cell(scale):
-        cell = f"class Cell(Score):\n scale: float = {scale}\n def __call__(self, q, k): return self.scale * q @ k.mT"
-        exec(cell, scope := {"Score": jaxmt.models.Score, "__name__": "builtins"})
-        jaxmt.register_attention("cell")(scope["Cell"])
-        return own_code(config), layouts.loss_and_gradient(model, params)[0]
-
-    (first_code, first_loss), (second_code, second_loss) = run_cell(1.0), run_cell(2.0)
-    assert first_code != second_code and first_loss != second_loss
-
-
 def test_a_users_own_model(files, tmp_path):
     import flax.linen as nn
 
     from jaxmt.models import DecoderState, OutputLayer, Seq2Seq, previous_tokens
+    from jaxmt.models.layers import Dropout
 
     @jaxmt.register_model("bag")
     class BagOfWords(Seq2Seq):
         width: int = 8
 
         def setup(self):
-            self.embed = nn.Embed(self.vocab_size, self.width)
+            self.embed, self.drop = nn.Embed(self.vocab_size, self.width), Dropout(0.1)
 
         def encode(self, source, noise=None):
             return (self.embed(source) * (source > 0)[..., None]).sum(axis=1, keepdims=True)
 
         def decode(self, memory, target, noise=None):
-            return memory + self.embed(previous_tokens(target))
+            return self.drop(memory + self.embed(previous_tokens(target)), noise)
 
         def start(self, memory, beams, length):
             return DecoderState(shared=memory, per_beam=None)

@@ -5,10 +5,10 @@ from functools import cache
 import jax
 import numpy as np
 
+from jaxmt.assembly.models import build_model
 from jaxmt.config.model import RecurrentConfig, TransformerConfig
 from jaxmt.decoding.spelling import Spelling
 from jaxmt.models.base import param_shapes
-from jaxmt.models.building import build_model
 from jaxmt.tokens import EOS
 
 VOCAB = 13
@@ -30,13 +30,27 @@ CONFIGS = {
         positions="learned", learned_positions=5, scoring="additive", tie_embeddings="none"
     ),
     "unscaled-orderless": transformer(positions="none", scoring="dot", decoder_layers=2, tie_embeddings="target"),
+    "swiglu-t5": transformer(
+        feed_forward_block="swiglu",
+        normalization="rms",
+        bias=False,
+        norm="pre",
+        positions="none",
+        position_bias={"name": "t5", "buckets": 8, "max_distance": 6},
+        activation_dropout=0.2,
+        word_dropout=0.2,
+    ),
+    "geglu-alibi": transformer(feed_forward_block="geglu", position_bias="alibi", scoring="general", layer_drop=0.3),
+    "gelu-unnormalised": transformer(feed_forward_block="gelu", normalization="none", activation_dropout=0.2),
     "rnnsearch": recurrent(embedding_size=5, attention_size=7, maxout_size=4),
     "rnnencdec": recurrent(attention="none", bidirectional=False),
     "sutskever": recurrent(**LUONG, attention="none", layers=2, reverse_source=True, init="uniform"),
     "luong-local-p": recurrent(**LUONG, attention="local-p", window=2, reverse_source=True),
-    "local-m": recurrent(attention="local-m", window=1, attend="after", input_feeding=False, cell="lstm"),
+    "local-m": recurrent(
+        attention="local-m", window=1, attend="after", input_feeding=False, cell="lstm", normalization="rms"
+    ),
     "dot-residual": recurrent(attention="dot", layers=2, residual=True, tie_embeddings="all", init="glorot"),
-    "general": recurrent(attention="general", bridge="copy", output="plain"),
+    "general": recurrent(attention="general", bridge="copy", output="plain", normalization="layer", word_dropout=0.2),
     "concat": recurrent(attention="concat", attend="after"),
 }
 

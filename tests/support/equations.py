@@ -1,5 +1,7 @@
 """The papers' equations in NumPy float64, one sentence and one word at a time. It shares no code with jaxmt."""
 
+from functools import partial
+
 import numpy as np
 
 START = 2
@@ -16,6 +18,11 @@ def sigmoid(x):
 
 def dropout(x, rate):
     """Marks where training drops features. A test puts a mask here."""
+    return x
+
+
+def drop_words(x, rate):
+    """Likewise for whole embeddings."""
     return x
 
 
@@ -50,23 +57,56 @@ def rotated(x, position):
     return np.column_stack([turned.real, turned.imag]).ravel()
 
 
-def multi_head(p, x, memory, heads, scoring="scaled_dot", causal=False, rotary=False, rate=0):
+def multi_head(p, x, memory, heads, scoring="scaled_dot", causal=False, rotary=False, rate=0, bias=lambda *_: 0):
     projected = affine(p["query"], x), affine(p["key"], memory), affine(p["value"], memory)
     outputs, all_weights = [], []
-    for queries, keys, values in zip(*(np.split(each, heads, axis=1) for each in projected), strict=True):
+    for head, (queries, keys, values) in enumerate(
+        zip(*(np.split(each, heads, axis=1) for each in projected), strict=True)
+    ):
         if rotary:
             queries, keys = ([rotated(row, i) for i, row in enumerate(rows)] for rows in (queries, keys))
         weights = np.zeros((len(x), len(memory)))
         for i, query in enumerate(queries):
             seen = i + 1 if causal else len(memory)
-            weights[i, :seen] = softmax(np.array([score(scoring, p.get("score"), query, k) for k in keys[:seen]]))
+            weights[i, :seen] = softmax(
+                np.array([score(scoring, p.get("score"), query, keys[j]) + bias(head, j - i) for j in range(seen)])
+            )
         outputs.append(dropout(weights, rate) @ values)
         all_weights.append(weights)
     return affine(p["output"], np.hstack(outputs)), np.array(all_weights)
 
 
-def layer_norm(p, x):
-    return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-6) * p["scale"] + p["bias"]
+def normalised(c, p, x):
+    if c.normalization == "none":
+        return x
+    centred = x - x.mean(-1, keepdims=True) if c.normalization == "layer" else x
+    return centred / np.sqrt((centred**2).mean(-1, keepdims=True) + 1e-6) * p["scale"] + p.get("bias", 0)
+
+
+def feed_forward(c, p, x):
+    def gelu(x):
+        return x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3)))
+
+    hidden = affine(p["expand"], x)
+    if c.feed_forward_block in ("swiglu", "geglu"):
+        gate = affine(p["gate"], x)
+        hidden *= gate * sigmoid(gate) if c.feed_forward_block == "swiglu" else gelu(gate)
+    else:
+        hidden = gelu(hidden) if c.feed_forward_block == "gelu" else np.maximum(0, hidden)
+    return affine(p["contract"], dropout(hidden, c.activation_dropout))
+
+
+def t5_bucket(ahead, causal, buckets=32, max_distance=128):
+    each_way, distance = buckets if causal else buckets // 2, abs(ahead)
+    exact = each_way // 2
+    far = exact + int(np.log(max(distance, 1) / exact) / np.log(max_distance / exact) * (each_way - exact))
+    return (distance if distance < exact else min(far, each_way - 1)) + (each_way if ahead > 0 and not causal else 0)
+
+
+def position_bias(c, p, side, head, ahead):
+    if str(c.position_bias) == "t5":
+        return p[f"{side}_bias"]["table"][t5_bucket(ahead, side == "decoder", **c.position_bias.options), head]
+    return -abs(ahead) / 2 ** (8 * (head + 1) / c.heads) if c.position_bias == "alibi" else 0
 
 
 def transformer(c, params, source, target):
@@ -75,7 +115,7 @@ def transformer(c, params, source, target):
     source_table, target_table, output_table = tables(p)
 
     def embed(name, table, ids):
-        x = table[ids] * np.sqrt(c.width)
+        x = drop_words(table[ids], c.word_dropout) * np.sqrt(c.width)
         for i in range(len(ids)):
             if c.positions == "sinusoidal":
                 x[i] += position_encoding(i, c.width)
@@ -87,19 +127,29 @@ def transformer(c, params, source, target):
         for layer in (p[f"{side}_{n}"] for n in range(depth)):
             names = ["self_attention", *(["cross_attention"] if side == "decoder" else []), "feed_forward"]
             for n, name in enumerate(names):
-                q, norm = layer[name], layer[f"residual_{n}"]["norm"]
-                y = layer_norm(norm, x) if c.norm == "pre" else x
+                q, norm = layer[name], layer.get(f"residual_{n}", {}).get("norm")
+                y = normalised(c, norm, x) if c.norm == "pre" else x
                 if name == "feed_forward":
-                    y = affine(q["contract"], np.maximum(0, affine(q["expand"], y)))
+                    y = feed_forward(c, q, y)
                 elif name == "self_attention":
                     rotary = c.positions == "rotary"
-                    y, _ = multi_head(q, y, y, c.heads, c.scoring, side == "decoder", rotary, c.attention_dropout)
+                    y, _ = multi_head(
+                        q,
+                        y,
+                        y,
+                        c.heads,
+                        c.scoring,
+                        side == "decoder",
+                        rotary,
+                        c.attention_dropout,
+                        partial(position_bias, c, p, side),
+                    )
                 else:
                     y, weights = multi_head(q, y, memory, c.heads, c.scoring, rate=c.attention_dropout)
                     cross.append(weights)
                 y = dropout(y, c.dropout)
-                x = x + y if c.norm == "pre" else layer_norm(norm, x + y)
-        return layer_norm(p[f"{side}_norm"], x) if c.norm == "pre" else x
+                x = x + y if c.norm == "pre" else normalised(c, norm, x + y)
+        return normalised(c, p.get(f"{side}_norm"), x) if c.norm == "pre" else x
 
     memory = stack("encoder", c.layers, embed("source_input", source_table, source), None)
     x = embed("target_input", target_table, [START, *target[:-1]])
@@ -110,12 +160,13 @@ def cell(c, p, state, x, context=None):
     s, memory = state
     inputs = affine(p["input"], x) + (0 if context is None else context @ p["context"]["kernel"])
     if c.cell == "lstm":
-        i, f, o, g = np.split(inputs + s @ p["gate_weights"]["kernel"], 4)
+        i, f, o, g = np.split(normalised(c, p.get("gate_norm"), inputs + s @ p["gate_weights"]["kernel"]), 4)
         memory = sigmoid(f + 1) * memory + sigmoid(i) * np.tanh(g)
         return sigmoid(o) * np.tanh(memory), memory
     (x_z, x_r, x_s), (u_z, u_r) = np.split(inputs, 3), np.split(p["gate_weights"]["kernel"], 2, axis=1)
-    z, r = sigmoid(x_z + s @ u_z), sigmoid(x_r + s @ u_r)
-    return (1 - z) * s + z * np.tanh(x_s + (r * s) @ p["proposal_weights"]["kernel"]), None
+    z, r = np.split(sigmoid(normalised(c, p.get("gate_norm"), np.hstack([x_z + s @ u_z, x_r + s @ u_r]))), 2)
+    proposal = normalised(c, p.get("proposal_norm"), x_s + (r * s) @ p["proposal_weights"]["kernel"])
+    return (1 - z) * s + z * np.tanh(proposal), None
 
 
 def recurrent_encoder(c, p, x):
@@ -159,7 +210,7 @@ def recurrent(c, params, source, target):
     """Logits, and attention [1, 1, target, source]."""
     p = float64(params)
     source_table, target_table, output_table = tables(p)
-    h, summary, states = recurrent_encoder(c, p["encoder"], source_table[source])
+    h, summary, states = recurrent_encoder(c, p["encoder"], drop_words(source_table[source], c.word_dropout))
     if c.bridge == "tanh":
         states = [(np.tanh(affine(p[f"bridge_{n}"], s)), np.zeros(c.width)) for n, (s, _) in enumerate(states)]
     logits, weights, attentional = [], [], np.zeros(c.width)
@@ -175,7 +226,7 @@ def recurrent(c, params, source, target):
             fed = context = context_from(states[-1][0], t)
         else:
             fed = attentional if c.input_feeding and c.attention != "none" else None
-        x = embedded = dropout(target_table[previous], c.dropout)
+        x = embedded = dropout(drop_words(target_table[previous], c.word_dropout), c.dropout)
         for n in range(c.layers):
             inputs = (dropout(x, c.dropout), None) if n else (x, fed)
             states[n] = cell(c, p["decoder"][f"cells_{n}"], states[n], *inputs)

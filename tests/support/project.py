@@ -83,7 +83,7 @@ def cli(*arguments, text="", status=0, **streams):
         patch.multiple(sys, argv=["jaxmt", *map(str, arguments)], **files),
         patch.multiple(log, handlers=[], propagate=True),
         patch("jaxmt.cli.options.signal"),
-        patch("jaxmt.runtime.keep_freed_memory"),
+        patch("jaxmt.system.runtime.keep_freed_memory"),
     ):
         try:
             main()

@@ -11,11 +11,11 @@ from support.architectures import tiny, transformer
 from support.project import cli, losses
 
 import jaxmt
-from jaxmt import parallel
+from jaxmt.api.bench import product_flops
+from jaxmt.assembly.models import build_model
+from jaxmt.kernels.numerics import Numerics
 from jaxmt.models.base import attention_weights, param_shapes
-from jaxmt.models.building import build_model
-from jaxmt.models.numerics import Numerics
-from jaxmt.training.bench import product_flops
+from jaxmt.system import parallel
 from jaxmt.training.step import train_step
 
 
@@ -27,7 +27,7 @@ def test_rematerialisation_changes_nothing(name):
     assert loss == pytest.approx(expected[0], rel=1e-6)
     np.testing.assert_allclose(gradient, expected[1], atol=1e-5)
     arguments = layouts.step_arguments(params)
-    steps = (parallel.map_update(partial(train_step, m, layouts.PLAIN)) for m in (recomputing, model))
+    steps = (parallel.map_update(partial(train_step, m, layouts.recipe())) for m in (recomputing, model))
     more, fewer = (product_flops(jax.make_jaxpr(step)(*arguments).jaxpr) for step in steps)
     assert more > fewer
 
@@ -49,8 +49,8 @@ def test_the_fused_call_is_taken_within_its_limits_and_equals_the_plain_path(set
 @pytest.mark.parametrize("name", ["transformer", "rnnsearch"])
 def test_the_step_lowers_for_accelerators_with_no_call_to_the_host(name, platform, target):
     model, params = tiny(name)
-    model = model.clone(numerics=Numerics("bfloat16", platform))
-    step = jax.jit(parallel.map_update(partial(train_step, model, layouts.PLAIN)))
+    model = layouts.for_training(model, precision="bfloat16", platform=platform)
+    step = jax.jit(parallel.map_update(partial(train_step, model, layouts.recipe())))
     program = step.trace(*layouts.step_arguments(params)).lower(lowering_platforms=(target,)).as_text()
     products = [line for line in program.splitlines() if "dot_general" in line]
     assert products and all(line.split("->")[0].count("xbf16>") == 2 for line in products)

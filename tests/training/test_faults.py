@@ -11,7 +11,7 @@ from support.project import cli_process, copy, finish, flip_bit, outcome, start,
 import jaxmt
 from jaxmt import JaxmtError
 from jaxmt.errors import Interrupted
-from jaxmt.runs.translator import Translator
+from jaxmt.inference.translator import Translator
 
 
 def logged(run, step):
@@ -120,7 +120,7 @@ def test_a_failed_write_keeps_the_last_checkpoint(files, trained, tmp_path):
 
 
 def test_a_non_finite_loss_stops_with_finite_weights_saved(files, tmp_path, kind, monkeypatch):
-    monkeypatch.setattr("jaxmt.training.updates.learning_rate", lambda _, step, __: 3e38 if step > 44 else 0.01)
+    monkeypatch.setattr("jaxmt.training.updates.Updates.learning_rate", lambda _, step: 3e38 if step > 44 else 0.01)
     with pytest.raises(JaxmtError, match=r"non-finite .* at step 4\d. The checkpoint of step 40 is intact"):
         jaxmt.train(files / f"{kind}.yaml", tmp_path)
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(jaxmt.Run(tmp_path).params("latest")))

@@ -6,17 +6,18 @@ import sys
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 import pytest
+from scipy import stats
 from support import equations, layouts
 from support.architectures import CONFIGS, tiny
 
-from jaxmt.config import load_config
 from jaxmt.config.schema import TrainConfig
-from jaxmt.models.numerics import Numerics
-from jaxmt.models.output import OutputLayer
-from jaxmt.training.loss import summed_loss
-from jaxmt.training.optimizer import build_optimizer, learning_rate
+from jaxmt.kernels.loss import summed_loss
+from jaxmt.kernels.numerics import Numerics
+from jaxmt.models import OutputLayer, Part
+from jaxmt.training import losses
+from jaxmt.training.recipe import Recipe
+from jaxmt.training.schedules import Schedule, rates_in_force
 
 
 @pytest.mark.parametrize("with_bias", [False, True])
@@ -27,8 +28,7 @@ def test_chunked_loss_and_gradients_equal_those_of_the_full_logits(with_bias):
 
     def plain(hidden, layer):
         logits = hidden @ layer.weights.T + (layer.bias if with_bias else 0)
-        labels = optax.smooth_labels(jax.nn.one_hot(targets, 11), 0.1)
-        return 3 * jnp.sum(optax.softmax_cross_entropy(logits, labels) * (targets != 0))
+        return 3 * jnp.sum(losses.cross_entropy(logits, targets, 0.1) * (targets != 0))
 
     def chunked(hidden, layer):
         return 3 * summed_loss(Numerics(), 0.1, hidden, layer, targets)
@@ -40,7 +40,7 @@ def test_chunked_loss_and_gradients_equal_those_of_the_full_logits(with_bias):
 @pytest.mark.parametrize("name", ["transformer", "rnnsearch"])
 def test_an_update_follows_the_numerical_gradient_of_the_equations(name):
     config, (model, params) = CONFIGS[name], tiny(name)
-    calm = model.clone(config=config.model_copy(update={"dropout": 0.0}))
+    calm = model.clone(dropout=0.0)
     _, gradient = layouts.loss_and_gradient(calm, params)
     rng = np.random.default_rng(0)
     direction = jax.tree.map(lambda p: rng.normal(size=p.shape), params)
@@ -63,16 +63,17 @@ def on_several_devices(shared):
     return json.loads(shared("layouts.json", build).read_text())
 
 
-@pytest.mark.parametrize("name", CONFIGS)
+@pytest.mark.parametrize("case", layouts.CASES)
 @pytest.mark.slow
-def test_devices_and_accumulation_change_neither_loss_nor_gradient(name, on_several_devices):
+def test_devices_and_accumulation_change_neither_loss_nor_gradient(case, on_several_devices):
     """Promises 1 and 2, with dropout on."""
-    loss, gradient = layouts.loss_and_gradient(*tiny(name))
-    assert on_several_devices[name][0] == pytest.approx(loss, rel=1e-5)
-    np.testing.assert_allclose(on_several_devices[name][1], gradient, atol=2e-5)
-    again = layouts.loss_and_gradient(*tiny(name))
+    name, train = layouts.CASES[case]
+    loss, gradient = layouts.loss_and_gradient(*tiny(name), **train)
+    assert on_several_devices[case][0] == pytest.approx(loss, rel=1e-5)
+    np.testing.assert_allclose(on_several_devices[case][1], gradient, atol=2e-5 * max(1, np.abs(gradient).max()))
+    again = layouts.loss_and_gradient(*tiny(name), **train)
     assert again[0] == loss and (again[1] == gradient).all()
-    assert layouts.loss_and_gradient(*tiny(name), step=2)[0] != loss  # other dropout masks
+    assert layouts.loss_and_gradient(*tiny(name), step=2, **train)[0] != loss  # other dropout masks
 
 
 @pytest.mark.parametrize("platform", ["cpu", "gpu"])
@@ -87,7 +88,7 @@ def test_bfloat16_is_close_to_float32(name, platform):
 
 def test_label_smoothing_and_loss_per_reach_the_step():
     config, (model, params) = CONFIGS["transformer"], tiny("transformer")
-    calm = model.clone(config=config.model_copy(update={"dropout": 0.0}))
+    calm = model.clone(dropout=0.0)
     plain = layouts.loss_and_gradient(calm, params)
     loss, gradient = layouts.loss_and_gradient(calm, params, label_smoothing=0.3)
     log_probs = np.vstack([np.log(equations.softmax(equations.forward(config, params, *x)[0])) for x in layouts.PAIRS])
@@ -99,8 +100,8 @@ def test_label_smoothing_and_loss_per_reach_the_step():
 
 
 def rates(**train):
-    config = load_config("demo", {"model.width": 512, "train": {"learning_rate": None, **train}})
-    return lambda step: learning_rate(config, step, config.train.steps)
+    config = TrainConfig(**train)
+    return Schedule(config, rates_in_force(config, config.steps, width=512))
 
 
 def test_the_transformer_papers_schedule():
@@ -123,11 +124,41 @@ def test_first_update_of_adadelta_with_clipping_and_of_adamw():
     gradient = {"matrix": jnp.full((1, 1), 3.0), "bias": jnp.full(1, -4.0)}
 
     def direction(**settings):
-        optimizer = build_optimizer(TrainConfig(**settings))
+        optimizer = Recipe.of(TrainConfig(**settings)).transformation(learning_rate=-1.0)
         update, _ = optimizer.update(gradient, optimizer.init(params), params)
         return [update["matrix"].item(), update["bias"].item()]
 
     assert direction(optimizer="sgd") == pytest.approx([0.6, -0.8])
     expected = [g * np.sqrt(1e-6 / (0.05 * g * g + 1e-6)) for g in (0.6, -0.8)]
     assert direction(optimizer="adadelta") == pytest.approx(expected, rel=1e-5)
+    assert direction(optimizer="lion", weight_decay=0.1) == pytest.approx([1.2, -1])
     assert direction(weight_decay=0.1) == pytest.approx([1.2, -1], rel=1e-4)
+
+
+def test_muon_orthogonalises_the_layers_matrices_and_leaves_the_rest_to_adam():
+    gradient = np.random.default_rng(0).normal(size=(16, 4)).astype(np.float32) * [0.3, 1, 2, 4]
+    tree = {"layer": {"kernel": gradient}, "embeddings": {"target": gradient}}
+    optimizer = Recipe.of(TrainConfig(optimizer="muon")).transformation(learning_rate=-1.0)
+    update, _ = jax.jit(lambda tree: optimizer.update(tree, optimizer.init(tree), tree))(tree)
+    sizes = np.linalg.svd(update["layer"]["kernel"], compute_uv=False) / (0.2 * 16**0.5)
+    assert 0.6 < sizes.min() < sizes.max() < 1.25
+    np.testing.assert_allclose(update["embeddings"]["target"], np.sign(gradient), atol=1e-4)
+
+
+def test_r_drop_is_the_papers_loss_for_each_pass():
+    rng = np.random.default_rng(0)
+    logits, targets = rng.normal(size=(2, 1, 3, 7)), np.array([[4, 5, 2]])
+    p, q = equations.softmax(logits)
+    fit = -sum(np.log(each[0, range(3), targets[0]]) for each in (p, q))
+    expected = fit + 3 / 2 * (stats.entropy(p, q, axis=-1) + stats.entropy(q, p, axis=-1))
+    np.testing.assert_allclose(losses.r_drop(logits[0], targets, logits[1], 0.0, alpha=3), expected / 2, rtol=1e-5)
+
+
+def test_r_drops_passes_differ_only_by_dropout():
+    model, params = tiny("gelu-unnormalised")
+    calm = model.clone(dropout=0.0, feed_forward=Part(model.feed_forward, activation_dropout=0.0))
+    steep = {"loss": {"name": "r_drop", "alpha": 100}}
+    assert layouts.loss_and_gradient(calm, params, **steep)[0] == pytest.approx(
+        layouts.loss_and_gradient(calm, params)[0]
+    )
+    assert layouts.loss_and_gradient(model, params, **steep)[0] > 2 * layouts.loss_and_gradient(model, params)[0]

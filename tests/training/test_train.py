@@ -41,9 +41,9 @@ def test_a_finished_run_is_left_alone(files, trained, tmp_path):
 
 def test_auto_precision_is_settled_once(files, tmp_path, monkeypatch):
     settings = ["train.precision=auto", "train.steps=2"]
-    monkeypatch.setattr("jaxmt.runtime.fastest_precision", lambda: "bfloat16")
+    monkeypatch.setattr("jaxmt.system.runtime.fastest_precision", lambda: "bfloat16")
     jaxmt.train(files / "transformer.yaml", tmp_path, settings)
-    monkeypatch.setattr("jaxmt.runtime.fastest_precision", lambda: "float32")
+    monkeypatch.setattr("jaxmt.system.runtime.fastest_precision", lambda: "float32")
     run = jaxmt.train(files / "transformer.yaml", tmp_path, settings)
     assert run.config.train.precision == "bfloat16"
     assert {leaf.dtype for leaf in jax.tree.leaves(run.params())} == {np.dtype("float32")}

@@ -6,10 +6,10 @@ from typing import Annotated
 
 import typer
 
-from jaxmt import runtime
-from jaxmt.cli import looking, running, studying, training
+from jaxmt.cli import attention, study, train, translate
 from jaxmt.cli.command import Command
 from jaxmt.errors import JaxmtError, advice_on_memory
+from jaxmt.system import runtime
 
 app = typer.Typer(
     help="Train, compare and explain attention-based translation models.",
@@ -18,19 +18,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 for command in (
-    training.train,
-    running.translate,
-    running.score,
-    running.evaluate,
-    running.info,
-    looking.inspect,
-    looking.align,
-    training.verify,
-    training.bench,
-    studying.study,
-    studying.report,
-    studying.compare,
-    running.export,
+    train.train,
+    translate.translate,
+    translate.score,
+    translate.evaluate,
+    translate.info,
+    attention.inspect,
+    attention.align,
+    train.verify,
+    train.bench,
+    study.study,
+    study.report,
+    study.compare,
+    translate.export,
 ):
     app.command(cls=Command)(command)
 

@@ -57,7 +57,7 @@ def join_hosts(coordinator: str | None, hosts: int | None, host_id: int | None, 
     """Connects if asked to. Returns whether this is the host that prints."""
     if not detect and (coordinator, hosts, host_id) == (None, None, None):
         return True
-    from jaxmt import parallel
+    from jaxmt.system import parallel
 
     # Gloo announces its connections on standard output, which is for results.
     sys.stdout = os.fdopen(os.dup(1), "w", encoding="utf-8")

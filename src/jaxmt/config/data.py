@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from jaxmt.config.section import Count, Natural, Section
+from jaxmt.config.choice import Choice
+from jaxmt.config.section import Count, Natural, Positive, Rate, Section
 
 SPLITS = ("train", "valid", "test")
 FILE_KINDS = ("tsv", "csv", "jsonl", "parquet", "tmx", "xml")
@@ -73,6 +74,10 @@ class Source(Section):
     """Of `csv`, if it is not the comma, semicolon or tab that its first rows show."""
     encoding: Annotated[Encodings, BeforeValidator(_for_both)] = Encodings()
     """The text encoding, or one for each of two files, as in `{source: utf-8, target: cp1252}`."""
+    weight: Annotated[Positive, Field(le=1000)] = 1
+    """How often an epoch holds each pair. A fraction takes a fixed random share of them."""
+    tag: Annotated[str, Field(pattern=r"^\S+$", max_length=50)] | None = None
+    """A word put before each source sentence, such as `<bt>` for back-translations."""
     as_is: bool = False
     """Take this source even if it looks like a mistake: equal sides, swapped languages, or subwords."""
 
@@ -137,6 +142,10 @@ class DataConfig(Section):
     """A new run is refused if more than this share of the training pairs is too long or empty."""
     max_pairs: Count | None = None
     """Train on a fixed random subset of this size. Smaller subsets lie within larger ones."""
+    subword_sampling: Rate = 0.0
+    """Train on varied segmentations: BPE-dropout with this probability, or for `unigram` sampling with this α."""
+    segmentations: Annotated[Count, Field(le=256)] = 16
+    """With `subword_sampling`: how many are drawn for each pair."""
 
 
 class Languages(Section):
@@ -145,8 +154,11 @@ class Languages(Section):
 
 
 class TokenizerConfig(Section):
-    kind: Literal["bpe", "unigram", "words"] = "bpe"
-    """SentencePiece subwords shared by both languages, or a shortlist of words for each."""
+    kind: Choice = Choice("bpe")
+    """SentencePiece subwords shared by both languages, `bpe` or `unigram`; `words`, a shortlist for each language;
+    or a registered name."""
+    pinned: str | None = None
+    """A run, or a SentencePiece model's file, whose tokenizer is used in place of learning one."""
     vocab_size: Annotated[Natural, Field(ge=4)] = 8000
     """Includes 3 special tokens and, for subwords, 256 bytes."""
     sample_pairs: Count = 500_000
@@ -154,6 +166,10 @@ class TokenizerConfig(Section):
     moses: Languages | None = None
     """For `words`: split by Moses' rules for these languages, as in `{source: en, target: fr}`.
     Otherwise words are split at spaces."""
+
+    @property
+    def is_sentencepiece(self) -> bool:
+        return self.kind in ("bpe", "unigram")
 
     @model_validator(mode="after")
     def _check(self) -> Self:

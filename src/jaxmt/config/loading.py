@@ -6,18 +6,22 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from jaxmt import limits, storage
+from jaxmt import limits
 from jaxmt.config.checking import check, require_within_limits
+from jaxmt.config.choice import merge, merge_choices
 from jaxmt.config.data import FILE_KINDS, NAMED_KINDS, SPLITS
 from jaxmt.config.schema import Config
 from jaxmt.config.yaml import Settings, dump_yaml, parse_yaml, read_yaml, too_deep
 from jaxmt.errors import JaxmtError, brief, suggest, typo_hint
+from jaxmt.system import registry, storage
 
 log = logging.getLogger(__name__)
 
 Overrides = Mapping[str, Any] | Iterable[str]
 ConfigLike = Config | Mapping[str, Any] | str | os.PathLike[str]
 
+MOST_CHOSEN_KEYS = 22
+"""Under `train`. Every stored config has more, and no config that a person wrote."""
 _SOURCE_KINDS = {*FILE_KINDS, *NAMED_KINDS}
 
 
@@ -53,11 +57,16 @@ def read_settings(config: ConfigLike, folder: Path, seen: tuple[Path, ...] = ())
 
 def _read_config(path: Path) -> Settings:
     settings, manifest = read_yaml(path), path.with_name("manifest.json")
-    # A run of format 1 wrote `13a` whether or not anyone had chosen it.
+    # A run of format 1 wrote `13a` whether or not anyone had chosen it, and left out what it took for granted.
     if path.name == "config.yaml" and manifest.is_file() and b'"jaxmt_format": 1,' in manifest.read_bytes():
         decode = settings.get("decode")
         if isinstance(decode, dict) and decode.get("bleu_tokenizer") == "13a":
             decode["bleu_tokenizer"] = "auto"
+        data = settings.get("data")
+        for sources in (data.get(split) for split in SPLITS) if isinstance(data, dict) else ():
+            for source in sources if isinstance(sources, list) else [sources]:
+                if isinstance(source, dict) and source.get("tsv"):
+                    source.update({"header": False, "quoted": False, **source})
     return settings
 
 
@@ -79,12 +88,24 @@ def _bounded(value: Any, depth: int = 0) -> Any:
 
 
 def apply_overrides(settings: Settings, overrides: Overrides, folder: Path) -> Settings:
+    return _absolute_paths(_layer(settings, nested(overrides), folder), folder)
+
+
+def nested(overrides: Overrides) -> Settings:
     layer: Settings = {}
     for key, value in overrides.items() if isinstance(overrides, Mapping) else _parse_overrides(overrides):
         for part in reversed(str(key).split(".")):
             value = {part: value}
-        layer = _merge(layer, _bounded(value))
-    return _absolute_paths(_layer(settings, layer, folder), folder)
+        layer = _merge_sections(layer, _bounded(value))
+    return layer
+
+
+def own_settings(config: ConfigLike, folder: Path) -> Settings:
+    """What a config sets itself. A run's stored config, or a copy of one, lists every key whether chosen or not."""
+    if isinstance(config, Config):
+        return {}
+    settings = dict(config) if isinstance(config, Mapping) else read_yaml(find_file(config, "configs", folder))
+    return {} if len(settings.get("train") or ()) > MOST_CHOSEN_KEYS else settings
 
 
 def _parse_overrides(texts: Iterable[str]) -> list[tuple[str, Any]]:
@@ -92,7 +113,7 @@ def _parse_overrides(texts: Iterable[str]) -> list[tuple[str, Any]]:
     for text in [texts] if isinstance(texts, str) else texts:
         key, equals, written = text.partition("=")
         if not equals:
-            raise JaxmtError(f"--set takes KEY=VALUE, such as train.steps=100, not {brief(text)}.")
+            raise JaxmtError(f"Each of `overrides` (--set) is KEY=VALUE, such as train.steps=100, not {brief(text)}.")
         key, value = key.strip(), parse_yaml(written, f"--set {key[:80]}")
         if not isinstance(value, Mapping) and dict(pairs).get(key, value) != value:
             log.warning(f"{key} is set more than once. The last value counts: {brief(value)}.")
@@ -100,15 +121,18 @@ def _parse_overrides(texts: Iterable[str]) -> list[tuple[str, Any]]:
     return pairs
 
 
-def _merge(base: Any, layer: Any) -> Any:
-    if not (isinstance(base, Mapping) and isinstance(layer, Mapping)):
-        return layer
-    return {**base, **{key: _merge(base.get(key), value) for key, value in layer.items()}}
+def _merge_sections(base: Settings, layer: Settings) -> Settings:
+    merged: Settings = merge(base, layer)
+    for section, key in (each.split(".") for each in registry.BY_KEY):
+        old, new = base.get(section), layer.get(section)
+        if isinstance(old, Mapping) and isinstance(new, Mapping) and key in old and key in new:
+            merged[section][key] = merge_choices(old[key], new[key])
+    return merged
 
 
 def _layer(base: Settings, layer: Settings, folder: Path) -> Settings:
     """Merges, except that a whole new source or another kind of model replaces the old one."""
-    merged: Settings = _merge(base, layer)
+    merged = _merge_sections(base, layer)
     old_model, model = base.get("model"), layer.get("model")
     if isinstance(old_model, Mapping) and isinstance(model, Mapping):
         old_kind = old_model.get("kind", "transformer")
@@ -149,11 +173,12 @@ def _absolute_paths(settings: Settings, folder: Path) -> Settings:
         keys = FILE_KINDS if any(map(source.get, _SOURCE_KINDS)) else ("source", "target")
         return {key: absolute(value) if key in keys else value for key, value in source.items()}
 
-    data, train = settings.get("data"), settings.get("train")
+    data = settings.get("data")
     if isinstance(data, Mapping):
         settings = {**settings, "data": {k: in_source(v) if k in SPLITS else v for k, v in data.items()}}
-    if isinstance(train, Mapping) and train.get("init_from"):
-        settings = {**settings, "train": {**train, "init_from": absolute(train["init_from"])}}
+    for name, key in ("train", "init_from"), ("tokenizer", "pinned"):
+        if isinstance(section := settings.get(name), Mapping) and section.get(key):
+            settings = {**settings, name: {**section, key: absolute(section[key])}}
     return settings
 
 

@@ -2,8 +2,9 @@
 
 from typing import Literal, Self
 
-from pydantic import model_validator
+from pydantic import JsonValue, model_validator
 
+from jaxmt.config.choice import Choice
 from jaxmt.config.section import Count, Rate, Section
 from jaxmt.errors import brief
 
@@ -28,13 +29,31 @@ class TransformerConfig(Section):
     """On the embeddings and on each sub-layer's output."""
     attention_dropout: Rate = 0.0
     """On the attention weights."""
+    activation_dropout: Rate = 0.0
+    """Within the feed-forward block."""
+    word_dropout: Rate = 0.0
+    """The chance that a token's whole embedding is dropped, on either side."""
+    layer_drop: Rate = 0.0
+    """The chance that an update skips a layer (LayerDrop)."""
+    feed_forward_block: Choice = Choice("relu")
+    """`relu`, `gelu`, `swiglu`, `geglu`, or a registered name. The gated two have a third matrix of d_ff columns."""
+    normalization: Choice = Choice("layer")
+    """`layer`, `rms`, `none`, or a registered name."""
+    bias: bool = True
+    """Whether linear layers and norms have biases."""
+    encoder_block: Choice = Choice("standard")
+    """The kind of layer: the paper's, or a registered name."""
+    decoder_block: Choice = Choice("standard")
+    """The kind of layer: the paper's, or a registered name."""
     norm: Literal["post", "pre"] = "post"
-    """Layer normalisation after each residual sum, or before each sub-layer."""
+    """Normalise after each residual sum, or before each sub-layer."""
     positions: Literal["sinusoidal", "learned", "rotary", "none"] = "sinusoidal"
     """How word order reaches the model."""
     learned_positions: Count = 256
     """Rows of the learned table. Later positions share the last row."""
-    scoring: str = "scaled_dot"
+    position_bias: Choice = Choice("none")
+    """Added to the self-attention scores, usually with `positions: none`: `t5`, `alibi`, or a registered name."""
+    scoring: Choice = Choice("scaled_dot")
     """How a head scores keys: `scaled_dot`, `dot`, `additive`, `general`, or a registered name."""
     tie_embeddings: Literal["all", "target", "none"] = "all"
     """One matrix for source, target and output; for target and output; or three."""
@@ -67,11 +86,13 @@ class RecurrentConfig(Section):
     """Add each layer's input to its output, from the second layer on."""
     cell: Literal["gru", "lstm"] = "gru"
     """The recurrent unit."""
+    normalization: Choice = Choice("none")
+    """Of the sums that go into a unit's gates: `none`, `layer`, `rms`, or a registered name."""
     bidirectional: bool = True
     """Read the source in both directions."""
     reverse_source: bool = False
     """Read the source from its last word to its first."""
-    attention: str = "additive"
+    attention: Choice = Choice("additive")
     """`additive`, `none`, `dot`, `general`, `concat`, `local-m`, `local-p`, or a registered name."""
     attention_size: Count | None = None
     """n′, the alignment model's hidden size; by default the width."""
@@ -89,10 +110,13 @@ class RecurrentConfig(Section):
     """l; by default half the width, or the embedding size when tied."""
     dropout: Rate = 0.0
     """On the embeddings, the annotations, between layers, and before the softmax."""
+    word_dropout: Rate = 0.0
+    """The chance that a token's whole embedding is dropped, on either side."""
     tie_embeddings: Literal["all", "target", "none"] = "none"
     """One matrix for source, target and output; for target and output; or three."""
-    init: Literal["bahdanau", "glorot", "uniform"] = "bahdanau"
-    """The paper's small Gaussians; Glorot's uniform; or Luong's U(±0.1)."""
+    init: Literal["auto", "bahdanau", "glorot", "uniform"] = "auto"
+    """The paper's small Gaussians; Glorot's uniform; or Luong's U(±0.1). `auto` is the paper's with the paper's
+    optimizer, Adadelta, and otherwise Glorot's."""
 
     @property
     def output_size(self) -> int:
@@ -113,7 +137,7 @@ class CustomConfig(Section):
     kind: Literal["custom"] = "custom"
     name: str
     """The name given to `jaxmt.register_model`."""
-    options: dict[str, bool | int | float | str | None] = {}  # noqa: RUF012 (pydantic copies defaults)
+    options: dict[str, JsonValue] = {}  # noqa: RUF012 (pydantic copies defaults)
     """Keyword arguments for that model."""
 
 

@@ -2,8 +2,9 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
+from jaxmt.config.choice import Choice
 from jaxmt.config.data import DataConfig, TokenizerConfig
 from jaxmt.config.model import ModelConfig, TransformerConfig
 from jaxmt.config.section import Count, Natural, NonNegative, Positive, Rate, Section, Seed
@@ -20,19 +21,20 @@ class TrainConfig(Section):
     """Each device works through its share in this many parts, to save memory. It may change on resume."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     """The operands of matrix products. `auto` is settled when the run starts. Weights stay float32."""
-    optimizer: Literal["adam", "adadelta", "sgd"] = "adam"
-    """`adam` with `weight_decay` is AdamW."""
+    optimizer: Choice = Choice("adam")
+    """`adam` (with `weight_decay`, AdamW), `adadelta`, `sgd`, `lion`, `muon`, or a registered name."""
     learning_rate: Positive | None = None
-    """The peak rate. By default 0.03 / √width for Adam, (width × warmup)^-½ for Adam with
-    `inverse_sqrt`, and 1 otherwise."""
-    schedule: Literal["linear", "cosine", "inverse_sqrt", "constant"] = "linear"
-    """What follows the warm-up. `inverse_sqrt` is the Transformer paper's."""
+    """The peak rate. By default 0.03 / √width, or (width × warmup)^-½ with `inverse_sqrt`; a fifth of that for Lion;
+    and 1 for Adadelta and SGD."""
+    schedule: Choice = Choice("linear")
+    """What follows the warm-up: `linear`, `cosine`, `constant`, the Transformer paper's `inverse_sqrt`, or a
+    registered name."""
     warmup: Natural | None = None
     """Steps of linear warm-up; by default a tenth of `steps`, at most 4,000."""
     beta1: Rate = 0.9
-    """Adam's β1."""
+    """β1 of Adam and Lion, and of the Adam within Muon."""
     beta2: Rate = 0.98
-    """Adam's β2."""
+    """Their β2."""
     rho: Rate = 0.95
     """Adadelta's ρ."""
     epsilon: Positive | None = None
@@ -41,6 +43,8 @@ class TrainConfig(Section):
     """Decoupled decay of the weight matrices."""
     clip_norm: Positive | None = 1.0
     """The cap on the gradient's L2 norm; `null` for none."""
+    loss: Choice = Choice("cross_entropy")
+    """`cross_entropy`; R-Drop, as in `{name: r_drop, alpha: 5}`; or a registered name."""
     loss_per: Literal["token", "batch"] = "token"
     """The gradient is that of the mean loss per token, or of the batch's sum, as in Bahdanau's code."""
     label_smoothing: Rate = 0.1
@@ -57,8 +61,14 @@ class TrainConfig(Section):
     """Stop after this many validations in a row without a new best."""
     average_last: Count = 1
     """Above 1, the final model is the mean of this many last checkpoints, not the best one."""
+    moving_average: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """The decay of a moving average of the weights, such as 0.999. Validation and all commands use that average."""
+    freeze: Annotated[tuple[str, ...], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)] = ()
+    """Weights to leave as they start, by name or folder of names: `[embeddings, "encoder_*"]`."""
     init_from: str | None = None
     """A run, or one of its checkpoint folders, whose weights and tokenizer this one starts from."""
+    new_vocabulary: bool = False
+    """With `init_from`: make the tokenizer as this config says, and keep the embeddings of shared pieces."""
     deterministic: bool = True
     """On GPUs, use only kernels that repeat bit for bit."""
     fused_attention: bool | None = None
@@ -122,10 +132,22 @@ class Config(Section):
             raise ValueError("a Transformer packs its batches: use train.batch_tokens, not batch_sentences")
         if self.tokenizer.kind == "words" and getattr(self.model, "tie_embeddings", None) == "all":
             raise ValueError("each language has its own word shortlist: set model.tie_embeddings: target")
+        if self.data.subword_sampling and not self.tokenizer.is_sentencepiece:
+            raise ValueError("data.subword_sampling needs a bpe or unigram tokenizer")
+        if any(source.weight != 1 for source in (*self.data.valid, *self.data.test)):
+            raise ValueError("a weight applies only to a source under data.train")
         return self
 
-    def with_precision(self, precision: str) -> Self:
-        """Settles `train.precision: auto`."""
-        if self.train.precision != "auto":
-            return self
-        return self.model_copy(update={"train": self.train.model_copy(update={"precision": precision})})
+    def settled(self, precision: str, init: str | None = None) -> Self:
+        """With a value for each `auto` that a run has to keep. By default `init` suits the optimizer."""
+        train, model = self.train, self.model
+        if train.precision == "auto":
+            train = train.model_copy(update={"precision": precision})
+        if getattr(model, "init", None) == "auto":
+            model = model.model_copy(
+                update={"init": init or ("bahdanau" if train.optimizer == "adadelta" else "glorot")}
+            )
+        return self.model_copy(update={"train": train, "model": model})
+
+    def settled_like(self, stored: "Config") -> Self:
+        return self.settled(stored.train.precision, getattr(stored.model, "init", None))

@@ -15,7 +15,7 @@ def flatten(settings: BaseModel | Mapping[str, Any], prefix: str = "") -> dict[s
     flat: dict[str, Any] = {}
     nested = settings.model_dump(mode="json") if isinstance(settings, BaseModel) else settings
     for key, value in nested.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {f"{prefix}{key}": value}
     return flat
 
 

@@ -8,6 +8,7 @@ from itertools import islice
 from jaxmt.config.data import SPLITS, DataConfig, Source
 from jaxmt.data.sources import Pair, read_pairs
 from jaxmt.errors import JaxmtError
+from jaxmt.tokens import UNK
 
 SAMPLE = 2000
 FEWEST = 5
@@ -22,8 +23,15 @@ def check_sources(config: DataConfig) -> None:
         for split in SPLITS
         for source in getattr(config, split)
     ]
-    training = [pairs for split, _, pairs in samples if split == "train"]
-    lean = _language_guesser([pair for pairs in training for pair in pairs[: SAMPLE // len(training) + 1]])
+    lean = None if config.train[0].as_is else _language_guesser(samples[0][2])
+
+    def is_swapped(pairs: Sequence[Pair]) -> bool:
+        return lean is not None and _nearly_all([lean(first) < lean(second) for first, second in pairs[:200]])
+
+    # Training in both directions is meant if a source says so.
+    meant = any(
+        (source.as_is or source.tag) and is_swapped(pairs) for split, source, pairs in samples if split == "train"
+    )
     for split, source, pairs in samples:
         if source.as_is:
             continue
@@ -38,11 +46,24 @@ def check_sources(config: DataConfig) -> None:
                 f"{where} is already split into subwords, marked by '{marker}', and its scores would count pieces. "
                 f"Give the plain text: jaxmt learns its own subwords. {_AS_IS}"
             )
-        if split != "train" and lean and _nearly_all([lean(first) < lean(second) for first, second in pairs[:200]]):
+        if any(_nearly_all([pair[side].isdigit() for pair in pairs]) for side in (0, 1)):
+            raise JaxmtError(f"{where} has only numbers on one side. Check the columns, which count from 1. {_AS_IS}")
+        if not meant and is_swapped(pairs):
             raise JaxmtError(
-                f"{where} has its languages swapped: its source reads like the target of data.train. "
+                f"{where} has its languages swapped: its source reads like the first target of data.train. "
                 f"Exchange `source` and `target`. {_AS_IS}"
             )
+
+
+def check_vocabulary(config: DataConfig, side: str, sentences: Sequence[Sequence[int]]) -> None:
+    """`sentences` are the validation set's ids."""
+    unknown, words = sum(ids.count(UNK) for ids in sentences), sum(len(ids) - 1 for ids in sentences)
+    if words >= FEWEST and unknown > 0.8 * words and not any(source.as_is for source in config.train):
+        raise JaxmtError(
+            f"{unknown / words:.0%} of the words in the validation {side}s are unknown to the tokenizer. Use subwords, "
+            "a larger tokenizer.vocab_size or, with train.init_from, train.new_vocabulary. "
+            "If you mean it, add as_is: true to the training source."
+        )
 
 
 def _nearly_all(votes: Sequence[bool]) -> bool:
@@ -50,7 +71,9 @@ def _nearly_all(votes: Sequence[bool]) -> bool:
 
 
 def _is_copy(source: Source, pairs: Sequence[Pair]) -> bool:
-    return source.source == source.target or (len(pairs) >= FEWEST and all(first == second for first, second in pairs))
+    return source.source == source.target or (
+        len(pairs) >= FEWEST and sum(a == b for a, b in pairs) >= 0.98 * len(pairs)
+    )
 
 
 def _subword_marker(pairs: Sequence[Pair]) -> str | None:

@@ -16,14 +16,14 @@ from xopen import xopen
 from jaxmt import limits
 from jaxmt.data.text import BOM
 from jaxmt.errors import JaxmtError, typo_hint
-from jaxmt.storage import FilePath, local_path
+from jaxmt.system.storage import FilePath, local_path
 
 # Undecodable bytes arrive as lone surrogates, and UTF-16 read as UTF-8 is full of NULs.
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
-_ARCHIVE = re.compile(rb"PK\x03\x04|7z\xbc\xaf|Rar!\x1a|\xd0\xcf\x11\xe0|.{257}ustar[\0 ]", re.DOTALL)
+_ARCHIVE = re.compile(rb"PK\x03\x04|7z\xbc\xaf|Rar!\x1a|\xd0\xcf\x11\xe0|.{257}ustar(\0|  \0)", re.DOTALL)
 _NAME_AN_ENCODING = (
     "In a config that is `encoding: NAME`, or `encoding: {source: NAME, target: NAME}` for two files that differ. "
-    "On the command line it is --encoding NAME, or --encoding FILE=NAME for one file."
+    "A function's `encoding` takes NAME or {FILE: NAME}, and --encoding takes NAME or FILE=NAME."
 )
 
 
@@ -110,19 +110,20 @@ def _not_decodable(name: str, line: int, encoding: str) -> JaxmtError:
 
 def _unless_utf_8(lines: Iterator[str], name: str, encoding: str) -> Iterator[str]:
     """An old encoding reads any bytes, so it would turn a UTF-8 file's `près` into `prÃ¨s` without an error."""
-    as_utf_8 = 0
+    lead = 0  # of the lines that are valid UTF-8, which is seldom by chance, over those that are not
     for line in lines:
         if not line.isascii():
             try:
-                as_utf_8 += not line.encode(encoding).decode().isascii()
+                lead += not line.encode(encoding).decode().isascii()
             except UnicodeError:
-                yield from chain([line], lines)
-                return
-        if as_utf_8 == 5:
+                lead -= 1
+        if lead == 5:
             break
         yield line
-    if as_utf_8:
-        raise JaxmtError(f"{name} is UTF-8 text, not {encoding}. Name each file's own encoding. {_NAME_AN_ENCODING}")
+    if lead > 0:
+        raise JaxmtError(
+            f"{name} is UTF-8 text, or mostly so, not {encoding}. Name each file's own encoding. {_NAME_AN_ENCODING}"
+        )
 
 
 def numbered_rows(path: FilePath, encoding: str, newline: str | None = "\n") -> Iterator[tuple[int, str]]:

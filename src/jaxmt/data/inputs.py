@@ -11,7 +11,7 @@ from jaxmt.data.formats.lines import sentences
 from jaxmt.data.formats.segments import Role, one_version, require_same_place, versions
 from jaxmt.data.text import clean, has_surrogates, unequal_lengths
 from jaxmt.errors import JaxmtError, brief
-from jaxmt.storage import FilePath, local_path
+from jaxmt.system.storage import FilePath, local_path
 
 Text = FilePath | Sequence[str]
 """A file, or its lines."""
@@ -63,11 +63,13 @@ def read_parallel(encoding: Encoding, texts: Sequence[tuple[str, Text, Role]]) -
 
 
 def several(texts: Text | Sequence[Text]) -> list[Text]:
-    """One text or a list of them. A list of strings is one text's lines, unless every one of them names a file."""
+    """One text or a list of them. A list of strings is one text's lines, unless it is short and names a file."""
     if is_path(texts):
         return [texts]
     items: list = list(texts)  # type: ignore[arg-type]
-    are_lines = all(isinstance(item, str) for item in items) and not (items and all(map(os.path.isfile, items)))
+    are_lines = all(isinstance(item, str) for item in items) and not (
+        len(items) < 20 and any(map(os.path.isfile, items))
+    )
     return [items] if are_lines else items
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jaxmt.errors import JaxmtError, suggest
-from jaxmt.storage import corpora_folder, file_sha256
+from jaxmt.system.storage import corpora_folder, file_sha256
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ CONTROL = re.compile("[\0-\x1f\x7f-\x9f\ufffd]")
 """Control characters, and the mark of a broken one."""
 _VISIBLE = re.compile(
     "[^\\s\0-\x1f\x7f-\x9f\xad\u034f\u061c\u115f\u1160\u180b-\u180f\u200b-\u200f\u202a-\u202e\u2060-\u206f"
-    "\u3164\ufe00-\ufe0f\ufeff\uffa0]"
+    "\u3164\ufe00-\ufe0f\u2800\ufeff\uffa0\U000e0000-\U000e01ef]"
 )
 _LINE_BREAK = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 

@@ -12,8 +12,8 @@ from jaxmt.decoding.beam import Hypotheses, length_penalty
 from jaxmt.decoding.spelling import START, Spelling
 from jaxmt.decoding.stages import run_in_stages, usual_translation_length
 from jaxmt.decoding.stepper import Stepper
+from jaxmt.kernels.logits import of_targets
 from jaxmt.models.base import DecoderState
-from jaxmt.models.output import of_targets
 from jaxmt.models.sequences import Ids
 from jaxmt.tokens import EOS, PAD
 

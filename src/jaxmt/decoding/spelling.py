@@ -93,7 +93,7 @@ def _simplest(unfinished: bytes) -> bytes:
 
 @cache
 def _special_beginnings() -> set[bytes]:
-    characters = map(chr, (*range(0x80, 0xD800), *range(0xE000, 0x10000)))
+    characters = map(chr, (*range(0x80, 0xD800), *range(0xE000, 0x10000), *range(0xE0000, 0xE0200)))
     special = [each.encode() for each in characters if CONTROL.match(each) or not has_text(each)]
     restricted = {b"\xe0", b"\xed", b"\xf0", b"\xf4"}  # not every continuation of these is valid
     return {text[:end] for text in special for end in range(1, len(text))} | restricted

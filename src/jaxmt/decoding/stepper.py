@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from jaxmt.kernels.logits import token_log_probs
 from jaxmt.models.base import DecoderState, Params, Seq2Seq
-from jaxmt.models.output import token_log_probs
+from jaxmt.models.dropout import dropout_off
 from jaxmt.models.sequences import Ids
 
 
@@ -23,11 +24,13 @@ class Stepper:
         return [model.bind({"params": params}) for model, params in self.members]
 
     def encode(self, source: Ids) -> list[Any]:
-        return [model.encode(source) for model in self._bound()]
+        with dropout_off():
+            return [model.encode(source) for model in self._bound()]
 
     def start(self, memories: list[Any], beams: int, length: int) -> DecoderState:
         members = zip(self._bound(), memories, strict=True)
-        return _join([model.start(memory, beams, length) for model, memory in members])
+        with dropout_off():
+            return _join([model.start(memory, beams, length) for model, memory in members])
 
     def step(
         self, state: DecoderState, previous: Int[Array, "batch beams"], position: Int[Array, ""]
@@ -35,17 +38,19 @@ class Stepper:
         """The next token's logits."""
         logits, states = [], []
         for model, shared, per_beam in zip(self._bound(), *state, strict=True):
-            hidden, new_state = model.step(DecoderState(shared, per_beam), previous, position)
+            with dropout_off():
+                hidden, new_state = model.step(DecoderState(shared, per_beam), previous, position)
             logits.append(model.output_layer().logits(hidden, model.numerics))
             states.append(new_state)
         return logits[0] if len(logits) == 1 else _mean(list(map(jax.nn.log_softmax, logits))), _join(states)
 
     def force(self, source: Ids, target: Ids) -> Float[Array, "batch length"]:
         """The log-probability of each token of a given translation."""
-        log_probs = [
-            token_log_probs(model.numerics, model.hidden(source, target), model.output_layer(), target)
-            for model in self._bound()
-        ]
+        with dropout_off():
+            log_probs = [
+                token_log_probs(model.numerics, model.hidden(source, target), model.output_layer(), target)
+                for model in self._bound()
+            ]
         return log_probs[0] if len(log_probs) == 1 else _mean(log_probs)
 
 

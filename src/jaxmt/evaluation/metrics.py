@@ -12,7 +12,7 @@ from sacrebleu.metrics.base import Metric
 from jaxmt.config.checking import check
 from jaxmt.config.schema import DecodeConfig
 from jaxmt.data.scripts import is_chinese, is_unspaced
-from jaxmt.data.text import BOM, clean, require_parallel
+from jaxmt.data.text import BOM, clean, has_text, require_parallel
 from jaxmt.errors import JaxmtError
 from jaxmt.evaluation.sentences import score_of, sentence_counts
 
@@ -46,8 +46,8 @@ class Scorer:
     """Takes text as it was given, and scores it cleaned. `references` has one list of lines for each reference."""
 
     def __init__(self, references: Sequence[Sequence[str]], tokenizer: str = "auto") -> None:
-        if not references or not references[0]:
-            raise JaxmtError("There are no sentences to score.")
+        if not references or not all(any(map(has_text, lines)) for lines in references):
+            raise JaxmtError("There are no sentences to score: a reference is empty, or has only blank lines.")
         self.given, self.references = references, [list(map(clean, lines)) for lines in references]
         self.tokenizer = settle_tokenizer(tokenizer, self.references[0])
         self.metrics: dict[str, Metric] = {"bleu": bleu_metric(self.tokenizer), "chrf": CHRF()}

@@ -4,18 +4,20 @@ The two papers differ only in the score. Everything here can be used without the
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.nn.initializers import Initializer
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
-from jaxmt.models.fused import can_fuse, fused_attention
-from jaxmt.models.layers import Dropout, Linear, Noise
-from jaxmt.models.numerics import FLOAT32, Numerics
+from jaxmt.kernels.fused_attention import can_fuse, fused_attention
+from jaxmt.kernels.numerics import FLOAT32, Numerics
+from jaxmt.models.dropout import Dropout
+from jaxmt.models.layers import Linear
 from jaxmt.models.positions import rotate
-from jaxmt.models.sequences import Heads, Positions, Vectors
+from jaxmt.part import Part, parameters
 
 Queries = Float[Array, "*batch queries query_size"]
 Keys = Float[Array, "*batch keys key_size"]
@@ -23,46 +25,68 @@ Values = Float[Array, "*batch keys value_size"]
 Weights = Float[Array, "*batch queries keys"]
 Context = Float[Array, "*batch queries value_size"]
 Mask = Bool[Array, "#*batch #queries keys"] | None
-"""True where a query may look."""
+"""True where a query may attend."""
+
+
+class Positions(NamedTuple):
+    """Each token's place in its sentence, from 0. Their difference has the shape of the scores."""
+
+    query_positions: Int[Array, "#*batch #queries 1"]
+    key_positions: Int[Array, "#*batch 1 keys"]
+
+
+def dot(queries: Queries, keys: Keys) -> Weights:
+    return jnp.einsum("...qd,...kd->...qk", queries.astype(keys.dtype), keys, precision="highest")
 
 
 def masked_softmax(scores: Weights, mask: Mask) -> Weights:
-    # A finite floor, so that a padding row with nothing to look at gives no NaN.
+    # A finite floor, so that a padding row with nothing to attend to gives no NaN.
     scores = scores if mask is None else jnp.where(mask, scores, -1e30)
     return jax.nn.softmax(scores.astype(jnp.float32), axis=-1)
 
 
-def weighted_sum(weights: Weights, values: Values, numerics: Numerics = FLOAT32) -> Context:
-    return numerics.einsum("...qk,...kd->...qd", weights, values)
+def weighted_sum(weights: Weights, values: Values) -> Context:
+    return jnp.einsum("...qk,...kd->...qd", weights.astype(values.dtype), values, precision="highest")
 
 
-def dot_scores(queries: Queries, keys: Keys, numerics: Numerics = FLOAT32) -> Weights:
-    return numerics.einsum("...qd,...kd->...qk", queries, keys)
+def scaled_dot_product_attention(
+    queries: Queries,
+    keys: Keys,
+    values: Values,
+    mask: Mask = None,
+    bias: Weights | None = None,
+    dropout: Callable[[Weights], Weights] = lambda weights: weights,
+) -> tuple[Context, Weights]:
+    """Vaswani Eq. 1: softmax(QKᵀ / √d_k) V."""
+    scores = dot(queries, keys) * keys.shape[-1] ** -0.5
+    weights = masked_softmax(scores if bias is None else scores + bias, mask)
+    return weighted_sum(dropout(weights), values), weights
 
 
 def additive_scores(queries: Queries, keys: Keys, v: Float[Array, "size"]) -> Weights:
+    """Bahdanau §A.1.2: e_ij = v_aᵀ tanh(W_a s_{i-1} + U_a h_j), given those two products as queries and keys."""
     hidden = jnp.tanh(queries[..., :, None, :] + keys[..., None, :, :])
     return jnp.dot(hidden, v.astype(hidden.dtype), precision="highest")
 
 
-def scaled_dot_product_attention(
-    queries: Queries, keys: Keys, values: Values, mask: Mask = None
-) -> tuple[Context, Weights]:
-    """Vaswani Eq. 1: softmax(QKᵀ / √d_k) V."""
-    weights = masked_softmax(dot_scores(queries, keys) * keys.shape[-1] ** -0.5, mask)
+def attend(scores: Weights, values: Values, mask: Mask = None) -> tuple[Context, Weights]:
+    """Bahdanau Eq. 6 and 5: α_ij = exp(e_ij) / Σ_k exp(e_ik), and c_i = Σ_j α_ij h_j."""
+    weights = masked_softmax(scores, mask)
     return weighted_sum(weights, values), weights
 
 
 def additive_attention(
     queries: Queries, keys: Keys, values: Values, v: Float[Array, "size"], mask: Mask = None
 ) -> tuple[Context, Weights]:
-    """Bahdanau Eq. 5 and 6, given the projections W_a s as queries and U_a h as keys."""
-    weights = masked_softmax(additive_scores(queries, keys, v), mask)
-    return weighted_sum(weights, values), weights
+    """The last two in one call, for use without modules."""
+    return attend(additive_scores(queries, keys, v), values, mask)
 
 
 class Score(nn.Module):
-    """How well each key answers each query. A new kind of attention subclasses this."""
+    """How well each key answers each query. A new kind of attention may subclass this.
+
+    `__call__` also gets `query_positions` and `key_positions` if it has parameters of those names.
+    """
 
     query_size: int
     hidden_size: int
@@ -78,32 +102,8 @@ class Score(nn.Module):
         raise NotImplementedError
 
 
-class DotScore(Score):
-    """q·k."""
-
-    def __call__(self, queries: Queries, keys: Keys) -> Weights:
-        return dot_scores(queries, keys, self.numerics)
-
-
-class ScaledDotScore(Score):
-    """Vaswani §3.2.1: q·k / √d_k, which keeps the scores' variance at 1 whatever d_k is."""
-
-    def __call__(self, queries: Queries, keys: Keys) -> Weights:
-        return dot_scores(queries, keys, self.numerics) * keys.shape[-1] ** -0.5
-
-
-class GeneralScore(DotScore):
-    """Luong §3.1: qᵀ W_a k."""
-
-    def setup(self) -> None:
-        self.key = Linear(self.query_size, self.numerics, False, self.kernel_init)
-
-    def prepare(self, keys: Keys) -> Keys:
-        return self.key(keys)
-
-
 class AdditiveScore(Score):
-    """Bahdanau §A.1.2: v_aᵀ tanh(W_a q + U_a k). Luong's `concat` is the same function."""
+    """Bahdanau's alignment model, with its weights W_a, U_a and v_a. Luong's `concat` is the same function."""
 
     def setup(self) -> None:
         self.query = Linear(self.hidden_size, self.numerics, False, self.kernel_init)
@@ -117,47 +117,35 @@ class AdditiveScore(Score):
         return additive_scores(self.query(queries), keys, self.v)
 
 
+def prepare_keys(score: nn.Module | None, keys: Keys) -> Keys:
+    return score.prepare(keys) if score is not None and hasattr(score, "prepare") else keys
+
+
+def score_keys(score: nn.Module, queries: Queries, keys: Keys, positions: Positions) -> Weights:
+    wanted = parameters(type(score).__call__)
+    return score(queries, keys, **{name: value for name, value in positions._asdict().items() if name in wanted})
+
+
 class Attention(nn.Module):
     """One head over a memory that serves as both keys and values, as in the recurrent models."""
 
-    score: Score
+    score: nn.Module
 
     def prepare(self, memory: Values) -> Keys:
-        return self.score.prepare(memory)
+        return prepare_keys(self.score, memory)
 
     def __call__(
         self, queries: Queries, memory: Values, mask: Mask = None, keys: Keys | None = None, position: Array | int = 0
     ) -> tuple[Context, Weights]:
         """`keys` is `prepare(memory)`, for callers that attend many times. `position` counts target words."""
-        weights = self.weigh(queries, self.prepare(memory) if keys is None else keys, mask, position)
-        return weighted_sum(weights, memory, self.score.numerics), weights
+        positions = Positions(jnp.full((1, 1), position), jnp.arange(memory.shape[-2])[None])
+        scores = score_keys(self.score, queries, self.prepare(memory) if keys is None else keys, positions)
+        return self.weigh(scores, queries, memory, mask, position)
 
-    def weigh(self, queries: Queries, keys: Keys, mask: Mask, position: Array | int) -> Weights:
-        return masked_softmax(self.score(queries, keys), mask)
-
-
-class LocalAttention(Attention):
-    """Luong §3.2: attention within `window` words of the target position, or of a predicted one."""
-
-    window: int = 10
-    predictive: bool = False
-
-    @nn.compact
-    def weigh(self, queries: Queries, keys: Keys, mask: Mask, position: Array | int) -> Weights:
-        score, index = self.score, jnp.arange(keys.shape[-2])
-        mask = jnp.ones(index.shape, bool) if mask is None else mask
-        length = mask.sum(-1, keepdims=True)
-        if self.predictive:
-            hidden = jnp.tanh(Linear(score.hidden_size, score.numerics, False, score.kernel_init)(queries))
-            v = self.param("v", score.vector_init, (score.hidden_size,))
-            centre = length * jax.nn.sigmoid(jnp.sum(v * hidden, axis=-1, keepdims=True))
-        else:
-            centre = jnp.minimum(position, length - 1)
-        near = jnp.abs(index - jnp.floor(centre)) <= self.window
-        weights = masked_softmax(score(queries, keys), mask & near)
-        if self.predictive:  # not renormalised, as published
-            weights *= jnp.exp(-((index - centre) ** 2) / (2 * (self.window / 2) ** 2))
-        return weights
+    def weigh(
+        self, scores: Weights, queries: Queries, memory: Values, mask: Mask, position: Array | int
+    ) -> tuple[Context, Weights]:
+        return attend(scores, memory, mask)
 
 
 class MultiHeadAttention(nn.Module):
@@ -167,48 +155,63 @@ class MultiHeadAttention(nn.Module):
     heads: int
     key_size: int | None = None
     value_size: int | None = None
-    scoring: Callable[..., Score] = ScaledDotScore
+    scoring: Callable[..., nn.Module] | None = None
+    """A `Score` to use in place of Eq. 1's."""
     dropout: float = 0.0
     numerics: Numerics = FLOAT32
+    use_bias: bool = True
+    rotary: bool = False
 
     def setup(self) -> None:
         key_size, value_size = (size or self.width // self.heads for size in (self.key_size, self.value_size))
         # Glorot's variance for the three projections taken as one matrix. Post-norm needs it this small.
         small = nn.initializers.variance_scaling(0.5, "fan_avg", "uniform")
-        self.query = Linear(self.heads * key_size, self.numerics, kernel_init=small)
-        self.key = Linear(self.heads * key_size, self.numerics, kernel_init=small)
-        self.value = Linear(self.heads * value_size, self.numerics, kernel_init=small)
-        self.output = Linear(self.width, self.numerics)
-        self.score = self.scoring(key_size, key_size, self.numerics)
+        self.query = Linear(self.heads * key_size, self.numerics, self.use_bias, small)
+        self.key = Linear(self.heads * key_size, self.numerics, self.use_bias, small)
+        self.value = Linear(self.heads * value_size, self.numerics, self.use_bias, small)
+        self.output = Linear(self.width, self.numerics, self.use_bias)
+        sizes = {"query_size": key_size, "hidden_size": key_size, "heads": self.heads}
+        self.score = Part(self.scoring).given(**sizes, numerics=self.numerics)() if self.scoring else None
         self.drop = Dropout(self.dropout)
 
-    def __call__(self, x: Vectors, memory: Vectors, mask: Mask = None, noise: Noise = None) -> Vectors:
-        """Attends from `x` to `memory`. The weights are sown into the "attention" collection."""
-        return self.attend(x, *self.project(memory), mask, noise)
-
-    def project(self, memory: Vectors, rotary: Positions = None) -> tuple[Heads, Heads]:
-        """Each head's keys and values: what a decoder caches."""
-        return self.score.prepare(self._split(self.key(memory), rotary)), self._split(self.value(memory))
-
-    def attend(
+    def __call__(
         self,
-        x: Vectors,
-        keys: Heads,
-        values: Heads,
-        mask: Mask,
-        noise: Noise = None,
-        rotary: Positions = None,
-    ) -> Vectors:
-        queries = self._split(self.query(x), rotary)
-        needs_weights = self.is_mutable_collection("attention") or (self.dropout and noise is not None)
-        if type(self.score) is ScaledDotScore and not needs_weights and can_fuse(self.numerics, queries, keys, values):
-            heads = fused_attention(self.numerics, queries, keys, values, mask)
-        else:
-            weights = masked_softmax(self.score(queries, keys), mask)
-            self.sow("attention", "weights", weights)
-            heads = weighted_sum(self.drop(weights, noise), values, self.numerics)
-        return self.output(heads.swapaxes(1, 2).reshape(*x.shape[:2], -1))
+        x: Float[Array, "*batch queries width"],
+        memory: Float[Array, "*batch keys width"],
+        mask: Mask = None,
+        bias: Weights | None = None,
+        positions: Positions | None = None,
+    ) -> Float[Array, "*batch queries width"]:
+        """Attends from `x` to `memory`. Masks and biases are [..., head, query, key], and so are the sown weights."""
+        positions = positions or Positions(jnp.arange(x.shape[-2])[:, None], jnp.arange(memory.shape[-2])[None])
+        keys, values = self.project(memory, positions)
+        queries = self._rotated(self._split(self.query(x)), positions)
+        heads = self._attend(queries, keys, values, mask, bias, positions)
+        return self.output(heads.swapaxes(-3, -2).reshape(*x.shape[:-1], -1))
 
-    def _split(self, x: Vectors, rotary: Positions = None) -> Heads:
-        heads = x.reshape(*x.shape[:2], self.heads, -1).swapaxes(1, 2)
-        return heads if rotary is None else rotate(heads, rotary[:, None])
+    def project(self, memory: Float[Array, "*batch keys width"], positions: Positions) -> tuple[Keys, Values]:
+        """Each head's keys and values: what a decoder caches."""
+        keys = prepare_keys(self.score, self._rotated(self._split(self.key(memory)), positions))
+        return keys, self._split(self.value(memory))
+
+    def _attend(
+        self, queries: Queries, keys: Keys, values: Values, mask: Mask, bias: Weights | None, positions: Positions
+    ) -> Context:
+        needs_weights = self.is_mutable_collection("attention") or (self.dropout and self.has_rng("dropout"))
+        if self.score is not None:
+            scores = score_keys(self.score, queries, keys, positions)
+            weights = masked_softmax(scores if bias is None else scores + bias, mask)
+            heads = weighted_sum(self.drop(weights), values)
+        elif bias is None and not needs_weights and can_fuse(self.numerics, queries, keys, values):
+            return fused_attention(self.numerics, queries, keys, values, mask)
+        else:
+            heads, weights = scaled_dot_product_attention(queries, keys, values, mask, bias, self.drop)
+        self.sow("attention", "weights", weights)
+        return heads
+
+    def _split(self, x: Array) -> Float[Array, "*batch heads length size"]:
+        return x.reshape(*x.shape[:-1], self.heads, -1).swapaxes(-3, -2)
+
+    def _rotated(self, heads: Array, positions: Positions) -> Array:
+        """Only self-attention is rotary, and there the new keys stand where the queries do."""
+        return rotate(heads, positions.query_positions[..., 0]) if self.rotary else heads

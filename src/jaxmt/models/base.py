@@ -8,14 +8,25 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from jaxmt.models.layers import Noise
-from jaxmt.models.numerics import FLOAT32, Numerics
-from jaxmt.models.output import OutputLayer
+from jaxmt.errors import JaxmtError
+from jaxmt.kernels.numerics import FLOAT32, Numerics
+from jaxmt.models.dropout import dropout_off
 from jaxmt.models.sequences import Ids
 from jaxmt.tokens import EOS
 
 Params = Any
 AttentionMaps = dict[str, Float[Array, "batch layers heads queries keys"]]
+
+
+class OutputLayer(NamedTuple):
+    """The linear layer before the softmax: W_o in Bahdanau's §A.2.2, and the tied matrix of Vaswani's §3.4."""
+
+    weights: Float[Array, "vocab size"]
+    bias: Float[Array, "vocab"] | None = None
+
+    def logits(self, hidden: Float[Array, "... size"], numerics: Numerics = FLOAT32) -> Array:
+        logits = numerics.product("...d,vd->...v", hidden, self.weights)
+        return logits if self.bias is None else logits + self.bias
 
 
 class DecoderState(NamedTuple):
@@ -30,15 +41,17 @@ class Seq2Seq(nn.Module, kw_only=True):
 
     vocab_size: int
     numerics: Numerics = FLOAT32
+    build: Any = None
+    """Models that differ only in this don't share compiled programs."""
 
     packs: ClassVar[bool] = False
     """Whether a row may hold several sentences."""
 
-    def encode(self, source: Ids, noise: Noise = None) -> Any:
+    def encode(self, source: Ids) -> Any:
         """The memory of the source: any tree of arrays [batch, ...]."""
         raise NotImplementedError
 
-    def decode(self, memory: Any, target: Ids, noise: Noise = None) -> Float[Array, "batch length size"]:
+    def decode(self, memory: Any, target: Ids) -> Float[Array, "batch length size"]:
         """The vector that predicts each target token from the ones before it."""
         raise NotImplementedError
 
@@ -62,17 +75,24 @@ class Seq2Seq(nn.Module, kw_only=True):
         """Sorts what a pass sowed into the "attention" collection into "cross", "encoder" and "decoder"."""
         return {}
 
-    def __call__(self, source: Ids, target: Ids, noise: Noise = None) -> Float[Array, "batch length vocab"]:
+    def __call__(self, source: Ids, target: Ids) -> Float[Array, "batch length vocab"]:
         """Teacher-forced logits."""
-        return self.output_layer().logits(self.hidden(source, target, noise), self.numerics)
+        return self.output_layer().logits(self.hidden(source, target), self.numerics)
 
-    def hidden(self, source: Ids, target: Ids, noise: Noise = None) -> Float[Array, "batch length size"]:
-        return self.decode(self.encode(source, noise), target, noise)
+    def hidden(self, source: Ids, target: Ids) -> Float[Array, "batch length size"]:
+        return self.decode(self.encode(source), target)
 
 
 def init_params(model: Seq2Seq, key: Array) -> Params:
     ids = jnp.full((1, 1), EOS)
-    return model.init(key, ids, ids)["params"]
+    with dropout_off():
+        variables = model.init(key, ids, ids, mutable=nn.DenyList(["losses", "attention", "intermediates"]))
+    if state := sorted(variables.keys() - {"params"}):
+        raise JaxmtError(
+            f"The model keeps state in the collection '{state[0]}', as batch normalisation does. "
+            "jaxmt trains parameters only, so that no sentence depends on its batch. Use a layer norm."
+        )
+    return variables["params"]
 
 
 def param_shapes(model: Seq2Seq) -> Params:
@@ -90,5 +110,6 @@ def count_params(params: Params) -> int:
 
 def attention_weights(model: Seq2Seq, params: Params, source: Ids, target: Ids) -> AttentionMaps:
     """The weights of a teacher-forced pass. Row i of "cross" is used to predict target token i."""
-    _, sown = model.apply({"params": params}, source, target, method="hidden", mutable="attention")
-    return model.attention_maps(sown.get("attention", {}))
+    with dropout_off():
+        _, sown = model.apply({"params": params}, source, target, method="hidden", mutable="attention")
+    return model.bind({"params": params}).attention_maps(sown.get("attention", {}))

@@ -4,14 +4,19 @@ Each splits its work in two. `project` is the product with the input, which a ca
 sentence at once. `__call__` is the part that has to wait for the previous state.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.nn.initializers import Initializer
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
-from jaxmt.models.layers import Linear
-from jaxmt.models.numerics import FLOAT32, Numerics
+from jaxmt.kernels.numerics import FLOAT32, Numerics
+from jaxmt.models.layers import Linear, recomputed
+from jaxmt.models.sequences import Vectors
+from jaxmt.part import Part
 
 State = tuple[Float[Array, "... width"], ...]
 """The unit's output first, then anything else that it remembers."""
@@ -22,6 +27,8 @@ class Cell(nn.Module):
     numerics: Numerics = FLOAT32
     kernel_init: Initializer = nn.initializers.glorot_uniform()
     recurrent_init: Initializer = nn.initializers.orthogonal()
+    norm: Part | None = None
+    """Of the sums that go into the gates (Ba et al. 2016)."""
 
     gates = 0
     state_parts = 0
@@ -41,6 +48,10 @@ class Cell(nn.Module):
 
     def zeros(self, *batch: int) -> State:
         return (jnp.zeros((*batch, self.width)),) * self.state_parts
+
+    @nn.nowrap
+    def normalised(self, x: Array, name: str) -> Array:
+        return self.norm.given(width=x.shape[-1])(name=name)(x) if self.norm else x
 
     @nn.nowrap
     def recurrent(self, gates: int, name: str) -> Linear:
@@ -63,8 +74,12 @@ class GRU(Cell):
     def update(self, state: State, inputs: Float[Array, "... gates"]) -> State:
         (s,) = state
         gate_inputs, proposal_input = jnp.split(inputs, [2 * self.width], axis=-1)
-        z, r = jnp.split(nn.sigmoid(gate_inputs + self.recurrent(2, "gate_weights")(s)), 2, axis=-1)
-        proposal = jnp.tanh(proposal_input + self.recurrent(1, "proposal_weights")(r * s))
+        # z = σ(W_z e + U_z s + C_z c), and r likewise
+        gates = gate_inputs + self.recurrent(2, "gate_weights")(s)
+        z, r = jnp.split(nn.sigmoid(self.normalised(gates, "gate_norm")), 2, axis=-1)
+        # s̃ = tanh(W e + U (r ∘ s) + C c)
+        proposal = proposal_input + self.recurrent(1, "proposal_weights")(r * s)
+        proposal = jnp.tanh(self.normalised(proposal, "proposal_norm"))
         return ((1 - z) * s + z * proposal,)
 
 
@@ -77,6 +92,33 @@ class LSTM(Cell):
     @nn.compact
     def update(self, state: State, inputs: Float[Array, "... gates"]) -> State:
         h, c = state
-        i, f, o, proposal = jnp.split(inputs + self.recurrent(4, "gate_weights")(h), 4, axis=-1)
+        gates = inputs + self.recurrent(4, "gate_weights")(h)
+        i, f, o, proposal = jnp.split(self.normalised(gates, "gate_norm"), 4, axis=-1)
         c = nn.sigmoid(f + 1) * c + nn.sigmoid(i) * jnp.tanh(proposal)
         return nn.sigmoid(o) * jnp.tanh(c), c
+
+
+def over_time(module: Any, step: Callable, carry: Any, inputs: Any, reverse: bool = False) -> Any:
+    """Scans `step(module, carry, input)` along the second axis of the inputs."""
+    scan = nn.scan(
+        recomputed(step, module.numerics),
+        variable_broadcast="params",
+        variable_axes={"losses": 1},
+        split_rngs={"params": False, "dropout": True, "noise": True},
+        in_axes=1,
+        out_axes=1,
+        reverse=reverse,
+    )
+    return scan(module, carry, inputs)
+
+
+def read(cell: Cell, x: Vectors, mask: Bool[Array, "batch length"], backward: bool) -> tuple[State, Vectors]:
+    """Runs a cell along a sentence from a zero state. Padding leaves the state as it is."""
+
+    def step(cell: Cell, state: State, inputs: tuple[Array, Array]) -> tuple[State, Array]:
+        projected, is_token = inputs
+        updated = cell(state, projected)
+        state = tuple(jnp.where(is_token[:, None], new, old) for new, old in zip(updated, state, strict=True))
+        return state, state[0]
+
+    return over_time(cell, step, cell.zeros(len(x)), (cell.project(x), mask), backward)

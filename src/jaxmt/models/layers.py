@@ -1,18 +1,14 @@
 """The small layers that both architectures use."""
 
-import zlib
 from typing import Any
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jax.nn.initializers import Initializer
-from jaxtyping import Array, Float, Int, UInt32
+from jaxtyping import Array, Float, Int
 
-from jaxmt.models.numerics import FLOAT32, Numerics
-
-Noise = UInt32[Array, "batch 2"] | None
-"""Random words for each row of a training batch; None turns dropout off."""
+from jaxmt.kernels.numerics import FLOAT32, Numerics
+from jaxmt.models.dropout import Dropout as Dropout
 
 
 def recomputed(layer: Any, numerics: Numerics) -> Any:
@@ -59,43 +55,3 @@ class Embeddings(nn.Module):
 
     def output(self) -> Float[Array, "vocab output_size"]:
         return self.output_table
-
-
-class Dropout(nn.Module):
-    """Dropout whose mask is a hash of the row's noise, this layer's name and the position in the row.
-
-    A row therefore gets the same mask on whichever device it lands. The hash also fuses with the
-    arithmetic around it, where jax.random's masks are several times slower on a CPU.
-    """
-
-    rate: float
-
-    def __call__(self, x: Float[Array, "batch ..."], noise: Noise) -> Float[Array, "batch ..."]:
-        if noise is None or self.rate == 0:
-            return x
-        words = _fold(noise, zlib.crc32("/".join(self.path).encode()))
-        first, second = (words[:, i].reshape(-1, *[1] * (x.ndim - 1)) for i in range(2))
-        position = jnp.arange(x[0].size, dtype=jnp.uint32).reshape(x.shape[1:])
-        keep = _mix(_mix(position + first) ^ second) >= jnp.uint32(self.rate * 2**32)
-        return jnp.where(keep, x * (1 / (1 - self.rate)), 0)
-
-
-def fold_noise(noise: Noise, number: int | Array) -> Noise:
-    """Independent noise for each `number`, such as each step of a recurrence."""
-    return None if noise is None else _fold(noise, number)
-
-
-def _fold(words: Array, number: int | Array) -> Array:
-    return _mix(words ^ _mix(jnp.uint32(number)))
-
-
-def _mix(x: Array) -> Array:
-    """MurmurHash3's finaliser: every input bit reaches every output bit."""
-    x = (x ^ (x >> 16)) * jnp.uint32(0x85EBCA6B)
-    x = (x ^ (x >> 13)) * jnp.uint32(0xC2B2AE35)
-    return x ^ (x >> 16)
-
-
-def row_noise(key: Array, rows: Int[Array, "batch"]) -> UInt32[Array, "batch 2"]:
-    """The noise of the given rows of a batch."""
-    return jax.vmap(lambda row: jax.random.bits(jax.random.fold_in(key, row), (2,), jnp.uint32))(rows)

@@ -3,16 +3,18 @@
 A row holds one sentence or several, each ending in EOS, and then padding.
 """
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxmt.models.attention import Positions
 from jaxmt.tokens import EOS, PAD
 
 Ids = Int[Array, "batch length"]
-Positions = Int[Array, "batch length"] | None
 Vectors = Float[Array, "batch length width"]
-Heads = Float[Array, "batch heads length size"]
 
 
 def previous_tokens(ids: Ids) -> Ids:
@@ -31,9 +33,22 @@ def token_positions(ids: Ids) -> Ids:
     return index - lax.cummax(jnp.where(previous_tokens(ids) == EOS, index, 0), axis=1)
 
 
-def same_sentence(queries: Ids, keys: Ids) -> Bool[Array, "batch 1 queries keys"]:
-    return sentence_numbers(queries)[:, None, :, None] == sentence_numbers(keys)[:, None, None, :]
+class Pattern(NamedTuple):
+    """Who may attend to whom, and where they stand: the last three arguments of `MultiHeadAttention`."""
+
+    mask: Bool[Array, "batch 1 queries keys"]
+    bias: Float[Array, "batch heads queries keys"] | None
+    positions: Positions
+
+    def biased(self, position_bias: Callable[..., Array] | None) -> "Pattern":
+        return self._replace(bias=position_bias(*self.positions)) if position_bias else self
 
 
-def causal(length: int) -> Bool[Array, "length length"]:
-    return jnp.tri(length, dtype=bool)
+def attention_pattern(queries: Ids, keys: Ids, causal: bool = False) -> Pattern:
+    """A token attends within its own sentence. Vaswani §3.2.3: in the decoder, only to positions up to its own."""
+    mask = sentence_numbers(queries)[:, None, :, None] == sentence_numbers(keys)[:, None, None, :]
+    if causal:
+        mask &= jnp.tri(queries.shape[1], dtype=bool)
+    return Pattern(
+        mask, None, Positions(token_positions(queries)[:, None, :, None], token_positions(keys)[:, None, None, :])
+    )

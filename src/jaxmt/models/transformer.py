@@ -1,37 +1,114 @@
-"""The Transformer: Vaswani et al. 2017, "Attention Is All You Need", §3."""
+"""The Transformer: Vaswani et al. 2017, "Attention Is All You Need", §3. The defaults are its base model.
+
+§3.2, attention itself, is in attention.py, and the sinusoids of §3.5 are in positions.py.
+"""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jax import lax
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Int
 
-from jaxmt.config.model import TransformerConfig
-from jaxmt.models.attention import Mask, MultiHeadAttention
-from jaxmt.models.base import AttentionMaps, DecoderState, Seq2Seq
-from jaxmt.models.layers import Dropout, Embeddings, Linear, Noise, recomputed
-from jaxmt.models.numerics import Numerics
-from jaxmt.models.output import OutputLayer
+from jaxmt.models import cache
+from jaxmt.models.attention import MultiHeadAttention
+from jaxmt.models.base import AttentionMaps, DecoderState, OutputLayer, Seq2Seq
+from jaxmt.models.dropout import Dropout
+from jaxmt.models.layers import Embeddings, Linear, recomputed
 from jaxmt.models.positions import sinusoids
-from jaxmt.models.registry import find_score
-from jaxmt.models.sequences import (
-    Heads,
-    Ids,
-    Positions,
-    Vectors,
-    causal,
-    previous_tokens,
-    same_sentence,
-    token_positions,
-)
-from jaxmt.tokens import PAD
+from jaxmt.models.sequences import Ids, Pattern, Vectors, attention_pattern, previous_tokens, token_positions
+from jaxmt.part import Part
 
-NORM_EPSILON = 1e-6
-MOST_SHARING_BEAMS = 16
-"""Every beam reads all of a shared cache, at a cost that grows with their square. More beams get a cache each."""
+
+class Sublayers(NamedTuple):
+    """What a layer is built from. Call each to make one."""
+
+    self_attention: Part
+    cross_attention: Part
+    feed_forward: Part
+    residual: Part
+    norm: Part
+
+
+class Residual(nn.Module):
+    """§3.1 and §5.4: LayerNorm(x + Dropout(Sublayer(x))), or with pre-norm x + Dropout(Sublayer(LayerNorm(x)))."""
+
+    make_norm: Part
+    dropout: float
+    pre_norm: bool
+
+    @nn.compact
+    def __call__(self, x: Vectors, sublayer: Callable[[Vectors], Vectors]) -> Vectors:
+        norm, drop = self.make_norm(name="norm"), Dropout(self.dropout, name="drop")
+        if self.pre_norm:
+            return x + drop(sublayer(norm(x)))
+        return norm(x + drop(sublayer(x)))
+
+
+class EncoderLayer(nn.Module):
+    """§3.1: self-attention, then the feed-forward network."""
+
+    make: Sublayers
+
+    def setup(self) -> None:
+        self.self_attention, self.feed_forward = self.make.self_attention(), self.make.feed_forward()
+        self.residual = [self.make.residual() for _ in range(2)]
+
+    def __call__(self, x: Vectors, within: Pattern) -> Vectors:
+        x = self.residual[0](x, lambda x: self.self_attention(x, x, *within))
+        return self.residual[1](x, self.feed_forward)
+
+
+class DecoderLayer(nn.Module):
+    """§3.1 and §3.2.3: masked self-attention, attention to the encoder's output, then the feed-forward network."""
+
+    make: Sublayers
+
+    def setup(self) -> None:
+        self.self_attention, self.cross_attention = self.make.self_attention(), self.make.cross_attention()
+        self.feed_forward = self.make.feed_forward()
+        self.residual = [self.make.residual() for _ in range(3)]
+
+    def __call__(self, x: Vectors, within: Pattern, encoded: Vectors, across: Pattern) -> Vectors:
+        x = self.residual[0](x, lambda x: self.self_attention(x, x, *within))
+        x = self.residual[1](x, lambda x: self.cross_attention(x, encoded, *across))
+        return self.residual[2](x, self.feed_forward)
+
+
+class FeedForward(nn.Module):
+    """§3.3, Eq. 2: max(0, x W_1 + b_1) W_2 + b_2."""
+
+    width: int
+    hidden_size: int
+    activation: Callable[[Array], Array] = nn.relu
+    activation_dropout: float = 0.0
+    dense: Callable[..., nn.Module] = Linear
+
+    @nn.compact
+    def __call__(self, x: Vectors) -> Vectors:
+        hidden = self.activation(self.dense(self.hidden_size, name="expand")(x))
+        return self.dense(self.width, name="contract")(Dropout(self.activation_dropout)(hidden))
+
+
+class Input(nn.Module):
+    """§3.4 and §3.5: Dropout(√d · embedding + position)."""
+
+    positions: str
+    learned_positions: int
+    dropout: float
+    word_dropout: float
+
+    @nn.compact
+    def __call__(self, embedded: Vectors, positions: Ids) -> Vectors:
+        width = embedded.shape[-1]
+        x = Dropout(self.word_dropout, broadcast_dims=(-1,), name="drop_words")(embedded) * width**0.5
+        if self.positions == "sinusoidal":
+            x += sinusoids(positions, width)
+        elif self.positions == "learned":  # Table 3, row E. They start with a sinusoid's variance.
+            table = self.param("positions", nn.initializers.normal(0.5**0.5), (self.learned_positions, width))
+            x += jnp.take(table, positions, axis=0, mode="clip")
+        return Dropout(self.dropout)(x)
 
 
 class Memory(NamedTuple):
@@ -39,227 +116,109 @@ class Memory(NamedTuple):
     encoded: Vectors
 
 
-class Cache(NamedTuple):
-    """One layer's keys and values, for the source or for every beam at every step in the order written.
-
-    Entries never move. A hypothesis sees its own history through a mask, so that reordering
-    the beams costs one small mask and not a copy of the cache.
-    """
-
-    key_columns: Float[Array, "batch heads size slots"]
-    """Transposed once here, because XLA's CPU product would do it again at every step."""
-    values: Heads
-
-    @classmethod
-    def of(cls, keys: Heads, values: Heads) -> "Cache":
-        return cls(keys.swapaxes(2, 3), values)
-
-    def read(self) -> tuple[Heads, Heads]:
-        return self.key_columns.swapaxes(2, 3), self.values
-
-    def write(self, keys: Heads, values: Heads, position: Int[Array, ""]) -> "Cache":
-        slot = position * keys.shape[2]
-        return Cache(
-            lax.dynamic_update_slice_in_dim(self.key_columns, keys.swapaxes(2, 3), slot, axis=3),
-            lax.dynamic_update_slice_in_dim(self.values, values, slot, axis=2),
-        )
-
-
-def _by_beam(caches: list[Cache], beams: int) -> list[Cache]:
-    return jax.tree.map(lambda x: x.reshape(-1, beams, *x.shape[1:]), caches)
-
-
-def layer_norm(numerics: Numerics) -> nn.LayerNorm:
-    return nn.LayerNorm(NORM_EPSILON, dtype=numerics.activations)
-
-
-def multi_head(config: TransformerConfig, numerics: Numerics) -> MultiHeadAttention:
-    sizes = config.width, config.heads, config.key_size, config.value_size
-    return MultiHeadAttention(*sizes, find_score(config.scoring), config.attention_dropout, numerics)
-
-
-class Residual(nn.Module):
-    """§3.1 and §5.4: LayerNorm(x + Dropout(Sublayer(x))), or with pre-norm x + Dropout(Sublayer(LayerNorm(x)))."""
-
-    config: TransformerConfig
-    numerics: Numerics
-
-    def setup(self) -> None:
-        self.norm = layer_norm(self.numerics)
-        self.drop = Dropout(self.config.dropout)
-
-    def __call__(self, x: Vectors, sublayer: Callable[[Vectors], Vectors], noise: Noise) -> Vectors:
-        if self.config.norm == "pre":
-            return x + self.drop(sublayer(self.norm(x)), noise)
-        return self.norm(x + self.drop(sublayer(x), noise))
-
-
-class FeedForward(nn.Module):
-    """Eq. 2: max(0, x W_1 + b_1) W_2 + b_2."""
-
-    config: TransformerConfig
-    numerics: Numerics
-
-    @nn.compact
-    def __call__(self, x: Vectors) -> Vectors:
-        hidden = Linear(self.config.feed_forward or 4 * self.config.width, self.numerics, name="expand")(x)
-        return Linear(self.config.width, self.numerics, name="contract")(nn.relu(hidden))
-
-
-class EncoderLayer(nn.Module):
-    config: TransformerConfig
-    numerics: Numerics
-
-    def setup(self) -> None:
-        self.self_attention = multi_head(self.config, self.numerics)
-        self.feed_forward = FeedForward(self.config, self.numerics)
-        self.residual = [Residual(self.config, self.numerics) for _ in range(2)]
-
-    def __call__(self, x: Vectors, mask: Mask, rotary: Positions, noise: Noise) -> Vectors:
-        def attend_to_self(x: Vectors) -> Vectors:
-            return self.self_attention.attend(x, *self.self_attention.project(x, rotary), mask, noise, rotary)
-
-        x = self.residual[0](x, attend_to_self, noise)
-        return self.residual[1](x, self.feed_forward, noise)
-
-
-class DecoderLayer(nn.Module):
-    config: TransformerConfig
-    numerics: Numerics
-
-    def setup(self) -> None:
-        self.self_attention = multi_head(self.config, self.numerics)
-        self.cross_attention = multi_head(self.config, self.numerics)
-        self.feed_forward = FeedForward(self.config, self.numerics)
-        self.residual = [Residual(self.config, self.numerics) for _ in range(3)]
-
-    def __call__(
-        self,
-        x: Vectors,
-        mask: Mask,
-        source: tuple[Heads, Heads],
-        source_mask: Mask,
-        rotary: Positions,
-        noise: Noise = None,
-        cache: Cache | None = None,
-        position: Int[Array, ""] | int = 0,
-    ) -> tuple[Vectors, Cache | None]:
-        """With a cache, `x` holds the newest token of each beam instead of a whole sentence."""
-
-        def attend_to_self(x: Vectors) -> Vectors:
-            nonlocal cache
-            rows = x if cache is None else x.reshape(len(cache.values), -1, x.shape[-1])
-            keys, values = self.self_attention.project(rows, rotary)
-            if cache is not None:
-                cache = cache.write(keys, values, jnp.asarray(position))
-                keys, values = cache.read()
-            return self.self_attention.attend(rows, keys, values, mask, noise, rotary).reshape(x.shape)
-
-        x = self.residual[0](x, attend_to_self, noise)
-        x = self.residual[1](x, lambda x: self.cross_attention.attend(x, *source, source_mask, noise), noise)
-        return self.residual[2](x, self.feed_forward, noise), cache
-
-
-class Input(nn.Module):
-    """§3.4 and §3.5: Dropout(√d · embedding + position)."""
-
-    config: TransformerConfig
-    numerics: Numerics
-
-    @nn.compact
-    def __call__(self, embedded: Vectors, positions: Ids, noise: Noise = None) -> Vectors:
-        config = self.config
-        x = embedded * config.width**0.5
-        if config.positions == "sinusoidal":
-            x += sinusoids(positions, config.width)
-        elif config.positions == "learned":
-            shape = config.learned_positions, config.width
-            table = self.param("positions", nn.initializers.normal(0.5**0.5), shape)  # a sinusoid's variance
-            x += jnp.take(table, positions, axis=0, mode="clip")
-        return Dropout(config.dropout)(x, noise).astype(self.numerics.activations)
-
-
 class Transformer(Seq2Seq):
-    config: TransformerConfig
+    """Figure 1."""
 
-    packs: ClassVar[bool] = True
+    layers: int = 6
+    decoder_layers: int | None = None
+    width: int = 512
+    heads: int = 8
+    hidden_size: int | None = None
+    dropout: float = 0.1
+    word_dropout: float = 0.0
+    layer_drop: float = 0.0
+    pre_norm: bool = False
+    use_bias: bool = True
+    positions: str = "sinusoidal"
+    learned_positions: int = 256
+    tie_embeddings: str = "all"
+
+    self_attention: Part = Part(MultiHeadAttention)
+    cross_attention: Part = Part(MultiHeadAttention)
+    feed_forward: Part = Part(FeedForward)
+    norm: Part = Part(nn.LayerNorm)
+    position_bias: Part | None = None
+    encoder_layer: Part = Part(EncoderLayer)
+    decoder_layer: Part = Part(DecoderLayer)
 
     def setup(self) -> None:
-        config, numerics, width = self.config, self.numerics, self.config.width
+        width, offer = self.width, self._offer()
+        norm = self.norm.given(**offer)
+        make = Sublayers(
+            self.self_attention.given(**offer, rotary=self.positions == "rotary"),
+            self.cross_attention.given(**offer),
+            self.feed_forward.given(**offer),
+            Part(Residual, make_norm=norm, dropout=self.dropout, pre_norm=self.pre_norm),
+            norm,
+        )
+        # §3.4: one matrix for both embeddings and the softmax layer.
         table_init = nn.initializers.normal(width**-0.5)
-        self.embeddings = Embeddings(self.vocab_size, width, width, config.tie_embeddings, table_init)
-        self.source_input, self.target_input = Input(config, numerics), Input(config, numerics)
-        encoder_layer, decoder_layer = recomputed(EncoderLayer, numerics), recomputed(DecoderLayer, numerics)
-        self.encoder = [encoder_layer(config, numerics) for _ in range(config.layers)]
-        self.decoder = [decoder_layer(config, numerics) for _ in range(config.decoder_layers or config.layers)]
-        # Pre-norm leaves each stack's last sum unnormalised.
-        self.encoder_norm = layer_norm(numerics) if config.norm == "pre" else lambda x: x
-        self.decoder_norm = layer_norm(numerics) if config.norm == "pre" else lambda x: x
+        self.embeddings = Embeddings(self.vocab_size, width, width, self.tie_embeddings, table_init)
+        inputs = self.positions, self.learned_positions, self.dropout, self.word_dropout
+        self.source_input, self.target_input = Input(*inputs), Input(*inputs)
 
-    def encode(self, source: Ids, noise: Noise = None) -> Memory:
-        positions, mask = token_positions(source), same_sentence(source, source)
-        x = self.source_input(self.embeddings.source(source), positions, noise)
-        for layer in self.encoder:
-            x = layer(x, mask, self._rotary(positions), noise)
+        def stack(layer: Part, depth: int) -> list[nn.Module]:
+            layer = layer.given(**offer, make=make)
+            return [Part(recomputed(layer.make, self.numerics), **layer.options)() for _ in range(depth)]
+
+        self.encoder = stack(self.encoder_layer, self.layers)
+        self.decoder = stack(self.decoder_layer, self.decoder_layers or self.layers)
+        # Pre-norm leaves each stack's last sum unnormalised.
+        self.encoder_norm, self.decoder_norm = (norm() if self.pre_norm else lambda x: x for _ in range(2))
+        bias = self.position_bias
+        self.encoder_bias, self.decoder_bias = (bias and bias.given(**offer, causal=x)() for x in (False, True))
+
+    def encode(self, source: Ids) -> Memory:
+        x = self.source_input(self.embeddings.source(source), token_positions(source))
+        x = self._through(self.encoder, x, attention_pattern(source, source).biased(self.encoder_bias))
         return Memory(source, self.encoder_norm(x))
 
-    def decode(self, memory: Memory, target: Ids, noise: Noise = None) -> Vectors:
-        positions, source_mask = token_positions(target), same_sentence(target, memory.source)
-        mask = same_sentence(target, target) & causal(target.shape[1])
-        x = self.target_input(self.embeddings.target(previous_tokens(target)), positions, noise)
-        for layer in self.decoder:
-            source = layer.cross_attention.project(memory.encoded)
-            x, _ = layer(x, mask, source, source_mask, self._rotary(positions), noise)
-        return self.decoder_norm(x)
+    def decode(self, memory: Memory, target: Ids) -> Vectors:
+        within, across = attention_pattern(target, target, causal=True), attention_pattern(target, memory.source)
+        return self.decode_tokens(previous_tokens(target), token_positions(target), within, memory.encoded, across)
+
+    def decode_tokens(
+        self, previous: Ids, positions: Ids, within: Pattern, encoded: Vectors, across: Pattern
+    ) -> Vectors:
+        x = self.target_input(self.embeddings.target(previous), positions)
+        return self.decoder_norm(self._through(self.decoder, x, within.biased(self.decoder_bias), encoded, across))
 
     def output_layer(self) -> OutputLayer:
         return OutputLayer(self.embeddings.output())
 
+    # The paper ends here. The rest joins it to training, search and the viewer.
+
+    def _through(self, layers: list[nn.Module], x: Vectors, *context: Any) -> Vectors:
+        x = x.astype(self.numerics.activations)
+        for layer in layers:
+            skips = self.layer_drop and self.has_rng("dropout")  # LayerDrop: Fan et al. 2020
+            y = layer(x, *context)
+            x = jnp.where(jax.random.bernoulli(self.make_rng("dropout"), self.layer_drop), x, y) if skips else y
+        return x
+
+    def _offer(self) -> dict[str, Any]:
+        """A part gets those of these that it has fields for."""
+        sizes = {"width": self.width, "heads": self.heads, "hidden_size": self.hidden_size or 4 * self.width}
+        precision = {"numerics": self.numerics, "dtype": jnp.dtype(self.numerics.activations)}
+        dense = Part(Linear, numerics=self.numerics, use_bias=self.use_bias)
+        return {**sizes, **precision, "use_bias": self.use_bias, "dense": dense}
+
+    @property
+    def packs(self) -> bool:  # type: ignore[override]
+        parts = self.encoder_layer, self.decoder_layer, self.feed_forward, self.norm
+        return all(getattr(part.make, "packs", True) for part in parts)
+
     def start(self, memory: Memory, beams: int, length: int) -> DecoderState:
-        sources = [Cache.of(*layer.cross_attention.project(memory.encoded)) for layer in self.decoder]
-        source_mask, batch = (memory.source != PAD)[:, None, None, :], len(memory.source)
+        return cache.start(self, memory, beams, length)
 
-        def empty(rows: int, slots: int) -> list[Cache]:
-            def zeros(like: Heads) -> Heads:
-                return jnp.zeros((rows, like.shape[1], slots, like.shape[3]), like.dtype)
-
-            return [Cache.of(*map(zeros, source.read())) for source in sources]
-
-        if beams > MOST_SHARING_BEAMS:
-            return DecoderState((sources, source_mask, None), _by_beam(empty(batch * beams, length), beams))
-        history = jnp.zeros((batch, beams, length * beams), bool)
-        return DecoderState(shared=(sources, source_mask, empty(batch, length * beams)), per_beam=history)
-
-    def step(
-        self, state: DecoderState, previous: Int[Array, "batch beams"], position: Int[Array, ""]
-    ) -> tuple[Float[Array, "batch beams width"], DecoderState]:
-        """The beams take the place of a sentence's positions, so they share one copy of the source."""
-        (sources, source_mask, caches), beams = state.shared, previous.shape[1]
-        if beams > MOST_SHARING_BEAMS:
-            caches = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), state.per_beam)
-            mask = (jnp.arange(caches[0].values.shape[2]) <= position)[None, None, None]
-        else:
-            own_slot = jnp.arange(state.per_beam.shape[2]) == position * beams + jnp.arange(beams)[:, None]
-            mask = (state.per_beam | own_slot)[:, None]
-        positions, written = jnp.full((1, 1), position), []
-        x = self.target_input(self.embeddings.target(previous), positions)
-        for layer, source, cache in zip(self.decoder, sources, caches, strict=True):
-            x, cache = layer(x, mask, source.read(), source_mask, self._rotary(positions), None, cache, position)
-            written.append(cache)
-        if beams > MOST_SHARING_BEAMS:
-            return self.decoder_norm(x), DecoderState(state.shared, _by_beam(written, beams))
-        return self.decoder_norm(x), DecoderState((sources, source_mask, written), mask[:, 0])
+    def step(self, state: DecoderState, previous: Ids, position: Int[Array, ""]) -> tuple[Vectors, DecoderState]:
+        return cache.step(self, state, previous, position)
 
     def attention_maps(self, sown: Any) -> AttentionMaps:
-        def stack(side: str, kind: str) -> Array:
-            layers = range(sum(name.startswith(side) for name in sown))
-            return jnp.stack([sown[f"{side}_{layer}"][kind]["weights"][0] for layer in layers], axis=1)
-
-        return {
-            "cross": stack("decoder", "cross_attention"),
-            "encoder": stack("encoder", "self_attention"),
-            "decoder": stack("decoder", "self_attention"),
-        }
-
-    def _rotary(self, positions: Ids) -> Positions:
-        return positions if self.config.positions == "rotary" else None
+        kinds = {"cross": ("decoder", "cross"), "encoder": ("encoder", "self"), "decoder": ("decoder", "self")}
+        maps = {}
+        for kind, (side, name) in kinds.items():
+            layers = (sown.get(layer.name, {}).get(f"{name}_attention") for layer in getattr(self, side))
+            if weights := [layer["weights"][0] for layer in layers if layer]:
+                maps[kind] = jnp.stack(weights, axis=1)
+        return maps

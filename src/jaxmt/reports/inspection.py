@@ -1,9 +1,7 @@
-"""`jaxmt inspect`: what a model attends to in one sentence, as a page, a figure or arrays."""
+"""What a model attends to in one sentence, as a page, a figure or arrays."""
 
 import base64
 import html
-import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,18 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from jaxmt import storage
-from jaxmt.data.text import clean, has_surrogates
-from jaxmt.data.words import END, Sentence
+from jaxmt.analysis.attention import READINGS, AttentionView, choose_layer
+from jaxmt.analysis.words import END, Sentence
 from jaxmt.errors import JaxmtError
 from jaxmt.reports import drawing
 from jaxmt.reports.maps import direction_of, draw_maps, reads_right_to_left
-from jaxmt.runs.attention import READINGS, AttentionView, choose_layer, view_attention
-from jaxmt.runs.outputs import RESULTS, is_study, output_file
-from jaxmt.runs.run import Run
-from jaxmt.runs.translator import Translator
-from jaxmt.storage import FilePath
-from jaxmt.studies.stored import read_results
+from jaxmt.runs.outputs import output_file
+from jaxmt.system import storage
+from jaxmt.system.storage import FilePath
 
 FORMATS = ("html", "png", "svg", "pdf")
 MOST_DRAWN = 256
@@ -90,51 +84,11 @@ class Inspection:
         return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{html.escape(page)}"></iframe>'
 
 
-def inspect(
-    run: FilePath | Run,
-    text: str,
-    target: str | None = None,
-    beside: FilePath | Run | None = None,
-    beam: int | None = None,
-    weights: str | int = "final",
-) -> Inspection:
-    """Attention while a run translates `text`, or reads the given `target`. `beside` is a second run."""
-    if has_surrogates(text) or has_surrogates(target or ""):
-        raise JaxmtError("The sentence is not UTF-8 text. Set your terminal's encoding to UTF-8.")
-    if target is not None and beam is not None:
-        raise JaxmtError("A given --target needs no search. Leave out --beam.")
-    runs, text = [Run(each) for each in (run, beside) if each is not None], clean(text)
-    return Inspection(
-        text,
-        [
-            view_attention(Translator.load(each, weights), name, text, target and clean(target), beam)
-            for each, name in zip(runs, _names(runs), strict=True)
-        ],
-    )
-
-
 def format_of(path: FilePath) -> str:
     file_format = Path(path).suffix.lower().removeprefix(".")
     if file_format not in FORMATS:
         raise JaxmtError(f"Can't tell what to write to {path}. End its name in one of .{', .'.join(FORMATS)}.")
     return file_format
-
-
-def _names(runs: Sequence[Run]) -> list[str]:
-    """Enough of each path to tell them apart. A page gets shared, so it holds no more."""
-    folders = [Path(os.path.normpath(run.folder)) for run in runs]
-    depth = 1 if len({folder.name for folder in folders}) == len(folders) else 2
-    return [_name_in_study(run) or "/".join(folder.parts[-depth:]) for run, folder in zip(runs, folders, strict=True)]
-
-
-def _name_in_study(run: Run) -> str | None:
-    folder = run.folder.resolve()
-    study, variant = folder.parent.parent.parent, re.fullmatch(r"(.+)-[0-9a-f]{12}", folder.parent.name)
-    if not (variant and is_study(study)):
-        return None
-    rows = read_results(study)["runs"] if (study / RESULTS).exists() else []
-    names = (row["variant"] for row in rows if row.get("params_sha256") == run.progress().params_sha256)
-    return f"{next(names, variant[1])}, seed {run.config.seed}"
 
 
 def _panel(view: AttentionView, options: dict[str, Any]) -> dict[str, Any]:

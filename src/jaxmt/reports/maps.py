@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from jaxmt.data.words import END, START
-from jaxmt.runs.attention import Map
+from jaxmt.analysis.attention import Map
+from jaxmt.analysis.words import END, START
 
 MOST_ACROSS = 4
 CELL_INCHES = 0.2

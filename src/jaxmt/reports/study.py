@@ -1,23 +1,19 @@
-"""`jaxmt study` and `jaxmt report`: from a study's results to a page with error bars."""
+"""From a study's results to a page with error bars."""
 
 import json
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from jaxmt import storage
-from jaxmt.config.loading import Overrides
+from jaxmt.analysis.attention import Map
 from jaxmt.reports import drawing, plots, tables
 from jaxmt.reports.maps import draw_maps
-from jaxmt.runs.attention import Map
 from jaxmt.runs.outputs import outside_runs
-from jaxmt.storage import FilePath
-from jaxmt.studies.spec import StudyLike
 from jaxmt.studies.stored import Record, read_examples, read_results
-from jaxmt.studies.study import run_study
+from jaxmt.system import storage
+from jaxmt.system.storage import FilePath
 
 PLOTS = {"differences": plots.differences, "learning-curves": plots.learning_curves, "length": plots.bleu_by_length}
 
@@ -41,15 +37,7 @@ class Report:
         return tables.variant_rows(self.results)
 
 
-def study(
-    study: StudyLike, out: FilePath, overrides: Overrides = (), gpus: Sequence[int | str] = (), train: bool = True
-) -> Report:
-    """Runs whatever is missing, and writes the report. With `train=False`, it reports on what there is."""
-    run_study(study, out, overrides, gpus, train)
-    return report(out)
-
-
-def report(out: FilePath) -> Report:
+def write_report(out: FilePath) -> Report:
     """Rebuilds the page, tables and figures from results.json and, if it is there, examples.json."""
     folder = outside_runs(out)
     results, examples = read_results(folder), read_examples(folder)

@@ -101,6 +101,10 @@ def notes(results: Record) -> list[str]:
         lines.append(
             f"{missing} of {len(results['runs'])} runs failed or are unfinished, and are left out of the means."
         )
+    for key, where in ("train", "its training data"), ("parent", "the training data behind its train.init_from"):
+        for name, count in {run["variant"]: run.get(f"test_in_{key}") for run in done}.items():
+            if count:
+                lines.append(f"{name}: {count:,} of the test sources are also in {where}, which flatters its scores.")
     if given := [run for run in done if "as_given" in run]:
         names = dict.fromkeys(run["variant"] for run in given)
         means = {name: statistics.mean(r["as_given"]["bleu"] for r in given if r["variant"] == name) for name in names}

@@ -1,1 +1,1 @@
-"""The run folder, and translating with it."""
+"""The run folder."""

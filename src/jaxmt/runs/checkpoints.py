@@ -10,9 +10,9 @@ import jax
 import numpy as np
 from pydantic import BaseModel
 
-from jaxmt import storage
 from jaxmt.errors import JaxmtError
 from jaxmt.models.base import Params
+from jaxmt.system import storage
 
 
 class Validation(BaseModel):
@@ -50,6 +50,12 @@ def named_leaves(tree: Any, separator: str) -> dict[str, Any]:
     return {jax.tree_util.keystr(path, simple=True, separator=separator): leaf for path, leaf in leaves}
 
 
+def shape_misfit(stored: Params, wanted: Params) -> str | None:
+    theirs, ours = ({name: leaf.shape for name, leaf in named_leaves(p, "/").items()} for p in (stored, wanted))
+    name = min((name for name in theirs.keys() | ours.keys() if theirs.get(name) != ours.get(name)), default=None)
+    return name and f"{name} is {theirs.get(name, 'absent')} there and {ours.get(name, 'absent')} here"
+
+
 class Checkpoints:
     """A folder for each step. It appears whole or not at all."""
 
@@ -77,7 +83,7 @@ class Checkpoints:
     def _checked(self, step: int) -> Path:
         if problem := self.damage(step):
             raise JaxmtError(
-                f"{problem}. Restore it from a copy, choose other weights with --weights, "
+                f"{problem}. Restore it from a copy, choose other `weights` (--weights), "
                 "or run the training command again, which rebuilds it if an earlier one is left."
             )
         return self.path(step)
@@ -85,29 +91,34 @@ class Checkpoints:
     def progress(self, step: int) -> Progress:
         return Progress.model_validate_json((self._checked(step) / "progress.json").read_bytes())
 
-    def params(self, step: int) -> Params:
-        return _orbax().restore(self._checked(step) / "params")
+    def params(self, step: int, tree: str = "params") -> Params:
+        return _orbax().restore(self._checked(step) / tree)
 
-    def mean_params(self, steps: list[int]) -> Params:
-        total = self.params(steps[0])
+    def mean_params(self, steps: list[int], tree: str = "params") -> Params:
+        summed = self.params(steps[0], tree)
         for step in steps[1:]:
-            total = jax.tree.map(np.add, total, self.params(step))
-        return jax.tree.map(lambda leaf: leaf / np.float32(len(steps)), total)
+            summed = jax.tree.map(np.add, summed, self.params(step, tree))
+        return jax.tree.map(lambda leaf: leaf / np.float32(len(steps)), summed)
 
     def optimizer(self, step: int, like: Any) -> Any:
         names = named_leaves(like, ":")
         leaves = _orbax().restore(self._checked(step) / "optimizer") if names else {}
+        if leaves.keys() != names.keys():  # format 1 held the optimizer one level higher in its chain
+            leaves = {name.replace("1:", "1:0:", 1): leaf for name, leaf in leaves.items()}
+        if leaves.keys() != names.keys():
+            raise JaxmtError(f"The optimizer has other state than in {self.path(step)}. Restore its code.")
         return jax.tree.unflatten(jax.tree.structure(like), [leaves[name] for name in names])
 
-    def save(self, progress: Progress, params: Params, optimizer: Any) -> None:
+    def save(self, progress: Progress, params: Params, optimizer: Any, average: Params | None = None) -> None:
         """Takes NumPy arrays, so a checkpoint knows nothing of devices and any layout can read it."""
         progress = progress.model_copy(update={"params_sha256": params_sha256(params)})
+        trees = {"params": params, "optimizer": named_leaves(optimizer, ":"), "average": average}
         with storage.staged(self.path(progress.step)) as scratch:
             scratch.mkdir()
             # Orbax meets a full disk with pages of tracebacks from its threads, so ask first.
-            storage.require_space(scratch, sum(leaf.nbytes + 4096 for leaf in jax.tree.leaves((params, optimizer))))
+            storage.require_space(scratch, sum(leaf.nbytes + 4096 for leaf in jax.tree.leaves(trees)))
             try:
-                for name, tree in ("params", params), ("optimizer", named_leaves(optimizer, ":")):
+                for name, tree in trees.items():
                     if tree:
                         _orbax().save(scratch / name, tree)
             except ValueError as error:  # how TensorStore reports a failed write

@@ -11,8 +11,9 @@ from typing import Annotated, Any
 import jax
 from pydantic import BaseModel, Field
 
-from jaxmt import runtime, storage
-from jaxmt.config.schema import DecodeConfig, TrainConfig
+from jaxmt.assembly.fingerprints import Fingerprint
+from jaxmt.config.schema import DecodeConfig
+from jaxmt.system import runtime, storage
 
 FORMAT = 2
 PACKAGES = "jaxmt jax jaxlib flax optax orbax-checkpoint numpy sentencepiece sacrebleu".split()  # noqa: SIM905
@@ -26,14 +27,12 @@ class Launch(BaseModel):
     """`train.steps` at the time, which the schedule depends on."""
     accumulation: int = 1
     environment: dict[str, Any]
+    in_force: dict[str, Any] = {}
+    """The values of the keys whose defaults depend on others, and the keys that were inherited to no effect."""
+    computation: dict[str, Fingerprint] = {}
 
-    @classmethod
-    def now(cls, after_step: int, train: TrainConfig) -> "Launch":
-        environment = current_environment()
-        return cls(after_step=after_step, steps=train.steps, accumulation=train.accumulation, environment=environment)
-
-    def conditions(self) -> tuple[int, dict[str, Any]]:
-        return self.accumulation, self.environment
+    def conditions(self) -> tuple[int, dict[str, Any], list[str]]:
+        return self.accumulation, self.environment, [each.traced for each in self.computation.values()]
 
 
 class Finished(BaseModel):
@@ -55,6 +54,7 @@ class Manifest(BaseModel):
     """`decode` as the run began, with its BLEU tokenizer settled, so that all its validations compare."""
     longest_source: int | None = None
     """In tokens, among the training pairs."""
+    width: int | None = None
     finished: list[Finished] = []
 
     def launch_of(self, step: int) -> Launch:

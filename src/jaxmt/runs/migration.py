@@ -1,10 +1,10 @@
 """Brings a run of format 1 up to date. Reading one needs none of this; training on it does."""
 
-from jaxmt import storage
 from jaxmt.config import dump_config
 from jaxmt.runs.manifest import FORMAT
 from jaxmt.runs.outputs import MANIFEST
 from jaxmt.runs.run import CONFIG, SCORES, Run
+from jaxmt.system import storage
 
 
 def upgraded(run: Run) -> Run:
@@ -17,7 +17,8 @@ def upgraded(run: Run) -> Run:
     scores = run.test_scores()
     # A shortlist's translations spelt the unknown word in three BLEU tokens, so those are made again.
     if scores and not run.tokenizer.has_unknown_words and not any(map(run.checkpoints.damage, scores["checkpoints"])):
-        storage.write_json(run.folder / SCORES, {**scores, "made_with": run.test_recipe(scores["checkpoints"], used)})
+        recipe = run.test_recipe(scores["checkpoints"], used, run.test_lines("reference"))
+        storage.write_json(run.folder / SCORES, {**scores, "made_with": recipe})
     storage.write_text(run.folder / CONFIG, dump_config(run.config))
     manifest = run.manifest.model_copy(update={"jaxmt_format": FORMAT, "validation": used})
     storage.write_json(run.folder / MANIFEST, manifest.model_dump())

@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from jaxmt import storage
 from jaxmt.errors import JaxmtError
-from jaxmt.storage import FilePath
+from jaxmt.system import storage
+from jaxmt.system.storage import FilePath
 
 MANIFEST, RESULTS = "manifest.json", "results.json"
 RESOLVED_STUDY = ".jaxmt-study.yaml"
@@ -37,7 +37,8 @@ def is_study(folder: Path) -> bool:
 def outside_runs(path: FilePath) -> Path:
     """A place for a run's own folder, which may be one of a study's."""
     located = storage.local_path(path)
-    if run := next(filter(is_run, located.resolve().parents), None):
+    # As typed too, since a run's checkpoints may be a link to another disk.
+    if run := next(filter(is_run, (*located.resolve().parents, *Path(os.path.normpath(located)).parents)), None):
         raise JaxmtError(f"{path} is inside the run {run}, which only training writes to. Choose a place outside it.")
     return located
 

@@ -1,23 +1,25 @@
 """A run folder, opened for reading."""
 
 import re
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
 
-from jaxmt import storage
 from jaxmt.config.loading import load_stored_config
 from jaxmt.config.schema import DecodeConfig
-from jaxmt.data.tokenizer import Tokenizer, load_tokenizer, tokenizer_file
+from jaxmt.data.tokenizing.base import Tokenizer
+from jaxmt.data.tokenizing.kinds import load_tokenizer, tokenizer_file
 from jaxmt.errors import JaxmtError, suggest
 from jaxmt.models.base import Params, count_params
 from jaxmt.runs.checkpoints import Checkpoints, Progress
 from jaxmt.runs.logs import read_metrics
 from jaxmt.runs.manifest import FORMAT, Finished, Manifest
 from jaxmt.runs.outputs import MANIFEST, is_run
-from jaxmt.storage import FilePath
+from jaxmt.system import storage
+from jaxmt.system.storage import FilePath
 
 CONFIG = "config.yaml"
 SOURCES = "sources.npy"
@@ -61,6 +63,11 @@ class Run:
     def longest_source(self) -> int:
         """In tokens. A run of format 1 knows only its limit."""
         return self.manifest.longest_source or self.config.data.max_length
+
+    @property
+    def width(self) -> int:
+        """What the default learning rate follows. Format 1 took 512 for a user's model."""
+        return self.manifest.width or getattr(self.config.model, "width", 512)
 
     def progress(self) -> Progress:
         """Of the latest checkpoint."""
@@ -114,7 +121,9 @@ class Run:
         return name, caveat
 
     def params(self, weights: str | int = "final") -> Params:
-        return self.checkpoints.mean_params(self.weight_steps(weights))
+        return self.checkpoints.mean_params(
+            self.weight_steps(weights), "average" if self.config.train.moving_average else "params"
+        )
 
     def stopped_early(self, progress: Progress) -> bool:
         patience = self.config.train.patience
@@ -131,12 +140,19 @@ class Run:
         return storage.read_json(path, _Scores, remedy) if path.exists() else None
 
     def test_translations(self) -> list[str]:
-        return (self.folder / TEST / "translation.txt").read_text("utf-8", "replace").split("\n")[:-1]
+        return self.test_lines("translation")
 
-    def test_recipe(self, steps: list[int], decode: DecodeConfig) -> dict[str, Any]:
+    def test_lines(self, name: str) -> list[str]:
+        return (self.folder / TEST / f"{name}.txt").read_text("utf-8", "replace").split("\n")[:-1]
+
+    def test_recipe(self, steps: list[int], decode: DecodeConfig, references: Sequence[str]) -> dict[str, Any]:
         """All that decides a run's test scores."""
         hashes = [self.checkpoints.progress(step).params_sha256 for step in steps]
-        return {"weights_sha256": storage.json_sha256(hashes), "decode": decode.model_dump()}
+        return {
+            "weights_sha256": storage.json_sha256(hashes),
+            "references_sha256": storage.json_sha256(references),
+            "decode": decode.model_dump(),
+        }
 
     def info(self) -> dict[str, Any]:
         progress = self.progress()
@@ -149,6 +165,7 @@ class Run:
             "parameters": count_params(self.checkpoints.params(progress.step)),
             "params_sha256": progress.params_sha256,
             "precision": self.config.train.precision,
+            "in_force": self.manifest.launches[-1].in_force,
             "tokens": progress.tokens,
             "seconds": progress.seconds,
             "checkpoints": self.checkpoints.steps(),

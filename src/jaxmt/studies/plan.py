@@ -1,19 +1,20 @@
 """Checks every variant, prepares the data that they share, and lists the runs."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 
-from jaxmt import runtime
+from jaxmt.assembly.models import build_model
 from jaxmt.config import Config
 from jaxmt.data.corpus import Corpus, open_corpus
 from jaxmt.errors import JaxmtError
 from jaxmt.evaluation.metrics import settle_tokenizer
-from jaxmt.models.building import build_model
-from jaxmt.studies.identity import variant_identity
+from jaxmt.studies.identity import variant_folder, variant_identity
 from jaxmt.studies.spec import Study
+from jaxmt.system import runtime
+from jaxmt.training.computation import Computation, computation_of
+from jaxmt.training.effects import require_effect, without_effect
 from jaxmt.training.preflight import prepare
 
 
@@ -22,6 +23,9 @@ class Job:
     variant: str
     config: Config
     folder: Path
+    corpus: Corpus = field(repr=False, compare=False)
+    computation: Callable[[], Computation] = field(repr=False, compare=False)
+    """Traced on first use, which takes seconds for a large model."""
 
     @property
     def result(self) -> Path:
@@ -45,8 +49,9 @@ class Job:
 def plan_jobs(study: Study, out: Path) -> tuple[list[Job], Corpus]:
     """The jobs, seed by seed, so that a study that is cut short has some of every variant."""
     corpus_of, folders, by_identity = cache(open_corpus), {}, dict[str, Path]()
+    computations: dict[str, Callable[[], Computation]] = {}
     baseline = study.variants[study.baseline]
-    runtime.choose_gpu_kernels(baseline.train.deterministic)  # before a check can start the devices
+    runtime.configure(baseline.train.deterministic)  # before a check can start the devices
     for name, config in study.variants.items():
         try:
             build_model(config.model, config.tokenizer.vocab_size)
@@ -62,16 +67,25 @@ def plan_jobs(study: Study, out: Path) -> tuple[list[Job], Corpus]:
                 raise JaxmtError("Its decode.bleu_tokenizer is not the baseline's, so their BLEU can't be compared.")
             if config.train.deterministic != baseline.train.deterministic:
                 raise JaxmtError("train.deterministic holds for a whole process, so set it in the study's base.")
-            prepare(config, corpus)
+            require_effect(study.own_keys.get(name, ()), without_effect(config))
+            start = prepare(config, corpus).start
         except JaxmtError as error:
             raise JaxmtError(f"Variant '{name}': {error}") from None
-        # The folder is named after what is trained: an edited variant gets a new one, a renamed one keeps its own.
-        identity = variant_identity(config, corpus)
-        readable = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40] or "variant"
-        folder = min((out / "runs").glob(f"*-{identity}"), default=out / "runs" / f"{readable}-{identity}")
-        folders[name] = by_identity.setdefault(identity, folder)
+        identity = variant_identity(config, corpus, start)
+        computations[name] = cache(partial(computation_of, config.settled("float32"), start.tokenizer))
+        folders[name] = by_identity.setdefault(
+            identity, variant_folder(out / "runs", name, identity, computations[name])
+        )
+    idle = [without_effect(config) for config in study.variants.values()]
+    require_effect((key for key in study.shared_keys if all(key in each for each in idle)), idle[0])
     jobs = [
-        Job(name, config.model_copy(update={"seed": seed}), folders[name] / f"seed-{seed}")
+        Job(
+            name,
+            config.model_copy(update={"seed": seed}),
+            folders[name] / f"seed-{seed}",
+            corpus_of(config.data),
+            computations[name],
+        )
         for seed in study.seeds
         for name, config in study.variants.items()
     ]

@@ -10,7 +10,7 @@ from sacrebleu.metrics.base import Metric
 
 from jaxmt.data.corpus import Corpus
 from jaxmt.data.scripts import sentence_lengths
-from jaxmt.data.tokenizer import with_unknown_word
+from jaxmt.data.tokenizing.base import with_unknown_word
 from jaxmt.evaluation.metrics import Scorer
 from jaxmt.evaluation.sentences import resampled_scores, score_of, scores_of
 from jaxmt.evaluation.significance import Scores, bootstrap_weights, can_resample, compare_groups
@@ -37,6 +37,8 @@ def record_run(run: Run) -> Record:
         **{key: info[key] for key in ("parameters", "tokens", "seconds", "step", "params_sha256", "precision")},
         "tokenizer_sha256": run.manifest.tokenizer_sha256,
         "train_sha256": run.manifest.data_sha256["train"],
+        **{f"test_in_{key}": run.manifest.pairs.get(f"test_in_{key}", 0) for key in ("train", "parent")},
+        "in_force": info["in_force"],
         "environment": run.manifest.launches[-1].environment,
         "curves": {
             "loss": _curve(training[::-stride][::-1], "loss"),
@@ -121,6 +123,8 @@ def _summary(study: Study, name: str, records: list[Record], baseline_records: l
     changes = {key: value for key, value in settings.items() if value != base.get(key)}
     if records and baseline_records and records[0]["train_sha256"] != baseline_records[0]["train_sha256"]:
         changes["data.train"] = "other text"
+    if ours.tokenizer.pinned != theirs.tokenizer.pinned:
+        changes["tokenizer.pinned"] = "another tokenizer"
     if ours.train.init_from != theirs.train.init_from:
         changes["train.init_from"] = "other weights"
     measures = {key: _spread([r[key] for r in records]) for key in MEASURES if records and key in records[0]}

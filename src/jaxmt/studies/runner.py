@@ -8,27 +8,33 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from jaxmt import storage
 from jaxmt.errors import JaxmtError
 from jaxmt.runs.outputs import RESOLVED_STUDY
+from jaxmt.studies.identity import record_computation
 from jaxmt.studies.plan import Job
 from jaxmt.studies.results import record_run
+from jaxmt.system import storage
+from jaxmt.training.callbacks import Callback
 from jaxmt.training.signals import StopRequest
-from jaxmt.training.train import train
+from jaxmt.training.train import train_run
 
 log = logging.getLogger(__name__)
 
 
-def run_here(jobs: Sequence[Job]) -> None:
+def run_here(jobs: Sequence[Job], callbacks: Sequence[Callback] = ()) -> None:
     """A job that fails is recorded, and the rest go on."""
     for number, job in enumerate(jobs, 1):
         if job.status == "done":
+            record_computation(job.folder.parent, job.computation)  # for format 1, so that later edits show
             continue
         log.info(f"\nRun {number} of {len(jobs)}: {job.variant}, seed {job.config.seed}")
         for outdated in job.failure, job.maps:
             outdated.unlink(missing_ok=True)
         try:
-            storage.write_json(job.result, record_run(train(job.config, job.folder)))
+            record_computation(job.folder.parent, job.computation)
+            storage.write_json(
+                job.result, record_run(train_run(job.config, job.folder, job.corpus, callbacks=callbacks))
+            )
         except Exception as error:
             expected = isinstance(error, JaxmtError)
             message = str(error) if expected else f"{type(error).__name__}: {error}"

@@ -4,7 +4,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,13 +12,14 @@ from typing import Annotated, Any
 from pydantic import ConfigDict, Field
 
 from jaxmt import limits
-from jaxmt.config import Config
+from jaxmt.config import Config, flatten
 from jaxmt.config.checking import check, require_within_limits
-from jaxmt.config.loading import Overrides, apply_overrides, as_settings, find_file, read_settings
+from jaxmt.config.loading import Overrides, apply_overrides, as_settings, find_file, nested, read_settings
 from jaxmt.config.section import Section, Seed
 from jaxmt.config.yaml import read_yaml
 from jaxmt.data.text import clean
 from jaxmt.errors import JaxmtError, suggest
+from jaxmt.runs.outputs import RESOLVED_STUDY
 
 StudyLike = Mapping[str, Any] | str | os.PathLike[str]
 
@@ -52,13 +53,21 @@ class Study:
     seeds: list[int]
     baseline: str
     show: list[str]
+    own_keys: dict[str, list[str]] = field(default_factory=dict, compare=False)
+    """The keys that each variant sets itself."""
+    shared_keys: list[str] = field(default_factory=list, compare=False)
+    """Those that the study sets for all of them."""
 
     def as_file(self) -> dict[str, Any]:
         """The same study with nothing left to look up, for worker processes."""
         variants = {name: as_settings(config) for name, config in self.variants.items()}
         for settings in variants.values():
             del settings["seed"]
-        return {**vars(self), "base": {}, "variants": variants}
+        return {
+            **{key: getattr(self, key) for key in ("title", "question", "seeds", "baseline", "show")},
+            "base": {},
+            "variants": variants,
+        }
 
 
 def load_study(study: StudyLike, overrides: Overrides = ()) -> Study:
@@ -80,6 +89,7 @@ def load_study(study: StudyLike, overrides: Overrides = ()) -> Study:
     if baseline not in changes:
         raise JaxmtError(f"The baseline '{baseline}' is not a variant. {suggest(baseline, changes)}")
 
+    overrides = nested(overrides)
     base, variants = read_settings(file.base, folder), {}
     base.pop("seed", None)
     for name, change in changes.items():
@@ -91,7 +101,11 @@ def load_study(study: StudyLike, overrides: Overrides = ()) -> Study:
         except JaxmtError as error:
             raise JaxmtError(f"Variant '{name}': {error}") from None
     title = file.title or (path.stem if path else "Study")
-    return Study(title, file.question, variants, file.seeds, baseline, file.show)
+    if path and path.name == RESOLVED_STUDY:  # it lists every key, chosen or not
+        return Study(title, file.question, variants, file.seeds, baseline, file.show)
+    own = {name: list(flatten(nested(change))) for name, change in changes.items()}
+    shared = [*flatten(overrides), *(flatten(file.base) if isinstance(file.base, dict) else ())]
+    return Study(title, file.question, variants, file.seeds, baseline, file.show, own, shared)
 
 
 def _require_distinct(names: list[str]) -> None:

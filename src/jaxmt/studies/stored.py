@@ -7,10 +7,10 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, Strict, model_validator
 
-from jaxmt import storage
 from jaxmt.errors import JaxmtError
 from jaxmt.evaluation.significance import WIDEST_GAP, Difference
 from jaxmt.runs.outputs import REPORT_FILES, RESULTS, next_earlier
+from jaxmt.system import storage
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ def read_job_result(path: Path) -> Record:
 
 
 def read_examples(folder: Path) -> Record:
-    path, remedy = folder / EXAMPLES, "Delete it, or run the study again with --no-train."
+    path, remedy = folder / EXAMPLES, "Delete it, or run the study again with `train=False` (--no-train)."
     return storage.read_json(path, dict[str, list[Record]], remedy) if path.exists() else {}
 
 

@@ -26,5 +26,5 @@ def trained_sources(run: Run) -> np.ndarray | None:
         corpus, init_from = open_corpus(run.config.data), run.config.train.init_from
         inherited = trained_sources(parent_of(init_from)[0]) if init_from else np.empty(0, np.uint64)
         if corpus.sha256["train"] == run.manifest.data_sha256["train"] and inherited is not None:
-            return np.union1d(inherited, source_hashes(source for source, _ in corpus.train()))
+            return np.union1d(inherited, source_hashes(example.source for example in corpus.examples()))
     return None

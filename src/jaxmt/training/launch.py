@@ -1,5 +1,6 @@
 """Readies a folder for training: creates the run, or checks that it may continue and from where."""
 
+import inspect
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,21 +9,29 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock, Timeout
 
-from jaxmt import runtime, storage
+from jaxmt.assembly.models import build_model
 from jaxmt.config import Config, dump_config, flatten
 from jaxmt.config.data import SPLITS
-from jaxmt.config.schema import TrainConfig
+from jaxmt.data.batches import BatchPlan
 from jaxmt.data.corpus import Corpus
-from jaxmt.data.tokenizer import tokenizer_file
+from jaxmt.data.tokenizing.base import Tokenizer
+from jaxmt.data.tokenizing.kinds import tokenizer_file
 from jaxmt.errors import JaxmtError
 from jaxmt.evaluation.metrics import bleu_metric, settle_tokenizer
 from jaxmt.runs.checkpoints import Checkpoints, Progress, params_sha256
 from jaxmt.runs.logs import EVENTS, METRICS, STEPS, read_steps
-from jaxmt.runs.manifest import Finished, Launch, Manifest
+from jaxmt.runs.manifest import Finished, Launch, Manifest, current_environment
 from jaxmt.runs.migration import upgraded
 from jaxmt.runs.outputs import MANIFEST, is_run
 from jaxmt.runs.run import CONFIG, SOURCES, TEST, Run
-from jaxmt.training.preflight import prepare, starting_point
+from jaxmt.system import runtime, storage
+from jaxmt.training.computation import changed, computation_of
+from jaxmt.training.effects import without_effect
+from jaxmt.training.preflight import prepare
+from jaxmt.training.promises import require_promises
+from jaxmt.training.recipe import Recipe
+from jaxmt.training.schedules import rates_in_force
+from jaxmt.training.starting import initial_params, pinned_tokenizer, starting_point
 from jaxmt.training.updates import fresh_state, require_same_data, training_model
 
 log = logging.getLogger(__name__)
@@ -35,7 +44,7 @@ def claim(folder: Path) -> Iterator[None]:
     """Holds the folder for this process. The lock dies with the process, however that ends."""
     existed = folder.exists()
     if existed and not is_run(folder) and (folder.is_file() or _contents(folder)):
-        raise JaxmtError(f"{folder} exists and is not a jaxmt run. Give --out a new or empty folder.")
+        raise JaxmtError(f"{folder} exists and is not a jaxmt run. Give `out` (--out) a new or empty folder.")
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / LOCK)
     try:
@@ -57,11 +66,12 @@ def _contents(folder: Path) -> list[Path]:
     return [path for path in folder.iterdir() if path.name != LOCK and not path.name.startswith(storage.PARTIAL)]
 
 
-def launch(folder: Path, config: Config, corpus: Corpus) -> None:
+def launch(folder: Path, config: Config, corpus: Corpus) -> BatchPlan | None:
+    """Returns the batch plan if creating the run made it."""
     if (folder / CONFIG).exists() and not _gives_way(run := Run(folder), config, corpus):
         _continue_run(run, config, corpus)
-    else:
-        _create_run(folder, config.with_precision(runtime.fastest_precision()), corpus)
+        return None
+    return _create_run(folder, config.settled(runtime.fastest_precision()), corpus)
 
 
 def _gives_way(run: Run, config: Config, corpus: Corpus) -> bool:
@@ -69,18 +79,23 @@ def _gives_way(run: Run, config: Config, corpus: Corpus) -> bool:
     saved = [path for path in run.checkpoints.folder.glob("[!.]*") if path.name != "0"]
     if saved or (run.folder / TEST).exists() or len(read_steps(run.folder)) > run.config.train.checkpoint_every:
         return False
-    return config.with_precision(run.config.train.precision) != run.config or corpus.sha256 != run.manifest.data_sha256
+    return config.settled_like(run.config) != run.config or corpus.sha256 != run.manifest.data_sha256
 
 
-def _create_run(folder: Path, config: Config, corpus: Corpus) -> None:
+def _create_run(folder: Path, config: Config, corpus: Corpus) -> BatchPlan:
     prepared, checkpoints = prepare(config, corpus), Checkpoints(folder / "checkpoints")
+    tokenizer, params = prepared.start.tokenizer, initial_params(config, prepared.start)
+    first = _launch_now(0, config, tokenizer, prepared.width)
+    if (model := build_model(config.model, tokenizer.size)).build:
+        require_promises(model)
     manifest = Manifest(
         data_sha256=corpus.sha256,
-        tokenizer_sha256=storage.bytes_sha256(prepared.tokenizer.data),
+        tokenizer_sha256=storage.bytes_sha256(tokenizer.data),
         pairs=prepared.pairs,
-        launches=[Launch.now(0, config.train)],
+        launches=[first],
         validation=config.decode.model_copy(update={"bleu_tokenizer": prepared.bleu_tokenizer}),
         longest_source=prepared.longest_source,
+        width=prepared.width,
     )
     if checkpoints.steps() not in ([], [0]) or (folder / TEST).exists():
         raise JaxmtError(f"{folder} has checkpoints or scores but no {CONFIG}. Restore that file, or use a new folder.")
@@ -88,26 +103,73 @@ def _create_run(folder: Path, config: Config, corpus: Corpus) -> None:
         storage.remove(folder / earlier_attempt)
     # The manifest comes first, to mark the folder as ours, and the config last, to mark it complete.
     storage.write_json(folder / MANIFEST, manifest.model_dump())
-    storage.write_bytes(folder / tokenizer_file(config.tokenizer), prepared.tokenizer.data)
+    storage.write_bytes(folder / tokenizer_file(config.tokenizer), tokenizer.data)
     if prepared.sources is not None:
         with storage.staged(folder / SOURCES) as scratch, scratch.open("wb") as file:
             np.save(file, prepared.sources)
-    if prepared.params is not None:  # kept, so that this run can be replayed without its parent
-        state = fresh_state(training_model(config, prepared.tokenizer.size), config, prepared.params)
+    if params is not None:  # kept, so that this run can be replayed without its parent
+        state = fresh_state(training_model(config, tokenizer.size), config, params)
         checkpoints.save(Progress(), *state)
     storage.write_text(folder / CONFIG, dump_config(config))
+    return prepared.plan
+
+
+def _launch_now(after_step: int, config: Config, tokenizer: Tokenizer, width: int | None) -> Launch:
+    train = config.train
+    optimizer = Recipe.of(train).optimizer
+    defaults = {name: each.default for name, each in inspect.signature(optimizer.make).parameters.items()}
+    in_force = {
+        **rates_in_force(train, train.steps, width)._asdict(),
+        "optimizer": {
+            name: x for name, x in (defaults | optimizer.options).items() if isinstance(x, int | float | str)
+        },
+        "without_effect": sorted(without_effect(config)),
+    }
+    return Launch(
+        after_step=after_step,
+        steps=train.steps,
+        accumulation=train.accumulation,
+        environment=current_environment(),
+        in_force=in_force,
+        computation=computation_of(config, tokenizer),
+    )
+
+
+def _require_same_computation(run: Run, now: Launch) -> None:
+    """A user's edit stops the run. An upgrade of jaxmt must not, so that is only recorded."""
+    old, new = run.manifest.launches[-1].computation, now.computation
+    if not (what := changed(old, new)):
+        return
+    if old[what].differs_in_own_code(new[what]):
+        raise JaxmtError(
+            f"Your code has changed the {what} computation since {run.folder} was started. Restore the code, "
+            "or train into a new folder, with train.init_from to keep the weights."
+        )
+    log.warning(f"jaxmt's {what} computation is not what it was for the earlier steps. The manifest records both.")
 
 
 def _continue_run(run: Run, config: Config, corpus: Corpus) -> None:
-    config = config.with_precision(run.config.train.precision)
+    config = config.settled_like(run.config)
     _require_same_config(run, config)
     require_same_data(run, corpus)
     bleu_metric(settle_tokenizer(config.decode.bleu_tokenizer, corpus.references["valid"]))
-    progress = _resume_point(run)
+    progress, problems = _resume_point(run)
+    if problems and config.train.steps != run.config.train.steps:
+        raise JaxmtError(
+            f"{problems[0]}. Restore it, or rebuild it by training with train.steps: {run.config.train.steps} "
+            "before you change that."
+        )
     _require_reachable(run, progress, config.train.steps)
+    now = _launch_now(progress.step, config, run.tokenizer, run.width)
+    if config.train.steps > progress.step and not run.stopped_early(progress):
+        _require_same_computation(run, now)
+    for problem in dict.fromkeys(problems):
+        log.warning(f"{problem}. Falling back to step {progress.step}.")
+    for later in (step for step in run.checkpoints.steps() if step > progress.step):
+        run.checkpoints.set_aside(later)
     run = upgraded(run)
     # The manifest comes first, so that a finished model is protected before anything can train past it.
-    if (manifest := _relaunched(run, progress, config.train)) != run.manifest:
+    if (manifest := _relaunched(run, progress, now)) != run.manifest:
         storage.write_json(run.folder / MANIFEST, manifest.model_dump())
     if config != run.config:
         storage.write_text(run.folder / CONFIG, dump_config(config))
@@ -128,16 +190,16 @@ def _require_reachable(run: Run, progress: Progress, steps: int) -> None:
         )
 
 
-def _relaunched(run: Run, progress: Progress, train: TrainConfig) -> Manifest:
+def _relaunched(run: Run, progress: Progress, now: Launch) -> Manifest:
     """The manifest, with any change of length or conditions, and with the finished model that is trained past."""
-    manifest, now = run.manifest, Launch.now(progress.step, train)
-    goes_on = train.steps > progress.step and not run.stopped_early(progress)
-    finished = [each for each in manifest.finished if each.step != train.steps]
+    manifest = run.manifest
+    goes_on = now.steps > progress.step and not run.stopped_early(progress)
+    finished = [each for each in manifest.finished if each.step != now.steps]
     if goes_on and run.is_finished(progress) and progress.step not in (each.step for each in finished):
         finished.append(Finished(step=progress.step, final=run.weight_steps(), kept=sorted(run.needed_steps(progress))))
     since = [launch for launch in manifest.launches if launch.after_step >= progress.step]
     moved = any(launch.conditions() != now.conditions() for launch in (manifest.launch_of(progress.step + 1), *since))
-    if train.steps != manifest.launches[-1].steps or (goes_on and moved):
+    if now.steps != manifest.launches[-1].steps or (goes_on and moved):
         manifest = manifest.relaunched(now)
     return manifest.model_copy(update={"finished": finished})
 
@@ -147,22 +209,26 @@ def _require_same_config(run: Run, config: Config) -> None:
     # Data is compared by content, so files may move.
     free = {"train.steps", "train.accumulation", "data.max_dropped", *(f"data.{split}" for split in SPLITS)}
     free |= {key for key in new if key.startswith("decode.")}
+    free |= without_effect(run.config).keys() | without_effect(config).keys()
+    pinned = config.tokenizer.pinned
+    if pinned and old["tokenizer.pinned"] not in (None, pinned) and pinned_tokenizer(config).data == run.tokenizer.data:
+        free.add("tokenizer.pinned")
     parent = new["train.init_from"]
     moved = parent and old["train.init_from"] not in (None, parent)
     if moved and params_sha256(starting_point(parent)[1]) == run.checkpoints.progress(0).params_sha256:
         free.add("train.init_from")
     keys = ["model.kind"] if old["model.kind"] != new["model.kind"] else dict.fromkeys([*old, *new])
-    changed = [key for key in keys if key not in free and old.get(key) != new.get(key)]
-    if changed:
-        listed = "; ".join(f"{key} was {old.get(key)} and is now {new.get(key)}" for key in changed)
+    differing = [key for key in keys if key not in free and old.get(key) != new.get(key)]
+    if differing:
+        listed = "; ".join(f"{key} was {old.get(key)} and is now {new.get(key)}" for key in differing)
         raise JaxmtError(
             f"{run.folder} was started with another config: {listed}. Only train.steps, train.accumulation and "
             "`decode` may change on a run. Undo the change, or train into a new folder."
         )
 
 
-def _resume_point(run: Run) -> Progress:
-    """The newest checkpoint that is intact, as are the best and averaged ones that it relies on."""
+def _resume_point(run: Run) -> tuple[Progress, list[str]]:
+    """The newest checkpoint that is intact, as are those that it relies on; and why no later one."""
     checkpoints, problems = run.checkpoints, list[str]()
     steps = checkpoints.steps()
     for step in reversed(steps):
@@ -171,11 +237,7 @@ def _resume_point(run: Run) -> Progress:
             damages = map(checkpoints.damage, sorted(run.needed_steps(checkpoints.progress(step))))
             problem = next(filter(None, damages), None)
         if not problem:
-            for message in dict.fromkeys(problems):
-                log.warning(f"{message}. Falling back to step {step}.")
-            for later in steps[steps.index(step) + 1 :]:
-                checkpoints.set_aside(later)
-            return checkpoints.progress(step)
+            return checkpoints.progress(step), problems
         problems.append(problem)
     if problems:
         intact = [checkpoints.path(step) for step in steps if not checkpoints.damage(step)]
@@ -184,4 +246,4 @@ def _resume_point(run: Run) -> Progress:
             f"{problems[0]}, and there is no intact one to fall back to that doesn't rely on it. "
             f"Restore it from a copy, or train into a new folder{way_on}."
         )
-    return Progress()
+    return Progress(), []

@@ -4,20 +4,23 @@ import logging
 import math
 import time
 from collections import deque
+from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 import jax
 import numpy as np
 
-from jaxmt import parallel
 from jaxmt.data.corpus import Corpus
 from jaxmt.errors import Interrupted, JaxmtError
 from jaxmt.evaluation.metrics import Scorer
-from jaxmt.evaluation.model import perplexity, token_loss
+from jaxmt.inference.scoring import perplexity, token_loss
+from jaxmt.inference.translator import Translator
+from jaxmt.kernels.numerics import Numerics
 from jaxmt.runs.checkpoints import Progress, Validation
 from jaxmt.runs.logs import Logs
-from jaxmt.runs.translator import Translator
+from jaxmt.system import parallel
+from jaxmt.training.callbacks import Callback, Event, measurements
 from jaxmt.training.display import Display
 from jaxmt.training.signals import StopRequest
 from jaxmt.training.step import StepResult
@@ -33,7 +36,10 @@ STEPS_AHEAD = 2
 class Loop:
     """Every host runs this and reaches the same decisions. Only the main host writes."""
 
-    def __init__(self, updates: Updates, corpus: Corpus, progress: Progress) -> None:
+    def __init__(
+        self, updates: Updates, corpus: Corpus, progress: Progress, callbacks: Sequence[Callback] = ()
+    ) -> None:
+        self.callbacks = callbacks
         self.updates, self.run, self.train = updates, updates.run, updates.config.train
         self.valid, self.progress = corpus.valid, progress
         self.scorer = Scorer([corpus.references["valid"]], self.run.manifest.validation.bleu_tokenizer)
@@ -75,7 +81,8 @@ class Loop:
 
     def _next_pause(self) -> int:
         step = self.progress.step
-        periods = self.train.checkpoint_every, self.validate_every
+        periods = [self.train.checkpoint_every, self.validate_every]
+        periods += [self.train.log_every] if self.callbacks else []  # they are shown the weights of that very step
         return min(self.run.manifest.launch_of(step + 1).steps, *(step + n - step % n for n in periods))
 
     def _update_until(self, last: int) -> None:
@@ -114,18 +121,19 @@ class Loop:
         logged = self._falls_on(self.train.log_every)
         if self.logs:
             self.logs.add_step(step_record(result))
-        if self.logs and logged:
-            totals = {
-                "step": progress.step,
-                "loss": loss,
-                "tokens": progress.tokens,
-                "seconds": progress.seconds,
-            }
-            rate, norm = self.updates.learning_rate(progress.step), float(result.gradient_norm)
-            self.logs.add_row({**totals, "learning_rate": rate, "gradient_norm": norm})
         if logged:
+            self._log_row(loss, float(result.gradient_norm))
             progress.unlogged_loss, progress.unlogged_tokens = 0.0, 0
         self.display.update(progress.step, progress.tokens, progress.seconds, loss, logged)
+
+    def _log_row(self, loss: float, gradient_norm: float) -> None:
+        progress = self.progress
+        row = {"step": progress.step, "loss": loss, "tokens": progress.tokens, "seconds": progress.seconds}
+        row |= {"learning_rate": self.updates.learning_rate(progress.step), "gradient_norm": gradient_norm}
+        model = self.updates.model.clone(numerics=Numerics(platform=self.updates.model.numerics.platform))
+        row |= measurements(self.callbacks, Event(progress.step, self.state.params, dict(row), model, self.run))
+        if self.logs:
+            self.logs.add_row(row)
 
     def _falls_on(self, period: int) -> bool:
         """Whether this step is a multiple of `period`, or the last."""
@@ -149,7 +157,9 @@ class Loop:
 
     def _validate(self) -> None:
         run, progress = self.run, self.progress
-        translator = Translator([self.updates.model], [self.state.params], run.tokenizer, run.manifest.validation)
+        translator = Translator(
+            [self.updates.model], [self.state.average or self.state.params], run.tokenizer, run.manifest.validation
+        )
         translator.before_batch = self._yield_to_signal
         sources, references = zip(*self.valid, strict=True)
         loss = token_loss(translator, sources, references)

@@ -1,5 +1,7 @@
 """One update, as a pure function of one device's share of the batch."""
 
+import math
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -8,13 +10,11 @@ import optax
 from jax import lax
 from jaxtyping import Array, Float, Int, UInt32
 
-from jaxmt import parallel
-from jaxmt.config.schema import TrainConfig
 from jaxmt.models.base import Params, Seq2Seq
-from jaxmt.models.layers import row_noise
+from jaxmt.system import parallel
 from jaxmt.tokens import PAD
-from jaxmt.training.loss import summed_loss
-from jaxmt.training.optimizer import build_optimizer
+from jaxmt.training.losses import objective
+from jaxmt.training.recipe import Recipe
 
 INIT_STREAM, DROPOUT_STREAM = 0, 1
 
@@ -22,14 +22,16 @@ INIT_STREAM, DROPOUT_STREAM = 0, 1
 class TrainState(NamedTuple):
     params: Params
     optimizer: optax.OptState
+    average: Params | None = None
+    """Of the weights, with `train.moving_average`."""
 
 
 class StepInput(NamedTuple):
-    """A device's share of one update. `parts` is the number of accumulation steps."""
+    """A device's share of one update. Each microbatch is one step of gradient accumulation."""
 
-    source: Int[Array, "parts rows source_length"]
-    target: Int[Array, "parts rows target_length"]
-    rows: Int[Array, "parts rows"]
+    source: Int[Array, "microbatches rows source_length"]
+    target: Int[Array, "microbatches rows target_length"]
+    rows: Int[Array, "microbatches rows"]
     """Each row's number in the global batch, which decides its dropout masks."""
     seed: UInt32[Array, ""]
     step: Int[Array, ""]
@@ -56,31 +58,33 @@ def fingerprint(params: Params) -> UInt32[Array, ""]:
     return jnp.stack(sums).sum()
 
 
-def train_step(
-    model: Seq2Seq, train: TrainConfig, state: TrainState, batch: StepInput
-) -> tuple[TrainState, StepResult]:
+def first_state(recipe: Recipe, params: Params) -> TrainState:
+    return TrainState(params, recipe.transformation().init(params), params if recipe.moving_average else None)
+
+
+def train_step(model: Seq2Seq, recipe: Recipe, state: TrainState, batch: StepInput) -> tuple[TrainState, StepResult]:
     key = jax.random.fold_in(random_key(batch.seed, DROPOUT_STREAM), batch.step)
+    loss_and_gradients = partial(jax.value_and_grad(partial(objective, model, recipe.loss, key)), state.params)
 
-    def loss(params: Params, source: Array, target: Array, rows: Array) -> Array:
-        bound = model.bind({"params": params})
-        hidden = bound.hidden(source, target, row_noise(key, rows))
-        return summed_loss(model.numerics, train.label_smoothing, hidden, bound.output_layer(), target)
+    def accumulate(sums: tuple[Array, Params], microbatch: tuple[Array, ...]) -> tuple[tuple[Array, Params], None]:
+        return jax.tree.map(jnp.add, sums, loss_and_gradients(*microbatch)), None
 
-    def add_part(total: tuple[Array, Params], part: tuple[Array, ...]) -> tuple[tuple[Array, Params], None]:
-        return jax.tree.map(jnp.add, total, jax.value_and_grad(loss)(state.params, *part)), None
-
-    parts = batch.source, batch.target, batch.rows
+    microbatches, zeros = (batch.source, batch.target, batch.rows), jax.tree.map(jnp.zeros_like, state.params)
     if len(batch.rows) == 1:
-        total = jax.value_and_grad(loss)(state.params, *(part[0] for part in parts))
+        sums = loss_and_gradients(*(each[0] for each in microbatches))
     else:
-        total, _ = lax.scan(add_part, (jnp.zeros(()), jax.tree.map(jnp.zeros_like, state.params)), parts)
+        sums, _ = lax.scan(accumulate, (jnp.zeros(()), zeros), microbatches)
 
     # Sum everywhere first and divide once, so that the result doesn't depend on who held which rows.
-    (loss_sum, gradients), tokens = parallel.total((total, jnp.sum(batch.target != PAD)))
-    if train.loss_per == "token":
+    (loss_sum, gradients), tokens = parallel.all_sum((sums, jnp.sum(batch.target != PAD)))
+    if recipe.loss_per == "token":
         gradients = jax.tree.map(lambda gradient: gradient * (1 / tokens), gradients)
-    direction, optimizer = build_optimizer(train).update(gradients, state.optimizer, state.params)
-    params = jax.tree.map(lambda weights, change: weights - batch.learning_rate * change, state.params, direction)
-    norm = optax.tree.norm(gradients)
-    result = StepResult(loss_sum, tokens, norm, fingerprint(params), parallel.largest(batch.stop))
-    return TrainState(params, optimizer), result
+    gradients = recipe.unless_frozen(gradients, zeros)
+    updates, optimizer = recipe.transformation(batch.learning_rate).update(gradients, state.optimizer, state.params)
+    params = recipe.unless_frozen(optax.apply_updates(state.params, updates), state.params)
+    average = None
+    if decay := recipe.moving_average:  # corrected as Adam's moments are, so that the initial weights don't count
+        share = (1 - decay) / -jnp.expm1(batch.step * math.log(decay))
+        average = jax.tree.map(lambda old, new: old + share * (new - old), state.average, params)
+    result = StepResult(loss_sum, tokens, optax.tree.norm(gradients), fingerprint(params), parallel.all_max(batch.stop))
+    return TrainState(params, optimizer, average), result

@@ -2,13 +2,13 @@
 
 import logging
 
-from jaxmt import parallel, storage
 from jaxmt.data.corpus import Corpus
 from jaxmt.evaluation.metrics import settle_tokenizer
-from jaxmt.evaluation.model import translate_and_score
+from jaxmt.inference.scoring import translate_and_score
+from jaxmt.inference.translator import Translator
 from jaxmt.runs.outputs import next_earlier
 from jaxmt.runs.run import TEST, Run
-from jaxmt.runs.translator import Translator
+from jaxmt.system import parallel, storage
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ def score_test_set(run: Run, corpus: Corpus) -> None:
     sources, references = zip(*corpus.test, strict=True)
     tokenizer = settle_tokenizer(run.config.decode.bleu_tokenizer, references)
     decode = run.config.decode.model_copy(update={"bleu_tokenizer": tokenizer})
-    recipe = parallel.on_every_host(lambda: run.test_recipe(run.weight_steps(), decode))
+    recipe = parallel.on_every_host(lambda: run.test_recipe(run.weight_steps(), decode, corpus.references["test"]))
     if (parallel.on_every_host(run.test_scores) or {}).get("made_with") == recipe:
         return
     log.info(f"Translating the {len(sources):,} test sentences")

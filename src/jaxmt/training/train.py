@@ -1,22 +1,22 @@
-"""`jaxmt train`: data to tokenizer to model to test scores."""
+"""One run, from its config to its test scores."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import product
+from pathlib import Path
 
 import jax
 
-from jaxmt import parallel, runtime, storage
-from jaxmt.config.loading import ConfigLike, Overrides, load_config
+from jaxmt.config import Config
 from jaxmt.data.corpus import Corpus, open_corpus
 from jaxmt.errors import JaxmtError, advice_on_memory
 from jaxmt.models.base import count_params
-from jaxmt.models.building import build_model
 from jaxmt.runs.checkpoints import Progress
 from jaxmt.runs.logs import EVENTS
-from jaxmt.runs.outputs import outside_runs
 from jaxmt.runs.run import Run
-from jaxmt.storage import FilePath
+from jaxmt.system import parallel, runtime, storage
+from jaxmt.training.callbacks import Callback
 from jaxmt.training.launch import claim, launch
 from jaxmt.training.loop import Loop
 from jaxmt.training.testing import score_test_set
@@ -27,28 +27,28 @@ log = logging.getLogger(__name__)
 OVERLAPS = {"train": "the training data", "parent": "the training data behind train.init_from"}
 
 
-def train(config: ConfigLike, out: FilePath, overrides: Overrides = (), profile: bool = False) -> Run:
-    """Trains `config` into the folder `out`, or resumes it there, and scores the test set.
-
-    With `profile`, a JAX profiler trace of ten updates goes beside the TensorBoard events.
-    """
-    config, folder = load_config(config, overrides), outside_runs(out)
-    build_model(config.model, config.tokenizer.vocab_size)  # refuses unknown names before any slow work
-    runtime.choose_gpu_kernels(config.train.deterministic)
-    runtime.use_compilation_cache()
+def train_run(
+    config: Config,
+    folder: Path,
+    corpus: Corpus | None = None,
+    profile: bool = False,
+    callbacks: Sequence[Callback] = (),
+) -> Run:
+    """`corpus` is the config's own, from a caller that has read it already."""
+    runtime.configure(config.train.deterministic)
     try:
         with advice_on_memory(LESS_MEMORY), ExitStack() as stack:
             parallel.on_main_host(lambda: stack.enter_context(claim(folder)))
-            corpus = parallel.on_every_host(lambda: open_corpus(config.data))
-            parallel.on_main_host(lambda: launch(folder, config, corpus))
+            opened = parallel.on_every_host(lambda: corpus or open_corpus(config.data))
+            plan = parallel.on_main_host(lambda: launch(folder, config, opened))
             run = parallel.on_every_host(lambda: Run(folder))
             progress = run.progress() if run.checkpoints.steps() else Progress()
             if run.is_finished(progress):
                 log.info(f"{folder} has finished training, at step {progress.step}.")
             else:
-                _train(run, corpus, progress, profile)
-            if corpus.test:
-                score_test_set(run, corpus)
+                _train(parallel.on_every_host(lambda: Updates(run, opened, plan)), opened, progress, profile, callbacks)
+            if opened.test:
+                score_test_set(run, opened)
     except OSError as error:
         raise JaxmtError(
             f"Could not write to disk: {error}. Checkpoints saved earlier are intact. Free some space or fix "
@@ -57,8 +57,8 @@ def train(config: ConfigLike, out: FilePath, overrides: Overrides = (), profile:
     return run
 
 
-def _train(run: Run, corpus: Corpus, progress: Progress, profile: bool) -> None:
-    loop = parallel.on_every_host(lambda: Loop(Updates(run, corpus), corpus, progress))
+def _train(updates: Updates, corpus: Corpus, progress: Progress, profile: bool, callbacks: Sequence[Callback]) -> None:
+    run, loop = updates.run, parallel.on_every_host(lambda: Loop(updates, corpus, progress, callbacks))
     pairs, devices = run.manifest.pairs, jax.devices()
     log.info(
         f"{pairs['kept']:,} training pairs ({pairs['empty']:,} empty and {pairs['too_long']:,} too long were "
@@ -71,6 +71,12 @@ def _train(run: Run, corpus: Corpus, progress: Progress, profile: bool) -> None:
         f"{count_params(loop.state.params):,} parameters, {run.config.train.precision} products, "
         f"on {len(devices)} × {devices[0].device_kind}"
     )
+    in_force = run.manifest.launches[-1].in_force
+    log.info(
+        f"{run.config.train.optimizer}, peak rate {in_force['learning_rate']:.3g}, {in_force['warmup']} warm-up steps"
+    )
+    if in_force["without_effect"]:
+        log.info(f"Inherited, and without effect here: {', '.join(in_force['without_effect'])}")
     if progress.step:
         log.info(f"Resuming from step {progress.step}.")
     loop.finish((run.folder / EVENTS).parent if profile else None)

@@ -1,30 +1,27 @@
 """Joins a run's batches, schedule and compiled step. Training and replay both go through here."""
 
-from functools import cache, partial
+from functools import lru_cache, partial
 from typing import Any
 
 import jax
 import numpy as np
 
-from jaxmt import parallel, runtime
+from jaxmt.assembly.models import build_model
 from jaxmt.config import Config
 from jaxmt.config.schema import TrainConfig
 from jaxmt.data.batches import BatchPlan, BucketedBatches, PackedBatches
 from jaxmt.data.corpus import Corpus
 from jaxmt.data.prepared import TrainingSet, prepare_training_set
 from jaxmt.errors import JaxmtError
+from jaxmt.kernels.numerics import Numerics
 from jaxmt.models.base import Params, Seq2Seq, count_params, init_params
-from jaxmt.models.building import build_model
-from jaxmt.models.numerics import Numerics
 from jaxmt.runs.logs import STEP_RECORD
 from jaxmt.runs.run import Run
-from jaxmt.training.optimizer import build_optimizer, learning_rate
-from jaxmt.training.step import INIT_STREAM, StepInput, StepResult, TrainState, random_key, train_step
+from jaxmt.system import parallel, runtime
+from jaxmt.training.recipe import Recipe
+from jaxmt.training.schedules import Schedule, rates_in_force
+from jaxmt.training.step import INIT_STREAM, StepInput, StepResult, TrainState, first_state, random_key, train_step
 
-LOOP_KEYS = {
-    *("steps", "learning_rate", "schedule", "warmup", "init_from"),
-    *("log_every", "checkpoint_every", "validate_every", "select_by", "patience", "average_last"),
-}
 LESS_MEMORY = (
     "Raise train.accumulation or set train.rematerialize: true, which keep the experiment as it is; "
     "or lower train.batch_tokens, data.max_length or the model's size."
@@ -34,7 +31,8 @@ LESS_MEMORY = (
 def training_model(config: Config, vocab_size: int) -> Seq2Seq:
     train, platform = config.train, runtime.device_platform()
     fused = platform == "gpu" and not train.deterministic if train.fused_attention is None else train.fused_attention
-    return build_model(config.model, vocab_size, Numerics(train.precision, platform, fused, train.rematerialize))
+    numerics = Numerics(train.precision, platform, fused, train.rematerialize, fast_gradients=True)
+    return build_model(config.model, vocab_size, numerics)
 
 
 def plan_batches(config: Config, data: TrainingSet, packs: bool) -> BatchPlan:
@@ -43,27 +41,29 @@ def plan_batches(config: Config, data: TrainingSet, packs: bool) -> BatchPlan:
     return BucketedBatches(data, config.seed, config.train.batch_tokens, config.train.batch_sentences)
 
 
-def mapped_step(model: Seq2Seq, train: TrainConfig) -> Any:
-    """Runs that differ only in what the loop does, as a study's often do, share one traced step."""
-    return _mapped_step(model, TrainConfig(**train.model_dump(exclude=LOOP_KEYS)))
+@lru_cache(64)
+def mapped_step(model: Seq2Seq, recipe: Recipe) -> Any:
+    return parallel.map_update(partial(train_step, model, recipe))
 
 
-@cache
-def _mapped_step(model: Seq2Seq, train: TrainConfig) -> Any:
-    return parallel.map_update(partial(train_step, model, train))
-
-
-@cache
+@lru_cache(64)
 def _initializer(model: Seq2Seq) -> Any:
     return jax.jit(lambda seed: init_params(model, random_key(seed, INIT_STREAM)))
+
+
+_first_state = jax.jit(first_state, static_argnums=0)
+
+
+def seeded_params(model: Seq2Seq, seed: int) -> Params:
+    return _initializer(model)(np.uint32(seed))
 
 
 def fresh_state(model: Seq2Seq, config: Config, params: Params | None = None) -> TrainState:
     """The state before the first update, on the host."""
     if params is None:
         _require_memory(count_params(_initializer(model).eval_shape(np.uint32(config.seed))), config.train)
-        params = _initializer(model)(np.uint32(config.seed))
-    return jax.device_get(TrainState(params, jax.jit(build_optimizer(config.train).init)(params)))
+        params = seeded_params(model, config.seed)
+    return jax.device_get(_first_state(Recipe.of(config.train), params))
 
 
 def _require_memory(parameters: int, train: TrainConfig) -> None:
@@ -77,11 +77,11 @@ def _require_memory(parameters: int, train: TrainConfig) -> None:
 
 
 def step_input(
-    config: Config, plan: BatchPlan, step: int, rate: float, stop: int = 0, parts: int | None = None
+    config: Config, plan: BatchPlan, step: int, rate: float, stop: int = 0, microbatches: int | None = None
 ) -> StepInput:
     """This host's share of an update, on its way to the devices."""
     shape, pairs = plan.pairs(step)
-    rows = parallel.local_rows(shape.rows, parts or config.train.accumulation)
+    rows = parallel.local_rows(shape.rows, microbatches or config.train.accumulation)
     scalars = np.uint32(config.seed), np.int32(step), np.float32(rate), np.int32(stop)
     arrays = *plan.fill(shape, pairs, rows), rows, *(np.full(len(rows), scalar) for scalar in scalars)
     return parallel.shard(StepInput._make(arrays))
@@ -92,27 +92,36 @@ def step_record(result: StepResult) -> np.ndarray:
 
 
 class Updates:
-    def __init__(self, run: Run, corpus: Corpus) -> None:
+    def __init__(self, run: Run, corpus: Corpus, plan: BatchPlan | None = None) -> None:
         self.run, self.config = run, run.config
         require_same_data(run, corpus)
         self.model = training_model(run.config, run.tokenizer.size)
-        self.plan = plan_batches(run.config, prepare_training_set(corpus, run.tokenizer), self.model.packs)
-        self.apply = mapped_step(self.model, run.config.train)
+        self.plan = plan or plan_batches(run.config, prepare_training_set(corpus, run.tokenizer), self.model.packs)
+        self.recipe = Recipe.of(run.config.train)
+        self.apply = mapped_step(self.model, self.recipe)
+        self.schedules = {
+            launch.steps: Schedule(run.config.train, rates_in_force(run.config.train, launch.steps, run.width))
+            for launch in run.manifest.launches
+        }
 
     def state_at(self, step: int) -> TrainState:
         """From a checkpoint, or for step 0 from the seed."""
         if step == 0 and not self.config.train.init_from:
             return parallel.replicate(fresh_state(self.model, self.config))
         params = self.run.checkpoints.params(step)
-        like = jax.eval_shape(build_optimizer(self.config.train).init, params)
-        return parallel.replicate(TrainState(params, self.run.checkpoints.optimizer(step, like)))
+        optimizer = self.run.checkpoints.optimizer(step, jax.eval_shape(self.recipe.transformation().init, params))
+        average = self.run.checkpoints.params(step, "average") if self.recipe.moving_average else None
+        return parallel.replicate(TrainState(params, optimizer, average))
 
     def learning_rate(self, step: int) -> float:
-        return learning_rate(self.config, step, self.run.manifest.launch_of(step).steps)
+        rate = self.schedules[self.run.manifest.launch_of(step).steps](step)
+        if not rate >= 0:
+            raise JaxmtError(f"train.schedule gives the learning rate {rate} at step {step}. It must be 0 or more.")
+        return rate
 
     def input(self, step: int, stop: int = 0) -> StepInput:
-        parts = self.run.manifest.launch_of(step).accumulation
-        return step_input(self.config, self.plan, step, self.learning_rate(step), stop, parts)
+        microbatches = self.run.manifest.launch_of(step).accumulation
+        return step_input(self.config, self.plan, step, self.learning_rate(step), stop, microbatches)
 
 
 def require_same_data(run: Run, corpus: Corpus) -> None:

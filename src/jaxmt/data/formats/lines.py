@@ -11,9 +11,11 @@ from jaxmt.data.formats import sgml, wmt_xml
 from jaxmt.data.formats.segments import Role, one_version, require_same_place
 from jaxmt.data.text import unequal_lengths
 from jaxmt.errors import JaxmtError
-from jaxmt.storage import COMPRESSIONS, FilePath
+from jaxmt.system.storage import COMPRESSIONS, FilePath
 
-_ROOT_TAG = re.compile(rb"\W{0,8}?\s*(?:<[?!].*?>\s*)*<(\w+)", re.DOTALL)
+_ROOT_TAG = re.compile(rb"[\x80-\xff]{0,3}\s*(?>(?:<!--.*?-->|<[?!][^>]*>)\s*)*+<(\w+)", re.DOTALL)
+_N_BEST = re.compile(rb'1\t-?\d+\.\d{4}\t|\{"line": 1, "source": ')
+_SUFFIXES = {"csv": "csv", "tmx": "tmx", "jsonl": "jsonl", "ndjson": "jsonl", "json": "jsonl"}
 _SPELLINGS = {
     "csv": "header: true, source: COLUMN, target: COLUMN",
     "tsv": "source: 1, target: 2",
@@ -34,6 +36,10 @@ def sentences(path: FilePath | None, encoding: str, role: Role) -> Iterator[str]
                 yield from sgml.segments(decode_lines(binary, name, encoding), name)
             case "wmt":
                 yield from wmt_xml.segments(binary, name, role)
+            case "scored":
+                raise JaxmtError(
+                    f"{name} holds scores beside its translations. Translate without n-best or JSON output."
+                )
             case "xml":
                 raise JaxmtError(f"{name} is XML, but neither TMX nor WMT's. Save it as one sentence on each line.")
             case key:
@@ -47,15 +53,17 @@ def sentences(path: FilePath | None, encoding: str, role: Role) -> Iterator[str]
 def _format_of(name: str, head: bytes) -> str:
     if head.startswith(b"PAR1\x15"):
         return "parquet"
+    if _N_BEST.match(head):
+        return "scored"
     markup = head.replace(b"\0", b"")  # UTF-16 has one beside every letter
     root = found[1].decode().lower() if (found := _ROOT_TAG.match(markup)) else ""
-    if root in ("srcset", "refset", "tstset", "mteval"):
+    if root in ("srcset", "refset", "tstset", "mteval") or (root in ("doc", "p", "seg") and b"<seg" in markup.lower()):
         return "sgml"
     if root in ("tmx", "dataset") or b"<?xml " in markup[:16]:
         return {"tmx": "tmx", "dataset": "wmt"}.get(root, "xml")
     suffixes = [suffix[1:] for suffix in Path(name.lower()).suffixes if suffix not in COMPRESSIONS]
     suffix = suffixes[-1] if suffixes else ""
-    return suffix if suffix in ("csv", "jsonl", "tmx") or (suffix == "tsv" and b"\t" in head) else "text"
+    return "tsv" if suffix == "tsv" and b"\t" in head else _SUFFIXES.get(suffix, "text")
 
 
 def pairs(source: Source) -> Iterator[tuple[str, str]]:

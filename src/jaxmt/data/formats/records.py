@@ -48,6 +48,8 @@ def parquet_pairs(source: Source) -> Iterator[tuple[str, str]]:
 
 def _field(record: Any, key: str, place: str) -> str:
     for part in [key] if isinstance(record, dict) and key in record else key.split("."):
+        if record is None and part != key.split(".")[0]:  # a missing translation, like a null string
+            break
         if not isinstance(record, dict) or part not in record:
             hint = suggest(part, record) if isinstance(record, dict) else f"It holds {brief(record)} there."
             raise JaxmtError(f"{place} has no key '{key}'. {hint}")

@@ -21,7 +21,7 @@ _ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|#[0-9]{1,7}|#x[0-9A-Fa-f]{1,6});"
 def segments(lines: Iterable[str], name: str) -> Iterator[Segment]:
     where: dict[str, str] = {}
     text: str | None = None  # of the open segment
-    ended = False
+    open_sets = 0
     for number, line in enumerate(lines, 1):
         for index, part in enumerate(_TAG.split(line.strip() + " ")):
             if index % 2 == 0:
@@ -31,7 +31,7 @@ def segments(lines: Iterable[str], name: str) -> Iterator[Segment]:
             if (text is not None) != tag.startswith("</seg"):
                 raise JaxmtError(f"{name}, line {number}: a <seg> and its </seg> don't pair up. Mend the markup.")
             where |= {key.lower(): "".join(values) for key, *values in _ATTRIBUTE.findall(part)}
-            ended = tag.startswith("</") and "set" in tag
+            open_sets += (-1 if tag.startswith("</") else 1) * (tag.lstrip("</")[3:6] == "set")
             if tag.startswith("<seg") and not tag.endswith("/>"):
                 text = ""
             elif tag.startswith(("<seg", "</seg")):
@@ -39,7 +39,7 @@ def segments(lines: Iterable[str], name: str) -> Iterator[Segment]:
                 text = None
         if text and len(text) > limits.LINE_CHARACTERS:
             raise line_too_long(f"The segment at {name}, line {number},")
-    if not ended:
+    if open_sets or text is not None:
         raise JaxmtError(f"{name} ends before its markup does. Copy or download it again.")
 
 

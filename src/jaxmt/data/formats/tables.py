@@ -1,16 +1,20 @@
 """Tables: CSV, and TSV with or without a spreadsheet's quoting."""
 
 import csv
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 
+from jaxmt import limits
 from jaxmt.config.data import Source
-from jaxmt.data.files import numbered_rows
+from jaxmt.data.files import line_too_long, numbered_rows
 from jaxmt.data.formats.headers import looks_like_header
 from jaxmt.data.text import clean
 from jaxmt.errors import JaxmtError, suggest
+
+log = logging.getLogger(__name__)
 
 Line = tuple[int, str]
 Row = tuple[int, list[str]]
@@ -41,18 +45,25 @@ def tsv_pairs(source: Source) -> Iterator[tuple[str, str]]:
 
 
 def _quoted_rows(lines: Iterable[Line], delimiter: str, name: str) -> Iterator[Row]:
-    start = 0
+    start = size = 0
 
     def texts() -> Iterator[str]:
-        nonlocal start
+        nonlocal start, size
         for number, line in lines:
-            start = start or number
+            start, size = start or number, size + len(line) + 1
+            if size > limits.LINE_CHARACTERS:
+                raise line_too_long(f"The row at {name}, line {start},")
             yield line.replace("\r", " ").rstrip(" ") + "\n"
 
     try:
         for cells in csv.reader(texts(), delimiter=delimiter, strict=True, skipinitialspace=True):
+            for inner in (cell.split("\n") for cell in cells if cell.count("\n") > 1):
+                if all(line.count(delimiter) == len(cells) - 1 for line in inner[:-1]):
+                    log.warning(
+                        f"{name}, line {start}: a quoted cell holds what look like {len(inner)} rows. Check its quotes."
+                    )
             yield start, cells
-            start = 0
+            start = size = 0
     except csv.Error as error:
         raise JaxmtError(
             f"{name}, line {start}, is not a well-formed row ({error}). A cell that starts with a double quote "
@@ -69,7 +80,8 @@ def _delimiter(source: Source, head: list[Line]) -> str:
             rows.extend(row for row in _quoted_rows(head, delimiter, "") if any(map(str.strip, row[1])))
         names, body = _split_header(source, rows)
         widths = {len(cells) for _, cells in body} | ({len(names)} if names else set())
-        if (len(widths) == 1 and widths != {1}) or _has_columns(source, names):
+        filled = {sum(map(bool, cells)) for _, cells in body}
+        if any(len(each) == 1 and each != {1} for each in (widths, filled)) or _has_columns(source, names):
             fitting.append(delimiter)
     if len(fitting) > 1:
         raise JaxmtError(

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from functools import cache
 
 from jaxmt.config.data import Source
 from jaxmt.data.files import open_bytes
@@ -9,6 +10,7 @@ from jaxmt.data.formats.xml import elements, text_of
 from jaxmt.errors import JaxmtError
 
 log = logging.getLogger(__name__)
+_say_once = cache(log.warning)  # a corpus is read several times
 
 _LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
 _FORMATTING = ("bpt", "ept", "it", "ph", "ut")
@@ -33,11 +35,14 @@ def pairs(source: Source) -> Iterator[tuple[str, str]]:
             else:
                 paired += 1
                 yield first, second
+    found = ", ".join(sorted(languages)) or "none"
     if not paired:
-        found = ", ".join(sorted(languages)) or "none"
         raise JaxmtError(f"{name} has no unit in both {source.source} and {source.target}. Its languages are: {found}.")
+    lacking = f"{name}: {unpaired:,} of {paired + unpaired:,} units lack {source.source} or {source.target}."
+    if unpaired > paired and not source.as_is:
+        raise JaxmtError(f"{lacking} Its languages are: {found}. To take the pairs that it has, add as_is: true.")
     if unpaired:
-        log.info(f"{name}: {unpaired:,} of {paired + unpaired:,} units lack one of the two languages.")
+        _say_once(lacking)
 
 
 def _code(language: str) -> str:

@@ -1,5 +1,6 @@
 """WMT's test sets since 2021: one file with the source, the references and any systems' outputs."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -29,8 +30,11 @@ def _read(binary: Any, name: str) -> tuple[list[Column], list[Row]]:
         by_number: dict[str, dict[Column, str]] = {}
         for part in (part for part in document if part.tag in _ROLES and "testsuite" not in document.attrib):
             column = Column(_ROLES[part.tag], part.get("lang", ""), part.get("translator") or part.get("system", ""))
+            repeats = Counter[str]()
             for segment in part.iter("seg"):
-                by_number.setdefault(segment.get("id"), {})[column] = text_of(segment)
+                repeats[number := segment.get("id", "")] += 1
+                place = number if repeats[number] == 1 else f"{number} ({repeats[number]})"
+                by_number.setdefault(place, {})[column] = text_of(segment)
         rows += [(f"segment {number} of document {document.get('id')}", row) for number, row in by_number.items()]
     referenced = [row for row in rows if any(text for column, text in row[1].items() if column.role == "reference")]
     rows = referenced or rows

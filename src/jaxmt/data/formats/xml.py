@@ -4,6 +4,8 @@ import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from jaxmt import limits
+from jaxmt.data.files import line_too_long
 from jaxmt.errors import JaxmtError
 
 
@@ -33,9 +35,11 @@ def text_of(element: Any, skipped: Collection[str] = ()) -> str:
     """Without its tags, the content of `skipped` tags, or the line breaks of pretty-printing."""
 
     def gather(node: Any) -> str:
-        inner = (
-            ("" if child.tag.rpartition("}")[2] in skipped else gather(child)) + (child.tail or "") for child in node
-        )
-        return (node.text or "") + "".join(inner)
+        if node.tag.rpartition("}")[2] in skipped:
+            return "\n" if re.match(r"(?i)<br\b|\\n$", node.text or "") else ""
+        return (node.text or "") + "".join(gather(child) + (child.tail or "") for child in node)
 
-    return " ".join(part.strip() for part in re.split("\n+", gather(element)) if part.strip())
+    text = " ".join(part.strip() for part in gather(element).split("\n") if part.strip())
+    if len(text) > limits.LINE_CHARACTERS:
+        raise line_too_long(f"The segment at line {element.sourceline}")
+    return text

@@ -1,0 +1,1 @@
+"""Word alignments from attention, and their scores against human ones."""

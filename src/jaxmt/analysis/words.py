@@ -1,0 +1,59 @@
+"""Which word each token belongs to, so that attention between tokens can be read as attention between words."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxmt.data.text import clean
+from jaxmt.data.tokenizing.base import Side, Tokenizer
+from jaxmt.tokens import EOS
+
+START, END = "<s>", "</s>"
+
+
+class Sentence(NamedTuple):
+    """The end token is the last piece, and the last word."""
+
+    ids: list[int]
+    pieces: list[str]
+    words: list[str]
+    owners: list[int]
+    """For each piece, the number of its word."""
+
+    def as_input(self) -> "Sentence":
+        """What the decoder reads while it predicts this sentence: the start token, then all but the end."""
+        owners = [0, *(owner + 1 for owner in self.owners[:-1])]
+        return Sentence([EOS, *self.ids[:-1]], [START, *self.pieces[:-1]], [START, *self.words[:-1]], owners)
+
+
+def split_words(line: str) -> list[str]:
+    """As alignment tools count them: a no-break space doesn't end a word."""
+    return re.findall(r"[^ \t]+", clean(line))
+
+
+def from_text(tokenizer: Tokenizer, lines: Sequence[str], side: Side) -> list[Sentence]:
+    return [_sentence(tokenizer, words, tokenizer.encode_words(words, side), side) for words in map(split_words, lines)]
+
+
+def from_translation(tokenizer: Tokenizer, ids: Sequence[int]) -> Sentence:
+    """Keeps the tokens that the model wrote, which encoding its text again might not give."""
+    groups: list[list[int]] = []
+    for token in ids[:-1]:
+        if not groups or tokenizer.starts_word(token):
+            groups.append([])
+        groups[-1].append(token)
+    return _sentence(tokenizer, [tokenizer.decode(group) for group in groups], groups, "target")
+
+
+def _sentence(tokenizer: Tokenizer, words: list[str], groups: list[list[int]], side: Side) -> Sentence:
+    ids = [*(token for group in groups for token in group), EOS]
+    owners = [*(word for word, group in enumerate(groups) for _ in group), len(words)]
+    return Sentence(ids, tokenizer.pieces(ids, side), [*words, END], owners)
+
+
+def pool(weights: np.ndarray, queries: Sentence, keys: Sentence) -> np.ndarray:
+    """[query, key] by pieces, to the same by words: a word gives its pieces' mean, and receives their sum."""
+    rows, columns = (np.equal.outer(np.arange(len(side.words)), side.owners) for side in (queries, keys))
+    return (rows / np.maximum(rows.sum(axis=1, keepdims=True), 1)) @ weights @ columns.T

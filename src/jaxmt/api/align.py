@@ -1,0 +1,79 @@
+"""`jaxmt align`: word alignments from one run or from a run in each direction, and their scores."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from jaxmt.analysis.alignment.aligner import Aligner, Links, pharaoh, runs_backwards
+from jaxmt.analysis.alignment.gold import alignment_scores, read_gold, warn_if_misread
+from jaxmt.analysis.alignment.symmetrize import DEFAULT_SYMMETRIZER, SYMMETRIZERS
+from jaxmt.analysis.words import split_words
+from jaxmt.data.inputs import Encoding, Text, is_path, parallel_lines
+from jaxmt.errors import JaxmtError, suggest
+from jaxmt.inference.translator import Translator
+from jaxmt.runs.run import Run
+from jaxmt.system.storage import FilePath
+
+
+@dataclass(frozen=True)
+class Alignments:
+    links: list[Links]
+    """For each pair, its (source word, target word), from 0."""
+    settings: dict[str, Any]
+    """The reading, layer and symmetrisation that were used, and the gold file's base."""
+    scores: dict[str, float]
+    """With gold links: precision, recall and aer, in percent."""
+
+    @property
+    def lines(self) -> list[str]:
+        """In Pharaoh format."""
+        return [pharaoh(links) for links in self.links]
+
+
+def align(
+    run: FilePath | Run,
+    source: Text,
+    target: Text,
+    gold: Text | None = None,
+    *,
+    reading: str | None = None,
+    layer: int | None = None,
+    reverse: FilePath | Run | None = None,
+    symmetrize: str | None = None,
+    gold_base: int | None = None,
+    gold_swapped: bool = False,
+    weights: str | int = "final",
+    encoding: Encoding = "utf-8",
+    batch_size: int | None = None,
+) -> Alignments:
+    """`reverse` is a run that translates the target language into the source language."""
+    if symmetrize is not None and symmetrize not in SYMMETRIZERS:
+        raise JaxmtError(f"Unknown symmetrisation '{symmetrize}'. {suggest(symmetrize, SYMMETRIZERS)}")
+    if symmetrize and reverse is None:
+        raise JaxmtError("`symmetrize` (--symmetrize) needs `reverse`, a run trained in the other direction.")
+    if gold is None and (gold_base is not None or gold_swapped):
+        raise JaxmtError("`gold_base` and `gold_swapped` describe a `gold` file (--gold). Give one.")
+    given = {} if gold is None else {"gold": gold}
+    sources, targets, *gold_lines = parallel_lines(encoding, source=source, target=target, **given)
+    truth = None
+    if gold is not None:
+        sizes = [(len(split_words(s)), len(split_words(t))) for s, t in zip(sources, targets, strict=True)]
+        name = str(gold) if is_path(gold) else "The gold alignment"
+        truth = read_gold(gold_lines[0], name, sizes, gold_base, gold_swapped)
+
+    forward = Aligner(Translator.load(run, weights), reading, layer)
+    backward = None if reverse is None else Aligner(Translator.load(reverse, weights), reading, layer)
+    if runs_backwards(forward.translator, sources, targets):
+        raise JaxmtError("The run translates the other way round. Exchange `source` and `target`.")
+    if backward and runs_backwards(backward.translator, targets, sources):
+        raise JaxmtError("The `reverse` run translates in the same direction. Train it with its sides swapped.")
+    settings: dict[str, Any] = dict(zip(("reading", "layer"), forward.choices[0][1:], strict=True))
+    links = forward.align(sources, targets, batch_size)
+    if backward:
+        settings["symmetrize"] = symmetrize or DEFAULT_SYMMETRIZER
+        settings |= zip(("reverse_reading", "reverse_layer"), backward.choices[0][1:], strict=True)
+        turned = ({(i, j) for j, i in each} for each in backward.align(targets, sources, batch_size))
+        links = list(map(SYMMETRIZERS[settings["symmetrize"]], links, turned))
+    if truth is None:
+        return Alignments(links, settings, {})
+    warn_if_misread(links, truth)
+    return Alignments(links, {**settings, "gold_base": truth.base}, alignment_scores(links, truth))

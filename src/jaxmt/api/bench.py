@@ -1,0 +1,110 @@
+"""`jaxmt bench`: the speed of a config's training step, with no corpus."""
+
+import math
+import resource
+import sys
+import time
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.extend.core import Jaxpr, jaxprs_in_params
+
+from jaxmt.api.config import load_config
+from jaxmt.config import Config
+from jaxmt.config.loading import ConfigLike, Overrides
+from jaxmt.data.prepared import Sentences, TrainingSet
+from jaxmt.errors import advice_on_memory
+from jaxmt.kernels.numerics import Numerics
+from jaxmt.models.base import count_params
+from jaxmt.system import parallel, runtime
+from jaxmt.tokens import EOS
+from jaxmt.training.recipe import Recipe
+from jaxmt.training.updates import LESS_MEMORY, fresh_state, mapped_step, plan_batches, step_input, training_model
+
+PAIRS = 20_000
+
+
+@advice_on_memory(LESS_MEMORY)
+def bench(config: ConfigLike, overrides: Overrides = (), steps: int = 20) -> dict[str, Any]:
+    config = load_config(config, overrides)
+    runtime.configure(config.train.deterministic)
+    config = config.settled(runtime.fastest_precision())
+    model = training_model(config, config.tokenizer.vocab_size)
+    plan, apply = plan_batches(config, random_pairs(config), model.packs), mapped_step(model, Recipe.of(config.train))
+    state, numbers = parallel.replicate(fresh_state(model, config)), range(1, steps + 1)
+    batch = partial(step_input, config, plan, rate=1e-4)
+    # Counted on the plain model: recomputed products are not useful work, and fused ones can't be seen.
+    plain = mapped_step(model.clone(numerics=Numerics()), Recipe.of(config.train))
+
+    compile_seconds, flops = 0.0, {}
+    for shape, step in {plan.pairs(step)[0]: step for step in numbers}.items():
+        flops[shape] = product_flops(jax.make_jaxpr(plain)(state, batch(step)).jaxpr) * jax.device_count()
+        began = time.perf_counter()
+        state, _ = apply(state, batch(step))
+        compile_seconds += time.perf_counter() - began
+        jax.block_until_ready(state)
+
+    began, results = time.perf_counter(), []
+    for step in numbers:
+        state, result = apply(state, batch(step))
+        results.append(result)
+    tokens = sum(int(result.tokens) for result in results)
+    seconds = time.perf_counter() - began
+    return {
+        "devices": f"{jax.device_count()} × {jax.devices()[0].device_kind}",
+        "precision": config.train.precision,
+        "parameters": count_params(state.params),
+        "tokens_per_second": tokens / seconds,
+        "flops_per_second": sum(flops[plan.pairs(step)[0]] for step in numbers) / seconds,
+        "peak_memory_bytes": _peak_memory(),
+        "product_flops_per_second": product_rate(model.numerics),
+        "compile_seconds": compile_seconds,
+    }
+
+
+def random_pairs(config: Config) -> TrainingSet:
+    """Lengths as in news text, about 28 tokens, up to `data.max_length`."""
+    rng, vocab_size = np.random.default_rng(0), config.tokenizer.vocab_size
+    longest = min(config.data.max_length, config.train.batch_tokens)
+    typical, sides = rng.gamma(3, 28 / 3, PAIRS), []
+    for _ in range(2):
+        lengths = np.clip(typical * rng.normal(1, 0.1, PAIRS), 2, longest).astype(np.int32)
+        ids = rng.integers(EOS + 1, vocab_size, lengths.sum())
+        ids[np.cumsum(lengths) - 1] = EOS
+        sides.append(Sentences(ids, lengths))
+    return TrainingSet(sides[0], sides[1], {}, f"random {PAIRS} {longest} {vocab_size} {np.__version__}")
+
+
+def product_flops(jaxpr: Jaxpr) -> int:
+    """Operations in matrix products. XLA's own estimate counts a loop's body only once."""
+    total = 0
+    for equation in jaxpr.eqns:
+        if equation.primitive.name == "dot_general":
+            left, result = equation.invars[0].aval, equation.outvars[0].aval
+            summed_axes = equation.params["dimension_numbers"][0][0]
+            total += 2 * result.size * math.prod(left.shape[axis] for axis in summed_axes)  # type: ignore[attr-defined]
+        repeats = equation.params["length"] if equation.primitive.name == "scan" else 1
+        total += repeats * sum(map(product_flops, jaxprs_in_params(equation.params)))
+    return total
+
+
+def product_rate(numerics: Numerics) -> float:
+    """FLOP/s of all devices on one large square product: the best of ten."""
+    size = 2048 if numerics.platform == "cpu" else 8192
+    square = jax.random.normal(jax.random.key(0), (size, size), jnp.dtype(numerics.precision))
+    multiply, seconds = jax.jit(lambda x: numerics.product("ij,jk->ik", x, x)), []
+    for _ in range(10):
+        began = time.perf_counter()
+        multiply(square).block_until_ready()
+        seconds.append(time.perf_counter() - began)
+    return 2 * size**3 / min(seconds) * (1 if numerics.platform == "cpu" else jax.device_count())
+
+
+def _peak_memory() -> int:
+    """Of one accelerator, or of this process."""
+    if statistics := jax.local_devices()[0].memory_stats():
+        return statistics["peak_bytes_in_use"]
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)

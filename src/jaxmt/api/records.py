@@ -1,0 +1,36 @@
+"""Translations with all that is known about them, as `jaxmt translate --jsonl` writes them."""
+
+from collections.abc import Iterable, Iterator
+from itertools import count, islice
+from typing import Any, Unpack
+
+from jaxmt.analysis.alignment.aligner import Aligner, pharaoh
+from jaxmt.data.inputs import require_list
+from jaxmt.inference.batching import STREAM_LINES
+from jaxmt.inference.translator import SearchOptions, Translator
+
+
+def records(
+    translator: Translator,
+    lines: Iterable[str],
+    alignments: bool = False,
+    line_by_line: bool = False,
+    **options: Unpack[SearchOptions],
+) -> Iterator[dict[str, Any]]:
+    """One record for each line, in bounded memory. The options are those of `Translator.search`."""
+    aligner = Aligner(translator) if alignments else None
+    require_list(lines)
+    outputs = max(options.get("mbr") or 1, options.get("n_best") or 1)
+    lines, chunk = iter(lines), 1 if line_by_line else -(-STREAM_LINES // outputs)
+    for first_line in count(1, chunk):
+        if not (sources := list(islice(lines, chunk))):
+            return
+        found = translator.search(sources, first_line=first_line, **options)
+        lists = [[{"text": t.text, "score": t.score, "log_prob": t.log_prob} for t in each] for each in found]
+        if aligner:
+            pairs = [(source, entry) for source, entries in zip(sources, lists, strict=True) for entry in entries]
+            texts = [source for source, _ in pairs], [str(entry["text"]) for _, entry in pairs]
+            for (_, entry), links in zip(pairs, aligner.align(*texts, options.get("batch_size")), strict=True):
+                entry["alignment"] = pharaoh(links)
+        for line, (source, entries) in enumerate(zip(sources, lists, strict=True), first_line):
+            yield {"line": line, "source": source, **entries[0], "n_best": entries}

@@ -1,0 +1,29 @@
+"""`jaxmt train`: data to tokenizer to model to test scores."""
+
+from collections.abc import Sequence
+
+from jaxmt.api.config import config_for
+from jaxmt.assembly.models import build_model
+from jaxmt.config.loading import ConfigLike, Overrides
+from jaxmt.runs.outputs import outside_runs
+from jaxmt.runs.run import Run
+from jaxmt.system.storage import FilePath
+from jaxmt.training.callbacks import Callback
+from jaxmt.training.train import train_run
+
+
+def train(
+    config: ConfigLike,
+    out: FilePath,
+    overrides: Overrides = (),
+    profile: bool = False,
+    callbacks: Sequence[Callback] = (),
+) -> Run:
+    """Trains `config` into the folder `out`, or resumes it there, and scores the test set.
+
+    With `profile`, a JAX profiler trace of ten updates goes beside the TensorBoard events.
+    Each of `callbacks` gets an `Event` at every logged step, and what it returns joins that row of the metrics.
+    """
+    config, folder = config_for(out, config, overrides), outside_runs(out)
+    build_model(config.model, config.tokenizer.vocab_size)  # refuses unknown names before any slow work
+    return train_run(config, folder, profile=profile, callbacks=callbacks)

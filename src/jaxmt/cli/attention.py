@@ -1,0 +1,85 @@
+"""Commands that read a run's attention."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import jaxmt
+from jaxmt.cli import options as o
+from jaxmt.system import storage
+
+READING = "A word's attention is that of the step which predicts it (output) or reads it (input)."
+Layer = Annotated[int | None, Option(help="From 1. By default one that suits the reading.")]
+
+
+def inspect(
+    run: o.RunFolder,
+    text: Annotated[str, Argument(metavar="TEXT", help="A source sentence.")],
+    out: Annotated[Path, Option(help="A .html page, or a .png, .svg or .pdf figure.")],
+    target: Annotated[str | None, Option(help="Its translation. By default the model's own.")] = None,
+    beside: Annotated[Path | None, Option(metavar="RUN", help="A second run, on the same sentence.")] = None,
+    kind: Annotated[str, Option(help="cross, encoder or decoder.")] = "cross",
+    layer: Layer = None,
+    head: Annotated[int | None, Option(help="From 1. By default the mean of all.")] = None,
+    subwords: Annotated[bool, Option("--subwords", help="Show tokens, not whole words.")] = False,
+    reading: Annotated[str, Option(help=READING)] = "output",
+    beam: o.Beam = None,
+    weights: o.Weights = "final",
+) -> None:
+    """Show what a model attends to in one sentence, and print its translation."""
+    from jaxmt.reports.inspection import format_of
+
+    format_of(out)
+    o.checked_output(out)
+    seen = jaxmt.inspect(run, text, target, beside, beam, weights)
+    seen.save(out, kind=kind, layer=layer, head=head, words=not subwords, reading=reading)
+    for view in seen.views:
+        print(view.translation)
+
+
+def align(
+    run: o.RunFolder,
+    source: o.Source,
+    target: Annotated[Path, Option(help="Their translations.")],
+    gold: Annotated[Path | None, Option(help="Correct links: i-j sure, ipj possible. Prints scores.")] = None,
+    output: Annotated[Path | None, Option(help="For the links. By default standard output, without --gold.")] = None,
+    reading: Annotated[str | None, Option(help=f"{READING} By default input, from 3 layers up.")] = None,
+    layer: Layer = None,
+    reverse: Annotated[Path | None, Option(metavar="RUN", help="A run in the other direction, to combine.")] = None,
+    symmetrize: Annotated[str | None, Option(help="How: intersect (the default), grow-diag or union.")] = None,
+    gold_base: Annotated[int | None, Option(help="0 or 1. Needed only if the gold links fit both.")] = None,
+    gold_swapped: Annotated[bool, Option("--gold-swapped", help="Gold links give the target's index first.")] = False,
+    batch_size: o.BatchSize = None,
+    weights: o.Weights = "final",
+    encoding: o.Encoding = None,
+    as_json: o.Json = False,
+) -> None:
+    """Align the words of sentence pairs by attention, as i-j from 0, source first."""
+    output = o.checked_output(output, source, target, gold)
+    found = jaxmt.align(
+        run,
+        source,
+        target,
+        gold,
+        reading=reading,
+        layer=layer,
+        reverse=reverse,
+        symmetrize=symmetrize,
+        gold_base=gold_base,
+        gold_swapped=gold_swapped,
+        weights=weights,
+        encoding=o.encodings(encoding),
+        batch_size=batch_size,
+    )
+    lines = found.lines
+    text = "".join(line + "\n" for line in lines)
+    if output:
+        storage.write_text(output, text)
+    if as_json:
+        o.print_json({**found.scores, **found.settings, "alignments": lines})
+    elif gold:
+        print("AER {aer:.2f}  precision {precision:.2f}  recall {recall:.2f}".format_map(found.scores))
+        print("|".join(f"{key}:{value}" for key, value in found.settings.items()))
+    elif not output:
+        print(text, end="")

@@ -1,0 +1,85 @@
+"""Commands that run the training step."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+import jaxmt
+from jaxmt.cli import options as o
+from jaxmt.system import runtime
+
+ConfigName = Annotated[str, Argument(metavar="CONFIG", help="A YAML file, or the name of a shipped config.")]
+
+
+def train(
+    config: ConfigName,
+    out: Annotated[Path, Option(help="The run folder.")],
+    settings: o.Settings = None,
+    profile: Annotated[bool, Option("--profile", help="Write a JAX profiler trace of ten updates.")] = False,
+    coordinator: o.Coordinator = None,
+    hosts: o.Hosts = None,
+    host_id: o.HostId = None,
+    detect: o.Detect = False,
+) -> None:
+    """Train a model and score its test set. The same command again resumes."""
+    from jaxmt.api.config import config_for
+
+    loaded = config_for(out, config, settings or [])
+    runtime.configure(loaded.train.deterministic)
+    prints = o.join_hosts(coordinator, hosts, host_id, detect)
+    with o.stopping_on_signals():
+        run = jaxmt.train(loaded, out, profile=profile)
+    if prints and (scores := run.test_scores()):
+        o.print_scores(scores)
+
+
+def verify(
+    run: o.RunFolder,
+    full: Annotated[bool, Option("--full", help="Replay every step, and the test translations.")] = False,
+    steps: Annotated[int, Option(min=1, help="The length of each replayed stretch.")] = 20,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="data.KEY=VALUE", help="Where data files are now.")
+    ] = None,
+    as_json: o.Json = False,
+    coordinator: o.Coordinator = None,
+    hosts: o.Hosts = None,
+    host_id: o.HostId = None,
+    detect: o.Detect = False,
+) -> None:
+    """Check a run's hashes and replay its training. Exits with 0 only if it reproduces bit for bit."""
+    runtime.configure(jaxmt.Run(run).config.train.deterministic)
+    prints = o.join_hosts(coordinator, hosts, host_id, detect)
+    outcome = jaxmt.verify(run, full, steps, settings or [])
+    if prints and as_json:
+        o.print_json({"reproduces": outcome.reproduces, **asdict(outcome)})
+    elif prints:
+        for label, lines in (
+            ("ok", outcome.checked),
+            ("FAILED", outcome.problems),
+            ("changed", outcome.differences),
+        ):
+            for line in lines:
+                print(f"{label}: {line}")
+        print("The run reproduces." if outcome.reproduces else "The run does not reproduce.")
+    raise Exit(0 if outcome.reproduces else 1)
+
+
+def bench(
+    config: ConfigName,
+    settings: o.Settings = None,
+    steps: Annotated[int, Option(min=1, help="Updates to time.")] = 20,
+    as_json: o.Json = False,
+) -> None:
+    """Time a config's training step on this hardware, with random sentences in place of its corpus."""
+    result = jaxmt.bench(config, settings or [], steps)
+    if as_json:
+        o.print_json(result)
+        return
+    print(f"{result['parameters']:,} parameters, {result['precision']} products, on {result['devices']}")
+    print(f"{result['tokens_per_second']:,.0f} target tokens/s")
+    share = result["flops_per_second"] / result["product_flops_per_second"]
+    print(f"{result['flops_per_second'] / 1e9:,.0f} GFLOP/s, {share:.0%} of the rate of one large matrix product")
+    print(f"{result['peak_memory_bytes'] / 1e9:.2f} GB peak memory")
+    print(f"{result['compile_seconds']:.1f} s to compile, or to load from the cache")

@@ -1,0 +1,26 @@
+"""Which tokenizer a config means."""
+
+from collections.abc import Iterable
+
+from jaxmt.config.data import TokenizerConfig
+from jaxmt.data.tokenizing.base import Tokenizer
+from jaxmt.data.tokenizing.shortlists import OwnTokens, Words, count_own_tokens, count_words
+from jaxmt.data.tokenizing.subwords import Subwords, learn_subwords
+from jaxmt.system import registry
+
+
+def tokenizer_file(config: TokenizerConfig) -> str:
+    return "tokenizer.model" if config.is_sentencepiece else "tokenizer.json"
+
+
+def load_tokenizer(config: TokenizerConfig, data: bytes) -> Tokenizer:
+    if config.is_sentencepiece:
+        return Subwords(data)
+    return Words(data) if config.kind == "words" else OwnTokens(data, registry.TOKENIZER.find(config.kind)())
+
+
+def train_tokenizer(config: TokenizerConfig, pairs: Iterable[tuple[str, str]], count: int) -> Tokenizer:
+    """`count` is the number of pairs, at most."""
+    if config.is_sentencepiece:
+        return learn_subwords(config, pairs, count)
+    return count_words(config, pairs) if config.kind == "words" else count_own_tokens(config, pairs)

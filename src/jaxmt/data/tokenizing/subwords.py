@@ -1,0 +1,124 @@
+"""SentencePiece subwords, shared by both languages."""
+
+import io
+import re
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import islice
+
+import sentencepiece
+
+from jaxmt.config.data import TokenizerConfig
+from jaxmt.data.text import clean
+from jaxmt.data.tokenizing.base import SPECIAL, Side, Tokenizer
+from jaxmt.errors import JaxmtError
+from jaxmt.tokens import EOS, PAD, UNK
+
+LONGEST_LEARNT_LINE = 4192
+"""SentencePiece passes over lines of more bytes."""
+
+
+class Subwords(Tokenizer):
+    """A model from elsewhere may number its special tokens otherwise, or lack some. Here they always come first."""
+
+    def __init__(self, data: bytes) -> None:
+        self.data, self.processor = data, sentencepiece.SentencePieceProcessor(model_proto=data)
+        special = [self.processor.pad_id(), self.processor.unk_id(), self.processor.eos_id()]
+        self._theirs = special + [token for token in range(self.processor.get_piece_size()) if token not in special]
+        self._ours = {theirs: ours for ours, theirs in enumerate(self._theirs)}
+        self.size, self._renumbers = len(self._theirs), special != [PAD, UNK, EOS]
+        self._pieces = SPECIAL + self.processor.id_to_piece(self._theirs[len(SPECIAL) :])
+
+    def _encode(self, texts: Sequence[str]) -> list[list[int]]:
+        found = self.processor.encode(list(texts), num_threads=None if len(texts) > 100 else 1)
+        return [[self._ours[token] for token in ids] for ids in found] if self._renumbers else found
+
+    def encode(self, lines: Sequence[str], side: Side) -> list[list[int]]:
+        return [[*ids, EOS] for ids in self._encode(lines)]
+
+    def encode_words(self, words: Sequence[str], side: Side) -> list[list[int]]:
+        return self._encode(words)  # no piece spans a space
+
+    def decode(self, ids: Sequence[int]) -> str:
+        theirs = [self._theirs[token] for token in ids if token not in (PAD, EOS)]
+        return clean(self.processor.decode(theirs))  # byte pieces can spell a line break
+
+    def pieces(self, ids: Sequence[int], side: Side) -> list[str]:
+        return [self._pieces[token] for token in ids]
+
+    def starts_word(self, token: int) -> bool:
+        return self._pieces[token].startswith("▁")
+
+    def is_text(self, token: int) -> bool:
+        """As opposed to a byte or a special token."""
+        theirs, model = self._theirs[token], self.processor
+        return token >= len(SPECIAL) and not (model.is_byte(theirs) or model.is_control(theirs))
+
+    def score(self, token: int) -> float:
+        return self.processor.get_score(self._theirs[token])
+
+    @property
+    def is_unigram(self) -> bool:
+        """Its scores are log-probabilities, and BPE's are ranks."""
+        return not all(self.score(token).is_integer() for token in range(len(SPECIAL), self.size))
+
+    def spellings(self, allow_unknown: bool) -> tuple[bytes | None, ...]:
+        return self._spellings
+
+    @cached_property
+    def _spellings(self) -> tuple[bytes | None, ...]:
+        def spell(token: int, piece: str) -> bytes | None:
+            if self.is_text(token):
+                return piece.replace("▁", " ").encode()
+            return bytes.fromhex(piece[3:5]) if re.fullmatch("<0x..>", piece) else None
+
+        return tuple(spell(token, piece) for token, piece in enumerate(self._pieces))
+
+
+def learn_subwords(config: TokenizerConfig, pairs: Iterable[tuple[str, str]], count: int) -> Subwords:
+    """`count` is the number of pairs, at most."""
+    # SentencePiece's own sampling differs from process to process, whatever its seed.
+    sample = islice(pairs, 0, None, -(-count // config.sample_pairs))
+    lines = [line if len(line.encode()) <= LONGEST_LEARNT_LINE else None for pair in sample for line in pair]
+    if (too_long := lines.count(None)) >= len(lines) / 2:
+        raise JaxmtError(
+            f"{too_long:,} of {len(lines):,} lines of data.train have over {LONGEST_LEARNT_LINE:,} bytes, too long to "
+            "learn subwords from. Split them into sentences, one on each line."
+        )
+    if not any(lines):
+        raise JaxmtError("data.train holds only blank lines.")
+    return _train(config, [line for line in lines if line is not None])
+
+
+def _train(config: TokenizerConfig, lines: list[str]) -> Subwords:
+    model = io.BytesIO()
+    try:
+        sentencepiece.SentencePieceTrainer.train(
+            sentence_iterator=iter(lines),
+            model_writer=model,
+            model_type=str(config.kind),
+            vocab_size=config.vocab_size,
+            byte_fallback=True,  # no unknown tokens
+            character_coverage=0.9999,
+            normalization_rule_name="identity",  # the default rewrites characters that references keep
+            num_threads=4,  # fixed, because the result depends on it
+            pad_id=PAD,
+            unk_id=UNK,
+            eos_id=EOS,
+            bos_id=-1,
+            minloglevel=2,
+        )
+    except (RuntimeError, ValueError) as error:
+        raise JaxmtError(_explain(config.vocab_size, str(error))) from None
+    return Subwords(model.getvalue())
+
+
+def _explain(vocab_size: int, message: str) -> str:
+    start = f"tokenizer.vocab_size {vocab_size} is too"
+    if most := re.search(r"value <= (\d+)", message):
+        return f"{start} large for this corpus. Set it to {most[1]} or less."
+    if least := re.search(r"required_chars\. \d+ vs (\d+)", message):
+        return f"{start} small for the 256 bytes and this corpus's characters. Set it to {least[1]} or more."
+    if vocab_size < 260:
+        return f"{start} small: bytes and special tokens alone take 259 ids. Set it to 400 or more."
+    return f"SentencePiece could not learn a vocabulary from data.train: {message}"

@@ -1,0 +1,1 @@
+"""Translating and scoring with trained weights."""

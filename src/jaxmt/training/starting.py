@@ -1,0 +1,89 @@
+"""What a new run starts from: its tokenizer, and any weights of another run."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxmt.assembly.models import build_model
+from jaxmt.config import Config
+from jaxmt.data.corpus import Corpus
+from jaxmt.data.prepared import prepare_tokenizer
+from jaxmt.data.tokenizing.base import Side, Tokenizer
+from jaxmt.data.tokenizing.kinds import load_tokenizer, tokenizer_file
+from jaxmt.errors import JaxmtError
+from jaxmt.models.base import Params, param_shapes
+from jaxmt.runs.checkpoints import shape_misfit
+from jaxmt.runs.run import CONFIG, Run
+from jaxmt.training.exposure import parent_of
+from jaxmt.training.updates import seeded_params
+
+
+class Start(NamedTuple):
+    tokenizer: Tokenizer
+    parent: Run | None
+    params: Params | None
+    """The parent's, for its own vocabulary."""
+
+
+def starting_point(init_from: str) -> tuple[Run, Params]:
+    """A run with its final weights, or with those of one of its checkpoints."""
+    run, weights = parent_of(init_from)
+    return run, run.params(weights)
+
+
+def start_of(config: Config, corpus: Corpus) -> Start:
+    parent, params = starting_point(config.train.init_from) if config.train.init_from else (None, None)
+    if parent is None or config.train.new_vocabulary:
+        tokenizer = pinned_tokenizer(config) if config.tokenizer.pinned else prepare_tokenizer(corpus, config.tokenizer)
+    elif config.tokenizer == parent.config.tokenizer or (
+        config.tokenizer.pinned and pinned_tokenizer(config).data == parent.tokenizer.data
+    ):
+        tokenizer = parent.tokenizer
+    else:
+        raise JaxmtError(
+            f"train.init_from reuses the tokenizer of {parent.folder}, so `tokenizer` must be as in its config. "
+            f"Start yours with `extends: {parent.folder / CONFIG}`, or set train.new_vocabulary: true."
+        )
+    if parent and (misfit := shape_misfit(params, param_shapes(build_model(config.model, parent.tokenizer.size)))):
+        raise JaxmtError(
+            f"The weights of train.init_from don't fit this model: {misfit}. Use the same `model` settings."
+        )
+    return Start(tokenizer, parent, params)
+
+
+def pinned_tokenizer(config: Config) -> Tokenizer:
+    path, wanted = Path(config.tokenizer.pinned or ""), config.tokenizer
+    if path.is_dir():
+        theirs = Run(path).config.tokenizer
+        if theirs.kind != wanted.kind and not (theirs.is_sentencepiece and wanted.is_sentencepiece):
+            raise JaxmtError(f"tokenizer.pinned is of the kind {theirs.kind}. Set tokenizer.kind to that.")
+        return Run(path).tokenizer
+    try:
+        return load_tokenizer(wanted, path.read_bytes())
+    except (OSError, RuntimeError, ValueError, KeyError, TypeError):
+        raise JaxmtError(
+            f"tokenizer.pinned is {path}, which is neither a run nor like its {tokenizer_file(wanted)}."
+        ) from None
+
+
+def initial_params(config: Config, start: Start) -> Params | None:
+    """The parent's weights. With another vocabulary, new pieces get the rows that this seed would give them."""
+    if start.parent is None or start.parent.tokenizer.data == start.tokenizer.data:
+        return start.params
+    old, new = start.parent.tokenizer, start.tokenizer
+    fresh = seeded_params(build_model(config.model, new.size), config.seed)
+
+    def carried(path: tuple, theirs: np.ndarray, ours: np.ndarray, if_larger: jax.ShapeDtypeStruct) -> np.ndarray:
+        axes = [axis for axis, size in enumerate(ours.shape) if size != if_larger.shape[axis]]
+        if not axes:
+            return theirs
+        side: Side = "source" if "source" in jax.tree_util.keystr(path) else "target"
+        row_of = {piece: row for row, piece in enumerate(old.vocabulary(side))}
+        shared = [(row, row_of[piece]) for row, piece in enumerate(new.vocabulary(side)) if piece in row_of]
+        result, (our_rows, their_rows) = np.array(ours), np.array(shared).T
+        np.moveaxis(result, axes[0], 0)[our_rows] = np.moveaxis(theirs, axes[0], 0)[their_rows]
+        return result
+
+    return jax.tree.map_with_path(carried, start.params, fresh, param_shapes(build_model(config.model, new.size + 1)))

@@ -1,0 +1,156 @@
+import json
+
+import numpy as np
+import pytest
+from scipy.stats import entropy
+from support import equations
+from support.architectures import CONFIGS, transformer
+from support.project import cli, write_lines
+
+import jaxmt
+from jaxmt import JaxmtError
+from jaxmt.analysis.alignment.aligner import Aligner
+from jaxmt.analysis.alignment.gold import alignment_scores, read_gold, warn_if_misread
+from jaxmt.analysis.alignment.symmetrize import grow_diag
+from jaxmt.assembly.models import build_model
+from jaxmt.data.inputs import read_lines
+
+SOURCES = ["The zebra sees a qux.", "", "Two\tkings want a\u00a0car.", "A cat."]
+TARGETS = ["Le zèbre voit un très grand qux.", "Rien.", "Deux  rois veulent €.", ""]
+
+
+def expected_links(name, translator, source, target, layer, shift):
+    """Word by word, from the equations."""
+    words = [line.replace("\t", " ").split(" ") for line in (source, target)]
+    pieces = [[translator.tokenizer.encode([word], "source")[0][:-1] for word in side if word] for side in words]
+    ids = [[*(token for word in side for token in word), 2] for side in pieces]
+    weights = equations.forward(CONFIGS[name], translator.params[0], *ids)[1]
+    weights = max(weights[layer - 1], key=lambda head: entropy(head, head.mean(axis=0), axis=1).mean())
+    columns, rows = (np.split(np.arange(sum(map(len, side))), np.cumsum([*map(len, side)])[:-1]) for side in pieces)
+    words = np.array([[weights[row + shift][:, column].sum() / len(row) for column in columns] for row in rows])
+    best = (words / (words.sum(axis=0) + 0.01)).argmax(axis=1)
+    return {(i, j) for j, i in enumerate(best)}
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "layer", "shift"),
+    [("transformer", {"reading": "input"}, 1, 1), ("transformer", {}, 2, 0), ("rnnsearch", {}, 1, 0)],
+)
+def test_links_are_those_of_the_equations(untrained, monkeypatch, name, options, layer, shift):
+    monkeypatch.setattr("jaxmt.analysis.alignment.aligner.STREAM_LINES", 2)
+    translator = untrained(name)
+    expected = [
+        expected_links(name, translator, source, target, layer, shift) if source and target else set()
+        for source, target in zip(SOURCES, TARGETS, strict=True)
+    ]
+    assert Aligner(translator, **options).align(SOURCES, TARGETS) == expected
+    assert [len(links) for links in expected] == [7, 0, 4, 0]
+
+
+@pytest.mark.parametrize(
+    ("layers", "options", "expected"),
+    [
+        (1, {}, ("output", 1)),
+        (2, {"layer": 1}, ("output", 1)),
+        (3, {}, ("input", 1)),
+        (3, {"layer": 2}, ("output", 2)),
+        (6, {}, ("input", 3)),
+        (6, {"reading": "output"}, ("output", 5)),
+    ],
+)
+def test_the_default_reading_and_layer_suit_each_other(layers, options, expected):
+    translator = jaxmt.Translator([build_model(transformer(layers=1, decoder_layers=layers), 9)], [{}], None, None)
+    assert Aligner(translator, **options).choices[0][1:] == expected
+
+
+def test_what_a_model_lacks_is_refused(untrained):
+    with pytest.raises(JaxmtError, match="has no attention"):
+        Aligner(untrained("rnnencdec"))
+    with pytest.raises(JaxmtError, match=r"no layer 0\. This model has 2"):
+        Aligner(untrained("transformer"), layer=0)
+    assert Aligner(untrained("rnnencdec", "rnnsearch")).choices == ((1, "output", 1),)
+
+
+def test_grow_diag_adds_neighbours_that_reach_a_new_word():
+    both = {(0, 0), (1, 1), (5, 5)}
+    between_aligned, far, chain = {(0, 1)}, {(7, 0)}, {(4, 4), (3, 4)}
+    assert grow_diag(both | between_aligned | chain, both | far | {(1, 2)}) == both | chain | {(1, 2)}
+
+
+@pytest.mark.parametrize(
+    ("lines", "options"),
+    [
+        (["0-0 1p1 1-2", "", "0?1 0-0 0-0"], {}),
+        (["1-1 2p2 2-3", "", "1p2 1-1"], {}),
+        (["1-1 2p2 3-2", "", "2p1 1-1"], {"swapped": True}),
+    ],
+)
+def test_scores_by_hand_in_either_base(lines, options):
+    gold = read_gold(lines, "gold", [(2, 3), (1, 1), (1, 2)], **options)
+    found = [{(0, 0), (1, 1), (0, 2)}, {(0, 0)}, {(0, 0)}]  # of five, two are sure and one more is possible
+    assert alignment_scores(found, gold) == pytest.approx({"precision": 60, "recall": 200 / 3, "aer": 100 * 3 / 8})
+
+
+@pytest.mark.parametrize(
+    ("line", "options", "message"),
+    [
+        ("1-1 1-2", {}, "from 0 or from 1.*--gold-base"),
+        ("1-1 2-4", {"base": 0}, "does not count from 0: line 1 links source word 2 of 2"),
+        ("0-0 1-1", {"base": 1}, "does not count from 1"),
+        ("0-1 2-4", {}, "does not fit these sentences.*NULL"),
+        ("1-1 4-2", {}, "other way round"),
+        ("1-1 2:2", {}, "gold, line 1, has '2:2'"),
+        ("0p0", {}, "no sure links"),
+    ],
+)
+def test_a_gold_file_is_never_guessed_at(line, options, message):
+    with pytest.raises(JaxmtError, match=message):
+        read_gold([line], "gold", [(2, 4)], **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "warning"),
+    [({"base": 1}, None), ({"base": 0}, "counted from 1"), ({"base": 1, "swapped": True}, "the other order")],
+)
+def test_a_wrong_assumption_that_fits_is_pointed_out(caplog, options, warning):
+    warn_if_misread([{(0, 1), (2, 0)}], read_gold(["1-2 3-1"], "gold", [(5, 5)], **options))
+    assert warning in caplog.text if warning else not caplog.text
+
+
+def test_the_hansards_gold_links(corpora):
+    *sides, lines = (read_lines(corpora / f"hansards/gold-test.{suffix}.gz") for suffix in ("en", "fr", "links"))
+    sizes = [(len(en.split()), len(fr.split())) for en, fr in zip(*sides, strict=True)]
+    gold = read_gold(lines, "gold", sizes)
+    assert (gold.base, sum(map(len, gold.sure)), sum(map(len, gold.possible))) == (1, 4038, 17438)
+    assert alignment_scores(gold.sure, gold)["aer"] == 0
+    with pytest.raises(JaxmtError, match="does not count from 0"):
+        read_gold(lines, "gold", sizes, base=0)
+
+
+def test_the_command_scores_its_own_links_as_perfect_in_either_base(files, trained, tmp_path):
+    pair = files / "valid.en", files / "valid.fr"
+    command = "align", trained(), "--source", pair[0], "--target", pair[1]
+    lines = cli(*command).stdout.splitlines()
+    assert lines == jaxmt.align(trained(), *pair).lines and all(lines)
+    from_one = [" ".join("-".join(str(int(i) + 1) for i in link.split("-")) for link in x.split()) for x in lines]
+    gold = write_lines(tmp_path / "gold", from_one)
+    result = json.loads(cli(*command, "--gold", gold, "--json", "--output", tmp_path / "out.gz").stdout)
+    assert (result["aer"], result["gold_base"], read_lines(tmp_path / "out.gz")) == (0, 1, lines)
+    assert "replace the input" in cli(*command, "--gold", gold, "--output", gold, status=1).stderr
+    with pytest.raises(JaxmtError, match="gold has 6 lines"):
+        jaxmt.align(trained(), *pair, write_lines(gold, lines[:6]))
+
+
+def test_symmetrising_turns_the_reverse_runs_links_round(files, trained, tmp_path):
+    pair = files / "valid.en", files / "valid.fr"
+    turned = {f"data.{x}": {"source": f"{files}/{x}.fr", "target": f"{files}/{x}.en"} for x in ("train", "valid")}
+    reverse = jaxmt.train(files / "transformer.yaml", tmp_path, {**turned, "data.test": []})
+    with pytest.raises(JaxmtError, match="same direction"):
+        jaxmt.align(trained(), *pair, reverse=trained())
+    with pytest.raises(JaxmtError, match="Exchange `source` and `target`"):
+        jaxmt.align(reverse, *pair)
+    forward, backward = jaxmt.align(trained(), *pair).links, jaxmt.align(reverse, *pair[::-1]).links
+    turned = [{(i, j) for j, i in links} for links in backward]
+    for name, combine in (None, set.__and__), ("union", set.__or__), ("grow-diag", grow_diag):
+        found = jaxmt.align(trained(), *pair, reverse=reverse, symmetrize=name).links
+        assert found == list(map(combine, forward, turned)) != forward

@@ -1,0 +1,158 @@
+import hashlib
+import json
+
+import numpy as np
+import pytest
+from sacrebleu import sentence_chrf
+from support.project import copy, lines_of, short_pairs
+
+import jaxmt
+from jaxmt import JaxmtError, Translator
+from jaxmt.config.data import TokenizerConfig
+from jaxmt.data.tokenizing.kinds import train_tokenizer
+from jaxmt.inference import batching
+from jaxmt.tokens import EOS
+
+
+def test_a_sentence_translates_the_same_in_any_batch(files, trained, kind):
+    """Promises 3 and 5."""
+    translator = Translator.load(trained(kind))
+    lines = [*lines_of(files / "test.en")[:9], "", "  ", "The cat sees the dog and " * 3]
+    together = translator.translate(lines)
+    assert together == [translator.translate([line])[0] for line in lines]
+    assert together[9:11] == ["", ""] and all(together[:9]) and len(set(together)) > 3
+
+
+def test_n_best_lists_are_sorted_and_carry_forced_scores(files, trained, kind):
+    """Promise 4."""
+    translator, lines = Translator.load(trained(kind)), lines_of(files / "valid.en")[:2]
+    compared = 0
+    for line, found in zip(lines, translator.search(lines, n_best=3, beam=3), strict=True):
+        assert [each.score for each in found] == sorted((each.score for each in found), reverse=True)
+        assert len({each.text for each in found}) == 3
+        for each in found:
+            if translator.tokenizer.encode([each.text], "target") == [each.ids]:
+                assert translator.score([line], [each.text])[0].log_prob == pytest.approx(each.log_prob, abs=1e-4)
+                compared += 1
+    assert compared >= 2
+
+
+def test_a_long_line_is_read_whole_and_a_longer_one_is_refused_by_number(trained, monkeypatch):
+    translator, long = Translator.load(trained()), "the cat " * 500
+    assert translator.search([long + "dog"], beam=1) != translator.search([long + "lamp"], beam=1)
+    monkeypatch.setattr("jaxmt.api.records.STREAM_LINES", 2)
+    with pytest.raises(JaxmtError, match=r"line 4 has \d+ tokens, and the limit is 2048"):
+        list(jaxmt.records(translator, ["", "", "", long * 3]))
+
+
+def test_streaming_reads_only_one_chunk_ahead(trained, monkeypatch):
+    monkeypatch.setattr("jaxmt.api.records.STREAM_LINES", 2)
+    lines = iter(["A cat."] * 100)
+    next(jaxmt.records(Translator.load(trained()), lines))
+    assert len(list(lines)) == 98
+
+
+def test_any_input_needs_few_shapes():
+    shapes = set()
+
+    def note(ids):
+        shapes.add(ids.shape)
+        return (ids != 0).sum(-1)
+
+    lengths = list(range(2048, 0, -3))
+    assert batching.map_sentences(note, [[[5] * n for n in lengths]], 32) == lengths
+    assert len(shapes) <= 9
+
+
+def test_a_run_holds_no_pickle_and_a_newer_format_is_refused(trained, tmp_path):
+    run = copy(trained(), tmp_path)
+    assert not [
+        path for path in run.rglob("*") if path.is_file() and path.read_bytes()[:2] in (b"\x80\x04", b"\x80\x05")
+    ]
+    manifest = json.loads((run / "manifest.json").read_text())
+    (run / "manifest.json").write_text(json.dumps({**manifest, "jaxmt_format": 99}))
+    with pytest.raises(JaxmtError, match="newer jaxmt"):
+        jaxmt.info(run)
+
+
+def test_samples_depend_on_the_seed_and_line_but_not_on_the_batch(files, trained):
+    translator, lines = Translator.load(trained()), ["A cat sees a book."] * 5 + ["", *lines_of(files / "test.en")[:5]]
+    together = translator.translate(lines, sample=True)
+    assert [found["text"] for found in jaxmt.records(translator, lines, line_by_line=True, sample=True)] == together
+    assert translator.translate([*lines, "The cat and " * 6], sample=True)[:-1] == together  # padded further
+    assert len(set(together[:5])) > 2 and together[5] == ""
+    assert translator.translate(lines, sample=True, seed=2) != together
+    assert [found[0].text for found in translator.search(lines, n_best=3, sample=True)] == together
+
+
+def test_mbr_ranks_its_samples_by_mean_chrf(files, trained):
+    translator, lines = Translator.load(trained()), lines_of(files / "valid.en")[:3]
+    drawn, chosen = translator.search(lines, n_best=6, epsilon=0.05), translator.search(lines, n_best=2, mbr=6)
+    for samples, best in zip(drawn, chosen, strict=True):
+        texts = [sample.text for sample in samples]
+        utility = {text: sum(sentence_chrf(text, [other]).score for other in texts) / 6 for text in texts}
+        assert [each.text for each in best] == sorted(utility, key=utility.get, reverse=True)[:2]
+        assert best[0].score == pytest.approx(max(utility.values()))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"seed": 3}, "Add `sample`"),
+        ({"top_k": 5, "beam": 2}, "uses no beam"),
+        ({"temperature": 0}, "temperature: should be greater"),
+        ({"top_p": 90}, "top_p: should be less than or equal to 1"),
+        ({"mbr": 2, "n_best": 3}, "as many MBR samples"),
+        ({"n_best": 3}, "a beam at least as wide"),
+    ],
+)
+def test_options_that_contradict_each_other_are_refused(trained, options, message):
+    with pytest.raises(JaxmtError, match=message):
+        Translator.load(trained()).search(["A cat."], **options)
+
+
+def test_an_ensemble_needs_one_tokenizer(trained, tmp_path):
+    other = copy(trained(), tmp_path)
+    data = train_tokenizer(TokenizerConfig(vocab_size=700), short_pairs(500), 500).data
+    (other / "tokenizer.model").write_bytes(data)
+    manifest = json.loads((other / "manifest.json").read_text())
+    (other / "manifest.json").write_text(json.dumps({**manifest, "tokenizer_sha256": hashlib.sha256(data).hexdigest()}))
+    with pytest.raises(JaxmtError, match="copy has another tokenizer"):
+        Translator.load([trained(), other])
+
+
+def test_a_line_with_nothing_to_see_stays_blank(trained):
+    lines = ["\u200f", "\u200b \u200e", "\ufe0f\x07", "-"]
+    assert [bool(line) for line in jaxmt.translate(trained(), lines)] == [False, False, False, True]
+
+
+def test_n_best_lists_hold_each_text_once(untrained):
+    """Its favourite tokens are one letter as a piece and as a byte, and spaces."""
+    translator = untrained("rnnsearch")
+    pieces, bias = translator.tokenizer.vocabulary("target"), np.zeros(700, np.float32)
+    bias[[EOS, *map(pieces.index, ["a", "<0x61>", "▁a", "▁"])]] = 30
+    translator.params = [{**translator.params[0], "output_bias": bias}]
+    (found,) = translator.search(["A cat."], beam=20, n_best=20, max_extra_length=0, max_length_ratio=1)
+    assert 1 < len(found) == len({each.text for each in found}) and all(each.text for each in found)
+
+
+def test_lines_longer_than_the_model_knows_are_named(trained, untrained, caplog):
+    lines = ["A cat sees a book.", "The cat sees the dog and " * 3]
+    jaxmt.translate(trained(), lines)
+    assert [line.startswith("Line 2 is far longer than the") for line in caplog.messages] == [True]
+    learned = untrained("learned-additive")
+    learned.longest_trained = 99
+    learned.translate(lines[:1], beam=1)
+    assert caplog.messages[1].startswith("Line 1 is longer than the model's 5 learned positions")
+
+
+def test_a_large_batch_size_pads_no_further_than_the_usual_one():
+    shapes = []
+    batching.map_sentences(lambda ids: (shapes.append(ids.shape), ids)[1], [[[5, 2]] * 16], 20_000)
+    assert shapes == [(1, 32, 16)]
+
+
+def test_mbr_by_default_is_at_least_as_good_as_greedy_search(files, trained):
+    pair = list(zip(*short_pairs(1330)[1030:], strict=True))
+    greedy, mbr = (jaxmt.evaluate(trained(), *pair, **options)["chrf"] for options in ({"beam": 1}, {"mbr": 16}))
+    assert mbr >= greedy
