@@ -1,6 +1,6 @@
 # jaxmt train wmt14-en-de-transformer-base --out runs/base
 # Vaswani's base model: 12 hours on eight P100s in the paper, for 27.3 tokenised BLEU on newstest2014.
-# Not trained to the end with jaxmt; see docs/papers.md.
+# Not trained to the end with jaxmt; see docs/wmt14.md.
 data:
   train: {tfds: wmt14_translate/de-en, source: en, target: de}
   max_length: 256

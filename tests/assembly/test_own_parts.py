@@ -23,6 +23,8 @@ from jaxmt.assembly.models import build_model
 from jaxmt.data.corpus import open_corpus
 from jaxmt.models import DecoderLayer, EncoderLayer, Score, Transformer
 from jaxmt.models.base import param_shapes
+from jaxmt.system import registry
+from jaxmt.system.plugins import import_plugins
 from jaxmt.training.losses import objective
 from jaxmt.training.preflight import prepare
 from jaxmt.training.promises import require_promises
@@ -267,3 +269,13 @@ def test_callbacks_change_nothing_and_may_not_overwrite_a_metric(files, trained,
     assert len(row["row"]) == 2 and row["odd"] is None
     with pytest.raises(JaxmtError, match="'loss', whose name is taken"):
         jaxmt.train(files / "transformer.yaml", tmp_path / "b", callbacks=[lambda event: {"loss": 0}])
+
+
+def test_an_installed_package_registers_its_parts_through_an_entry_point(tmp_path, monkeypatch):
+    (tmp_path / "their_parts.py").write_text("import jaxmt, optax\njaxmt.register_optimizer('theirs')(optax.sgd)\n")
+    (tmp_path / "their_parts-1.dist-info").mkdir()
+    (tmp_path / "their_parts-1.dist-info/METADATA").write_text("Name: their-parts\nVersion: 1\n")
+    (tmp_path / "their_parts-1.dist-info/entry_points.txt").write_text("[jaxmt.plugins]\nparts = their_parts\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    import_plugins.cache_clear()
+    assert registry.OPTIMIZER.find("theirs").make is optax.sgd

@@ -70,7 +70,8 @@ def test_devices_and_accumulation_change_neither_loss_nor_gradient(case, on_seve
     name, train = layouts.CASES[case]
     loss, gradient = layouts.loss_and_gradient(*tiny(name), **train)
     assert on_several_devices[case][0] == pytest.approx(loss, rel=1e-5)
-    np.testing.assert_allclose(on_several_devices[case][1], gradient, atol=2e-5 * max(1, np.abs(gradient).max()))
+    rounding = 2e-4 if case == "muon" else 2e-5  # orthogonalising stretches the weakest directions, and their errors
+    np.testing.assert_allclose(on_several_devices[case][1], gradient, atol=rounding * max(1, np.abs(gradient).max()))
     again = layouts.loss_and_gradient(*tiny(name), **train)
     assert again[0] == loss and (again[1] == gradient).all()
     assert layouts.loss_and_gradient(*tiny(name), step=2, **train)[0] != loss  # other dropout masks

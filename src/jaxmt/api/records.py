@@ -1,5 +1,6 @@
 """Translations with all that is known about them, as `jaxmt translate --jsonl` writes them."""
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import count, islice
 from typing import Any, Unpack
@@ -21,7 +22,7 @@ def records(
     aligner = Aligner(translator) if alignments else None
     require_list(lines)
     outputs = max(options.get("mbr") or 1, options.get("n_best") or 1)
-    lines, chunk = iter(lines), 1 if line_by_line else -(-STREAM_LINES // outputs)
+    lines, chunk = iter(lines), 1 if line_by_line else math.ceil(STREAM_LINES / outputs)
     for first_line in count(1, chunk):
         if not (sources := list(islice(lines, chunk))):
             return

@@ -30,7 +30,7 @@ def _loss_and_gradients(
     vocab_size = len(layer.weights)
     rounded = layer._replace(weights=layer.weights.astype(numerics.precision))
 
-    def one_chunk(total: OutputLayer, chunk: tuple[Array, Array]) -> tuple[OutputLayer, tuple]:
+    def one_chunk(gradient: OutputLayer, chunk: tuple[Array, Array]) -> tuple[OutputLayer, tuple]:
         x, target = chunk
         is_token = target != PAD
         logits = rounded.logits(x, numerics)
@@ -42,14 +42,14 @@ def _loss_and_gradients(
         # The gradient of the logits is the predicted distribution minus the wanted one.
         wanted = (1 - smoothing) * (jnp.arange(vocab_size) == target[:, None]) + smoothing / vocab_size
         error = jnp.where(is_token[:, None], exp * (1 / mass)[:, None] - wanted, 0)
-        bias = None if total.bias is None else total.bias + error.sum(axis=0)
-        total = total._replace(weights=total.weights + numerics.outer_sum(x, error), bias=bias)
-        return total, (loss, numerics.product("nv,vd->nd", error, rounded.weights))
+        bias = None if gradient.bias is None else gradient.bias + error.sum(axis=0)
+        gradient = gradient._replace(weights=gradient.weights + numerics.outer_sum(x, error), bias=bias)
+        return gradient, (loss, numerics.product("nv,vd->nd", error, rounded.weights))
 
     zero = jax.tree.map(jnp.zeros_like, layer._replace(weights=layer.weights.T))
-    total, (losses, hidden_gradient) = lax.scan(one_chunk, zero, to_chunks(numerics, hidden, targets))
+    gradient, (losses, hidden_gradient) = lax.scan(one_chunk, zero, to_chunks(numerics, hidden, targets))
     hidden_gradient = from_chunks(hidden_gradient, targets).astype(hidden.dtype)
-    return losses.sum(), (hidden_gradient, total._replace(weights=total.weights.T))
+    return losses.sum(), (hidden_gradient, gradient._replace(weights=gradient.weights.T))
 
 
 def _scale_gradients(numerics: Numerics, smoothing: float, gradients: tuple, scale: Array) -> tuple:

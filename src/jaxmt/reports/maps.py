@@ -1,5 +1,6 @@
 """Attention maps as figures."""
 
+import math
 import unicodedata
 from collections.abc import Sequence
 
@@ -29,8 +30,8 @@ def reads_right_to_left(labels: Sequence[str]) -> bool:
 
 def draw_maps(maps: Sequence[Map]) -> Figure:
     """As in Bahdanau's Figure 3: keys along the top, in reading order, and queries down the side."""
-    down = -(-len(maps) // MOST_ACROSS)
-    across = -(-len(maps) // down)
+    down = math.ceil(len(maps) / MOST_ACROSS)
+    across = math.ceil(len(maps) / down)
     width = max(max(_extent(each.columns, each.rows), LETTER_INCHES * len(each.title) + 1) for each in maps)
     height = max(_extent(each.rows, each.columns) for each in maps) + 0.3
     figure = Figure((across * width + 0.7, down * height), layout="compressed")

@@ -30,7 +30,7 @@ def record_run(run: Run) -> Record:
     """All that a study needs of a run."""
     info, metrics = run.info(), run.metrics()
     test, training = info["test"], [row for row in metrics if "loss" in row]
-    stride = -(-len(training) // CURVE_POINTS) or 1
+    stride = math.ceil(len(training) / CURVE_POINTS) or 1
     return {
         **{key: test[key] for key in ("bleu", "chrf", "perplexity", "signature", "chrf_signature")},
         **({"no_unk_bleu": test["no_unk"]["bleu"]} if test.get("no_unk") else {}),

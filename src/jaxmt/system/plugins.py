@@ -1,4 +1,4 @@
-"""Imports the code that registers a user's own attention or model."""
+"""Imports the code that registers a user's own parts."""
 
 import os
 import sys
@@ -12,8 +12,8 @@ from jaxmt.errors import JaxmtError
 
 @cache
 def import_plugins() -> None:
-    """Installed packages with a `jaxmt.system.plugins` entry point, and the scripts that JAXMT_PLUGINS lists."""
-    for plugin in entry_points(group="jaxmt.system.plugins"):
+    """Installed packages with a `jaxmt.plugins` entry point, and the scripts that JAXMT_PLUGINS lists."""
+    for plugin in entry_points(group="jaxmt.plugins"):
         plugin.load()
     for number, path in enumerate(filter(None, os.environ.get("JAXMT_PLUGINS", "").split(os.pathsep))):
         spec = spec_from_file_location(f"jaxmt_plugin_{number}", path)

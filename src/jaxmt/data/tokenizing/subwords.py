@@ -1,6 +1,7 @@
 """SentencePiece subwords, shared by both languages."""
 
 import io
+import math
 import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -78,7 +79,7 @@ class Subwords(Tokenizer):
 def learn_subwords(config: TokenizerConfig, pairs: Iterable[tuple[str, str]], count: int) -> Subwords:
     """`count` is the number of pairs, at most."""
     # SentencePiece's own sampling differs from process to process, whatever its seed.
-    sample = islice(pairs, 0, None, -(-count // config.sample_pairs))
+    sample = islice(pairs, 0, None, math.ceil(count / config.sample_pairs))
     lines = [line if len(line.encode()) <= LONGEST_LEARNT_LINE else None for pair in sample for line in pair]
     if (too_long := lines.count(None)) >= len(lines) / 2:
         raise JaxmtError(
