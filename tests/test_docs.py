@@ -55,7 +55,7 @@ def run_line(words, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_examples_run_at_a_tiny_size(files, tmp_path, monkeypatch):
+def test_the_examples_run_at_a_tiny_size(files, tmp_path, monkeypatch, own_parts):
     """In the order in which a reader meets them, with tiny files in place of the shipped configs."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("signal.signal", lambda number, handler: None)
@@ -67,10 +67,11 @@ def test_the_examples_run_at_a_tiny_size(files, tmp_path, monkeypatch):
         (tmp_path / name).write_text(f"{CONFIG}model: {MODELS['transformer']}")
     first = [ROOT / f"docs/{name}.md" for name in ("training", "translating")]
     for page in *first, *(page for page in PAGES if page not in first):
+        names = {}
         for language, text in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
             text = text.replace("1000", "40").replace("[1, 2, 3]", "[1]").replace("  one head: {model.heads: 1}\n", "")
             if language == "python":
-                exec(text, {})
+                exec(text, names)
             elif language == "yaml" and text.startswith("# "):
                 (tmp_path / text.split()[1]).write_text(text)
             elif language == "yaml":
