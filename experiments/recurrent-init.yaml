@@ -4,8 +4,6 @@ question: >
   better on the validation set, under Adam and under the paper's Adadelta?
 base:
   extends: ../configs/multi30k-en-fr-rnnsearch.yaml
-  data:
-    test: {corpus: multi30k, source: en, target: fr, split: valid}  # a choice must not see the test set
   tokenizer: {vocab_size: 4000}
   model: {width: 192, dropout: 0.1, tie_embeddings: none}
   train: {steps: 600, batch_tokens: 1024, learning_rate: null, warmup: null, weight_decay: 0, checkpoint_every: 200, log_every: 20}
@@ -19,5 +17,6 @@ variants:
   Adadelta, Glorot's:
     model.init: glorot
     train: *adadelta
+score_on: valid
 seeds: [1, 2, 3]
 show: [A small boy in a red shirt is holding a black cat.]

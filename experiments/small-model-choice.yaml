@@ -4,8 +4,7 @@ base:
   extends: ../configs/multi30k-en-de-transformer.yaml
   data:
     train: {source: $JAXMT_DATA/multi30k-tokenized/train.en.gz, target: $JAXMT_DATA/multi30k-tokenized/train.de.gz}
-    valid: &valid {source: $JAXMT_DATA/multi30k-tokenized/val.en.gz, target: $JAXMT_DATA/multi30k-tokenized/val.de.gz}
-    test: *valid  # a choice must not see the test set
+    valid: {source: $JAXMT_DATA/multi30k-tokenized/val.en.gz, target: $JAXMT_DATA/multi30k-tokenized/val.de.gz}
   model: {layers: 4, feed_forward: 256, dropout: 0.1}
   train: {steps: 1600, warmup: 300, checkpoint_every: 800, log_every: 50}
   decode: {bleu_tokenizer: none}
@@ -15,5 +14,6 @@ variants:
   post-norm: {model.norm: post}
   3 wider layers: {model.layers: 3, model.feed_forward: 512}
   3,000 subwords: {tokenizer.vocab_size: 3000}
+score_on: valid
 seeds: [1]
 show: [a small boy has put a red ball on the table .]

@@ -11,6 +11,9 @@ SAMPLES = 1024
 BATCH_SENTENCES = 65_536
 VARIANTS = 256
 SEEDS = 256
+TRIALS = 64
+WORKERS = 256
+SEARCHED_FILES = 100_000
 WHOLE_NUMBER = 2**32 - 1
 
 _SIZES = "width", "key_size", "value_size", "embedding_size", "attention_size", "maxout_size", "learned_positions"

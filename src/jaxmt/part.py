@@ -18,6 +18,10 @@ class Part:
     def takes(self, name: str) -> bool:
         return name in parameters(self.make)
 
+    def defaults(self) -> dict[str, Any]:
+        listed = _signature(self.make).parameters.values()
+        return {each.name: each.default for each in listed if each.default is not each.empty}
+
     def given(self, **offered: Any) -> "Part":
         """With those of the offered values that it has a parameter for, and no value yet."""
         wanted = {name: value for name, value in offered.items() if self.takes(name)}
@@ -25,6 +29,8 @@ class Part:
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         keywords = {**self.options, **keywords}
+        if inspect.isfunction(self.make) and not self.takes("name"):  # Flax then names the module that it returns
+            keywords.pop("name", None)
         try:
             _signature(self.make).bind(*arguments, **keywords)
         except TypeError as error:

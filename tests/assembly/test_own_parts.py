@@ -268,7 +268,8 @@ def test_callbacks_change_nothing_and_may_not_overwrite_a_metric(files, trained,
     row = json.loads((tmp_path / "a/metrics.jsonl").read_text().splitlines()[0])
     assert len(row["row"]) == 2 and row["odd"] is None
     with pytest.raises(JaxmtError, match="'loss', whose name is taken"):
-        jaxmt.train(files / "transformer.yaml", tmp_path / "b", callbacks=[lambda event: {"loss": 0}])
+        jaxmt.train(files / "transformer.yaml", tmp_path / "b", callbacks=lambda event: {"loss": 0})
+    assert jaxmt.info(tmp_path / "b")["step"] == 7  # saved first
 
 
 def test_an_installed_package_registers_its_parts_through_an_entry_point(tmp_path, monkeypatch):
@@ -279,3 +280,12 @@ def test_an_installed_package_registers_its_parts_through_an_entry_point(tmp_pat
     monkeypatch.syspath_prepend(tmp_path)
     import_plugins.cache_clear()
     assert registry.OPTIMIZER.find("theirs").make is optax.sgd
+
+
+def test_a_plug_in_finds_the_helper_beside_it(tmp_path, monkeypatch):
+    (tmp_path / "their_helper.py").write_text("from optax import sgd\n")
+    (tmp_path / "parts.py").write_text("import jaxmt, their_helper\njaxmt.register_optimizer('a')(their_helper.sgd)\n")
+    monkeypatch.setenv("JAXMT_PLUGINS", str(tmp_path / "parts.py"))
+    monkeypatch.setattr("sys.path", [*sys.path])
+    import_plugins.cache_clear()
+    assert registry.OPTIMIZER.find("a").make is optax.sgd

@@ -1,5 +1,6 @@
 import json
 import shutil
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -9,30 +10,81 @@ from scipy import stats
 from support.project import cli, short_pairs, write_lines
 
 import jaxmt
-from jaxmt.evaluation.sentences import sentence_counts
-from jaxmt.evaluation.significance import Scores, bootstrap_weights, compare_groups, randomization_test
-from jaxmt.studies.results import group_scores
+from jaxmt.evaluation.sentences import perplexities, score_of, scores_of, sentence_counts
+from jaxmt.evaluation.significance import (
+    Noise,
+    Scores,
+    bootstrap_weights,
+    compare_groups,
+    group_scores,
+    randomization_test,
+)
+from jaxmt.studies.tuning import best_trial
 
 METRIC = BLEU()
 
 
-def simulated_study(rng, effect, seed_sd, sentence_sd, variants=2):
-    """BLEU counts for three seeds of each variant on a fresh test set of 100 sentences.
+def simulated_set(rng, variants, sentence_sd):
+    """A fresh set of 100 sentences, as a function from a variant and a run's quality to BLEU counts.
 
-    `effect` is the others' true advantage, in log-odds of matching a word. Seeds differ by `seed_sd`,
-    and each variant suits each sentence differently by `sentence_sd`, which averages to nothing.
+    Quality is in log-odds of matching a word. Each variant suits each sentence differently by `sentence_sd`,
+    which averages to nothing.
     """
-    lengths, difficulty, weights = rng.integers(5, 30, 100), rng.normal(0.7, 0.6, 100), bootstrap_weights(100, 60)
-    totals, groups = lengths[:, None] - np.arange(4), []
+    lengths = rng.integers(5, 30, 100)
+    totals, suits = (
+        lengths[:, None] - np.arange(4),
+        rng.normal(0.7, 0.6, 100) + rng.normal(0, sentence_sd, (variants, 100)),
+    )
+
+    def counts(variant, quality):
+        rate = 1 / (1 + np.exp(-suits[variant] - quality - rng.normal(0, 0.2, 100)))
+        return np.column_stack([lengths, lengths, rng.binomial(totals, rate[:, None] ** [1, 2, 3, 4]), totals])
+
+    return counts
+
+
+def simulated_study(rng, effect, seed_sd, sentence_sd, variants=2, tuning=None):
+    """Three seeds of each variant. `effect` is the others' true advantage.
+
+    `tuning` lists, for each variant, the true quality of the settings that it tries. The first seed's run is the
+    chosen trial, with all the luck that made it win.
+    """
+    test, valid = (simulated_set(rng, variants, sentence_sd) for _ in range(2))
+    weights, groups = bootstrap_weights(100, 60), []
     for variant in range(variants):
-        suits, runs = difficulty + rng.normal(0, sentence_sd, 100) + effect * bool(variant), []
-        for _ in range(3):
-            rate = 1 / (1 + np.exp(-suits - rng.normal(0, seed_sd) - rng.normal(0, 0.2, 100)))
-            runs.append(
-                np.column_stack([lengths, lengths, rng.binomial(totals, rate[:, None] ** [1, 2, 3, 4]), totals])
-            )
-        groups.append(group_scores(METRIC, runs, weights))
+        settings = np.array(tuning[variant] if tuning else [0.0]) + effect * bool(variant)
+        trials = settings + rng.normal(0, seed_sd, len(settings))
+        scores = [{"bleu": score_of(METRIC, valid(variant, x)), "character_perplexity": 1} for x in trials if tuning]
+        chosen = best_trial(scores, "bleu") or 0
+        runs = [test(variant, x) for x in (trials[chosen], *rng.normal(settings[chosen], seed_sd, 2))]
+        groups.append(group_scores(partial(scores_of, METRIC), runs, weights))
     return [compare_groups(groups[0], group, variants - 1) for group in groups[1:]]
+
+
+@pytest.mark.parametrize(
+    "tuning",
+    [[[0] * 4] * 2, [[0], [0] * 8], [[-0.4, -0.1, 0, -0.1], [-0.1, 0, -0.1, -0.4]]],
+    ids=["all settings equal", "only one side has a choice", "each has its own best"],
+)
+def test_choosing_does_not_inflate_false_positives(tuning):
+    rng = np.random.default_rng(0)
+    rate = np.mean([simulated_study(rng, 0, 0.15, 0.2, tuning=tuning)[0].significant for _ in range(600)])
+    print(f"false positives: {rate:.1%}")
+    assert 0.01 < rate <= 0.07
+
+
+def test_the_test_of_perplexity_is_calibrated_too():
+    rng, weights = np.random.default_rng(0), bootstrap_weights(100, 60)
+
+    def significant():
+        tokens, loss = rng.integers(5, 30, 100), rng.gamma(4, 0.5, 100)
+        variants = (loss + rng.normal(0, 0.1, 100) + rng.normal(0, 0.02, (3, 1)) for _ in range(2))
+        sides = ([np.column_stack([-run * tokens, tokens]) for run in runs] for runs in variants)
+        return compare_groups(*(group_scores(perplexities, runs, weights) for runs in sides), widest=np.inf).significant
+
+    rate = np.mean([significant() for _ in range(600)])
+    print(f"false positives: {rate:.1%}")
+    assert 0.01 < rate <= 0.07
 
 
 @pytest.mark.parametrize(("seed_sd", "sentence_sd"), [(0.3, 0), (0, 0.8), (0.08, 0.5)], ids=["seeds", "test", "both"])
@@ -66,6 +118,22 @@ def test_with_seed_variation_alone_it_is_welchs_test():
     first, second = [30.1, 30.9, 29.8], [31.5, 32.9, 31.0, 32.2]
     ours, welch = compare_groups(fixed(first), fixed(second)), stats.ttest_ind(second, first, equal_var=False)
     assert (ours.p_value, ours.low, ours.high) == pytest.approx((welch.pvalue, *welch.confidence_interval()))
+
+
+def test_variants_of_the_same_runs_get_the_paired_test():
+    first, second = [30.1, 33.9, 29.8], [30.5, 34.4, 30.1]
+    ours, paired = compare_groups(fixed(first), fixed(second), paired=True), stats.ttest_rel(second, first)
+    assert (ours.p_value, ours.low, ours.high) == pytest.approx((paired.pvalue, *paired.confidence_interval()))
+
+
+def test_the_seeds_needed_are_those_of_a_power_table():
+    """For an effect of one standard deviation, at 80% power and the 5% level, tables give 17 in each group."""
+    assert compare_groups(fixed([29.0, 30, 31]), fixed([30.0, 31, 32])).seeds_needed == 17
+
+
+def test_the_test_sets_variance_is_recovered_from_an_old_interval():
+    noise = Noise([(0.15, 3), (0.3, 4)], 0.09, comparisons=7)
+    assert Noise.with_margin(noise.margin(), noise.seeds, 7).test_variance == pytest.approx(0.09, rel=0.02)
 
 
 def test_the_smallest_detectable_difference_is_found_about_four_times_in_five():

@@ -51,7 +51,7 @@ def test_a_run_opens_scores_resumes_and_extends(old, name):
 
 
 def test_verify_checks_an_old_runs_hashes_logs_and_test(old, monkeypatch):
-    monkeypatch.setattr("jaxmt.api.verify._replay", lambda *_: None)  # its bits are another machine's
+    monkeypatch.setattr("jaxmt.api.verify._replay_stretches", lambda *_: None)  # its bits are another machine's
     for name in "transformer", "words":
         verification = jaxmt.verify(name, full=True)
         assert verification.problems == [] and "the test translations and scores" in verification.checked

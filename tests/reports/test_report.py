@@ -1,7 +1,7 @@
 import csv
 import json
-import re
 import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -12,7 +12,9 @@ from support.project import cli, copy
 
 import jaxmt
 from jaxmt.config.loading import shipped_folder
-from jaxmt.reports import tables
+from jaxmt.reports import curves, findings
+from jaxmt.reports.study import marked
+from jaxmt.studies.stored import read_results
 
 
 def test_the_page_opens_offline_and_text_stays_text(shared, files, tmp_path):
@@ -22,11 +24,11 @@ def test_the_page_opens_offline_and_text_stays_text(shared, files, tmp_path):
     (out / "examples.json").write_text(json.dumps(examples))
     with opened(jaxmt.report(out).page) as page:
         assert page.inner_text("h1") == "<b>Rates</b>"
-        assert page.locator("#results tbody b").all_inner_texts() == ["base", studies.AWKWARD, "diverges"]
-        assert "train.learning_rate: 0.0005" in page.inner_text("#results")
+        assert page.locator("#results tbody bdi").all_inner_texts() == ["base", studies.AWKWARD, "diverges"]
+        assert "train.learning_rate: 0.0005" in page.inner_text("#settings")
         assert "non-finite" in page.inner_text("#failures") and "tok:13a" in page.inner_text("body")
-        assert page.locator(".example b").first.inner_text() == "<img src=x onerror=alert(1)>"
-        assert page.eval_on_selector_all(".plot", "plots => plots.map(plot => plot.naturalWidth > 0)") == [True] * 3
+        assert page.locator(".example .source").first.inner_text() == "<img src=x onerror=alert(1)>"
+        assert page.eval_on_selector_all(".plot", "plots => plots.map(plot => plot.naturalWidth > 0)") == [True] * 6
         assert page.eval_on_selector_all(".map", "maps => maps.map(map => map.naturalWidth > 0)") == [True]
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
@@ -41,7 +43,6 @@ def test_names_are_escaped_in_each_table_and_figure(shared, files):
         row.startswith(r"=\_\textless{}script\textgreater{}alert(1)")
         and r"\$x\$ \& 50\% \textbar{} \textbackslash{}b" in row
     )
-    assert len(re.findall(r"(?<!\\)&", row)) == 10
     for name in "differences", "length", "learning-curves", "alignments-1":
         figure = (out / f"figures/{name}.svg").read_text()
         assert "<script" not in figure and "$x$" in figure and "Oblique" not in figure  # mathematics would be italic
@@ -64,15 +65,81 @@ def test_the_report_is_rebuilt_from_the_small_files_alone(shared, files, tmp_pat
     [("small-model", False, False), ("small-model-choice", True, True), ("demo", True, False)],
 )
 def test_notes_explain_only_what_the_table_shows(name, compares, one_seed):
-    notes = " ".join(tables.notes(json.loads((shipped_folder("experiments") / name / "results.json").read_bytes())))
+    results = read_results(shipped_folder("experiments") / name)
+    notes = " ".join([*findings.notes(results), *findings.caveats(results)])
     assert ("Differences are from" in notes, "†" in notes) == (compares, one_seed)
 
 
-def test_a_variant_that_trained_on_test_sentences_is_named(shared, files):
-    results = json.loads((studies.finished(shared, files) / "results.json").read_bytes())
-    assert "flatters" not in " ".join(tables.notes(results))
-    results["runs"][0]["test_in_parent"] = results["runs"][3]["test_in_parent"] = 23
-    assert "base: 23 of the test sources are also in the training data behind" in " ".join(tables.notes(results))
+def many_variants(folder, names):
+    """Table 3's results, with its variants repeated under these names."""
+    results = json.loads((shipped_folder("experiments") / "vaswani-table-3/results.json").read_bytes())
+    originals = [(name, results["variants"][i and 1 + (i - 1) % 7]) for i, name in enumerate(names)]
+    runs = [{**run, "variant": name} for name, x in originals for run in results["runs"] if run["variant"] == x["name"]]
+    results |= {"variants": [{**x, "name": name} for name, x in originals], "runs": runs, "baseline": names[0]}
+    (folder / "results.json").write_text(json.dumps(results))
+    return folder
+
+
+def test_the_answer_is_made_from_the_numbers():
+    results = read_results(shipped_folder("experiments") / "vaswani-table-3")
+    assert "more seeds alone would not settle the +0.47 of learned positions" in findings.answer(results)
+    results["variants"][6]["versus_baseline"]["bleu"]["seeds_needed"] = 14
+    assert findings.answer(results) == (
+        "Against base, no positions is worse by 5.89 BLEU and no dropout is better by 1.70 BLEU. "
+        "BLEU can't tell the other 5 from base; about 14 seeds would settle the +0.47 of learned positions."
+    )
+
+
+def test_losses_with_other_smoothing_are_never_overlaid():
+    lines = curves.learning(read_results(shipped_folder("experiments") / "vaswani-table-3"), "loss", "tokens")
+    assert [line.name for line in lines if line.definition != lines[0].definition] == ["no smoothing"]
+
+
+def test_differing_words_are_marked():
+    for text, reference, expected in (
+        ("Le gros chien dort.", "Le chat dort !", "gros chien ."),
+        ("我爱猫", "我爱狗", "猫"),
+    ):
+        pieces = marked(text, reference)
+        assert "".join(piece for piece, _ in pieces) == text
+        assert [piece for piece, differs in pieces if differs] == expected.split()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("count", [8, 30])
+def test_the_page_is_readable_on_a_phone_and_on_paper(tmp_path, count):
+    report = jaxmt.report(many_variants(tmp_path, [f"a rather long name, with heads={i}" for i in range(count)]))
+    sticks_out = """() => [...document.querySelectorAll('td, img, p')].filter(
+        x => x.checkVisibility() && x.getBoundingClientRect().right > innerWidth + 1).length"""
+    scales = "plots => plots.map(plot => Math.min(plot.width / plot.naturalWidth, plot.height / plot.naturalHeight))"
+    for width, media in (400, "screen"), (688, "print"):  # A4 less its margins
+        with opened(report.page, viewport={"width": width, "height": 900}) as page:
+            page.emulate_media(media=media)
+            page.wait_for_function("[...document.images].every(image => image.complete)")
+            assert page.evaluate(sticks_out) == 0
+            assert min(page.eval_on_selector_all(".plot", scales)) * 9.5 > 6.5  # the figures' text, in points
+            bold = page.eval_on_selector_all(
+                "body *", "all => all.filter(x => getComputedStyle(x).fontWeight > 500).map(x => x.textContent)"
+            )
+            assert {text[:5] for text in bold} == {"+1.70", "−5.89"} and "Bold means significant" in page.inner_text(
+                "body"
+            )
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")
+def test_the_latex_table_compiles_with_any_name_and_choice_of_columns(tmp_path):
+    names = ["α=1.5", "λ²≥½ ΔΣΩ", "Größe é ğ ą «x»", "注意 Ж 🙂", studies.AWKWARD, "[a]--b `c' ~^", "*", "é\n\n2"]
+    (tmp_path / "paper.tex").write_text(
+        r"\documentclass{article}\usepackage{booktabs}\begin{document}\noindent\input{table}\end{document}"
+    )
+    for columns in (), ("--columns", "chrf,bleu-difference"):
+        cli("report", many_variants(tmp_path, names), *columns)
+        subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, check=True, stdin=subprocess.DEVNULL)
+    table = (tmp_path / "table.tex").read_text()
+    assert r"Variant & chrF & $\Delta$ BLEU" in table and r"$\alpha$=1.5 &" in table and r"\toprule" in table
+    assert "The variants also differ in" in table
+    assert "Did you mean 'bleu'" in cli("report", tmp_path, "--columns", "blue", status=1).stderr
 
 
 def test_each_variant_shows_its_own_map_even_after_its_runs_are_deleted(shared, files, trained, tmp_path):

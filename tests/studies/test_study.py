@@ -9,7 +9,7 @@ import numpy as np
 import pandas
 import pytest
 from support import studies
-from support.project import cli, cli_process, copy, lines_of, outcome, snapshot, write_lines
+from support.project import cli, cli_process, copy, finish, lines_of, outcome, snapshot, start, wait_for, write_lines
 
 import jaxmt
 from jaxmt import JaxmtError
@@ -177,10 +177,30 @@ def test_a_job_array_and_gpu_workers_give_the_same_runs(done, files, tmp_path):
         "done",
         "missing",
     ]
-    output = cli(*command, "--gpus", "0,1", status=1).stdout
+    output = cli(*command, "--gpus", "0,1", "--workers", 3, status=1).stdout
     assert "diverges, seed 1 failed" in output and "seed variation is unknown" in output
     ours, theirs = (json.loads((out / "results.json").read_text())["runs"][:3] for out in (tmp_path / "out", done))
     assert [run.get("params_sha256") for run in ours] == [run.get("params_sha256") for run in theirs]
+
+
+@pytest.mark.slow
+def test_workers_on_their_own_cores_stop_resume_and_give_the_same_bits(files, tmp_path):
+    variants = {"base": {}, "greedy": {"decode.beam": 1}}
+    (tmp_path / "study.yaml").write_text(json.dumps(studies.spec(files, variants=variants)))
+    env, sizes = {"XLA_FLAGS": ""}, ("--set", "train.batch_tokens=4096", "--set", "model.width=64")
+    command = "study", tmp_path / "study.yaml", "--out", tmp_path / "out", "--workers", 2, *sizes
+    running = start(*command, env=env)
+    wait_for(lambda: len(list(tmp_path.glob("out/runs/*/*/metrics.jsonl"))) == 2, running)
+    workers = Path(f"/proc/{running.pid}/task/{running.pid}/children").read_text().split()
+    first, second = (os.sched_getaffinity(int(pid)) for pid in workers)
+    assert first.isdisjoint(second) or len(os.sched_getaffinity(0)) == 1
+    running.terminate()
+    finish(running, status=143)
+    assert not any(Path(f"/proc/{pid}").exists() for pid in workers)
+    cli_process(*command, env=env)
+    cli_process("train", files / "transformer.yaml", "--out", tmp_path / "alone", *sizes, env=env)
+    (run,) = tmp_path.glob("out/runs/*/seed-1")
+    assert outcome(run) == outcome(tmp_path / "alone")
 
 
 @pytest.mark.slow

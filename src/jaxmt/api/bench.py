@@ -1,6 +1,5 @@
 """`jaxmt bench`: the speed of a config's training step, with no corpus."""
 
-import math
 import resource
 import sys
 import time
@@ -10,9 +9,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.extend.core import Jaxpr, jaxprs_in_params
 
 from jaxmt.api.config import load_config
+from jaxmt.assembly.flops import product_flops
 from jaxmt.config import Config
 from jaxmt.config.loading import ConfigLike, Overrides
 from jaxmt.data.prepared import Sentences, TrainingSet
@@ -76,19 +75,6 @@ def random_pairs(config: Config) -> TrainingSet:
         ids[np.cumsum(lengths) - 1] = EOS
         sides.append(Sentences(ids, lengths))
     return TrainingSet(sides[0], sides[1], {}, f"random {PAIRS} {longest} {vocab_size} {np.__version__}")
-
-
-def product_flops(jaxpr: Jaxpr) -> int:
-    """Operations in matrix products. XLA's own estimate counts a loop's body only once."""
-    total = 0
-    for equation in jaxpr.eqns:
-        if equation.primitive.name == "dot_general":
-            left, result = equation.invars[0].aval, equation.outvars[0].aval
-            summed_axes = equation.params["dimension_numbers"][0][0]
-            total += 2 * result.size * math.prod(left.shape[axis] for axis in summed_axes)  # type: ignore[attr-defined]
-        repeats = equation.params["length"] if equation.primitive.name == "scan" else 1
-        total += repeats * sum(map(product_flops, jaxprs_in_params(equation.params)))
-    return total
 
 
 def product_rate(numerics: Numerics) -> float:

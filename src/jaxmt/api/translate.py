@@ -49,7 +49,7 @@ def evaluate(
     texts: list[tuple[str, Text, Role]] = [("reference", each, "reference") for each in several(reference)]
     sources, *found = read_parallel(encoding, [("source", source, "source"), *texts])
     references = [each.lines for versions in found for each in versions]
-    return translate_and_score(Translator.load(run, weights), only(sources), references, **options)[1]
+    return translate_and_score(Translator.load(run, weights), only(sources), references, **options).scores
 
 
 def info(run: FilePath | Run) -> dict[str, Any]:

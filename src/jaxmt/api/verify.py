@@ -1,47 +1,57 @@
-"""`jaxmt verify`: checks a run's hashes, replays its training and compares bits. It writes nothing to the run."""
+"""`jaxmt verify`: checks a run's hashes, and replays its training. It writes nothing to the run."""
 
-import logging
+import math
+import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import zip_longest
-from typing import Any
+from typing import Any, Literal
 
-import jax
 import numpy as np
 
 from jaxmt.config import flatten
+from jaxmt.config.data import DataConfig
 from jaxmt.config.loading import Overrides, load_stored_config
-from jaxmt.data.corpus import Corpus, open_corpus
+from jaxmt.data.corpus import HeldSet, open_corpus
+from jaxmt.data.moved import found_in
 from jaxmt.data.text import CONTROL, has_text
 from jaxmt.data.tokenizing.base import with_unknown_word
 from jaxmt.errors import JaxmtError, advice_on_memory
 from jaxmt.evaluation.metrics import Scorer
 from jaxmt.inference.translator import Translator
-from jaxmt.runs.checkpoints import params_sha256
 from jaxmt.runs.logs import METRICS, STEPS, read_steps
 from jaxmt.runs.manifest import current_environment
 from jaxmt.runs.run import Run
 from jaxmt.system import runtime
-from jaxmt.system.storage import FilePath
+from jaxmt.system.storage import FilePath, local_path
 from jaxmt.training.computation import changed, computation_of
-from jaxmt.training.updates import LESS_MEMORY, Updates, require_same_data, step_record
-
-log = logging.getLogger(__name__)
+from jaxmt.training.replay import replay, require_same_rates
+from jaxmt.training.step import fingerprint
+from jaxmt.training.updates import LESS_MEMORY, Updates, require_same_data
 
 STRETCH = 20
+TIED_LINES = 0.01
+"""The share of translations that rounding may change, where two hypotheses nearly tie."""
 
 
 @dataclass
 class Verification:
     checked: list[str] = field(default_factory=list)
+    rounding: list[str] = field(default_factory=list)
+    """Where the bits differ, but by no more than other hardware explains."""
     problems: list[str] = field(default_factory=list)
     first_differing_step: int | None = None
     differences: list[str] = field(default_factory=list)
     """How this process differs from the manifest. By itself that is no failure."""
 
     @property
+    def verdict(self) -> Literal["identical", "close", "different"]:
+        return "different" if self.problems else "close" if self.rounding else "identical"
+
+    @property
     def reproduces(self) -> bool:
-        return not self.problems
+        return self.verdict == "identical"
 
     def attempt(self, what: str, check: Callable[[], object]) -> None:
         try:
@@ -52,35 +62,38 @@ class Verification:
 
 
 @advice_on_memory(LESS_MEMORY)
-def verify(run: FilePath | Run, full: bool = False, steps: int = STRETCH, data: Overrides = ()) -> Verification:
+def verify(
+    run: FilePath | Run, full: bool = False, steps: int = STRETCH, data: FilePath | Overrides = ()
+) -> Verification:
     """Replays `steps` updates from the start and from the previous checkpoint, or with `full` everything.
 
-    `data` overrides keys under `data`, for files that have moved.
+    For files that have moved, `data` is a folder that holds them, or overrides of keys under `data`.
     """
     run, outcome = Run(run), Verification()
     runtime.configure(run.config.train.deterministic)
-    corpus = open_corpus(load_stored_config(run.config, data).data)
+    corpus = open_corpus(_data_now(run, data, full))
     saved = run.checkpoints.steps()
     outcome.attempt("the data's hashes", lambda: require_same_data(run, corpus))
     outcome.attempt("the tokenizer's hash", lambda: run.tokenizer)
     outcome.attempt(f"the hashes of checkpoints {saved}", lambda: _check_checkpoints(run))
-    if outcome.reproduces:
-        last = saved[-1]
-        outcome.attempt(f"{METRICS} against {STEPS}", lambda: _check_metrics(run, last))
-        stretches = [(0, last if full else min(steps, last))]
-        if not full and len(saved) > 1 and saved[-2] >= stretches[0][1]:
-            stretches.append((saved[-2], min(saved[-2] + steps, last)))
-        updates = Updates(run, corpus)
-        for start, end in stretches:
-            if outcome.reproduces:
-                _replay(updates, start, end, outcome)
-        if full and outcome.reproduces and run.test_scores():
-            outcome.attempt("the test translations and scores", lambda: _check_test(run, corpus))
-    outcome.differences = list(_differences(run, outcome.first_differing_step or 1))
-    recorded = run.manifest.launch_of(outcome.first_differing_step or 1).computation
-    if outcome.first_differing_step and (what := changed(recorded, computation_of(run.config, run.tokenizer))):
-        outcome.differences.append(f"the code's {what} computation")
+    if not outcome.problems:
+        outcome.attempt(f"{METRICS} against {STEPS}", lambda: _check_metrics(run, saved[-1]))
+    if not outcome.problems:
+        _replay_stretches(Updates(run, corpus), saved[-1] if full else steps, outcome)
+    if outcome.first_differing_step:
+        _check_computation(run, outcome)
+    for name, held in corpus.tests.items() if full and not outcome.problems else ():
+        if run.test_scores(name):
+            outcome.attempt(f"the {name} translations and scores", partial(_check_test, run, name, held, outcome))
+    outcome.differences += _differences(run, outcome.first_differing_step or 1)
     return outcome
+
+
+def _data_now(run: Run, data: FilePath | Overrides, full: bool) -> DataConfig:
+    is_folder = isinstance(data, os.PathLike) or (isinstance(data, str) and not data.startswith("data."))
+    config = load_stored_config(run.config, () if is_folder else data).data  # type: ignore[arg-type]
+    config = config if full else config.model_copy(update={"tests": {}})  # training never saw them
+    return found_in(local_path(data), config, run.manifest.files_sha256) if is_folder else config  # type: ignore[arg-type]
 
 
 def _check_checkpoints(run: Run) -> None:
@@ -106,44 +119,60 @@ def _check_metrics(run: Run, last: int) -> None:
             raise JaxmtError(f"The row of step {row['step']} in {METRICS} is not what {STEPS} records.")
 
 
-def _replay(updates: Updates, start: int, end: int, outcome: Verification) -> None:
-    log.info(f"Replaying steps {start + 1} to {end}")
-    run, state = updates.run, updates.state_at(start)
-    records, saved = read_steps(run.folder), run.checkpoints.steps()
-    for step in range(start + 1, end + 1):
-        state, result = updates.apply(state, updates.input(step))
-        then, now = records[step - 1], step_record(jax.device_get(result))
-        unequal = [
-            f"{name} was {then[name]!s} and is {now[name]!s}"
-            for name in now.dtype.names or ()
-            if then[name] != now[name]
-        ]
-        if (
-            step in saved
-            and params_sha256(jax.device_get(state.params)) != run.checkpoints.progress(step).params_sha256
-        ):
-            unequal.append("the weights are not the checkpoint's")
-        if unequal:
-            outcome.first_differing_step = step
-            outcome.problems.append(f"The replay first differs at step {step}: {'; '.join(unequal)}.")
+def _replay_stretches(updates: Updates, steps: int, outcome: Verification) -> None:
+    """Once rounding differs, one stretch can't lead on to the next, so each checkpoint starts its own."""
+    *starts, last = sorted({0, *updates.run.checkpoints.steps()})
+    reached = 0
+    for start in starts:
+        if start < reached or not (start in (0, starts[-1]) or outcome.rounding):
+            continue
+        reached, step, difference, beyond_rounding = replay(updates, start, min(start + steps, last))
+        outcome.first_differing_step = outcome.first_differing_step or step
+        finding = f"The replay first differs at step {step}: {difference}."
+        if beyond_rounding:
+            outcome.problems.append(f"{finding} {beyond_rounding}, which is more than rounding.")
             return
-    outcome.checked.append(f"steps {start + 1} to {end}, bit for bit")
+        outcome.rounding += [finding] if step else []
+        outcome.checked.append(f"steps {start + 1} to {reached}, {'within rounding' if step else 'bit for bit'}")
+    if outcome.rounding:
+        outcome.attempt("the learning rates", lambda: require_same_rates(updates, last))
+        outcome.attempt(f"the checkpoints' weights against {STEPS}", lambda: _check_weights(updates.run))
 
 
-def _check_test(run: Run, corpus: Corpus) -> None:
+def _check_weights(run: Run) -> None:
+    for step in filter(None, run.checkpoints.steps()):
+        if fingerprint(run.checkpoints.params(step)) != read_steps(run.folder)["fingerprint"][step - 1]:
+            raise JaxmtError(f"The weights of checkpoint {step} are not those that {STEPS} records.")
+
+
+def _check_computation(run: Run, outcome: Verification) -> None:
+    launch = run.manifest.launch_of(outcome.first_differing_step or 1)
+    then, now = launch.computation, computation_of(run.config, run.tokenizer, launch.steps, run.width)
+    if what := changed(then, now):
+        outcome.differences.append(f"the code's {what} computation")
+        # Another release of jaxmt or JAX may order the same arithmetic otherwise. Nothing else may.
+        if (then[what].libraries, then[what].jaxmt_source) == (now[what].libraries, now[what].jaxmt_source):
+            outcome.problems.append(f"The config or your code gives another {what} computation than the run recorded.")
+
+
+def _check_test(run: Run, name: str, held: HeldSet, outcome: Verification) -> None:
     """With the weights and settings that the stored scores name: the run may have been trained or changed since."""
-    stored: dict[str, Any] = run.test_scores() or {}
-    decode = stored.get("made_with", {}).get("decode") or {**run.config.decode.model_dump(), "bleu_tokenizer": None}
+    stored: dict[str, Any] = run.test_scores(name) or {}
+    in_format_1 = {**run.config.decode.model_dump(exclude={"weights"}), "bleu_tokenizer": None}
+    decode = stored.get("made_with", {}).get("decode") or in_format_1
     translator = Translator.load(run, ",".join(map(str, stored["checkpoints"])))
-    translations, kept = translator.translate([source for source, _ in corpus.test], **decode), run.test_translations()
+    translations, kept = translator.translate(held.sources, **decode), run.test_translations(name)
     pairs = zip_longest(with_unknown_word(translations), with_unknown_word(kept), fillvalue="?")
     # Format 1 could store a blank line or a broken character, which search no longer writes.
-    if any(now != then and ("weights" in stored or _is_text(then)) for now, then in pairs):
-        raise JaxmtError("The test translations differ from the stored ones.")
+    if other := sum(now != then and ("weights" in stored or _is_text(then)) for now, then in pairs):
+        finding = f"{other:,} of the {len(kept):,} {name} translations differ from the stored ones."
+        if not outcome.rounding or other > math.ceil(TIED_LINES * len(kept)):
+            raise JaxmtError(finding)
+        outcome.rounding.append(finding)
     tokenizer = decode["bleu_tokenizer"] or stored["signature"].partition("tok:")[2].partition("|")[0]
-    scores = Scorer([corpus.references["test"]], tokenizer).scores(kept)
-    if unequal := [name for name in ("bleu", "chrf") if scores[name] != stored.get(name)]:
-        raise JaxmtError(f"The stored test {' and '.join(unequal)} is not the score of the translations.")
+    scores = Scorer(held.references, tokenizer).scores(kept)
+    if unequal := [key for key in ("bleu", "chrf") if scores[key] != stored.get(key)]:
+        raise JaxmtError(f"The stored {name} {' and '.join(unequal)} is not the score of the translations.")
 
 
 def _is_text(line: str) -> bool:

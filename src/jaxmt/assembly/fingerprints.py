@@ -21,7 +21,7 @@ from jaxmt.assembly.models import build_model
 from jaxmt.config import Config
 from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.models.base import Seq2Seq, init_params, param_shapes
-from jaxmt.models.dropout import dropout_off
+from jaxmt.models.dropout import dropout_by_row
 from jaxmt.part import Part
 from jaxmt.system import registry, storage
 
@@ -68,8 +68,15 @@ def model_fingerprint(config: Config, tokenizer: Tokenizer) -> Fingerprint:
 
 @lru_cache(64)
 def _forward_sha256(model: Seq2Seq) -> str:
-    with dropout_off():
-        return traced_sha256(model.apply, {"params": param_shapes(model)}, *example_ids())
+    """With a user's parts, also as it trains: opening a run under an edited loss or dropout says so too."""
+
+    def in_training(variables: Any, *ids: np.ndarray) -> Any:
+        key = jax.random.key(0)
+        with dropout_by_row(key, jax.numpy.arange(len(ids[0]))):
+            return model.apply(variables, *ids, rngs={"dropout": key, "noise": key}, mutable="losses")
+
+    passes = model.apply, *([in_training] if model.build else [])
+    return "".join(traced_sha256(each, {"params": param_shapes(model)}, *example_ids()) for each in passes)
 
 
 def initialisation_sha256(model: Seq2Seq) -> str:
@@ -130,8 +137,14 @@ def _jaxmt_source() -> str:
 
 
 def _source_sha256(files: Iterable[Path]) -> str:
-    """Of the code alone: comments, layout and the files' names don't count."""
-    return storage.json_sha256(sorted(ast.unparse(ast.parse(path.read_bytes())) for path in files))
+    """Of the code alone: comments, docstrings, layout and the files' names don't count."""
+    trees = (_WithoutDocstrings().visit(ast.parse(path.read_bytes())) for path in files)
+    return storage.json_sha256(sorted(map(ast.unparse, trees)))
+
+
+class _WithoutDocstrings(ast.NodeTransformer):
+    def visit_Expr(self, node: ast.Expr) -> ast.Expr | None:
+        return None if isinstance(node.value, ast.Constant) else node
 
 
 def _own_files(parts: list[Any]) -> set[Path] | None:

@@ -22,7 +22,9 @@ Source = Annotated[Path, Option(help="Source sentences, one on each line.")]
 Beam = Annotated[int | None, Option(min=1, help="1 is greedy search. By default the run's decode.beam.")]
 Penalty = Annotated[float | None, Option(min=0, help="By default the run's decode.length_penalty.")]
 BatchSize = Annotated[int | None, Option(min=1, help="Sentences at a time, over all devices.")]
-Weights = Annotated[str, Option(help="final, best, latest, average, a checkpoint's step, or steps to average: 80,120.")]
+Weights = Annotated[
+    str, Option(help="final, best, best-loss, latest, a checkpoint's step, or a mean: last-3 or 80,120.")
+]
 Encoding = Annotated[
     list[str] | None,
     Option(metavar="[FILE=]NAME", help="Of the input, or of one file; by default UTF-8, which the output always is."),
@@ -108,6 +110,8 @@ def print_scores(scores: dict[str, Any]) -> None:
         print(f"As given, BLEU {given['bleu']:.2f}  {given['signature']}")
         print(f"As given, chrF {given['chrf']:.2f}  {given['chrf_signature']}")
     print(f"Perplexity {scores['perplexity']:.2f}")
+    if each := scores.get("character_perplexity"):
+        print(f"Per character {each:.3f}")
     if known := scores.get("no_unk"):
         print(f"BLEU {known['bleu']:.2f} on the {known['sentences']} sentences without unknown words")
     for key, text in ("train", "this run's training data"), ("parent", "the training data behind train.init_from"):

@@ -8,9 +8,15 @@ from typer import Argument, Exit, Option
 
 import jaxmt
 from jaxmt.cli import options as o
+from jaxmt.errors import JaxmtError
 from jaxmt.system import runtime
 
 ConfigName = Annotated[str, Argument(metavar="CONFIG", help="A YAML file, or the name of a shipped config.")]
+VERDICTS = {
+    "identical": "The run reproduces.",
+    "close": "The run is close: its bits differ here, but only by rounding.",
+    "different": "The run does not reproduce.",
+}
 
 
 def train(
@@ -31,16 +37,20 @@ def train(
     prints = o.join_hosts(coordinator, hosts, host_id, detect)
     with o.stopping_on_signals():
         run = jaxmt.train(loaded, out, profile=profile)
-    if prints and (scores := run.test_scores()):
-        o.print_scores(scores)
+    for name in ("test", *run.config.data.tests) if prints else ():
+        if scores := run.test_scores(name):
+            print(f"{name}:\n" if run.config.data.tests else "", end="")
+            o.print_scores(scores)
 
 
 def verify(
     run: o.RunFolder,
     full: Annotated[bool, Option("--full", help="Replay every step, and the test translations.")] = False,
     steps: Annotated[int, Option(min=1, help="The length of each replayed stretch.")] = 20,
+    close: Annotated[bool, Option("--close", help="Exit with 0 also if only rounding differs.")] = False,
+    data: Annotated[Path | None, Option(metavar="FOLDER", help="Where to find the data files, by content.")] = None,
     settings: Annotated[
-        list[str] | None, Option("--set", metavar="data.KEY=VALUE", help="Where data files are now.")
+        list[str] | None, Option("--set", metavar="data.KEY=VALUE", help="Where one data file is now.")
     ] = None,
     as_json: o.Json = False,
     coordinator: o.Coordinator = None,
@@ -48,22 +58,25 @@ def verify(
     host_id: o.HostId = None,
     detect: o.Detect = False,
 ) -> None:
-    """Check a run's hashes and replay its training. Exits with 0 only if it reproduces bit for bit."""
+    """Check a run's hashes and replay its training. Exits with 0 if it reproduces bit for bit."""
+    if data and settings:
+        raise JaxmtError("Give only one of --data and --set.")
     runtime.configure(jaxmt.Run(run).config.train.deterministic)
     prints = o.join_hosts(coordinator, hosts, host_id, detect)
-    outcome = jaxmt.verify(run, full, steps, settings or [])
+    outcome = jaxmt.verify(run, full, steps, data or settings or [])
     if prints and as_json:
-        o.print_json({"reproduces": outcome.reproduces, **asdict(outcome)})
+        o.print_json({"verdict": outcome.verdict, "reproduces": outcome.reproduces, **asdict(outcome)})
     elif prints:
         for label, lines in (
             ("ok", outcome.checked),
+            ("rounding", outcome.rounding),
             ("FAILED", outcome.problems),
             ("changed", outcome.differences),
         ):
             for line in lines:
                 print(f"{label}: {line}")
-        print("The run reproduces." if outcome.reproduces else "The run does not reproduce.")
-    raise Exit(0 if outcome.reproduces else 1)
+        print(VERDICTS[outcome.verdict])
+    raise Exit(0 if outcome.reproduces or (close and outcome.verdict == "close") else 1)
 
 
 def bench(

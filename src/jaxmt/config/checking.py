@@ -45,7 +45,9 @@ def _locate(schema: type[BaseModel], location: tuple[int | str, ...]) -> tuple[s
     for part in location:
         if len(sections) > 1:  # pydantic puts the model's kind into the location
             sections = [section for section in sections if section.model_fields["kind"].default == part]
-        elif isinstance(part, str) and sections:
+        elif parts[-1:] == ["tests"]:  # a name of the user's
+            parts.append(str(part))
+        elif isinstance(part, str) and sections and part != "[key]":
             holder = sections[0]
             parts.append(part)
             field = holder.model_fields.get(part)

@@ -1,21 +1,24 @@
 """Settings for where the text comes from and how it is split into tokens."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from jaxmt.config.choice import Choice
 from jaxmt.config.section import Count, Natural, Positive, Rate, Section
+from jaxmt.part import Frozen
 
 SPLITS = ("train", "valid", "test")
 FILE_KINDS = ("tsv", "csv", "jsonl", "parquet", "tmx", "xml")
-NAMED_KINDS = ("corpus", "tfds")
+NAMED_KINDS = ("corpus", "tfds", "sacrebleu")
 _TABLES = ("tsv", "csv")
 _APPLIES_TO = {
     "header": _TABLES,
     "quoted": ("tsv",),
     "delimiter": ("csv",),
-    "split": NAMED_KINDS,
+    "split": ("corpus", "tfds"),
+    "more_targets": ("text", *FILE_KINDS),
     "encoding": ("text", *_TABLES, "jsonl", *NAMED_KINDS),
 }
 
@@ -45,9 +48,11 @@ class Source(Section):
 
     source: str | int
     """A text or SGML file. With `tsv` or `csv`, a column number (from 1) or header name; with `jsonl` or `parquet`,
-    a key (`a.b` for a nested one); with `tmx`, `xml`, `corpus` or `tfds`, a language code."""
+    a key (`a.b` for a nested one); with `tmx`, `xml`, `corpus`, `tfds` or `sacrebleu`, a language code."""
     target: str | int
-    """The same for the target side."""
+    """The same for the target side. In a test set, a list beside one `source` gives several references."""
+    more_targets: tuple[str | int, ...] = ()
+    """The references after the first, if they are not listed under `target`."""
     tsv: str | None = None
     """A tab-separated file."""
     csv: str | None = None
@@ -64,6 +69,8 @@ class Source(Section):
     """A corpus that jaxmt knows by name."""
     tfds: str | None = None
     """A TensorFlow Datasets name."""
+    sacrebleu: str | None = None
+    """One of sacreBLEU's test sets, such as `wmt14/full`, with all its references."""
     split: str | None = None
     """The split of `corpus` or `tfds`, if it is not the one that this source fills."""
     header: bool | None = None
@@ -88,7 +95,7 @@ class Source(Section):
     @property
     def files(self) -> list[str]:
         if self.kind == "text":
-            return [str(self.source), str(self.target)]
+            return [str(each) for each in (self.source, self.target, *self.more_targets)]
         return [getattr(self, self.kind)] if self.kind in FILE_KINDS else []
 
     @model_validator(mode="after")
@@ -97,11 +104,11 @@ class Source(Section):
         if len(kinds) > 1:
             raise ValueError(f"give only one of {' and '.join(kinds)}")
         for key, fitting in _APPLIES_TO.items():
-            if getattr(self, key) not in (None, False, Encodings()) and self.kind not in fitting:
+            if getattr(self, key) not in (None, False, (), Encodings()) and self.kind not in fitting:
                 raise ValueError(f"{key} does not apply to a {self.kind} source")
         if self.encoding.source != self.encoding.target and self.kind != "text":
             raise ValueError("one file has one encoding: give just its name")
-        for column in (self.source, self.target):
+        for column in (self.source, self.target, *self.more_targets):
             if isinstance(column, int) and self.kind not in _TABLES:
                 raise ValueError("column numbers need a tsv or csv file: {tsv: FILE, source: 1, target: 2}")
             if isinstance(column, int) and not 1 <= column <= 100_000:
@@ -112,9 +119,13 @@ class Source(Section):
 
 
 def _as_sources(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return [source for each in value for source in (_as_sources(each) if isinstance(each, dict) else [each])]
     if not isinstance(value, dict):
         return value
-    sides = [value.get("source"), value.get("target")]
+    sides: list[Any] = [value.get("source"), value.get("target")]
+    if isinstance(sides[1], list) and sides[1] and not isinstance(sides[0], list):
+        return [{**value, "target": sides[1][0], "more_targets": sides[1][1:]}]
     if not all(isinstance(side, list) for side in sides):
         return [value]
     if len(value["source"]) != len(value["target"]):
@@ -125,6 +136,15 @@ def _as_sources(value: Any) -> Any:
 Sources = Annotated[tuple[Source, ...], BeforeValidator(_as_sources)]
 
 
+def _test_name(name: Any) -> str:
+    if str(name) in SPLITS or not re.fullmatch(r"\w[\w.-]{0,63}", str(name)):
+        raise ValueError("a test set's name is up to 64 letters, digits, dots and dashes, and not train, valid or test")
+    return str(name)
+
+
+NamedSources = dict[Annotated[str, BeforeValidator(_test_name)], Annotated[Sources, Field(min_length=1)]]
+
+
 class DataConfig(Section):
     train: Annotated[Sources, Field(min_length=1)]
     """A source, or a list of them. A `corpus` or `tfds` source also supplies `valid` and `test`."""
@@ -132,6 +152,8 @@ class DataConfig(Section):
     """Without it, validation and test pairs are held out of `train`."""
     test: Sources = ()
     """Translated and scored once, after training."""
+    tests: Annotated[NamedSources, AfterValidator(Frozen)] = Frozen()
+    """More test sets by name, each scored by itself. They can be added to a finished run."""
     held_out: Count = 1000
     """Source sentences in each held-out set, at most a twentieth of the corpus."""
     max_length: Count = 128
@@ -146,6 +168,23 @@ class DataConfig(Section):
     """Train on varied segmentations: BPE-dropout with this probability, or for `unigram` sampling with this α."""
     segmentations: Annotated[Count, Field(le=256)] = 16
     """With `subword_sampling`: how many are drawn for each pair."""
+
+    @property
+    def splits(self) -> dict[str, Sources]:
+        return {**{split: getattr(self, split) for split in SPLITS}, **self.tests}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        for name, sources in self.splits.items():
+            if name != "train" and any(source.weight != 1 for source in sources):
+                raise ValueError("a weight applies only to a source under data.train")
+            if name in ("train", "valid") and any(source.more_targets for source in sources):
+                raise ValueError(f"only a test set can have several references: give data.{name} one target")
+        return self
+
+
+def config_key(split: str) -> str:
+    return f"data.{split}" if split in SPLITS else f"data.tests.{split}"
 
 
 class Languages(Section):

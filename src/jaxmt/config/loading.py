@@ -138,12 +138,16 @@ def _layer(base: Settings, layer: Settings, folder: Path) -> Settings:
         old_kind = old_model.get("kind", "transformer")
         if model.get("kind", old_kind) != old_kind:
             merged["model"] = model
-    for split in SPLITS:
-        source = layer["data"].get(split) if isinstance(layer.get("data"), Mapping) else None
-        inherited = base["data"].get(split) if isinstance(base.get("data"), Mapping) else None
-        if isinstance(source, Mapping) and {"source", "target"} <= source.keys() and _is_new(source, inherited, folder):
-            merged["data"] = {**merged["data"], split: source}
+    if isinstance(old := base.get("data"), Mapping) and isinstance(new := layer.get("data"), Mapping):
+        merged["data"] = {**merged["data"], **_new_sources(old, new, SPLITS, folder)}
+        if isinstance(old.get("tests"), Mapping) and isinstance(tests := new.get("tests"), Mapping):
+            merged["data"]["tests"] |= _new_sources(old["tests"], tests, tests, folder)
     return merged
+
+
+def _new_sources(base: Mapping[str, Any], layer: Mapping[str, Any], names: Iterable[str], folder: Path) -> Settings:
+    whole = (name for name in names if isinstance(layer.get(name), Mapping) and {"source", "target"} <= {*layer[name]})
+    return {name: layer[name] for name in whole if _is_new(layer[name], base.get(name), folder)}
 
 
 def _is_new(source: Mapping[str, Any], inherited: Any, folder: Path) -> bool:
@@ -170,12 +174,14 @@ def _absolute_paths(settings: Settings, folder: Path) -> Settings:
             return [in_source(each) for each in source]
         if not isinstance(source, Mapping):
             return source
-        keys = FILE_KINDS if any(map(source.get, _SOURCE_KINDS)) else ("source", "target")
+        keys = FILE_KINDS if any(map(source.get, _SOURCE_KINDS)) else ("source", "target", "more_targets")
         return {key: absolute(value) if key in keys else value for key, value in source.items()}
 
     data = settings.get("data")
     if isinstance(data, Mapping):
         settings = {**settings, "data": {k: in_source(v) if k in SPLITS else v for k, v in data.items()}}
+        if isinstance(tests := data.get("tests"), Mapping):
+            settings["data"]["tests"] = {name: in_source(each) for name, each in tests.items() if each is not None}
     for name, key in ("train", "init_from"), ("tokenizer", "pinned"):
         if isinstance(section := settings.get(name), Mapping) and section.get(key):
             settings = {**settings, name: {**section, key: absolute(section[key])}}
@@ -201,9 +207,10 @@ def find_file(name: str | os.PathLike[str], shipped: str, folder: Path) -> Path:
 
 def as_settings(config: Config) -> Settings:
     settings = config.model_dump(mode="json")
-    for split in SPLITS:
-        sources = [source.model_dump(exclude_defaults=True) for source in getattr(config.data, split)]
-        settings["data"][split] = sources[0] if len(sources) == 1 else sources
+    for name, given in config.data.splits.items():
+        sources = [source.model_dump(mode="json", exclude_defaults=True) for source in given]
+        holder = settings["data"] if name in SPLITS else settings["data"]["tests"]
+        holder[name] = sources[0] if len(sources) == 1 else sources
     return settings
 
 

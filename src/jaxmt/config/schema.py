@@ -1,6 +1,7 @@
 """A whole config, with the settings for training and decoding."""
 
-from typing import Annotated, Literal, Self
+import re
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -8,6 +9,25 @@ from jaxmt.config.choice import Choice
 from jaxmt.config.data import DataConfig, TokenizerConfig
 from jaxmt.config.model import ModelConfig, TransformerConfig
 from jaxmt.config.section import Count, Natural, NonNegative, Positive, Rate, Section, Seed
+
+WEIGHTS = "final", "best", "best-bleu", "best-chrf", "best-loss", "latest", "average"
+STEP_LIST = re.compile(r"[0-9]{1,10}(,[0-9]{1,10})*")
+LAST = re.compile(r"last-([1-9][0-9]{0,5})")
+
+
+def weights_name(name: Any) -> str:
+    text = ",".join(map(str, name)) if isinstance(name, list | tuple) else str(name).replace(" ", "")
+    if not (text in WEIGHTS or STEP_LIST.fullmatch(text) or LAST.fullmatch(text)):
+        raise ValueError(f"'{name}' names no weights. Give {', '.join(WEIGHTS)}, last-N, or steps such as 80,120")
+    return text
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value
+
+
+Weights = Annotated[str, BeforeValidator(weights_name)]
+Kept = Annotated[str, BeforeValidator(lambda name: name if name == "all" else weights_name(name))]
 
 
 class TrainConfig(Section):
@@ -61,9 +81,11 @@ class TrainConfig(Section):
     """Stop after this many validations in a row without a new best."""
     average_last: Count = 1
     """Above 1, the final model is the mean of this many last checkpoints, not the best one."""
+    keep: Annotated[tuple[Kept, ...], BeforeValidator(_as_list)] = ()
+    """More checkpoints to keep, for choosing or averaging afterwards: `all`, or as in `[last-5, best-loss]`."""
     moving_average: Annotated[float, Field(gt=0, lt=1)] | None = None
     """The decay of a moving average of the weights, such as 0.999. Validation and all commands use that average."""
-    freeze: Annotated[tuple[str, ...], BeforeValidator(lambda x: [x] if isinstance(x, str) else x)] = ()
+    freeze: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
     """Weights to leave as they start, by name or folder of names: `[embeddings, "encoder_*"]`."""
     init_from: str | None = None
     """A run, or one of its checkpoint folders, whose weights and tokenizer this one starts from."""
@@ -78,6 +100,8 @@ class TrainConfig(Section):
 
 
 class DecodeConfig(Section):
+    weights: Weights = "final"
+    """Other weights to take as the final ones, among those kept: `best-loss`, `latest`, `last-3` or `80,120`."""
     beam: Count = 4
     """1 is greedy search."""
     length_penalty: NonNegative = 0.6
@@ -134,8 +158,6 @@ class Config(Section):
             raise ValueError("each language has its own word shortlist: set model.tie_embeddings: target")
         if self.data.subword_sampling and not self.tokenizer.is_sentencepiece:
             raise ValueError("data.subword_sampling needs a bpe or unigram tokenizer")
-        if any(source.weight != 1 for source in (*self.data.valid, *self.data.test)):
-            raise ValueError("a weight applies only to a source under data.train")
         return self
 
     def settled(self, precision: str, init: str | None = None) -> Self:

@@ -2,10 +2,10 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from itertools import islice
 
-from jaxmt.config.data import SPLITS, DataConfig, Source
+from jaxmt.config.data import DataConfig, Source, config_key
 from jaxmt.data.sources import Pair, read_pairs
 from jaxmt.errors import JaxmtError
 from jaxmt.tokens import UNK
@@ -17,11 +17,16 @@ NEARLY_ALL = 0.9
 _AS_IS = "If you mean it, add as_is: true to that source."
 
 
-def check_sources(config: DataConfig) -> None:
+def check_sources(config: DataConfig, passed: Collection[str] = ()) -> None:
+    """`passed` names the splits that a run has already."""
+
+    def sample(source: Source, split: str) -> list[Pair]:
+        return [pair for pair in islice(read_pairs([source], split), SAMPLE) if all(pair)]
+
     samples = [
-        (split, source, [pair for pair in islice(read_pairs([source], split), SAMPLE) if all(pair)])
-        for split in SPLITS
-        for source in getattr(config, split)
+        (split, source, sample(source, "test" if split in config.tests else split))
+        for split, sources in config.splits.items()
+        for source in sources
     ]
     lean = None if config.train[0].as_is else _language_guesser(samples[0][2])
 
@@ -33,9 +38,9 @@ def check_sources(config: DataConfig) -> None:
         (source.as_is or source.tag) and is_swapped(pairs) for split, source, pairs in samples if split == "train"
     )
     for split, source, pairs in samples:
-        if source.as_is:
+        if source.as_is or split in passed:
             continue
-        where = f"data.{split} ({', '.join(dict.fromkeys(source.files)) or source.corpus or source.tfds})"
+        where = f"{config_key(split)} ({', '.join(dict.fromkeys(source.files)) or getattr(source, source.kind)})"
         if _is_copy(source, pairs):
             raise JaxmtError(
                 f"{where} has the same text on both sides, so a model would learn to copy. "

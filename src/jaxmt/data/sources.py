@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from jaxmt.config.data import Source
-from jaxmt.data import generated, multi30k, tfds
+from jaxmt.data import generated, multi30k, sacrebleu_sets, tfds
 from jaxmt.data.files import require_file
 from jaxmt.data.formats import lines, records, tables, tmx, wmt_xml
 from jaxmt.data.text import clean
@@ -37,8 +37,22 @@ def pairs_as_given(sources: Iterable[Source], split: str) -> Iterator[Pair]:
         elif source.corpus == "multi30k":
             first, second = multi30k.files(source.split or split, languages)
             yield from lines.pairs(Source(source=str(first), target=str(second)))
+        elif source.sacrebleu:
+            yield from lines.pairs(sacrebleu_sets.as_files(source)[0])
         else:
             yield from READERS[source.kind](source)
+
+
+def further_references(source: Source) -> list[list[str]]:
+    """Those after the first, as given."""
+    others = [source.model_copy(update={"target": target}) for target in source.more_targets]
+    others = sacrebleu_sets.as_files(source)[1:] if source.sacrebleu else others
+    references = [list(pairs_as_given([each], "test")) for each in others]
+    first = [sentence for sentence, _ in pairs_as_given([source], "test")] if others else []
+    for other, pairs in zip(others, references, strict=True):
+        if [sentence for sentence, _ in pairs] != first:
+            raise JaxmtError(f"The reference {other.target} is of other sentences than {source.target}. Leave it out.")
+    return [[target for _, target in pairs] for pairs in references]
 
 
 def has_split(source: Source, split: str) -> bool:

@@ -1,10 +1,12 @@
 """Per-sentence counts, from which sacreBLEU gives the score of any resampled test set."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from sacrebleu.metrics.base import Metric
 
+Measure = Callable[[np.ndarray], np.ndarray]
+"""From rows of summed counts to scores."""
 AT_ONCE = 100
 """Sentences or resamples to hold at a time. A sentence's n-grams take a thousand times the room of its counts."""
 
@@ -25,7 +27,12 @@ def score_of(metric: Metric, counts: np.ndarray) -> float:
     return float(scores_of(metric, counts.sum(axis=0, keepdims=True))[0])
 
 
-def resampled_scores(metric: Metric, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def perplexities(totals: np.ndarray) -> np.ndarray:
+    """For each row of a summed log-probability and a length."""
+    return np.exp(np.minimum(-totals[..., 0] / totals[..., 1], 300))
+
+
+def resampled_scores(measure: Measure, counts: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The corpus score for each row of `weights`, which says how often each sentence counts."""
     parts = (weights[start : start + AT_ONCE] for start in range(0, len(weights), AT_ONCE))
-    return np.concatenate([scores_of(metric, part @ counts) for part in parts])
+    return np.concatenate([measure(part @ counts) for part in parts])

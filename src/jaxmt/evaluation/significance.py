@@ -1,17 +1,19 @@
 """Whether a difference is more than chance: between two systems' outputs, and between two groups of runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from sacrebleu.metrics.base import Metric
 
-from jaxmt.evaluation.sentences import AT_ONCE, score_of, scores_of
+from jaxmt.evaluation.sentences import AT_ONCE, Measure, resampled_scores, score_of, scores_of
 
 LEVEL = 0.05
 POWER = 0.8
 SEED = 12345
 FEWEST_SENTENCES = 20
+MOST_SEEDS = 100
 WIDEST_GAP = 100.0
 """Both scores lie between 0 and 100."""
 
@@ -48,6 +50,11 @@ class Scores:
     resampled: np.ndarray
 
 
+def group_scores(measure: Measure, counts: Sequence[np.ndarray], weights: np.ndarray) -> Scores:
+    observed = measure(np.array([each.sum(axis=0) for each in counts]))
+    return Scores(observed, np.array([resampled_scores(measure, each, weights) for each in counts]))
+
+
 @dataclass(frozen=True)
 class Difference:
     difference: float
@@ -61,31 +68,75 @@ class Difference:
     """False if a side has one run: the interval and p-value then leave out its seed variation."""
     significant: bool | None
     """None if seed variation is unknown."""
+    seeds_needed: int | None = None
+    """If it is not significant: how many would make it detectable. None if the test set is too small for any."""
 
 
-def compare_groups(baseline: Scores, variant: Scores, comparisons: int = 1, resamples: bool = True) -> Difference:
+@dataclass(frozen=True)
+class Noise:
+    """In a difference of mean scores."""
+
+    seeds: list[tuple[float, Any]]
+    """For each side, the variance over its seeds, and their number."""
+    test_variance: float
+    comparisons: int
+    samples: int = 1000
+
+    @classmethod
+    def with_margin(cls, margin: float, seeds: list[tuple[float, Any]], comparisons: int) -> "Noise":
+        """The one that gave an interval of this half-width."""
+        variances = np.linspace(0, margin, 2000) ** 2
+        margins = cls(seeds, variances, comparisons).margin()  # type: ignore[arg-type]
+        return cls(seeds, variances[np.flatnonzero(margins <= margin).max(initial=0)], comparisons)
+
+    def _t(self) -> Any:
+        """Student's, with Satterthwaite's degrees of freedom."""
+        from scipy import stats  # large, and `compare` has no use for it
+
+        parts = [(variance / count, count - 1) for variance, count in self.seeds]
+        parts.append((np.maximum(self.test_variance, 1e-60), self.samples - 1))
+        variance = sum(part for part, _ in parts)
+        return stats.t(1 / sum((part / variance) ** 2 / freedom for part, freedom in parts), scale=variance**0.5)
+
+    def p_value(self, difference: float) -> float:
+        return min(1.0, float(self.comparisons * 2 * self._t().sf(abs(difference))))
+
+    def margin(self) -> Any:
+        return self._t().isf(LEVEL / self.comparisons / 2)
+
+    def detectable(self) -> Any:
+        return self.margin() + self._t().ppf(POWER)
+
+    def seeds_needed(self, difference: float) -> int | None:
+        more = np.arange(min(count for _, count in self.seeds) + 1, MOST_SEEDS + 1)
+        enough = replace(self, seeds=[(variance, more) for variance, _ in self.seeds]).detectable() <= abs(difference)
+        return next(iter(more[enough].tolist()), None)
+
+
+def compare_groups(
+    baseline: Scores,
+    variant: Scores,
+    comparisons: int = 1,
+    resamples: bool = True,
+    paired: bool = False,
+    widest: float = WIDEST_GAP,
+) -> Difference:
     """The difference of the mean scores, with Bonferroni's correction for `comparisons` of them.
 
-    Its variance has a part from each side's seeds, as in Welch's test, and a part from the choice of
-    test sentences, from the paired bootstrap. Satterthwaite's rule gives the degrees of freedom.
+    Its variance has a part from each side's seeds, as in Welch's test, and a part from the choice of test sentences,
+    from the paired bootstrap. `paired` sides are the same runs, so they have one part: that of their differences.
     """
-    from scipy import stats  # large, and `compare` has no use for it
-
     difference = float(variant.observed.mean() - baseline.observed.mean())
-    repeated = [side.observed for side in (baseline, variant) if len(side.observed) > 1]
-    seed_parts = [(scores.var(ddof=1) / len(scores), len(scores) - 1) for scores in repeated]
-    gaps = variant.resampled.mean(axis=0) - baseline.resampled.mean(axis=0)
-    parts = [*seed_parts, (gaps.var(ddof=1), len(gaps) - 1)]
-    variance, covers_seeds = sum(part for part, _ in parts), len(repeated) == 2
+    sides = [variant.observed - baseline.observed] if paired else [baseline.observed, variant.observed]
+    repeated = [each for each in sides if len(each) > 1]
+    covers_seeds = len(repeated) == len(sides)
     if not resamples:
         return Difference(difference, None, None, None, None, covers_seeds, None)
-    if variance == 0:
-        p_value, margin, detectable = float(difference == 0), 0.0, 0.0
-    else:
-        t, error = stats.t(variance**2 / sum(part**2 / freedom for part, freedom in parts)), variance**0.5
-        p_value = min(1.0, float(comparisons * 2 * t.sf(abs(difference) / error)))
-        margin = float(t.isf(LEVEL / comparisons / 2) * error)
-        detectable = margin + float(t.ppf(POWER) * error)
+    gaps = variant.resampled.mean(axis=0) - baseline.resampled.mean(axis=0)
+    noise = Noise([(each.var(ddof=1), len(each)) for each in repeated], gaps.var(ddof=1), comparisons, len(gaps))
+    p_value, margin = noise.p_value(difference), round(float(noise.margin()), 12)
     significant = p_value < LEVEL if covers_seeds else None
-    low, high = max(difference - margin, -WIDEST_GAP), min(difference + margin, WIDEST_GAP)
-    return Difference(difference, low, high, p_value, min(detectable, WIDEST_GAP), covers_seeds, significant)
+    low, high = max(difference - margin, -widest), min(difference + margin, widest)
+    detectable = min(round(float(noise.detectable()), 12), widest)
+    needed = noise.seeds_needed(difference) if significant is False else None
+    return Difference(difference, low, high, p_value, detectable, covers_seeds, significant, needed)

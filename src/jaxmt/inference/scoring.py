@@ -2,20 +2,30 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from jaxmt.data.text import require_parallel
+from jaxmt.data.text import clean, require_parallel
 from jaxmt.evaluation.metrics import Scorer
-from jaxmt.inference.translator import Translator, encode_lines
+from jaxmt.inference.translator import ForcedScore, Translator, encode_lines
 from jaxmt.tokens import UNK
 
 
-def token_loss(
-    translator: Translator, sources: Sequence[str], references: Sequence[str], batch_size: int | None = None
-) -> float:
+class Evaluation(NamedTuple):
+    translations: list[str]
+    forced: list[ForcedScore]
+    """Of the first reference."""
+    scores: dict[str, Any]
+
+
+def token_loss(translator: Translator, sources: Sequence[str], references: Sequence[str]) -> float:
     """The mean negative log-probability of a reference token, without smoothing."""
-    scores = translator.score(sources, references, batch_size)
+    scores = translator.score(sources, references)
     return -sum(score.log_prob for score in scores) / sum(score.tokens for score in scores)
+
+
+def characters(reference: str) -> int:
+    """Its end counts as one, as it does among tokens."""
+    return len(clean(reference)) + 1
 
 
 def perplexity(loss: float) -> float:
@@ -24,16 +34,20 @@ def perplexity(loss: float) -> float:
 
 def translate_and_score(
     translator: Translator, sources: Sequence[str], references: Sequence[Sequence[str]], **options: Any
-) -> tuple[list[str], dict[str, Any]]:
+) -> Evaluation:
     """`references` has one list of lines for each reference. The perplexity is that of the first."""
     require_parallel(source=sources, reference=references[0])
     scorer = Scorer(references, options.pop("bleu_tokenizer", None) or translator.settings.bleu_tokenizer)
     translations = translator.translate(sources, **options)
     scores = scorer.scores(translations)
-    scores["perplexity"] = perplexity(token_loss(translator, sources, references[0], options.get("batch_size")))
-    if translator.tokenizer.has_unknown_words:
+    forced = translator.score(sources, references[0], options.get("batch_size"))
+    loss = -sum(score.log_prob for score in forced)
+    scores["perplexity"] = perplexity(loss / sum(score.tokens for score in forced))
+    if translator.tokenizer.has_unknown_words:  # which cost it nothing to spell
         scores["no_unk"] = _without_unknown_words(translator, sources, scorer, options)
-    return translations, {**scores, "weights": translator.weights}
+    else:
+        scores["character_perplexity"] = perplexity(loss / sum(map(characters, references[0])))
+    return Evaluation(translations, forced, {**scores, "weights": translator.weights})
 
 
 def _without_unknown_words(

@@ -114,7 +114,7 @@ class Translator:
 
     @classmethod
     def load(cls, run: Runs, weights: str | int = "final") -> "Translator":
-        """`weights` is "final", "best", "latest", "average", a checkpoint's step, or steps to average: "80,120".
+        """`weights` is "final", "best", "best-loss", "latest", a checkpoint's step, or a mean: "last-3", "80,120".
 
         Several runs make an ensemble, with the `decode` settings of the first.
         """
@@ -209,6 +209,8 @@ class Translator:
 
     def _settle(self, settings: DecodeOptions, n_best: int) -> tuple[DecodeConfig, SamplingOptions | None]:
         given = {key: value for key, value in settings.items() if value is not None and (value or key != "sample")}
+        if "weights" in given:
+            raise JaxmtError("A Translator has its weights already. Choose others with Translator.load(run, weights).")
         asked = {key: given.pop(key) for key in SamplingOptions.model_fields if key in given}
         config = require_within_limits(check(DecodeConfig, {**self.settings.model_dump(), **given}), "decode.")
         sampling = check(SamplingOptions, asked) if asked else None
@@ -249,7 +251,7 @@ class Translator:
         shortest: int = SHORTEST,
         tags: np.ndarray | None = None,
     ) -> list[Any]:
-        """One of `runs.programs`, with these weights, over lists of ids."""
+        """One of `inference.programs`, with these weights, over lists of ids."""
         if batch_size is not None and batch_size < 1:
             raise JaxmtError(f"The batch size must be at least 1, not {batch_size}.")
         size = batch_size or BATCH_SIZE

@@ -1,5 +1,6 @@
 """What training, search and scoring know about a model."""
 
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -75,6 +76,12 @@ class Seq2Seq(nn.Module, kw_only=True):
         """Sorts what a pass sowed into the "attention" collection into "cross", "encoder" and "decoder"."""
         return {}
 
+    @nn.nowrap
+    def apply(self, variables: Any, *arguments: Any, rngs: Any = None, **options: Any) -> Any:
+        """Flax's own. Without `rngs`, no part has to be told that this is not training."""
+        with dropout_off() if rngs is None else nullcontext():
+            return super().apply(variables, *arguments, rngs=rngs, **options)
+
     def __call__(self, source: Ids, target: Ids) -> Float[Array, "batch length vocab"]:
         """Teacher-forced logits."""
         return self.output_layer().logits(self.hidden(source, target), self.numerics)
@@ -90,7 +97,8 @@ def init_params(model: Seq2Seq, key: Array) -> Params:
     if state := sorted(variables.keys() - {"params"}):
         raise JaxmtError(
             f"The model keeps state in the collection '{state[0]}', as batch normalisation does. "
-            "jaxmt trains parameters only, so that no sentence depends on its batch. Use a layer norm."
+            "jaxmt trains parameters only, so that no sentence depends on its batch. "
+            'Use a layer norm, or if it is a loss, sow it into "losses".'
         )
     return variables["params"]
 
@@ -110,6 +118,5 @@ def count_params(params: Params) -> int:
 
 def attention_weights(model: Seq2Seq, params: Params, source: Ids, target: Ids) -> AttentionMaps:
     """The weights of a teacher-forced pass. Row i of "cross" is used to predict target token i."""
-    with dropout_off():
-        _, sown = model.apply({"params": params}, source, target, method="hidden", mutable="attention")
+    _, sown = model.apply({"params": params}, source, target, method="hidden", mutable="attention")
     return model.bind({"params": params}).attention_maps(sown.get("attention", {}))

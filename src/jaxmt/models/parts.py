@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+from jaxmt.errors import JaxmtError
 from jaxmt.models.dropout import Dropout
 from jaxmt.models.layers import Linear
 from jaxmt.models.sequences import Vectors
@@ -48,6 +49,8 @@ class RelativeBias(nn.Module):
         ahead = (key_positions - query_positions)[:, 0]
         each_way = self.buckets if self.causal else self.buckets // 2
         exact, distances = each_way // 2, np.arange(self.max_distance + 1)
+        if not 0 < exact < self.max_distance:
+            raise JaxmtError("T5's positions need at least 4 `buckets`, and a `max_distance` above half of them.")
         spread = np.log(np.maximum(distances, exact) / exact) / np.log(self.max_distance / exact) * (each_way - exact)
         bucket_of = np.where(distances < exact, distances, np.minimum(exact + spread + 1e-9, each_way - 1)).astype(int)
         bucket = jnp.asarray(bucket_of)[jnp.minimum(jnp.abs(ahead), self.max_distance)]

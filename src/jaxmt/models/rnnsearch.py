@@ -1,6 +1,6 @@
 """RNNsearch: Bahdanau et al. 2015, "Neural Machine Translation by Jointly Learning to Align and Translate".
 
-The defaults are that paper's model, and without a score it is the baseline RNNencdec. The alignment model and
+The default parts are that paper's model, and without a score it is the baseline RNNencdec. The alignment model and
 Eq. 5 and 6 are in attention.py, and the gated unit is in cells.py.
 """
 
@@ -16,7 +16,7 @@ from jaxmt.models.attention import AdditiveScore, Attention
 from jaxmt.models.base import AttentionMaps, DecoderState, OutputLayer, Seq2Seq
 from jaxmt.models.cells import GRU, State, over_time, read
 from jaxmt.models.dropout import Dropout
-from jaxmt.models.initializers import BAHDANAU, Initializers
+from jaxmt.models.initializers import GLOROT, Initializers
 from jaxmt.models.layers import Embeddings, Linear
 from jaxmt.models.sequences import Ids, Vectors, previous_tokens
 from jaxmt.part import Part
@@ -118,7 +118,8 @@ class RNNsearch(Seq2Seq):
     dropout: float = 0.0
     word_dropout: float = 0.0
     tie_embeddings: str = "none"
-    initializers: Initializers = BAHDANAU
+    initializers: Initializers = GLOROT
+    """Those of §B.1 are `BAHDANAU`."""
 
     cell: Part = Part(GRU)
     score: Part | None = Part(AdditiveScore)

@@ -46,9 +46,10 @@ def _not_about_weight(record: logging.LogRecord) -> bool:
     return "font weight" not in record.getMessage()
 
 
-def figure_bytes(figure: Figure, file_format: str) -> bytes:
+def figure_bytes(figure: Figure, file_format: str, crop: str | None = "tight") -> bytes:
     buffer, undated = io.BytesIO(), {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
-    figure.savefig(buffer, format=file_format, dpi=200, bbox_inches="tight", metadata=undated.get(file_format))
+    figure.savefig(buffer, format=file_format, dpi=200, bbox_inches=crop, metadata=undated.get(file_format))
+    figure.set_layout_engine("none")  # laying it out is the slow part, and once is enough
     return buffer.getvalue()
 
 

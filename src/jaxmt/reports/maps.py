@@ -10,7 +10,6 @@ from matplotlib.figure import Figure
 from jaxmt.analysis.attention import Map
 from jaxmt.analysis.words import END, START
 
-MOST_ACROSS = 4
 CELL_INCHES = 0.2
 LETTER_INCHES = 0.075
 
@@ -28,9 +27,9 @@ def reads_right_to_left(labels: Sequence[str]) -> bool:
     return bool(directions) and max(directions, key=directions.count) == "rtl"
 
 
-def draw_maps(maps: Sequence[Map]) -> Figure:
+def draw_maps(maps: Sequence[Map], most_across: int = 4) -> Figure:
     """As in Bahdanau's Figure 3: keys along the top, in reading order, and queries down the side."""
-    down = math.ceil(len(maps) / MOST_ACROSS)
+    down = math.ceil(len(maps) / most_across)
     across = math.ceil(len(maps) / down)
     width = max(max(_extent(each.columns, each.rows), LETTER_INCHES * len(each.title) + 1) for each in maps)
     height = max(_extent(each.rows, each.columns) for each in maps) + 0.3
@@ -45,7 +44,7 @@ def draw_maps(maps: Sequence[Map]) -> Figure:
         axes.set_yticks(rows, each.rows)
         axes.tick_params(length=0, labeltop=True, labelbottom=False)
         axes.set(aspect="equal", xlabel=each.column_title, ylabel=each.row_title)
-        axes.set_title(each.title, fontsize="medium", fontweight="bold")
+        axes.set_title(each.title, fontsize="medium")
         axes.spines[:].set(visible=True, color="#bbbbbb")
         axes.invert_yaxis()
         if reads_right_to_left(each.columns):

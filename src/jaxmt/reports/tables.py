@@ -1,21 +1,26 @@
-"""A study's results table, and how to keep text as text in each format."""
+"""A study's tables, as cells that any format can show."""
 
-import csv
-import io
 import json
-import re
-import statistics
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, NamedTuple
 
-from jaxmt.evaluation.significance import FEWEST_SENTENCES
+from jaxmt.errors import JaxmtError, suggest
 from jaxmt.studies.stored import Record
 
-_LATEX = {
-    **{character: "\\" + character for character in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}", '"': r"\texttt{\char34}"},
-    **{"±": r"$\pm$", "Δ": r"$\Delta$", "−": "$-$", "†": r"\dag{}"},
-}
+MEASURES = {"bleu": "BLEU", "chrf": "chrF", "perplexity": "Perplexity", "character_perplexity": "Per character"}
+DIGITS = {"character_perplexity": 3}
+EFFORT = "pairs", "tokens", "parameters", "flops"
+
+
+class Cell(NamedTuple):
+    text: str
+    significant: bool = False
+    """All that bold ever means."""
+
+
+Table = dict[str, list[Cell]]
+"""Each column's heading and cells."""
 
 
 def spread(measure: Record | None, digits: int = 2) -> str:
@@ -24,141 +29,174 @@ def spread(measure: Record | None, digits: int = 2) -> str:
     return f"{measure['mean']:.{digits}f}" + ("" if measure["sd"] is None else f" ± {measure['sd']:.{digits}f}")
 
 
-def signed(number: float) -> str:
-    return f"{number:+.2f}".replace("-", "−")
+def signed(number: float, digits: int = 2) -> str:
+    return f"{number:+.{digits}f}".replace("-", "−")
 
 
-def _amount(measure: Record | None) -> str:
-    if not measure:
-        return ""
-    return f"{measure['mean'] / 1e6:.2f}M" if measure["mean"] >= 1e6 else f"{measure['mean'] / 1e3:.0f}k"
+def amount(number: float) -> str:
+    power = min((len(f"{float(f'{number:.3g}'):.0f}") - 1) // 3, 7)
+    return f"{number / 1000**power:#.3g}".rstrip(".") + " kMGTPEZ"[power].strip()
 
 
-def changes(variant: Record) -> list[str]:
-    return [f"{key}: {x if isinstance(x, str) else json.dumps(x)}" for key, x in variant["changes"].items()]
+def settings(values: Record) -> list[str]:
+    return [f"{key}: {x if isinstance(x, str) else json.dumps(x, ensure_ascii=False)}" for key, x in values.items()]
 
 
-def difference_cells(versus: Record | None, label: str) -> dict[str, str]:
+def is_on_fewer(results: Record, variant: Record) -> bool:
+    """Whether its difference from the baseline leaves out sentences that one of the two had seen."""
+    return variant.get("compared_on", results["test_sentences"]) < results["test_sentences"]
+
+
+def difference_cell(versus: Record | None, key: str, on_fewer: bool = False) -> Cell:
     if not versus:
-        return dict.fromkeys((f"Δ {label} [95% CI]", "p", "Detectable"), "")
-    if versus["low"] is None:
-        return {f"Δ {label} [95% CI]": signed(versus["difference"]), "p": "", "Detectable": ""}
-    mark = "" if versus["covers_seeds"] else "†"
-    difference, low, high = (signed(versus[key]) for key in ("difference", "low", "high"))
+        return Cell("‡" * on_fewer)
+    text = partial(signed, digits=DIGITS.get(key, 2))
+    interval = "" if versus["low"] is None else f" [{text(versus['low'])}, {text(versus['high'])}]"
+    marks = "†" * bool(interval and not versus["covers_seeds"]) + "‡" * on_fewer
+    return Cell(text(versus["difference"]) + interval + marks, bool(versus["significant"]))
+
+
+def p_value(versus: Record | None) -> str:
+    if not versus or versus["p_value"] is None:
+        return ""
+    return ("<0.001" if versus["p_value"] < 0.001 else f"{versus['p_value']:.3f}") + "†" * (not versus["covers_seeds"])
+
+
+def _columns(results: Record) -> dict[str, tuple[str, Callable[[Record], Any]]]:
+    """By the names that choose them."""
+
+    def of_measure(key: str, label: str) -> dict[str, tuple[str, Callable[[Record], Any]]]:
+        def difference(variant: Record) -> Cell:
+            return difference_cell(variant["versus_baseline"].get(key), key, is_on_fewer(results, variant))
+
+        name, lower = key.replace("_", "-"), label if key in ("bleu", "chrf") else label.lower()
+        return {
+            name: (label, lambda x: spread(x.get(key), DIGITS.get(key, 2))),
+            f"{name}-difference": (f"Δ {lower} [95% CI]", difference),
+            f"{name}-p": ("p" if key == "bleu" else f"p, {lower}", lambda x: p_value(x["versus_baseline"].get(key))),
+        }
+
+    def mean(key: str, write: Callable[[float], str] = amount) -> Callable[[Record], str]:
+        return lambda variant: write(variant[key]["mean"]) if key in variant else ""
+
+    def detectable(variant: Record) -> str:
+        size = variant["versus_baseline"].get("bleu", {}).get("smallest_detectable")
+        return "" if size is None else f"{size:.2f}"
+
+    def changes(variant: Record) -> str:
+        is_baseline = variant["name"] == results["baseline"]
+        return "; ".join(settings(results["baseline_settings"] if is_baseline else variant["changes"]))
+
     return {
-        f"Δ {label} [95% CI]": f"{difference} [{low}, {high}]{mark}",
-        "p": ("<0.001" if versus["p_value"] < 0.001 else f"{versus['p_value']:.3f}") + mark,
-        "Detectable": f"{versus['smallest_detectable']:.2f}{mark}",
+        "runs": ("Runs", lambda x: f"{x['runs']}/{len(results['seeds'])}"),
+        **{name: column for key, label in MEASURES.items() for name, column in of_measure(key, label).items()},
+        "detectable": ("Detectable", detectable),
+        "no-unk": ("BLEU, no UNK", lambda x: spread(x.get("no_unk_bleu"))),
+        "pairs": ("Pairs", lambda x: f"{x['training_pairs']:,}" if "training_pairs" in x else ""),
+        "tokens": ("Tokens", mean("tokens")),
+        "parameters": ("Parameters", mean("parameters")),
+        "flops": ("FLOPs", mean("flops")),
+        "seconds": ("Seconds", mean("seconds", "{:,.0f}".format)),
+        "settings": ("Settings", changes),
     }
 
 
-def rows(results: Record) -> list[dict[str, str]]:
-    """The table as people read it."""
-    has_no_unk = any("no_unk_bleu" in variant for variant in results["variants"])
-    return [
-        {
-            "Variant": " ".join(variant["name"].split()),
-            "Runs": f"{variant['runs']}/{len(results['seeds'])}",
-            "BLEU": spread(variant.get("bleu")),
-            **difference_cells(variant["versus_baseline"].get("bleu"), "BLEU"),
-            **({"BLEU, no UNK": spread(variant.get("no_unk_bleu"))} if has_no_unk else {}),
-            "chrF": spread(variant.get("chrf")),
-            "Perplexity": spread(variant.get("perplexity")),
-            "Parameters": _amount(variant.get("parameters")),
-            "Tokens": _amount(variant.get("tokens")),
-            "Seconds": f"{variant['seconds']['mean']:,.0f}" if variant["runs"] else "",
-        }
-        for variant in results["variants"]
+def table(results: Record, columns: Iterable[str]) -> Table:
+    """A row for each variant. Columns with nothing in them are left out."""
+    known, variants = _columns(results), results["variants"]
+    built = {"Variant": [Cell(" ".join(variant["name"].split())) for variant in variants]}
+    for name in columns:
+        if name not in known:
+            raise JaxmtError(f"Unknown column '{name}'. {suggest(name, known)}")
+        heading, cell = known[name]
+        cells = [x if isinstance(x, Cell) else Cell(x) for x in map(cell, variants)]
+        built |= {heading: cells} if any(each.text for each in cells) else {}
+    return built
+
+
+def differing(results: Record) -> list[str]:
+    """The columns of what was spent and set that are not the same for all variants."""
+    known = _columns(results)
+    spent = [name for name in EFFORT if len({known[name][1](each) for each in results["variants"]} - {""}) > 1]
+    return spent + ["settings"] * any(each["changes"] for each in results["variants"])
+
+
+def by_length(results: Record) -> Table:
+    variants = [each for each in results["variants"] if each["runs"]]
+    columns = {
+        f"{band['words']} (n = {band['sentences']})": [Cell(spread(x["bleu_by_length"][i], 1)) for x in variants]
+        for i, band in enumerate(results["length_bands"])
+    }
+    return {"Variant": [Cell(each["name"]) for each in variants], **columns}
+
+
+def trials(results: Record) -> Table:
+    """Every tuned variant's trials, with their validation scores."""
+    rows = [
+        (x["name"], x["tuning"], trial) for x in results["variants"] if "tuning" in x for trial in x["tuning"]["trials"]
     ]
 
+    def outcome(tuning: Record, trial: Record) -> str:
+        if trial["settings"] != tuning["chosen"]:
+            return "" if trial["status"] == "done" else trial["status"]
+        return "chosen, at the edge" if tuning["at_edge"] else "chosen"
 
-def notes(results: Record) -> list[str]:
-    """What a reader of the table has to know."""
-    done = [run for run in results["runs"] if run["status"] == "done"]
-    compared = [versus for variant in results["variants"] for versus in variant["versus_baseline"].values()]
-    lines = [f"Mean ± standard deviation over seeds, on {results['test_sentences']:,} test sentences."]
-    if compared:
-        lines[0] += (
-            f" Differences are from the baseline, {results['baseline']}. Intervals and p-values are corrected for "
-            f"{len(results['variants']) - 1} comparison(s). Detectable is the smallest true difference that "
-            "would be found four times in five."
-        )
-    if any(versus["low"] is None for versus in compared):
-        lines.append(f"With fewer than {FEWEST_SENTENCES} distinct test sentences, there is no interval or p-value.")
-    elif not all(versus["covers_seeds"] for versus in compared):
-        lines.append(
-            "† With one seed, seed variation is unknown: these figures leave it out and can't settle a difference."
-        )
-    if len({run["tokenizer_sha256"] for run in done}) > 1:
-        lines.append(
-            "The variants use different tokenizers, so their perplexities and token counts are not comparable."
-        )
-    if len({(run["variant"], run["precision"]) for run in done}) > len({run["variant"] for run in done}):
-        lines.append("Runs of one variant differ in precision, because `auto` met different hardware.")
-    if len({json.dumps(run["environment"], sort_keys=True) for run in done}) > 1:
-        lines.append("The runs were made with different hardware, versions or code: see `environment` in results.json.")
-    if missing := len(results["runs"]) - len(done):
-        lines.append(
-            f"{missing} of {len(results['runs'])} runs failed or are unfinished, and are left out of the means."
-        )
-    for key, where in ("train", "its training data"), ("parent", "the training data behind its train.init_from"):
-        for name, count in {run["variant"]: run.get(f"test_in_{key}") for run in done}.items():
-            if count:
-                lines.append(f"{name}: {count:,} of the test sources are also in {where}, which flatters its scores.")
-    if given := [run for run in done if "as_given" in run]:
-        names = dict.fromkeys(run["variant"] for run in given)
-        means = {name: statistics.mean(r["as_given"]["bleu"] for r in given if r["variant"] == name) for name in names}
-        listed = "; ".join(f"{name} {mean:.2f}" for name, mean in means.items())
-        lines.append(f"The references were normalised, as the signatures show. BLEU against them as given: {listed}.")
-    return lines + [
-        f"{name}: {done[0][key]}" for name, key in (("BLEU", "signature"), ("chrF", "chrf_signature")) if done
-    ]
+    scores = {
+        MEASURES[key]: [Cell(f"{trial[key]:.{DIGITS.get(key, 2)}f}" if key in trial else "") for *_, trial in rows]
+        for key in ("bleu", "chrf", "character_perplexity")
+    }
+    return {
+        "Variant": [Cell(name) for name, *_ in rows],
+        "Settings": [Cell("; ".join(settings(trial["settings"]))) for *_, trial in rows],
+        **scores,
+        "Outcome": [Cell(outcome(tuning, trial)) for _, tuning, trial in rows],
+    }
 
 
-def _cells(results: Record) -> list[list[str]]:
-    table = rows(results)
-    return [list(table[0]), *(list(row.values()) for row in table)]
+def pair(results: Record, first: str, second: str) -> Record:
+    """The second variant minus the first, corrected for all pairs: `sentences`, and `differences` by measure."""
+    names = [each["name"] for each in results["variants"]]
+    for name in (name for name in (first, second) if name not in names):
+        raise JaxmtError(f"'{name}' is not a variant. {suggest(name, names)}")
+    for each in results["pairs"]:
+        if list(each["variants"]) == [first, second]:
+            return each
+        if list(each["variants"]) == [second, first]:
+            turned = {key: _turned(versus) for key, versus in each["differences"].items()}
+            return {**each, "variants": [first, second], "differences": turned}
+    raise JaxmtError(f"These results don't compare '{second}' with '{first}'. Run the study with `baseline: {first}`.")
 
 
-def markdown(results: Record) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|&$~#])", r"\\\1", " ".join(text.split()))
-
-    header, *body = ("| " + " | ".join(map(escape, cells)) + " |" for cells in _cells(results))
-    rule = "|---|" + "--:|" * (len(_cells(results)[0]) - 1)
-    return "\n".join([header, rule, *body, *(f"\n{escape(note)}" for note in notes(results))]) + "\n"
+def _turned(versus: Record) -> Record:
+    negated = {key: versus[other] and -versus[other] for key, other in (("low", "high"), ("high", "low"))}
+    return {**versus, **negated, "difference": -versus["difference"]}
 
 
-def latex(results: Record) -> str:
-    def escape(text: str) -> str:
-        return "".join(_LATEX.get(character, character) for character in text)
-
-    header, *body = (" & ".join(map(escape, cells)) + r" \\" for cells in _cells(results))
-    begin = r"\begin{tabular}{l" + "r" * (len(_cells(results)[0]) - 1) + "}"
-    comments = [f"% {' '.join(note.split())}" for note in notes(results)]
-    return "\n".join([*comments, begin, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}"]) + "\n"
+def pairs(results: Record, keys: Iterable[str], shown: Iterable[Record] | None = None) -> Table:
+    rows = results["pairs"] if shown is None else list(shown)
+    built = {"Variants": [Cell("{1} − {0}".format(*each["variants"])) for each in rows]}
+    for key in keys:
+        cells = [
+            difference_cell(x["differences"].get(key), key, x["sentences"] < results["test_sentences"]) for x in rows
+        ]
+        if any(each.text for each in cells):
+            built[f"Δ {MEASURES[key]}"] = cells
+            built[f"p, {MEASURES[key]}"] = [Cell(p_value(x["differences"].get(key))) for x in rows]
+    return built
 
 
 def variant_rows(results: Record) -> list[Record]:
     """The table as programs read it: one flat row of numbers for each variant."""
-    table = []
+    rows = []
     for variant in results["variants"]:
-        row = {"variant": variant["name"], "changes": "; ".join(changes(variant)), "runs": variant["runs"]}
+        row = {"variant": variant["name"], "changes": "; ".join(settings(variant["changes"])), "runs": variant["runs"]}
+        row |= {key: variant[key] for key in ("training_pairs", "seen_sentences", "compared_on") if key in variant}
         for key, value in variant.items():
             if isinstance(value, dict) and "mean" in value:
                 row |= {key: value["mean"], f"{key}_sd": value["sd"]}
         for metric, versus in variant["versus_baseline"].items():
-            row |= {f"{metric}_{key}": value for key, value in versus.items()}
-        table.append(row)
-    return table
-
-
-def comma_separated(results: Record) -> str:
-    def as_text(value: Any) -> Any:  # a spreadsheet would run a name such as "=1+1" or "-dropout" as a formula
-        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
-
-    table, text = variant_rows(results), io.StringIO()
-    writer = csv.DictWriter(text, list({key: None for row in table for key in row}), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows({key: as_text(value) for key, value in row.items()} for row in table)
-    return text.getvalue()
+            row |= {f"{metric}_{key}": value for key, value in versus.items() if key != "seeds_needed"}
+        if tuning := variant.get("tuning"):
+            row |= {"tuned": "; ".join(settings(tuning["chosen"] or {})), "tuned_at_edge": bool(tuning["at_edge"])}
+        rows.append(row)
+    return rows

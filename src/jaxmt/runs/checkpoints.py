@@ -21,6 +21,10 @@ class Validation(BaseModel):
     bleu: float
     chrf: float | None = None
 
+    def merit(self, measure: str) -> tuple[float, float]:
+        """Early on BLEU is 0 every time, so the loss breaks ties."""
+        return 0 if measure == "loss" else getattr(self, measure), -self.loss
+
 
 class Progress(BaseModel):
     """Everything besides weights and optimizer state that training needs in order to continue."""
@@ -32,6 +36,8 @@ class Progress(BaseModel):
     unlogged_tokens: int = 0
     validated_step: int = 0
     best: Validation | None = None
+    best_by: dict[str, Validation] = {}
+    """For each measure, whichever of them `train.select_by` names. A run of format 1 has none."""
     validations_since_best: int = 0
     log_sizes: dict[str, int] = {}
     params_sha256: str = ""

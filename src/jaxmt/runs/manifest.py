@@ -47,6 +47,8 @@ class Finished(BaseModel):
 class Manifest(BaseModel):
     jaxmt_format: int = FORMAT
     data_sha256: dict[str, str]
+    files_sha256: dict[str, str] = {}
+    """Of each data file's content, by which it can be found elsewhere."""
     tokenizer_sha256: str
     pairs: dict[str, int]
     launches: Annotated[list[Launch], Field(min_length=1)]

@@ -17,8 +17,8 @@ def upgraded(run: Run) -> Run:
     scores = run.test_scores()
     # A shortlist's translations spelt the unknown word in three BLEU tokens, so those are made again.
     if scores and not run.tokenizer.has_unknown_words and not any(map(run.checkpoints.damage, scores["checkpoints"])):
-        recipe = run.test_recipe(scores["checkpoints"], used, run.test_lines("reference"))
-        storage.write_json(run.folder / SCORES, {**scores, "made_with": recipe})
+        recipe = run.test_recipe(scores["checkpoints"], used, [run.test_lines("source"), run.test_lines("reference")])
+        storage.write_json(run.test_folder() / SCORES, {**scores, "made_with": recipe})
     storage.write_text(run.folder / CONFIG, dump_config(run.config))
     manifest = run.manifest.model_copy(update={"jaxmt_format": FORMAT, "validation": used})
     storage.write_json(run.folder / MANIFEST, manifest.model_dump())

@@ -12,10 +12,10 @@ from jaxmt.system.storage import FilePath
 
 MANIFEST, RESULTS = "manifest.json", "results.json"
 RESOLVED_STUDY = ".jaxmt-study.yaml"
-"""The study with nothing left to look up. Workers read it, and it marks the folder as a study's."""
+"""The study with nothing left to look up. It marks the folder as a study's."""
 EARLIER = "earlier"
 """In a run or a study: the results that later ones took the place of."""
-REPORT_FILES = RESULTS, "examples.json", "report.html", "table.csv", "table.md", "table.tex", "figures"
+REPORT_FILES = RESULTS, "examples.json", "report.html", "table.csv", "table.md", "table.tex", "figures", "tests"
 
 
 def _is_marked(path: Path, mark: bytes) -> bool:

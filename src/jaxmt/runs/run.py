@@ -1,7 +1,7 @@
 """A run folder, opened for reading."""
 
-import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,10 +9,10 @@ from typing import Any
 from pydantic import BaseModel
 
 from jaxmt.config.loading import load_stored_config
-from jaxmt.config.schema import DecodeConfig
+from jaxmt.config.schema import LAST, STEP_LIST, DecodeConfig, weights_name
 from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.data.tokenizing.kinds import load_tokenizer, tokenizer_file
-from jaxmt.errors import JaxmtError, suggest
+from jaxmt.errors import JaxmtError
 from jaxmt.models.base import Params, count_params
 from jaxmt.runs.checkpoints import Checkpoints, Progress
 from jaxmt.runs.logs import read_metrics
@@ -22,10 +22,8 @@ from jaxmt.system import storage
 from jaxmt.system.storage import FilePath
 
 CONFIG = "config.yaml"
-SOURCES = "sources.npy"
-TEST = "test"
-SCORES = f"{TEST}/scores.json"
-WEIGHTS = ("final", "best", "latest", "average")
+SEEN = "seen.npy"
+TEST, TESTS, SCORES = "test", "tests", "scores.json"
 
 
 class _Format(BaseModel):
@@ -76,14 +74,22 @@ class Run:
             raise JaxmtError(f"{self.folder} has no checkpoint yet. Run its training command again.")
         return self.checkpoints.progress(steps[-1])
 
-    def averaged_steps(self, step: int) -> list[int]:
+    def averaged_steps(self, step: int, count: int | None = None) -> list[int]:
         """The checkpoints that are averaged if training ends at `step`."""
         train = self.config.train
-        return [*range(train.checkpoint_every, step, train.checkpoint_every), step][-train.average_last :]
+        return [*range(train.checkpoint_every, step, train.checkpoint_every), step][-(count or train.average_last) :]
 
     def needed_steps(self, progress: Progress) -> set[int]:
         """The checkpoints that a run needs in order to continue from `progress` and to finish."""
         return {*self.averaged_steps(progress.step), *([progress.best.step] if progress.best else [])}
+
+    def wanted_steps(self, progress: Progress) -> set[int]:
+        """Those that `train.keep` and `decode.weights` ask for besides."""
+        wanted = set[int]()
+        for name in *self.config.train.keep, self.config.decode.weights:
+            with suppress(JaxmtError):  # such as a best that is not known yet
+                wanted.update(self.checkpoints.steps() if name == "all" else self.steps_named(name, progress))
+        return wanted
 
     def finished_before(self, progress: Progress) -> Finished | None:
         """While a finished run is being trained further: the model that it had finished."""
@@ -91,32 +97,54 @@ class Run:
         return earlier[-1] if earlier and not self.is_finished(progress) else None
 
     def weight_steps(self, weights: str | int = "final") -> list[int]:
-        """The checkpoints behind a choice of weights. "final" is "average" if configured, else "best"."""
-        if re.fullmatch(r"[0-9]{1,10}(,[0-9]{1,10})*", str(weights)):
-            return sorted({int(step) for step in str(weights).split(",")})
-        if weights not in WEIGHTS:
-            raise JaxmtError(f"Unknown weights '{weights}'. {suggest(str(weights), WEIGHTS)} Or give a step.")
-        progress, averages = self.progress(), self.config.train.average_last > 1
-        if weights == "final" and (finished := self.finished_before(progress)):
+        """The checkpoints behind a choice of weights."""
+        try:
+            name = weights_name(weights)
+        except ValueError as error:
+            raise JaxmtError(f"{error}.") from None
+        if name == "final" and (finished := self.finished_before(self.progress())):
             return finished.final
-        if weights == "average" and not averages:
-            raise JaxmtError("This run kept no checkpoints to average. Train with train.average_last above 1.")
-        if weights == "average" or (weights == "final" and averages):
+        name = self.config.decode.weights if name == "final" else name
+        return self.steps_named(name, Progress() if STEP_LIST.fullmatch(name) else self.progress())
+
+    def steps_named(self, name: str, progress: Progress) -> list[int]:
+        """The final weights are the average if one is configured, and else the best."""
+        train = self.config.train
+        if STEP_LIST.fullmatch(name):
+            return sorted({int(step) for step in name.split(",")})
+        if last := LAST.fullmatch(name):
+            return self.averaged_steps(progress.step, int(last[1]))
+        if name == "average" and train.average_last == 1:
+            raise JaxmtError("train.average_last is 1. Name what to average, as in last-2 or 80,120.")
+        if name in ("average", "final") and train.average_last > 1:
             return self.averaged_steps(progress.step)
-        return [progress.best.step if progress.best and weights != "latest" else progress.step]
+        if name == "latest" or not progress.best:
+            return [progress.step]
+        best = progress.best if name in ("final", "best", f"best-{train.select_by}") else progress.best_by.get(name[5:])
+        if not best:
+            raise JaxmtError(f"{self.folder} knows only its best checkpoint by {train.select_by}. Choose `best`.")
+        return [best.step]
+
+    def lacking(self, name: str) -> list[int]:
+        """The checkpoints behind these weights that have been reached and are not kept."""
+        progress, kept = self.progress(), self.checkpoints.steps()
+        return [step for step in self.steps_named(name, progress) if step <= progress.step and step not in kept]
 
     def describe_weights(self, weights: str | int = "final") -> tuple[str, str | None]:
         """Which checkpoints these are and, if they are not what the name suggests, why."""
         steps, train, caveat = self.weight_steps(weights), self.config.train, None
         name = f"step {steps[0]}" if len(steps) == 1 else f"the mean of steps {', '.join(map(str, steps))}"
-        if weights not in ("final", "average"):
+        last = LAST.fullmatch(self.config.decode.weights if weights == "final" else str(weights))
+        if weights not in ("final", "average") and not last:
             return name, None
         progress = self.progress()
         if not self.is_finished(progress):
             caveat = f"training is unfinished, at step {progress.step} of {train.steps}"
             if weights == "final" and (finished := self.finished_before(progress)):
                 caveat = f"this is the model finished at step {finished.step}, since further {caveat}"
-        elif len(steps) < train.average_last:
+        elif last and len(steps) < int(last[1]):
+            caveat = f"{last[0]} was asked for, but the run has only {len(steps)} to average"
+        elif not last and self.config.decode.weights == "final" and len(steps) < train.average_last:
             caveat = f"train.average_last is {train.average_last}, but the run has only {len(steps)} to average"
         return name, caveat
 
@@ -135,23 +163,27 @@ class Run:
     def metrics(self) -> list[dict[str, Any]]:
         return read_metrics(self.folder)
 
-    def test_scores(self) -> dict[str, Any] | None:
-        path, remedy = self.folder / SCORES, "Delete it, and run the training command to score the test set again."
+    def test_folder(self, name: str = TEST) -> Path:
+        return self.folder / TEST if name == TEST else self.folder / TESTS / name
+
+    def test_scores(self, name: str = TEST) -> dict[str, Any] | None:
+        """Of `data.test`, or of one of `data.tests`."""
+        path, remedy = self.test_folder(name) / SCORES, "Delete it, and run the training command to score it again."
         return storage.read_json(path, _Scores, remedy) if path.exists() else None
 
-    def test_translations(self) -> list[str]:
-        return self.test_lines("translation")
+    def test_translations(self, name: str = TEST) -> list[str]:
+        return self.test_lines("translation", name)
 
-    def test_lines(self, name: str) -> list[str]:
-        return (self.folder / TEST / f"{name}.txt").read_text("utf-8", "replace").split("\n")[:-1]
+    def test_lines(self, kind: str, name: str = TEST) -> list[str]:
+        return (self.test_folder(name) / f"{kind}.txt").read_text("utf-8", "replace").split("\n")[:-1]
 
-    def test_recipe(self, steps: list[int], decode: DecodeConfig, references: Sequence[str]) -> dict[str, Any]:
-        """All that decides a run's test scores."""
+    def test_recipe(self, steps: list[int], decode: DecodeConfig, texts: Sequence[Sequence[str]]) -> dict[str, Any]:
+        """All that decides a run's test scores. `texts` are the sources, and then each reference."""
         hashes = [self.checkpoints.progress(step).params_sha256 for step in steps]
         return {
             "weights_sha256": storage.json_sha256(hashes),
-            "references_sha256": storage.json_sha256(references),
-            "decode": decode.model_dump(),
+            "text_sha256": storage.json_sha256(texts),
+            "decode": decode.model_dump(exclude={"weights"}),
         }
 
     def info(self) -> dict[str, Any]:
@@ -173,4 +205,5 @@ class Run:
             "pairs": self.manifest.pairs,
             "best": progress.best and progress.best.model_dump(exclude_none=True),
             "test": self.test_scores(),
+            "tests": {name: self.test_scores(name) for name in self.config.data.tests},
         }

@@ -1,79 +1,56 @@
-"""What makes two variants the same experiment: their settings, data, starting weights and computation."""
+"""What makes two variants the same experiment, or lets them share their training."""
 
-import logging
-import re
-from collections.abc import Callable
-from itertools import count
-from pathlib import Path
-from typing import Any
-
-from pydantic import TypeAdapter
+from typing import Any, NamedTuple
 
 from jaxmt.config import Config, flatten
 from jaxmt.config.data import SPLITS
-from jaxmt.data.corpus import Corpus
-from jaxmt.runs.checkpoints import params_sha256
+from jaxmt.data.corpus import Corpus, HeldSet
 from jaxmt.system import registry, storage
-from jaxmt.training.computation import Computation, changed
 from jaxmt.training.starting import Start
 
-log = logging.getLogger(__name__)
-
-COMPUTATION = "computation.json"
 FORMER_DEFAULTS = [("decode.bleu_tokenizer", "13a"), ("model.init", "bahdanau")]
 """Format 1 left these out of an identity, and its folders keep their names."""
 DEFAULTS = 1
 """Part of every variant's identity. Raise it when a config key's default changes."""
+_NOT_COMPARED = (
+    *("seed", "train.init_from", "train.keep", "tokenizer.pinned", "data.max_dropped"),
+    *(f"data.{split}" for split in SPLITS),
+)
+
+
+class Identity(NamedTuple):
+    whole: str
+    training: str
+    """Without the settings that act only afterwards."""
 
 
 def comparable_settings(config: Config, defaults: bool = True) -> dict[str, Any]:
     """A variant's keys, without the seed and without paths."""
-    left_out = {
-        "seed",
-        "train.init_from",
-        "tokenizer.pinned",
-        "data.max_dropped",
-        *(f"data.{split}" for split in SPLITS),
-    }
-    settings = flatten(config.model_dump(mode="json", exclude_defaults=not defaults))
-    return {key: value for key, value in settings.items() if key not in left_out}
+    settings = flatten(config.model_dump(mode="json", exclude_defaults=not defaults, exclude={"data": {"tests"}}))
+    return {key: value for key, value in settings.items() if key not in _NOT_COMPARED}
 
 
-def variant_identity(config: Config, corpus: Corpus, start: Start) -> str:
+def identify(config: Config, corpus: Corpus, start: Start | None) -> Identity:
+    """Without `start`, it leaves out what the variant takes from other runs."""
     # Defaults are left out, so that a release which adds a key doesn't orphan finished runs.
     chosen = comparable_settings(config.settled(config.train.precision), defaults=False)
-    chosen = {key: value for key, value in chosen.items() if (key, value) not in FORMER_DEFAULTS}
-    parent = start.parent and params_sha256(start.params)
     given = config.tokenizer.pinned or registry.TOKENIZER.is_own(config.tokenizer.kind)
-    tokenizer = storage.bytes_sha256(start.tokenizer.data) if given else None
-    return storage.json_sha256([DEFAULTS, (config.model.kind, chosen), corpus.sha256, parent, tokenizer])[:12]
+    borrowed = start and start.params_sha256, storage.bytes_sha256(start.tokenizer.data) if start and given else None
+    afterwards = "decode.", "train.average_last", *(() if config.train.patience else ["train.select_by"])
+    whole = {key: value for key, value in chosen.items() if (key, value) not in FORMER_DEFAULTS}
+    training = {key: value for key, value in chosen.items() if not key.startswith(afterwards)}
+    contents = ([DEFAULTS, (config.model.kind, settings), corpus.sha256, *borrowed] for settings in (whole, training))
+    return Identity(*(storage.json_sha256(content)[:12] for content in contents))
 
 
-def variant_folder(runs: Path, name: str, identity: str, computation: Callable[[], Computation]) -> Path:
-    """Named after what is trained: an edited variant gets a new one, and a renamed one keeps its own.
-
-    The same settings get a further folder for each computation that the code has made of them.
-    """
-    readable, earlier = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40] or "variant", None
-    for version in count():
-        suffix = storage.json_sha256([identity, version])[:12] if version else identity
-        if not (found := sorted(runs.glob(f"*-{suffix}"))):
-            break
-        if not (found[0] / COMPUTATION).exists():  # format 1 kept none
-            return found[0]
-        recorded = TypeAdapter(Computation).validate_python(storage.read_json(found[0] / COMPUTATION, Computation))
-        if not (what := changed(recorded, computation())):
-            return found[0]
-        earlier = found[0], what, recorded[what].libraries
-    if earlier:
-        folder, what, libraries = earlier
-        why = f"its {what} computation has changed"
-        if libraries != computation()[what].libraries:
-            why = f"its source code and its libraries (then {libraries}) have both changed"
-        log.warning(f"Variant '{name}' is trained anew, because {why}. The earlier runs are kept in {folder}.")
-    return runs / f"{readable}-{suffix}"
+def weights_of(config: Config) -> str:
+    """Its final weights, by a name that means the same in any run that shares its training."""
+    name, train = config.decode.weights, config.train
+    if name in ("final", "average") and train.average_last > 1:
+        return f"last-{train.average_last}"
+    return f"best-{train.select_by}" if name in ("final", "best") else name
 
 
-def record_computation(folder: Path, computation: Callable[[], Computation]) -> None:
-    if not (folder / COMPUTATION).exists():
-        storage.write_json(folder / COMPUTATION, TypeAdapter(Computation).dump_python(computation()))
+def evaluation_key(config: Config, held: HeldSet) -> str:
+    decode = config.decode.model_dump(exclude_defaults=True, exclude={"weights"})
+    return storage.json_sha256([DEFAULTS, decode, weights_of(config), held.sha256])[:12]

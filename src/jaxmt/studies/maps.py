@@ -1,19 +1,19 @@
 """Each variant's alignment map for the sentences that a study shows."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 
 from jaxmt.analysis.attention import attention_layers, view_attention
-from jaxmt.assembly.models import build_model
-from jaxmt.data.corpus import Corpus
+from jaxmt.config import Config
 from jaxmt.data.scripts import is_unspaced, sentence_lengths
 from jaxmt.errors import JaxmtError
 from jaxmt.inference.translator import Translator
-from jaxmt.studies.plan import Job
-from jaxmt.studies.spec import Study
-from jaxmt.studies.stored import Record, read_job_result
+from jaxmt.studies.identity import weights_of
+from jaxmt.studies.jobs import Job
+from jaxmt.studies.plan import Plan
+from jaxmt.studies.stored import Record
 from jaxmt.system import storage
 
 log = logging.getLogger(__name__)
@@ -21,18 +21,21 @@ log = logging.getLogger(__name__)
 SHOWN_WORDS = 12
 
 
-def alignment_maps(study: Study, jobs: Sequence[Job], corpus: Corpus) -> list[Record]:
+def alignment_maps(plan: Plan) -> list[Record]:
     """For each sentence, one map from each variant that has attention, from its first seed that can give one."""
-    lengths, _ = sentence_lengths([source for source, _ in corpus.test])
+    show, sources, jobs = plan.study.show, next(iter(plan.sets.values())).sources, plan.stages()[1]
+    lengths, _ = sentence_lengths(sources)
     test_line = min(range(len(lengths)), key=lambda i: (lengths[i] == 0, abs(lengths[i] - SHOWN_WORDS)))
-    shown: list[Record] = [{"source": text, "maps": []} for text in study.show or [corpus.test[test_line][0]]]
-    for name, config in study.variants.items():
+    shown: list[Record] = [{"source": text, "maps": []} for text in show or [sources[test_line]]]
+    for name, candidates in plan.candidates.items():
         done = [job for job in jobs if job.variant == name and job.status == "done"]
-        if not done or not attention_layers(build_model(config.model, config.tokenizer.vocab_size)):
+        if not done or not attention_layers(
+            next(x.model for x in candidates if x.config.model == done[0].config.model)
+        ):
             continue
-        load = cache(Translator.load)
+        load = cache(_translator)
         for each in shown:
-            maps = (_map(job, load, each["source"], None if study.show else test_line) for job in done)
+            maps = (_map(job, load, each["source"], None if show else test_line) for job in done)
             if found := next(filter(None, maps), None):
                 each["maps"].append({**found, "title": name + found["title"]})
             else:
@@ -40,19 +43,26 @@ def alignment_maps(study: Study, jobs: Sequence[Job], corpus: Corpus) -> list[Re
     return [each for each in shown if each["maps"]]
 
 
-def _map(job: Job, load: Callable[[Path], Translator], text: str, test_line: int | None) -> Record | None:
+def _translator(folder: Path, config: Config) -> Translator:
+    translator = Translator.load(folder, weights_of(config))
+    translator.settings = config.decode
+    return translator
+
+
+def _map(job: Job, load: Callable[[Path, Config], Translator], text: str, test_line: int | None) -> Record | None:
     """Kept beside the run, so that it outlives it."""
-    path = job.maps
+    path, (first, evaluation) = job.maps, next(iter(job.keys.items()))
+    key = f"{evaluation} {text}"
     kept = storage.read_json(path, dict[str, Record], "Delete it to draw the maps again.") if path.exists() else {}
-    if text not in kept:
+    if key not in kept:
         # A test sentence has been translated already, which saves compiling a search for it.
-        target = None if test_line is None else read_job_result(job.result)["translations"][test_line]
+        target = None if test_line is None else job.evaluations()[first]["translations"][test_line]
         try:
-            view = view_attention(load(job.folder), f", seed {job.config.seed}", text, target)
+            view = view_attention(load(job.folder, job.config), f", seed {job.config.seed}", text, target)
         except JaxmtError as error:
             log.warning(f"{job.variant}, seed {job.config.seed}: {error}")
             return None
         drawn = view.map(words=not (is_unspaced([text]) or is_unspaced([view.translation])))
-        kept[text] = {**drawn._asdict(), "weights": drawn.weights.round(3).tolist()}
+        kept[key] = {**drawn._asdict(), "weights": drawn.weights.round(3).tolist()}
         storage.write_json(path, kept)
-    return kept[text]
+    return kept[key]

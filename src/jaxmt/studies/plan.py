@@ -1,97 +1,124 @@
-"""Checks every variant, prepares the data that they share, and lists the runs."""
+"""Checks every variant, prepares the data that they share, and lists the jobs."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
 from jaxmt.assembly.models import build_model
-from jaxmt.config import Config
-from jaxmt.data.corpus import Corpus, open_corpus
+from jaxmt.config import flatten
+from jaxmt.config.loading import nested
+from jaxmt.data.corpus import open_corpus
 from jaxmt.errors import JaxmtError
-from jaxmt.evaluation.metrics import settle_tokenizer
-from jaxmt.studies.identity import variant_folder, variant_identity
+from jaxmt.studies.fairness import require_comparable, require_same_pairs, scored_sets
+from jaxmt.studies.folders import record_training, trained_folder, unrecorded_folder
+from jaxmt.studies.identity import evaluation_key, weights_of
+from jaxmt.studies.jobs import Job
 from jaxmt.studies.spec import Study
+from jaxmt.studies.tuning import best_trial, trial_scores
+from jaxmt.studies.variants import Variant, prepare_variant
 from jaxmt.system import runtime
-from jaxmt.training.computation import Computation, computation_of
 from jaxmt.training.effects import require_effect, without_effect
-from jaxmt.training.preflight import prepare
 
 
-@dataclass(frozen=True)
-class Job:
-    variant: str
-    config: Config
-    folder: Path
-    corpus: Corpus = field(repr=False, compare=False)
-    computation: Callable[[], Computation] = field(repr=False, compare=False)
-    """Traced on first use, which takes seconds for a large model."""
+class Plan:
+    """Making one trains nothing and writes nothing to the study."""
 
-    @property
-    def result(self) -> Path:
-        """Beside the run and not in it, so that the run can be deleted to save space."""
-        return self.folder.with_suffix(".json")
+    def __init__(self, study: Study, out: Path) -> None:
+        self.study, self.runs, self.corpus_of = study, out / "runs", cache(open_corpus)
+        runtime.configure(study.variants[study.baseline].train.deterministic)  # before a check can start the devices
+        self.candidates = {name: self._checked(name) for name in study.variants}
+        self.variants = [each for group in self.candidates.values() for each in group]
+        self.sets = scored_sets(self.candidates[study.baseline][0].corpus, study.score_on)
+        idle = [without_effect(each.config) for each in self.variants]
+        require_effect((key for key in study.shared_keys if all(key in each for each in idle)), idle[0])
+        require_same_pairs(self.variants)
+        self.folders: dict[Variant, Path] = {}
+        for each in sorted(self.variants, key=lambda x: not unrecorded_folder(self.runs, x.name, x.identity).exists()):
+            self.folders[each] = self._folder(each)
 
-    @property
-    def failure(self) -> Path:
-        return self.folder.with_suffix(".error")
-
-    @property
-    def maps(self) -> Path:
-        return self.folder.with_suffix(".maps")
-
-    @property
-    def status(self) -> str:
-        states = {"done": self.result, "failed": self.failure, "interrupted": self.folder}
-        return next((state for state, path in states.items() if path.exists()), "missing")
-
-
-def plan_jobs(study: Study, out: Path) -> tuple[list[Job], Corpus]:
-    """The jobs, seed by seed, so that a study that is cut short has some of every variant."""
-    corpus_of, folders, by_identity = cache(open_corpus), {}, dict[str, Path]()
-    computations: dict[str, Callable[[], Computation]] = {}
-    baseline = study.variants[study.baseline]
-    runtime.configure(baseline.train.deterministic)  # before a check can start the devices
-    for name, config in study.variants.items():
+    def _checked(self, name: str) -> list[Variant]:
+        study, baseline, variants = self.study, self.study.variants[self.study.baseline], []
         try:
-            build_model(config.model, config.tokenizer.vocab_size)
-            corpus = corpus_of(config.data)
-            if not corpus.test:
-                raise JaxmtError("A study needs a test set. Add data.test.")
-            if corpus.sha256["test"] != corpus_of(baseline.data).sha256["test"]:
-                raise JaxmtError("Its test set is not the baseline's, so their scores can't be compared.")
-            if (
-                len({settle_tokenizer(x.decode.bleu_tokenizer, corpus.references["test"]) for x in (config, baseline)})
-                > 1
-            ):
-                raise JaxmtError("Its decode.bleu_tokenizer is not the baseline's, so their BLEU can't be compared.")
-            if config.train.deterministic != baseline.train.deterministic:
-                raise JaxmtError("train.deterministic holds for a whole process, so set it in the study's base.")
-            require_effect(study.own_keys.get(name, ()), without_effect(config))
-            start = prepare(config, corpus).start
+            for tried, config in study.trials[name]:
+                build_model(config.model, config.tokenizer.vocab_size)
+                corpus = self.corpus_of(config.data)
+                require_comparable(config, corpus, baseline, self.corpus_of(baseline.data), study.score_on)
+                require_effect([*study.own_keys.get(name, ()), *flatten(nested(tried))], without_effect(config))
+                variants.append(prepare_variant(name, tried, config, corpus, self.runs))
         except JaxmtError as error:
             raise JaxmtError(f"Variant '{name}': {error}") from None
-        identity = variant_identity(config, corpus, start)
-        computations[name] = cache(partial(computation_of, config.settled("float32"), start.tokenizer))
-        folders[name] = by_identity.setdefault(
-            identity, variant_folder(out / "runs", name, identity, computations[name])
+        return variants
+
+    def _folder(self, variant: Variant) -> Path:
+        own, serves = unrecorded_folder(self.runs, variant.name, variant.identity), partial(self._serves, variant)
+        if own.exists():
+            return own
+        planned = (x for other, x in self.folders.items() if other.identity.training == variant.identity.training)
+        trained = trained_folder(self.runs, variant.name, variant.identity, variant.computation, serves)
+        return trained or next(filter(serves, planned), own)
+
+    def _serves(self, variant: Variant, folder: Path) -> bool:
+        return all(self._job(variant, seed, folder).can_be_scored() for seed in self.study.seeds)
+
+    def _job(self, variant: Variant, seed: int, folder: Path, sets: Sequence[str] = ()) -> Job:
+        config = variant.config.model_copy(update={"seed": seed})
+        keys = {name: evaluation_key(config, variant.corpus.held[name]) for name in sets or self.sets}
+        return Job(
+            variant.name, config, folder / f"seed-{seed}", config, keys, folder.name.endswith(variant.identity.whole)
         )
-    idle = [without_effect(config) for config in study.variants.values()]
-    require_effect((key for key in study.shared_keys if all(key in each for each in idle)), idle[0])
-    jobs = [
-        Job(
-            name,
-            config.model_copy(update={"seed": seed}),
-            folders[name] / f"seed-{seed}",
-            corpus_of(config.data),
-            computations[name],
-        )
-        for seed in study.seeds
-        for name, config in study.variants.items()
-    ]
-    return jobs, corpus_of(baseline.data)
+
+    def _sharing(self, jobs: list[Job]) -> list[Job]:
+        """A run decodes as its first job does, and keeps the checkpoints that any variant needs of it."""
+        first = {job.folder: job.config for job in reversed(jobs)}
+
+        def shared(job: Job) -> Job:
+            owner, users = first[job.folder], [x.config for x in self.variants if self.folders[x] == job.folder.parent]
+            others = {weights_of(each) for each in users}
+            keep = sorted({name for each in users for name in each.train.keep} | (others if len(others) > 1 else set()))
+            train = owner.train.model_copy(update={"keep": tuple(keep), "init_from": job.config.train.init_from})
+            return replace(job, training=job.config.model_copy(update={"train": train, "decode": owner.decode}))
+
+        return list(map(shared, jobs))
+
+    def trials(self, name: str) -> list[Job]:
+        """On the first seed, scored on validation."""
+        tuned = [each for each in self.candidates[name] if each.tried]
+        return [replace(self._job(x, self.study.seeds[0], self.folders[x], ["valid"]), trial=x.tried) for x in tuned]
+
+    def chosen(self, name: str) -> Variant | str:
+        """Or why there is none."""
+        candidates, trials = self.candidates[name], self.trials(name)
+        if not trials:
+            return candidates[0]
+        if any(job.status not in ("done", "failed") for job in trials):
+            return "waiting"
+        scores = [trial_scores(job, candidates[0].corpus.held["valid"]) for job in trials]
+        best = best_trial(scores, candidates[0].config.train.select_by)
+        return "failed" if best is None else candidates[best]
+
+    def stages(self) -> tuple[list[Job], list[Job]]:
+        """The trials, and then the jobs seed by seed, so that a study that is cut short has some of every variant."""
+        choices, jobs = {name: self.chosen(name) for name in self.candidates}, []
+        for seed in self.study.seeds:
+            for name, choice in choices.items():
+                variant, held_up = (self.candidates[name][0], choice) if isinstance(choice, str) else (choice, None)
+                jobs.append(replace(self._job(variant, seed, self.folders[variant]), held_up=held_up))
+        return self._sharing([job for name in self.candidates for job in self.trials(name)]), self._sharing(jobs)
+
+    def jobs(self) -> list[Job]:
+        return [job for stage in self.stages() for job in stage]
+
+    def record(self, job: Job) -> None:
+        """What the job's folder is trained with, so that a later edit shows."""
+        variant = next(each for each in self.variants if self.folders[each] == job.folder.parent)
+        record_training(job.folder.parent, variant.config, variant.corpus, variant.start, variant.computation)
 
 
 def describe_plan(jobs: Sequence[Job]) -> str:
-    lines = [f"{i:>4}  {job.status:<12}seed {job.config.seed:<4}{job.variant}" for i, job in enumerate(jobs)]
-    return "\n".join([f"{len(jobs)} jobs, {sum(job.status != 'done' for job in jobs)} to run", *lines])
+    states, first, lines = [job.status for job in jobs], dict[Path, int](), []
+    for number, (job, state) in enumerate(zip(jobs, states, strict=True)):
+        owner = number if job.held_up else first.setdefault(job.folder, number)
+        remark = (", a trial" if job.trial else "") + (f"  (with the run of job {owner})" if owner != number else "")
+        lines.append(f"{number:>4}  {state:<12}seed {job.config.seed:<4}{job}{remark}")
+    return "\n".join([f"{len(jobs)} jobs, {len(jobs) - states.count('done')} to run", *lines])

@@ -3,132 +3,155 @@
 import math
 import statistics
 from collections.abc import Sequence
-from dataclasses import asdict
+from itertools import combinations
 
 import numpy as np
-from sacrebleu.metrics.base import Metric
 
-from jaxmt.data.corpus import Corpus
 from jaxmt.data.scripts import sentence_lengths
-from jaxmt.data.tokenizing.base import with_unknown_word
-from jaxmt.evaluation.metrics import Scorer
-from jaxmt.evaluation.sentences import resampled_scores, score_of, scores_of
-from jaxmt.evaluation.significance import Scores, bootstrap_weights, can_resample, compare_groups
-from jaxmt.runs.run import Run
-from jaxmt.studies.identity import comparable_settings
-from jaxmt.studies.plan import Job
-from jaxmt.studies.spec import Study
-from jaxmt.studies.stored import FORMAT, Record, read_job_result
+from jaxmt.evaluation.sentences import score_of
+from jaxmt.studies.comparing import Comparer, Scored
+from jaxmt.studies.jobs import Job
+from jaxmt.studies.plan import Plan
+from jaxmt.studies.stored import FORMAT, RUN_FACTS, Record
+from jaxmt.studies.tuning import at_the_edge, trial_scores
+from jaxmt.studies.variants import Variant
+from jaxmt.system import registry
 
-MEASURES = "bleu", "chrf", "perplexity", "no_unk_bleu", "parameters", "tokens", "seconds"
-CURVE_POINTS = 60
+SCORES = "bleu", "chrf", "perplexity", "character_perplexity", "no_unk_bleu"
 BAND_SENTENCES = 10
 EXAMPLE_COUNT = 6
+MOST_PAIRED_VARIANTS = 32
 
 
-def record_run(run: Run) -> Record:
-    """All that a study needs of a run."""
-    info, metrics = run.info(), run.metrics()
-    test, training = info["test"], [row for row in metrics if "loss" in row]
-    stride = math.ceil(len(training) / CURVE_POINTS) or 1
-    return {
-        **{key: test[key] for key in ("bleu", "chrf", "perplexity", "signature", "chrf_signature")},
-        **({"no_unk_bleu": test["no_unk"]["bleu"]} if test.get("no_unk") else {}),
-        **{key: info[key] for key in ("parameters", "tokens", "seconds", "step", "params_sha256", "precision")},
-        "tokenizer_sha256": run.manifest.tokenizer_sha256,
-        "train_sha256": run.manifest.data_sha256["train"],
-        **{f"test_in_{key}": run.manifest.pairs.get(f"test_in_{key}", 0) for key in ("train", "parent")},
-        "in_force": info["in_force"],
-        "environment": run.manifest.launches[-1].environment,
-        "curves": {
-            "loss": _curve(training[::-stride][::-1], "loss"),
-            "valid_bleu": _curve([row for row in metrics if "valid_bleu" in row], "valid_bleu"),
-        },
-        "translations": run.test_translations(),
-    }
-
-
-def _curve(rows: list[Record], key: str) -> dict[str, list[float]]:
-    columns = {"tokens": "tokens", "seconds": "seconds", "value": key}
-    return {name: [round(row[column], 3) for row in rows] for name, column in columns.items()}
-
-
-def analyse(study: Study, jobs: Sequence[Job], corpus: Corpus) -> tuple[Record, list[Record]]:
-    """The results, and the examples."""
-    sources, references = (list(side) for side in zip(*corpus.test, strict=True))
-    scorer = Scorer([corpus.references["test"]], study.variants[study.baseline].decode.bleu_tokenizer)
-    done: dict[str, list[Record]] = {name: [] for name in study.variants}
-    runs = []
-    for job in jobs:
-        row = {"variant": job.variant, "seed": job.config.seed, "status": job.status}
-        if row["status"] == "done":
-            done[job.variant].append(record := _scored(job, scorer))
-            row |= {key: value for key, value in record.items() if key not in ("translations", "counts", "sentences")}
-        elif row["status"] == "failed":
-            row["error"] = job.failure.read_text("utf-8", "replace")
-        runs.append(row)
-
-    variants = {name: _summary(study, name, records, done[study.baseline]) for name, records in done.items()}
-    lengths, unit = sentence_lengths(sources)
-    weights, bands = bootstrap_weights(len(sources)), _length_bands(np.maximum(lengths, 1))
-    for key, metric in scorer.metrics.items():
-        counts = {name: [record["counts"][key] for record in records] for name, records in done.items() if records}
-        scores = {name: group_scores(metric, group, weights) for name, group in counts.items()}
-        for name in scores.keys() - {study.baseline} if study.baseline in scores else ():
-            # Corrected for the comparisons planned, so that a failed variant doesn't flatter the rest.
-            difference = compare_groups(
-                scores[study.baseline], scores[name], len(variants) - 1, can_resample(references)
-            )
-            variants[name]["versus_baseline"][key] = asdict(difference)
-        for name, group in counts.items() if key == "bleu" else ():
-            by_band = [_spread([score_of(metric, each[members]) for each in group]) for members in bands.values()]
-            variants[name]["bleu_by_length"] = by_band
+def analyse(plan: Plan) -> tuple[Record, list[Record]]:
+    """The results, and the examples. The first set's scores are at the top level, and the others' under `tests`."""
+    study, jobs, choices = plan.study, plan.stages()[1], {name: plan.chosen(name) for name in plan.candidates}
+    variants = {name: plan.candidates[name][0] if isinstance(x, str) else x for name, x in choices.items()}
+    rows = _run_rows(jobs)
+    done = [job for job, row in zip(jobs, rows, strict=True) if row["status"] == "done"]
+    views, examples = {}, {}
+    for name, held in plan.sets.items():
+        comparer = Comparer(name, held, study.variants[study.baseline].decode.bleu_tokenizer)
+        groups = {x: [comparer.score(job, variants[x]) for job in done if job.variant == x] for x in variants}
+        views[name] = _on_one_set(comparer, variants, groups, study.baseline, jobs)
+        examples[name] = _disagreements(comparer, {x: group[0] for x, group in groups.items() if group})
+    first = next(iter(views))
+    main, baseline = views.pop(first), variants[study.baseline]
+    summaries = [_summary(plan, variant, baseline, rows) for variant in variants.values()]
+    differing, in_force = {key for each in summaries for key in each["changes"]}, baseline.in_force()
     results = {
         "jaxmt_results": FORMAT,
         **{key: getattr(study, key) for key in ("title", "question", "baseline", "seeds")},
-        "test_sentences": len(sources),
+        "baseline_settings": {key: value for key, value in in_force.items() if key in differing},
+        **main,
+        "variants": [ours | scores for ours, scores in zip(summaries, main["variants"], strict=True)],
+        "runs": [row | scores for row, scores in zip(rows, main["runs"], strict=True)],
+        "tests": views,
+    }
+    return results, examples[first]
+
+
+def _run_rows(jobs: Sequence[Job]) -> list[Record]:
+    rows, counted = [], dict[tuple[str, str], int]()
+    for job in jobs:
+        row: Record = {"variant": job.variant, "seed": job.config.seed, "status": job.status}
+        if row["status"] == "failed":
+            row["error"] = "All its trials failed." if job.held_up else job.failure.read_text("utf-8", "replace")
+        elif row["status"] == "done":
+            record = job.record()
+            if (seed := counted.setdefault((job.variant, record["params_sha256"]), row["seed"])) == row["seed"]:
+                row |= {key: record[key] for key in RUN_FACTS if key in record}
+            else:
+                error = f"Its weights are those of seed {seed}. If {job.result.name} is a copy, delete it."
+                row |= {"status": "duplicate", "error": error}
+        rows.append(row)
+    return rows
+
+
+def _on_one_set(
+    comparer: Comparer,
+    variants: dict[str, Variant],
+    groups: dict[str, list[Scored]],
+    baseline: str,
+    jobs: Sequence[Job],
+) -> Record:
+    lengths, unit = sentence_lengths(comparer.held.sources)
+    bands, bleu, summaries = _length_bands(np.maximum(lengths, 1)), comparer.scorer.metrics["bleu"], []
+
+    def compare(names: tuple[str, str], comparisons: int) -> Record:
+        return comparer.compare([variants[x] for x in names], [groups[x] for x in names], comparisons)
+
+    for name, group in groups.items():
+        summary: Record = {
+            key: _spread([x.scores[key] for x in group])
+            for key in SCORES
+            if group and all(key in x.scores for x in group)
+        }
+        summary |= {"seen_sentences": int(variants[name].seen[comparer.name].sum()), "versus_baseline": {}}
+        if group and groups[baseline] and name != baseline:
+            # Corrected for the comparisons planned, so that a failed variant doesn't flatter the rest.
+            found = compare((baseline, name), len(variants) - 1)
+            summary |= {"versus_baseline": found["differences"], "compared_on": found["sentences"]}
+        if group:
+            by_band = ([score_of(bleu, each.counts["bleu"][members]) for each in group] for members in bands.values())
+            summary["bleu_by_length"] = list(map(_spread, by_band))
+        summaries.append(summary)
+    pairs = combinations(filter(groups.get, groups), 2) if len(groups) <= MOST_PAIRED_VARIANTS else ()
+    scores = {(name, each.job.config.seed): each.scores for name, group in groups.items() for each in group}
+    return {
+        "scored_on": comparer.name,
+        "test_sentences": len(lengths),
         "length_unit": unit,
         "length_bands": [{"words": words, "sentences": len(members)} for words, members in bands.items()],
-        "variants": list(variants.values()),
-        "runs": runs,
+        "variants": summaries,
+        "runs": [scores.get((job.variant, job.config.seed), {}) for job in jobs],
+        "pairs": [{"variants": names, **compare(names, math.comb(len(groups), 2))} for names in pairs],
     }
-    first_runs = {name: records[0] for name, records in done.items() if records}
-    return results, _disagreements(sources, references, first_runs, scorer.metrics["chrf"])
-
-
-def _scored(job: Job, scorer: Scorer) -> Record:
-    """Scored here and not by each run, so that runs of any age are measured alike."""
-    record = read_job_result(job.result)
-    if job.config.tokenizer.kind == "words":
-        record["translations"] = with_unknown_word(record["translations"])
-    counts = scorer.counts(record["translations"])
-    return {**record, **scorer.scores(record["translations"], counts), "counts": counts}
-
-
-def group_scores(metric: Metric, counts: Sequence[np.ndarray], weights: np.ndarray) -> Scores:
-    observed = [score_of(metric, each) for each in counts]
-    return Scores(np.array(observed), np.array([resampled_scores(metric, each, weights) for each in counts]))
 
 
 def _spread(values: list[float]) -> Record:
     return {"mean": statistics.mean(values), "sd": statistics.stdev(values) if len(values) > 1 else None}
 
 
-def _summary(study: Study, name: str, records: list[Record], baseline_records: list[Record]) -> Record:
-    ours, theirs = study.variants[name], study.variants[study.baseline]
-    settings, base = comparable_settings(ours), comparable_settings(theirs)
-    # Of another kind of model, the keys worth showing are those that its own defaults don't explain.
-    if ours.model.kind != theirs.model.kind:
-        base |= {f"model.{key}": field.default for key, field in type(ours.model).model_fields.items() if key != "kind"}
-    changes = {key: value for key, value in settings.items() if value != base.get(key)}
-    if records and baseline_records and records[0]["train_sha256"] != baseline_records[0]["train_sha256"]:
-        changes["data.train"] = "other text"
+def _summary(plan: Plan, variant: Variant, baseline: Variant, rows: list[Record]) -> Record:
+    """All that doesn't depend on the test set."""
+    done = [row for row in rows if row["variant"] == variant.name and row["status"] == "done"]
+    config = variant.config
+    summary: Record = {"name": variant.name, "changes": _changes(variant, baseline), "runs": len(done)}
+    summary["training_pairs"] = variant.data.counts["kept"]
+    if done:
+        summary |= {key: _spread([row[key] for row in done]) for key in ("parameters", "tokens", "seconds")}
+        summary["flops"] = _spread([row["tokens"] * variant.flops_per_token() for row in done])
+    if own := [str(part) for name in ("model", "train") for part in registry.own_parts(name, getattr(config, name))]:
+        summary["own_parts"] = own
+    if variant.start.seen is None:
+        summary["parent_data_unknown"] = True
+    if trials := plan.trials(variant.name):
+        tried = [
+            {"settings": x.trial, "status": x.status, **(trial_scores(x, variant.corpus.held["valid"]) or {})}
+            for x in trials
+        ]
+        chosen = None if isinstance(plan.chosen(variant.name), str) else variant.tried
+        edges = at_the_edge(plan.study.tune[variant.name], chosen) if chosen else []
+        measure = "character_perplexity" if config.train.select_by == "loss" else config.train.select_by
+        summary["tuning"] = {"measure": measure, "trials": tried, "chosen": chosen, "at_edge": edges}
+    return summary
+
+
+def _changes(variant: Variant, baseline: Variant) -> Record:
+    ours, theirs, base = variant.config, baseline.config, baseline.in_force()
+    # Of a key that the baseline lacks, only a value other than the default is worth showing.
+    for name in "data", "tokenizer", "model", "train", "decode":
+        base = {f"{name}.{key}": field.default for key, field in type(getattr(ours, name)).model_fields.items()} | base
+    changes = {key: value for key, value in variant.in_force().items() if value != base.get(key)}
+    for split in "train", "valid":
+        if variant.corpus.sha256[split] != baseline.corpus.sha256[split]:
+            changes[f"data.{split}"] = "other text"
     if ours.tokenizer.pinned != theirs.tokenizer.pinned:
         changes["tokenizer.pinned"] = "another tokenizer"
-    if ours.train.init_from != theirs.train.init_from:
-        changes["train.init_from"] = "other weights"
-    measures = {key: _spread([r[key] for r in records]) for key in MEASURES if records and key in records[0]}
-    return {"name": name, "changes": changes, "runs": len(records), **measures, "versus_baseline": {}}
+    if variant.start.params_sha256 != baseline.start.params_sha256:
+        changes["train.init_from"] = "other weights" if ours.train.init_from else None
+    return changes
 
 
 def _length_bands(lengths: np.ndarray) -> dict[str, list[int]]:
@@ -145,18 +168,17 @@ def _length_bands(lengths: np.ndarray) -> dict[str, list[int]]:
     return {f"{lengths[members].min()}–{lengths[members].max()}": members for members in bands}
 
 
-def _disagreements(sources: list[str], references: list[str], runs: dict[str, Record], chrf: Metric) -> list[Record]:
+def _disagreements(comparer: Comparer, runs: dict[str, Scored]) -> list[Record]:
     """The sentences with the widest gap in chrF between the best variant and the worst."""
     if len(runs) < 2:
         return []
-    scores = np.array([scores_of(chrf, run["counts"]["chrf"]) for run in runs.values()])
+    scores = np.array([comparer.measures["chrf"](run.counts["chrf"]) for run in runs.values()])
     gaps = np.ptp(scores, axis=0)
     return [
         {
-            "source": sources[i],
-            "reference": references[i],
+            **dict(zip(("source", "reference"), comparer.held.pairs[i], strict=True)),
             "outputs": [
-                {"variant": name, "text": run["translations"][i], "chrf": float(score)}
+                {"variant": name, "text": run.translations[i], "chrf": float(score)}
                 for (name, run), score in zip(runs.items(), scores[:, i], strict=True)
             ],
         }

@@ -1,6 +1,7 @@
 """A study's files: what each must hold, and how results are replaced without being lost."""
 
 import logging
+import math
 import shutil
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,28 +9,28 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, Strict, model_validator
 
 from jaxmt.errors import JaxmtError
-from jaxmt.evaluation.significance import WIDEST_GAP, Difference
+from jaxmt.evaluation.significance import WIDEST_GAP, Difference, Noise
 from jaxmt.runs.outputs import REPORT_FILES, RESULTS, next_earlier
+from jaxmt.runs.run import Run
 from jaxmt.system import storage
 
 log = logging.getLogger(__name__)
 
 EXAMPLES = "examples.json"
 FORMAT = 2
+CURVE_POINTS = 60
+_FROM_INFO = "parameters", "tokens", "seconds", "step", "params_sha256", "precision", "in_force"
+_OF_ONE_SET = "as_given", "no_unk_bleu", "character_perplexity"
+RUN_FACTS = *_FROM_INFO, "tokenizer_sha256", "train_sha256", "environment", "curves"
 
 Record = dict[str, Any]
 Number = Annotated[float, Strict()]
 
 
-class _Run(BaseModel):
-    bleu: Number
-    chrf: Number
-    perplexity: Number
+class _Trained(BaseModel):
     parameters: Number
     tokens: Number
     seconds: Number
-    signature: str
-    chrf_signature: str
     params_sha256: str
     tokenizer_sha256: str
     train_sha256: str
@@ -38,8 +39,33 @@ class _Run(BaseModel):
     curves: dict[str, dict[str, list[Number]]]
 
 
-class _JobResult(_Run):
+class _Run(_Trained):
+    bleu: Number
+    chrf: Number
+    perplexity: Number
+    signature: str
+    chrf_signature: str
+
+
+class _Translated(BaseModel):
     translations: list[str]
+    perplexity: Number
+
+
+class _Evaluation(_Translated):
+    bleu: Number
+    chrf: Number
+    log_probs: list[Number]
+    tokens: list[int]
+
+
+class _JobResult(_Trained):
+    stamp: str
+    evaluations: dict[str, _Evaluation]
+
+
+class _JobResultOfFormat1(_Trained, _Translated):
+    pass
 
 
 class _Job(BaseModel, extra="allow"):
@@ -77,7 +103,30 @@ class _Results(BaseModel):
 
 
 def read_job_result(path: Path) -> Record:
-    return storage.read_json(path, _JobResult, "Delete it: the study then writes it again from the run beside it.")
+    remedy = "Delete it: the study then writes it again from the run beside it."
+    return storage.read_json(path, _JobResult | _JobResultOfFormat1, remedy)
+
+
+def record_run(run: Run) -> Record:
+    """All that a study needs of a run, besides its translations."""
+    info, metrics = run.info(), run.metrics()
+    training = [row for row in metrics if "loss" in row]
+    stride = math.ceil(len(training) / CURVE_POINTS) or 1
+    return {
+        **{key: info[key] for key in _FROM_INFO},
+        "tokenizer_sha256": run.manifest.tokenizer_sha256,
+        "train_sha256": run.manifest.data_sha256["train"],
+        "environment": run.manifest.launches[-1].environment,
+        "curves": {
+            "loss": _curve(training[::-stride][::-1], "loss"),
+            "valid_bleu": _curve([row for row in metrics if "valid_bleu" in row], "valid_bleu"),
+        },
+    }
+
+
+def _curve(rows: list[Record], key: str) -> dict[str, list[float]]:
+    columns = {"tokens": "tokens", "seconds": "seconds", "value": key}
+    return {name: [round(row[column], 3) for row in rows] for name, column in columns.items()}
 
 
 def read_examples(folder: Path) -> Record:
@@ -92,12 +141,35 @@ def read_results(folder: Path) -> Record:
     if (version := storage.read_json(path, _Format, remedy)["jaxmt_results"]) > FORMAT:
         raise JaxmtError(f"{path} was written by a newer jaxmt. Upgrade to open it.")
     results = storage.read_json(path, _Results, remedy)
-    if version == 1:  # it counted words in any script, and let an interval reach past the scores' range
-        results["length_unit"] = "words"
-        for versus in (each for variant in results["variants"] for each in variant["versus_baseline"].values()):
+    if version == 1:
+        _upgrade(results)
+    return {"scored_on": "test", "baseline_settings": {}, "pairs": [], "tests": {}} | results
+
+
+def _upgrade(results: Record) -> None:
+    """Format 1 counted words in any script, let an interval reach past the scores' range, and planned no seeds."""
+    results["length_unit"], variants = "words", results["variants"]
+    for variant in variants:
+        sides = [each for each in variants if each["name"] in (results["baseline"], variant["name"])]
+        for measure, versus in variant["versus_baseline"].items():
+            if versus["significant"] is False:
+                seeds = [(each[measure]["sd"] ** 2, each["runs"]) for each in sides]
+                noise = Noise.with_margin(versus["high"] - versus["difference"], seeds, len(variants) - 1)
+                versus["seeds_needed"] = noise.seeds_needed(versus["difference"])
             for key in "low", "high", "smallest_detectable":
                 versus[key] = min(max(versus[key], -WIDEST_GAP), WIDEST_GAP)
-    return results
+
+
+def on_each_set(results: Record) -> dict[str, Record]:
+    """The results as they would be with each test set by itself."""
+    views = {results["scored_on"]: results}
+    for name, scores in results["tests"].items():
+        views[name] = results | scores
+        for key in "variants", "runs":
+            # The other set's own keys must not show through where this one lacks them.
+            shared = ({k: x for k, x in row.items() if k not in _OF_ONE_SET} for row in results[key])
+            views[name][key] = [row | own for row, own in zip(shared, scores[key], strict=True)]
+    return views
 
 
 def write_results(folder: Path, results: Record, examples: Record) -> None:
@@ -113,4 +185,5 @@ def write_results(folder: Path, results: Record, examples: Record) -> None:
 
 
 def finished_runs(results: Record) -> set[tuple[str, float, float]]:
-    return {(run["params_sha256"], run["bleu"], run["chrf"]) for run in results["runs"] if run["status"] == "done"}
+    runs = (run for view in on_each_set(results).values() for run in view["runs"] if run["status"] == "done")
+    return {(run["params_sha256"], run["bleu"], run["chrf"]) for run in runs}

@@ -19,5 +19,6 @@ def import_plugins() -> None:
         spec = spec_from_file_location(f"jaxmt_plugin_{number}", path)
         if not (spec and spec.loader and Path(path).is_file()):
             raise JaxmtError(f"JAXMT_PLUGINS names {path}, which is not a Python file.")
+        sys.path.append(str(Path(path).resolve().parent))  # as for a script, so that it finds its helpers
         module = sys.modules[spec.name] = module_from_spec(spec)
         spec.loader.exec_module(module)

@@ -26,6 +26,8 @@ class Registry:
             raise JaxmtError(f"jaxmt has its own {self.kind} named '{name}'. Choose another name.")
 
         def decorate(part: Registered) -> Registered:
+            if not callable(part):
+                raise JaxmtError(f"Register a class or function that makes the {self.kind} '{name}', not one made.")
             self.own[name] = part
             return part
 
@@ -51,6 +53,8 @@ class Registry:
         accepted = set(parameters(part.make)) - {"name", "parent"}
         if (unknown := sorted(options.keys() - accepted)) and not inspect.getfullargspec(part.make).varkw:
             raise JaxmtError(f"The {self.kind} '{name}' has no option '{unknown[0]}'. {suggest(unknown[0], accepted)}")
+        for option in (option for option in options if callable(part.defaults().get(option))):
+            raise JaxmtError(f"The option '{option}' of '{name}' is a function. Register a part that sets it.")
         return part
 
 

@@ -11,6 +11,7 @@ from jaxmt.errors import JaxmtError
 from jaxmt.system.storage import cache_folder
 
 DETERMINISTIC_FLAG = "--xla_gpu_deterministic_ops=true"
+THREADS = "PJRT_NPROC"
 
 
 def keep_freed_memory() -> None:
@@ -65,7 +66,9 @@ def device_memory() -> int:
     import jax
 
     statistics = jax.local_devices()[0].memory_stats() or {}
-    return statistics.get("bytes_limit") or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    machine, container = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), Path("/sys/fs/cgroup/memory.max")
+    allowed = container.read_text().strip() if container.exists() else "max"
+    return statistics.get("bytes_limit") or min(machine, machine if allowed == "max" else int(allowed))
 
 
 def fastest_precision() -> str:
@@ -89,5 +92,11 @@ def cpu_info() -> dict[str, str]:
     return {key.strip(): value.strip() for key, _, value in fields}
 
 
+def cpu_cores() -> list[int]:
+    return sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else [*range(os.cpu_count() or 1)]
+
+
 def cpu_threads() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The size of XLA's pool. That decides how sums are split, and so the bits, whatever cores it runs on."""
+    asked = (os.environ.get(name, "") for name in (THREADS, "NPROC"))
+    return int(next(filter(str.isdecimal, asked), 0)) or len(cpu_cores())

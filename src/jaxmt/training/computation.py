@@ -1,5 +1,6 @@
 """The fingerprints of all that a config trains: its model, and its initialisation, step and schedule."""
 
+import math
 from functools import lru_cache, partial
 
 import jax
@@ -16,25 +17,35 @@ from jaxmt.assembly.fingerprints import (
 from jaxmt.assembly.models import build_model
 from jaxmt.config import Config
 from jaxmt.data.tokenizing.base import Tokenizer
+from jaxmt.kernels.numerics import Numerics
 from jaxmt.models.base import Seq2Seq, param_shapes
-from jaxmt.system import parallel, registry
+from jaxmt.system import parallel, registry, storage
 from jaxmt.training.recipe import Recipe
-from jaxmt.training.schedules import Rates, Schedule
+from jaxmt.training.schedules import Schedule, rates_in_force
 from jaxmt.training.step import StepInput, first_state, train_step
 
 Computation = dict[str, Fingerprint]
 
-_SCHEDULE_POINTS = np.unique(np.geomspace(1, 100_000, 40).astype(int)).tolist()
+MOST_LISTED_RATES = 1_000_000
 
 
-def computation_of(config: Config, tokenizer: Tokenizer) -> Computation:
-    """In plain float32 on a small batch, so that it doesn't depend on the hardware or on the speed tricks."""
-    model = build_model(config.model, tokenizer.size)
-    schedule = Schedule(config.train, Rates(1.0, 100, _SCHEDULE_POINTS[-1]))
-    rates = [f"{schedule(step):.6g}" for step in _SCHEDULE_POINTS]
-    parts = [*registry.own_parts("model", config.model), *registry.own_parts("train", config.train)]
-    training = fingerprint([_step_sha256(model, Recipe.of(config.train)), rates], parts)
-    return {"model": model_fingerprint(config, tokenizer), "training": training}
+def computation_of(
+    config: Config, tokenizer: Tokenizer, steps: int | None = None, width: int | None = None
+) -> Computation:
+    """In float32 on a small batch, so that it doesn't depend on the hardware. `steps` replaces `train.steps`."""
+    model, train = build_model(config.model, tokenizer.size, Numerics(fast_gradients=True)), config.train
+    rates = rates_in_force(train, steps or train.steps, width or getattr(model, "width", None))
+    parts = [*registry.own_parts("model", config.model), *registry.own_parts("train", train)]
+    traced = [_step_sha256(model, Recipe.of(train)), _schedule_sha256(Schedule(train, rates), rates.steps), model.packs]
+    return {"model": model_fingerprint(config, tokenizer), "training": fingerprint(traced, parts)}
+
+
+def _schedule_sha256(schedule: Schedule, steps: int) -> str:
+    try:
+        return traced_sha256(schedule.function, np.int32(0))
+    except TypeError:  # it is plain Python, which is quick to ask for every step
+        counts = range(0, steps, math.ceil(steps / MOST_LISTED_RATES))
+        return storage.json_sha256([f"{float(schedule.function(count)):.9g}" for count in counts])
 
 
 @lru_cache(64)

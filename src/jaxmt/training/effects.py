@@ -7,7 +7,7 @@ from jaxmt.config import Config, flatten
 from jaxmt.config.model import RecurrentConfig, TransformerConfig
 from jaxmt.errors import JaxmtError
 from jaxmt.system import registry
-from jaxmt.training.recipe import OFFERED
+from jaxmt.training.recipe import OFFERED, own_defaults
 
 _OFFERED = {
     **{f"train.{part}": {f"train.{name}": name for name in names} for part, names in OFFERED.items()},
@@ -20,7 +20,15 @@ _OFFERED = {
 def without_effect(config: Config) -> dict[str, str]:
     """The keys that differ from their defaults to no purpose, each with the reason."""
     chosen = flatten(config.model_dump(mode="json", exclude_defaults=True))
-    return {key: reason for key, unused, reason in _rules(config) if unused and key in chosen}
+    idle = {key: reason for key, unused, reason in _rules(config) if unused and key in chosen}
+    if not config.train.label_smoothing:  # none is just what a loss without it gives
+        idle.pop("train.label_smoothing", None)
+    for part in OFFERED:
+        for name, value in own_defaults(config.train, part).items():
+            idle[f"train.{name}"] = (
+                f"at its default, which leaves the {part} its own {value}; train.{part}.{name} would"
+            )
+    return idle
 
 
 def require_effect(keys: Iterable[str], unused: dict[str, str]) -> None:
@@ -43,6 +51,9 @@ def _rules(config: Config) -> Iterator[tuple[str, bool, str]]:
     yield "train.new_vocabulary", not train.init_from, "without train.init_from"
     yield "train.fused_attention", isinstance(model, RecurrentConfig), "on a recurrent model"
     yield "decode.allow_unknown", tokenizer.is_sentencepiece, "with subwords, which have no unknown word"
+    rates = (value for key, value in model if "drop" in key)
+    if str(train.loss) == "r_drop" and not any(rates) and not registry.own_parts("model", model):
+        yield from ((key, True, "without dropout") for key in ("train.loss", "train.loss.name", "train.loss.alpha"))
     if isinstance(model, TransformerConfig):
         yield "model.learned_positions", model.positions != "learned", "without positions: learned"
         yield "model.norm", model.normalization == "none", "with normalization: none"

@@ -1,14 +1,14 @@
-"""Which source sentences a run has been trained on, through the runs that it started from too."""
+"""Which sentences a run has been trained on, through the runs that it started from too."""
 
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
-from jaxmt.data.corpus import open_corpus, source_hashes
+from jaxmt.data.corpus import open_corpus, sentence_hashes
 from jaxmt.errors import JaxmtError
 from jaxmt.runs.outputs import is_run
-from jaxmt.runs.run import SOURCES, Run
+from jaxmt.runs.run import SEEN, Run
 
 
 def parent_of(init_from: str) -> tuple[Run, str]:
@@ -18,13 +18,13 @@ def parent_of(init_from: str) -> tuple[Run, str]:
     return (Run(path.parent.parent), path.name) if is_checkpoint else (Run(path), "final")
 
 
-def trained_sources(run: Run) -> np.ndarray | None:
+def trained_sentences(run: Run) -> np.ndarray | None:
     """Their hashes, or None if they can't be known: a run of format 1 kept none, and its data may be gone."""
     with suppress(OSError, ValueError, EOFError):
-        return np.load(run.folder / SOURCES)
+        return np.load(run.folder / SEEN)
     with suppress(JaxmtError):
         corpus, init_from = open_corpus(run.config.data), run.config.train.init_from
-        inherited = trained_sources(parent_of(init_from)[0]) if init_from else np.empty(0, np.uint64)
+        inherited = trained_sentences(parent_of(init_from)[0]) if init_from else np.empty(0, np.uint64)
         if corpus.sha256["train"] == run.manifest.data_sha256["train"] and inherited is not None:
-            return np.union1d(inherited, source_hashes(example.source for example in corpus.examples()))
+            return np.union1d(inherited, sentence_hashes(corpus.examples()))
     return None

@@ -1,6 +1,5 @@
 """Readies a folder for training: creates the run, or checks that it may continue and from where."""
 
-import inspect
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +12,9 @@ from jaxmt.assembly.models import build_model
 from jaxmt.config import Config, dump_config, flatten
 from jaxmt.config.data import SPLITS
 from jaxmt.data.batches import BatchPlan
+from jaxmt.data.checks import check_sources
 from jaxmt.data.corpus import Corpus
+from jaxmt.data.moved import files_sha256
 from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.data.tokenizing.kinds import tokenizer_file
 from jaxmt.errors import JaxmtError
@@ -23,14 +24,14 @@ from jaxmt.runs.logs import EVENTS, METRICS, STEPS, read_steps
 from jaxmt.runs.manifest import Finished, Launch, Manifest, current_environment
 from jaxmt.runs.migration import upgraded
 from jaxmt.runs.outputs import MANIFEST, is_run
-from jaxmt.runs.run import CONFIG, SOURCES, TEST, Run
+from jaxmt.runs.run import CONFIG, SEEN, TEST, TESTS, Run
 from jaxmt.system import runtime, storage
 from jaxmt.training.computation import changed, computation_of
 from jaxmt.training.effects import without_effect
 from jaxmt.training.preflight import prepare
 from jaxmt.training.promises import require_promises
 from jaxmt.training.recipe import Recipe
-from jaxmt.training.schedules import rates_in_force
+from jaxmt.training.schedules import rates_used
 from jaxmt.training.starting import initial_params, pinned_tokenizer, starting_point
 from jaxmt.training.updates import fresh_state, require_same_data, training_model
 
@@ -90,6 +91,7 @@ def _create_run(folder: Path, config: Config, corpus: Corpus) -> BatchPlan:
         require_promises(model)
     manifest = Manifest(
         data_sha256=corpus.sha256,
+        files_sha256=files_sha256(config.data),
         tokenizer_sha256=storage.bytes_sha256(tokenizer.data),
         pairs=prepared.pairs,
         launches=[first],
@@ -97,16 +99,16 @@ def _create_run(folder: Path, config: Config, corpus: Corpus) -> BatchPlan:
         longest_source=prepared.longest_source,
         width=prepared.width,
     )
-    if checkpoints.steps() not in ([], [0]) or (folder / TEST).exists():
+    if checkpoints.steps() not in ([], [0]) or (folder / TEST).exists() or (folder / TESTS).exists():
         raise JaxmtError(f"{folder} has checkpoints or scores but no {CONFIG}. Restore that file, or use a new folder.")
-    for earlier_attempt in CONFIG, "checkpoints", "tokenizer.model", "tokenizer.json", SOURCES, METRICS, STEPS, EVENTS:
+    for earlier_attempt in CONFIG, "checkpoints", "tokenizer.model", "tokenizer.json", SEEN, METRICS, STEPS, EVENTS:
         storage.remove(folder / earlier_attempt)
     # The manifest comes first, to mark the folder as ours, and the config last, to mark it complete.
     storage.write_json(folder / MANIFEST, manifest.model_dump())
     storage.write_bytes(folder / tokenizer_file(config.tokenizer), tokenizer.data)
-    if prepared.sources is not None:
-        with storage.staged(folder / SOURCES) as scratch, scratch.open("wb") as file:
-            np.save(file, prepared.sources)
+    if (seen := prepared.seen()) is not None:
+        with storage.staged(folder / SEEN) as scratch, scratch.open("wb") as file:
+            np.save(file, seen)
     if params is not None:  # kept, so that this run can be replayed without its parent
         state = fresh_state(training_model(config, tokenizer.size), config, params)
         checkpoints.save(Progress(), *state)
@@ -117,11 +119,12 @@ def _create_run(folder: Path, config: Config, corpus: Corpus) -> BatchPlan:
 def _launch_now(after_step: int, config: Config, tokenizer: Tokenizer, width: int | None) -> Launch:
     train = config.train
     optimizer = Recipe.of(train).optimizer
-    defaults = {name: each.default for name, each in inspect.signature(optimizer.make).parameters.items()}
     in_force = {
-        **rates_in_force(train, train.steps, width)._asdict(),
+        **rates_used(train, width),
         "optimizer": {
-            name: x for name, x in (defaults | optimizer.options).items() if isinstance(x, int | float | str)
+            name: x
+            for name, x in (optimizer.defaults() | optimizer.options).items()
+            if isinstance(x, int | float | str)
         },
         "without_effect": sorted(without_effect(config)),
     }
@@ -131,13 +134,14 @@ def _launch_now(after_step: int, config: Config, tokenizer: Tokenizer, width: in
         accumulation=train.accumulation,
         environment=current_environment(),
         in_force=in_force,
-        computation=computation_of(config, tokenizer),
+        computation=computation_of(config, tokenizer, width=width),
     )
 
 
-def _require_same_computation(run: Run, now: Launch) -> None:
+def _require_same_computation(run: Run) -> None:
     """A user's edit stops the run. An upgrade of jaxmt must not, so that is only recorded."""
-    old, new = run.manifest.launches[-1].computation, now.computation
+    last = run.manifest.launches[-1]
+    old, new = last.computation, computation_of(run.config, run.tokenizer, last.steps, run.width)
     if not (what := changed(old, new)):
         return
     if old[what].differs_in_own_code(new[what]):
@@ -152,7 +156,11 @@ def _continue_run(run: Run, config: Config, corpus: Corpus) -> None:
     config = config.settled_like(run.config)
     _require_same_config(run, config)
     require_same_data(run, corpus)
-    bleu_metric(settle_tokenizer(config.decode.bleu_tokenizer, corpus.references["valid"]))
+    bleu_metric(settle_tokenizer(config.decode.bleu_tokenizer, corpus.held["valid"].references[0]))
+    if added := {name for name, each in config.data.tests.items() if each != run.config.data.tests.get(name)}:
+        check_sources(config.data, passed=config.data.splits.keys() - added)
+    if (weights := config.decode.weights) != run.config.decode.weights and run.checkpoints.steps():
+        _require_kept(run, weights, config.train.steps)
     progress, problems = _resume_point(run)
     if problems and config.train.steps != run.config.train.steps:
         raise JaxmtError(
@@ -162,17 +170,28 @@ def _continue_run(run: Run, config: Config, corpus: Corpus) -> None:
     _require_reachable(run, progress, config.train.steps)
     now = _launch_now(progress.step, config, run.tokenizer, run.width)
     if config.train.steps > progress.step and not run.stopped_early(progress):
-        _require_same_computation(run, now)
+        _require_same_computation(run)
     for problem in dict.fromkeys(problems):
         log.warning(f"{problem}. Falling back to step {progress.step}.")
     for later in (step for step in run.checkpoints.steps() if step > progress.step):
         run.checkpoints.set_aside(later)
     run = upgraded(run)
     # The manifest comes first, so that a finished model is protected before anything can train past it.
-    if (manifest := _relaunched(run, progress, now)) != run.manifest:
+    manifest = _relaunched(run, progress, now)
+    if config.data != run.config.data:
+        manifest = manifest.model_copy(update={"files_sha256": files_sha256(config.data)})
+    if manifest != run.manifest:
         storage.write_json(run.folder / MANIFEST, manifest.model_dump())
     if config != run.config:
         storage.write_text(run.folder / CONFIG, dump_config(config))
+
+
+def _require_kept(run: Run, weights: str, steps: int) -> None:
+    if lacking := run.lacking(weights) or [step for step in run.weight_steps(weights) if step > steps]:
+        raise JaxmtError(
+            f"decode.weights needs step {lacking[0]}, and {run.folder} has kept only {run.checkpoints.steps()}. "
+            "Choose among those, or train into a new folder with train.keep."
+        )
 
 
 def _require_reachable(run: Run, progress: Progress, steps: int) -> None:
@@ -196,7 +215,8 @@ def _relaunched(run: Run, progress: Progress, now: Launch) -> Manifest:
     goes_on = now.steps > progress.step and not run.stopped_early(progress)
     finished = [each for each in manifest.finished if each.step != now.steps]
     if goes_on and run.is_finished(progress) and progress.step not in (each.step for each in finished):
-        finished.append(Finished(step=progress.step, final=run.weight_steps(), kept=sorted(run.needed_steps(progress))))
+        kept = run.needed_steps(progress) | run.wanted_steps(progress)
+        finished.append(Finished(step=progress.step, final=run.weight_steps(), kept=sorted(kept)))
     since = [launch for launch in manifest.launches if launch.after_step >= progress.step]
     moved = any(launch.conditions() != now.conditions() for launch in (manifest.launch_of(progress.step + 1), *since))
     if now.steps != manifest.launches[-1].steps or (goes_on and moved):
@@ -207,8 +227,14 @@ def _relaunched(run: Run, progress: Progress, now: Launch) -> Manifest:
 def _require_same_config(run: Run, config: Config) -> None:
     old, new = flatten(run.config), flatten(config)
     # Data is compared by content, so files may move.
-    free = {"train.steps", "train.accumulation", "data.max_dropped", *(f"data.{split}" for split in SPLITS)}
-    free |= {key for key in new if key.startswith("decode.")}
+    free = {
+        "train.steps",
+        "train.accumulation",
+        "train.keep",
+        "data.max_dropped",
+        *(f"data.{split}" for split in SPLITS),
+    }
+    free |= {key for key in (*old, *new) if key.startswith(("decode.", "data.tests."))}
     free |= without_effect(run.config).keys() | without_effect(config).keys()
     pinned = config.tokenizer.pinned
     if pinned and old["tokenizer.pinned"] not in (None, pinned) and pinned_tokenizer(config).data == run.tokenizer.data:
@@ -222,8 +248,8 @@ def _require_same_config(run: Run, config: Config) -> None:
     if differing:
         listed = "; ".join(f"{key} was {old.get(key)} and is now {new.get(key)}" for key in differing)
         raise JaxmtError(
-            f"{run.folder} was started with another config: {listed}. Only train.steps, train.accumulation and "
-            "`decode` may change on a run. Undo the change, or train into a new folder."
+            f"{run.folder} was started with another config: {listed}. Only train.steps, train.accumulation, "
+            "train.keep, data.tests and `decode` may change on a run. Undo the change, or train into a new folder."
         )
 
 

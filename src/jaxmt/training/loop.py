@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import ExitStack, nullcontext
+from operator import methodcaller
 from pathlib import Path
 
 import jax
@@ -39,10 +40,11 @@ class Loop:
     def __init__(
         self, updates: Updates, corpus: Corpus, progress: Progress, callbacks: Sequence[Callback] = ()
     ) -> None:
-        self.callbacks = callbacks
+        self.callbacks = [callbacks] if callable(callbacks) else callbacks
+        self.callback_error: Exception | None = None
         self.updates, self.run, self.train = updates, updates.run, updates.config.train
         self.valid, self.progress = corpus.valid, progress
-        self.scorer = Scorer([corpus.references["valid"]], self.run.manifest.validation.bleu_tokenizer)
+        self.scorer = Scorer(corpus.held["valid"].references, self.run.manifest.validation.bleu_tokenizer)
         self.validate_every = self.train.validate_every or self.train.checkpoint_every
         self.state = updates.state_at(progress.step)
         self.queued: deque[StepResult] = deque()
@@ -131,7 +133,10 @@ class Loop:
         row = {"step": progress.step, "loss": loss, "tokens": progress.tokens, "seconds": progress.seconds}
         row |= {"learning_rate": self.updates.learning_rate(progress.step), "gradient_norm": gradient_norm}
         model = self.updates.model.clone(numerics=Numerics(platform=self.updates.model.numerics.platform))
-        row |= measurements(self.callbacks, Event(progress.step, self.state.params, dict(row), model, self.run))
+        try:
+            row |= measurements(self.callbacks, Event(progress.step, self.state.params, dict(row), model, self.run))
+        except Exception as error:  # raised once this step is saved
+            self.callback_error = error
         if self.logs:
             self.logs.add_row(row)
 
@@ -150,10 +155,14 @@ class Loop:
                 self._validate()
             except Interrupted as interruption:
                 self.stop_signal = interruption.signal_number
-        is_best = progress.best is not None and progress.best.step == progress.step
-        ends = self.stop_signal or self.run.stopped_early(progress)
+        asked = {*self.train.keep, self.run.config.decode.weights}
+        others = (each for measure, each in progress.best_by.items() if asked & {f"best-{measure}", "all"})
+        is_best = any(each and each.step == progress.step for each in (progress.best, *others))
+        ends = self.stop_signal or self.callback_error or self.run.stopped_early(progress)
         if is_best or ends or self._falls_on(self.train.checkpoint_every):
             parallel.on_main_host(self._save)
+        if self.callback_error:
+            raise self.callback_error
 
     def _validate(self) -> None:
         run, progress = self.run, self.progress
@@ -167,7 +176,11 @@ class Loop:
         found = self.scorer.scores(translator.translate(sources, beam=1))
         scores = {key: found[key] for key in ("bleu", "signature", "chrf", "chrf_signature")}
         result = Validation(step=progress.step, loss=loss, bleu=scores["bleu"], chrf=scores["chrf"])
-        if progress.best is None or self._merit(result) > self._merit(progress.best):
+        for measure in ("bleu", "chrf", "loss") if progress.best_by or not progress.best else ():
+            progress.best_by[measure] = max(
+                progress.best_by.get(measure, result), result, key=methodcaller("merit", measure)
+            )
+        if progress.best is None or result.merit(self.train.select_by) > progress.best.merit(self.train.select_by):
             progress.best, progress.validations_since_best = result, 0
         else:
             progress.validations_since_best += 1
@@ -179,10 +192,6 @@ class Loop:
         best = "  (best)" if progress.best is result else ""
         greedy = f"greedy BLEU {result.bleu:.2f}  chrF {result.chrf:.2f}"
         log.info(f"step {progress.step}  validation loss {loss:.3f}  {greedy}{best}")
-
-    def _merit(self, result: Validation) -> tuple[float, float]:
-        """Early on BLEU is 0 every time, so the loss breaks ties."""
-        return 0 if self.train.select_by == "loss" else getattr(result, self.train.select_by), -result.loss
 
     def _yield_to_signal(self) -> None:
         if received := max(parallel.from_each_host(self.request.received)):
@@ -196,7 +205,7 @@ class Loop:
         run.checkpoints.save(self.progress, *state)
         # The previous checkpoint stays usable, in case this one is damaged. Step 0 exists when fine-tuning.
         intact = [step for step in run.checkpoints.steps()[-2:] if not run.checkpoints.damage(step)]
-        needed = (run.needed_steps(run.checkpoints.progress(step)) for step in intact)
+        needed = (run.needed_steps(each) | run.wanted_steps(each) for each in map(run.checkpoints.progress, intact))
         run.checkpoints.keep_only({0}.union(*needed, *(finished.kept for finished in run.manifest.finished)))
 
     def _require_finite(self, what: str, value: float) -> None:

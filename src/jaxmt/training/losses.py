@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 from jaxmt.errors import JaxmtError
 from jaxmt.kernels.loss import summed_loss
 from jaxmt.models.base import Params, Seq2Seq
-from jaxmt.models.dropout import dropout_by_row
+from jaxmt.models.dropout import dropout_by_row, not_by_row
 from jaxmt.models.sequences import Ids, Vectors
 from jaxmt.part import Part
 from jaxmt.system import registry
@@ -72,7 +72,11 @@ def forward(
         )
         return result, [_over_tokens(values, arguments[-1], f"The sown loss {name}") for name, values in named]
 
-    with dropout_by_row(key, rows):
+    def with_rows(count: int) -> Any:
+        ids = (jnp.zeros((count, side.shape[1]), jnp.int32) for side in (source, target))
+        return model.apply({"params": params}, *ids, method="hidden", rngs={"dropout": key, "noise": key})
+
+    with dropout_by_row(key, rows, not_by_row(with_rows) if model.build else ()):
         memory, of_source = run("encode", _ENCODER, source)
         hidden, of_target = run("decode", _DECODER, memory, target)
     return hidden, of_source + of_target

@@ -8,16 +8,18 @@ import numpy as np
 
 from jaxmt.assembly.models import build_model
 from jaxmt.config import Config
+from jaxmt.config.data import config_key
+from jaxmt.config.schema import STEP_LIST
 from jaxmt.data.batches import BatchPlan
 from jaxmt.data.checks import check_sources, check_vocabulary
-from jaxmt.data.corpus import Corpus, source_hashes
-from jaxmt.data.prepared import prepare_training_set, review_dropped
+from jaxmt.data.corpus import Corpus
+from jaxmt.data.prepared import TrainingSet, prepare_training_set, review_dropped
 from jaxmt.data.tokenizing.base import SIDES
 from jaxmt.errors import JaxmtError
 from jaxmt.evaluation.metrics import bleu_metric, settle_tokenizer
 from jaxmt.inference.translator import encode_lines
 from jaxmt.models.base import param_shapes
-from jaxmt.training.exposure import trained_sources
+from jaxmt.tokens import UNK
 from jaxmt.training.recipe import Recipe
 from jaxmt.training.schedules import rates_in_force
 from jaxmt.training.starting import Start, start_of
@@ -31,25 +33,32 @@ class Prepared(NamedTuple):
     width: int | None
     pairs: dict[str, int]
     longest_source: int
-    sources: np.ndarray | None
-    """Hashes of all that the weights will have been trained on, if that can be known."""
     bleu_tokenizer: str
+    data: TrainingSet
     plan: BatchPlan
 
+    def seen(self) -> np.ndarray | None:
+        """Hashes of all sentences that the weights will have been trained on, if that can be known."""
+        return None if self.start.seen is None else np.union1d(self.start.seen, self.data.hashes())
 
-def prepare(config: Config, corpus: Corpus) -> Prepared:
+
+def prepare(config: Config, corpus: Corpus, start: Start | None = None) -> Prepared:
     check_sources(config.data)
-    bleu_tokenizer = settle_tokenizer(config.decode.bleu_tokenizer, corpus.references["valid"])
+    _require_saved(config)
+    bleu_tokenizer = settle_tokenizer(config.decode.bleu_tokenizer, corpus.held["valid"].references[0])
     bleu_metric(bleu_tokenizer)
-    start = start_of(config, corpus)
+    start = start or start_of(config, corpus)
     tokenizer, parent = start.tokenizer, start.parent
-    for (split, held), (i, side) in product([("valid", corpus.valid), ("test", corpus.test)], enumerate(SIDES)):
+    for (split, held), (i, side) in product(corpus.held.items(), enumerate(SIDES)):
         try:
-            sentences = encode_lines(tokenizer, [pair[i] for pair in held], side)
+            sentences = encode_lines(tokenizer, [pair[i] for pair in held.pairs], side)
         except JaxmtError as error:
-            raise JaxmtError(f"data.{split}: {error}") from None
+            raise JaxmtError(f"{config_key(split)}: {error}") from None
         if split == "valid":
             check_vocabulary(config.data, side, sentences)
+    for tag in filter(None, (source.tag for source in config.data.train)):
+        if UNK in tokenizer.encode([tag], "source")[0]:
+            raise JaxmtError(f"The tag {tag} is unknown to this tokenizer. Use one of its words, or learn a new one.")
     model, data = build_model(config.model, tokenizer.size), prepare_training_set(corpus, tokenizer)
     review_dropped(data, config.data)
     plan = plan_batches(config, data, model.packs)
@@ -61,13 +70,24 @@ def prepare(config: Config, corpus: Corpus) -> Prepared:
             f"train.warmup is {rates.warmup} and train.steps {rates.steps}, so the rate never reaches its peak."
         )
     pairs = {**data.counts, "valid": len(corpus.valid), "test": len(corpus.test)}
-    pairs |= {f"{split}_in_train": count for split, count in corpus.overlap.items()}
-    inherited = trained_sources(parent) if parent else np.empty(0, np.uint64)
-    if parent and inherited is None:
+    for split in "valid", "test":
+        pairs[f"{split}_in_train"] = corpus.overlap[split]
+        if parent and start.seen is not None:
+            pairs[f"{split}_in_parent"] = int(np.isin(corpus.held[split].hashes[:, 0], start.seen).sum())
+    if parent and start.seen is None:
         log.warning(f"The training data of {parent.folder} is gone, so its overlap with these test sets is unknown.")
-    if parent and inherited is not None:
-        for split, lines in corpus.untagged.items():
-            pairs[f"{split}_in_parent"] = int(np.isin(source_hashes(lines), inherited).sum())
-    sources = None if inherited is None else np.union1d(inherited, data.source_hashes())
     longest = max(int(data.source.lengths.max()), parent.longest_source if parent else 0)
-    return Prepared(start, width, pairs, longest, sources, bleu_tokenizer, plan)
+    return Prepared(start, width, pairs, longest, bleu_tokenizer, data, plan)
+
+
+def _require_saved(config: Config) -> None:
+    train = config.train
+    for name in config.decode.weights, *train.keep:
+        if name == "average" and train.average_last == 1:
+            raise JaxmtError("The weights `average` need train.average_last above 1. Or name them, as in last-3.")
+        for step in map(int, name.split(",") if STEP_LIST.fullmatch(name) else ()):
+            if step != train.steps and step not in range(train.checkpoint_every, train.steps, train.checkpoint_every):
+                raise JaxmtError(
+                    f"The weights {name} are asked for, but step {step} is never saved. "
+                    "Name multiples of train.checkpoint_every, up to train.steps."
+                )

@@ -31,19 +31,20 @@ class Recipe(NamedTuple):
 
     @classmethod
     def of(cls, train: TrainConfig) -> "Recipe":
-        optimizer, loss = (
-            registry.BY_KEY[f"train.{key}"]
-            .find(getattr(train, key))
-            .given(**train.model_dump(include=set(names), exclude_none=True))
-            for key, names in OFFERED.items()
-        )
+        optimizer, loss = (_with_settings(train, key) for key in OFFERED)
         build = object() if registry.own_parts("train", train) else None
         return cls(optimizer, loss, train.clip_norm, train.loss_per, train.freeze, train.moving_average, build)
 
     def transformation(self, learning_rate: Any = 1.0) -> optax.GradientTransformation:
-        """Its state doesn't depend on the rate."""
         clip = optax.clip_by_global_norm(self.clip_norm) if self.clip_norm else optax.identity()
         return optax.chain(clip, self.optimizer(learning_rate))
+
+    def update(self, learning_rate: Any, gradients: Params, state: Any, params: Params) -> tuple[Params, Any]:
+        transformation = self.transformation(learning_rate)
+        # `optax.inject_hyperparams` keeps the rate in its state, where it would stay what it first was.
+        if any(map(_has_rate, jax.tree.leaves(state, _has_rate))):
+            state = jax.tree.map(_with_rate, state, transformation.init(params), is_leaf=_has_rate)
+        return transformation.update(gradients, state, params)
 
     def unless_frozen(self, new: Params, old: Params) -> Params:
         """`old` for the frozen weights, and `new` for the rest."""
@@ -56,6 +57,26 @@ class Recipe(NamedTuple):
                 raise JaxmtError(f"train.freeze has '{pattern}', which names no weights. {suggest(pattern, params)}")
         if all(_matches(name, self.freeze) for name in names):
             raise JaxmtError("train.freeze leaves nothing to train. Name fewer weights.")
+
+
+def own_defaults(train: TrainConfig, key: str) -> dict[str, Any]:
+    """Where the config leaves a key at jaxmt's default, a part's other default for it holds."""
+    defaults = registry.BY_KEY[f"train.{key}"].find(getattr(train, key)).defaults()
+    left = (name for name in OFFERED[key] if getattr(train, name) == TrainConfig.model_fields[name].default is not None)
+    return {name: defaults[name] for name in left if defaults.get(name, getattr(train, name)) != getattr(train, name)}
+
+
+def _with_settings(train: TrainConfig, key: str) -> Part:
+    settings = train.model_dump(include={*OFFERED[key]} - {*own_defaults(train, key)}, exclude_none=True)
+    return registry.BY_KEY[f"train.{key}"].find(getattr(train, key)).given(**settings)
+
+
+def _has_rate(state: Any) -> bool:
+    return hasattr(state, "hyperparams")
+
+
+def _with_rate(state: Any, fresh: Any) -> Any:
+    return state._replace(hyperparams=fresh.hyperparams) if _has_rate(state) else state
 
 
 def _name(path: tuple) -> str:

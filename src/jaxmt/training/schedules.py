@@ -48,7 +48,8 @@ class Rates(NamedTuple):
 
 def rates_in_force(train: TrainConfig, steps: int, width: int | None) -> Rates:
     warmup = min(4000, steps // 10) if train.warmup is None else train.warmup
-    if train.learning_rate or str(train.optimizer) in ("adadelta", "sgd"):
+    needs_rate = registry.SCHEDULE.find(train.schedule).takes("learning_rate")
+    if train.learning_rate or not needs_rate or str(train.optimizer) in ("adadelta", "sgd"):
         return Rates(train.learning_rate or 1.0, warmup, steps)
     if width is None:
         raise JaxmtError(
@@ -57,6 +58,12 @@ def rates_in_force(train: TrainConfig, steps: int, width: int | None) -> Rates:
         )
     peak = (width * max(warmup, 1)) ** -0.5 if train.schedule == "inverse_sqrt" else 0.03 * width**-0.5
     return Rates(peak / 5 if str(train.optimizer) == "lion" else peak, warmup, steps)
+
+
+def rates_used(train: TrainConfig, width: int | None) -> dict[str, Any]:
+    """Those that the schedule takes."""
+    part = registry.SCHEDULE.find(train.schedule).given(**rates_in_force(train, train.steps, width)._asdict())
+    return {"steps": train.steps} | {name: part.options[name] for name in Rates._fields if name in part.options}
 
 
 class Schedule:

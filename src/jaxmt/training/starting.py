@@ -14,17 +14,20 @@ from jaxmt.data.tokenizing.base import Side, Tokenizer
 from jaxmt.data.tokenizing.kinds import load_tokenizer, tokenizer_file
 from jaxmt.errors import JaxmtError
 from jaxmt.models.base import Params, param_shapes
-from jaxmt.runs.checkpoints import shape_misfit
+from jaxmt.runs.checkpoints import params_sha256, shape_misfit
 from jaxmt.runs.run import CONFIG, Run
-from jaxmt.training.exposure import parent_of
+from jaxmt.training.exposure import parent_of, trained_sentences
 from jaxmt.training.updates import seeded_params
 
 
 class Start(NamedTuple):
     tokenizer: Tokenizer
-    parent: Run | None
-    params: Params | None
+    parent: Run | None = None
+    params: Params | None = None
     """The parent's, for its own vocabulary."""
+    params_sha256: str | None = None
+    seen: np.ndarray | None = np.empty(0, np.uint64)
+    """Hashes of the sentences that those weights were trained on, or None if that can't be known."""
 
 
 def starting_point(init_from: str) -> tuple[Run, Params]:
@@ -50,7 +53,9 @@ def start_of(config: Config, corpus: Corpus) -> Start:
         raise JaxmtError(
             f"The weights of train.init_from don't fit this model: {misfit}. Use the same `model` settings."
         )
-    return Start(tokenizer, parent, params)
+    if parent is None:
+        return Start(tokenizer)
+    return Start(tokenizer, parent, params, params_sha256(params), trained_sentences(parent))
 
 
 def pinned_tokenizer(config: Config) -> Tokenizer:

@@ -80,7 +80,7 @@ def train_step(model: Seq2Seq, recipe: Recipe, state: TrainState, batch: StepInp
     if recipe.loss_per == "token":
         gradients = jax.tree.map(lambda gradient: gradient * (1 / tokens), gradients)
     gradients = recipe.unless_frozen(gradients, zeros)
-    updates, optimizer = recipe.transformation(batch.learning_rate).update(gradients, state.optimizer, state.params)
+    updates, optimizer = recipe.update(batch.learning_rate, gradients, state.optimizer, state.params)
     params = recipe.unless_frozen(optax.apply_updates(state.params, updates), state.params)
     average = None
     if decay := recipe.moving_average:  # corrected as Adam's moments are, so that the initial weights don't count

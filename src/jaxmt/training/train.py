@@ -19,7 +19,7 @@ from jaxmt.system import parallel, runtime, storage
 from jaxmt.training.callbacks import Callback
 from jaxmt.training.launch import claim, launch
 from jaxmt.training.loop import Loop
-from jaxmt.training.testing import score_test_set
+from jaxmt.training.testing import score_test_sets
 from jaxmt.training.updates import LESS_MEMORY, Updates
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,7 @@ def train_run(
     corpus: Corpus | None = None,
     profile: bool = False,
     callbacks: Sequence[Callback] = (),
+    test: bool = True,
 ) -> Run:
     """`corpus` is the config's own, from a caller that has read it already."""
     runtime.configure(config.train.deterministic)
@@ -47,8 +48,8 @@ def train_run(
                 log.info(f"{folder} has finished training, at step {progress.step}.")
             else:
                 _train(parallel.on_every_host(lambda: Updates(run, opened, plan)), opened, progress, profile, callbacks)
-            if opened.test:
-                score_test_set(run, opened)
+            if test:
+                score_test_sets(run, opened)
     except OSError as error:
         raise JaxmtError(
             f"Could not write to disk: {error}. Checkpoints saved earlier are intact. Free some space or fix "
@@ -67,14 +68,16 @@ def _train(updates: Updates, corpus: Corpus, progress: Progress, profile: bool, 
     for split, (key, where) in product(("valid", "test"), OVERLAPS.items()):
         if count := pairs.get(f"{split}_in_{key}"):
             log.warning(f"Overlap: {count:,} of the {pairs[split]:,} {split} sources are also in {where}.")
+    for name, held in corpus.tests.items():
+        if count := int(held.among(corpus.held["valid"].hashes).sum()):
+            log.warning(f"Overlap: {count:,} of the {len(held.pairs):,} sentences of {name} are also in validation.")
     log.info(
         f"{count_params(loop.state.params):,} parameters, {run.config.train.precision} products, "
         f"on {len(devices)} × {devices[0].device_kind}"
     )
     in_force = run.manifest.launches[-1].in_force
-    log.info(
-        f"{run.config.train.optimizer}, peak rate {in_force['learning_rate']:.3g}, {in_force['warmup']} warm-up steps"
-    )
+    rates = (f"{key} {in_force[key]:.4g}" for key in ("learning_rate", "warmup") if key in in_force)
+    log.info(", ".join([run.config.train.optimizer, *rates]))
     if in_force["without_effect"]:
         log.info(f"Inherited, and without effect here: {', '.join(in_force['without_effect'])}")
     if progress.step:

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import re
+import string
+import unicodedata
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -66,7 +68,8 @@ class OwnTokens(Words):
 
     def behaviour(self) -> Any:
         text = self.decode(range(len(SPECIAL), min(self.size, 2000)))
-        return text, self.encode([text], "source")
+        forms = text, text.upper(), text.title(), unicodedata.normalize("NFD", text), text.replace(" ", "")
+        return text, self.encode([*forms, " ".join(f"a{mark}b {mark}" for mark in string.printable[:94])], "source")
 
 
 def count_own_tokens(config: TokenizerConfig, pairs: Iterable[tuple[str, str]]) -> OwnTokens:

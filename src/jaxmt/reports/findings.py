@@ -1,0 +1,149 @@
+"""What a study's numbers say, in words: the answer, and what a reader of its tables has to know."""
+
+import json
+import statistics
+from collections.abc import Iterator, Sequence
+
+from jaxmt.evaluation.significance import FEWEST_SENTENCES
+from jaxmt.reports import tables
+from jaxmt.studies.stored import Record
+
+MOST_NAMED = 3
+
+
+def _listed(items: Sequence[str]) -> str:
+    items = [*items[:MOST_NAMED], f"{len(items) - MOST_NAMED} more"] if len(items) > MOST_NAMED + 1 else items
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
+
+
+def _bleu(variant: Record) -> Record:
+    return variant["versus_baseline"]["bleu"]
+
+
+def answer(results: Record) -> str:
+    baseline = next(each for each in results["variants"] if each["name"] == results["baseline"])
+    others = [each for each in results["variants"] if each is not baseline and each["runs"]]
+    if not baseline["runs"]:
+        return f"No run of the baseline, {baseline['name']}, has finished, so nothing can be compared yet."
+    compared = sorted((x for x in others if x["versus_baseline"]), key=lambda x: -abs(_bleu(x)["difference"]))
+    found, open_ = ([x for x in compared if bool(_bleu(x)["significant"]) == side] for side in (True, False))
+    sentences = [_found(results, found) if found else "", _cannot_tell(results, open_, bool(found)) if open_ else ""]
+    if leaked := [x["name"] for x in others if x.get("compared_on") == 0]:
+        sentences.append(f"Can't tell for {_listed(leaked)}: it or the baseline had seen every test sentence.")
+    if same := [x["name"] for x in others if not x["versus_baseline"] and x.get("compared_on")]:
+        sentences.append(f"The baseline is the same experiment as {_listed(same)}.")
+    alone = f"{baseline['name']} scores {tables.spread(baseline['bleu'])} BLEU, with nothing to compare it with."
+    return " ".join(filter(None, sentences)) or alone
+
+
+def _found(results: Record, variants: list[Record]) -> str:
+    def gap(variant: Record) -> str:
+        difference, unseen = _bleu(variant)["difference"], " on unseen sentences" * tables.is_on_fewer(results, variant)
+        return f"{variant['name']} is {'better' if difference > 0 else 'worse'} by {abs(difference):.2f} BLEU{unseen}"
+
+    gaps = [gap(each) for each in variants]
+    rest = [f"{len(gaps) - MOST_NAMED} more differ by less"] if len(gaps) > MOST_NAMED else []
+    return f"Against {results['baseline']}, {_listed([*gaps[:MOST_NAMED], *rest])}."
+
+
+def _cannot_tell(results: Record, variants: list[Record], others_differ: bool) -> str:
+    """`variants` come with the widest gap first."""
+    reachable = [each for each in variants if _bleu(each).get("seeds_needed")]
+    nearest = min(reachable, key=lambda each: _bleu(each)["seeds_needed"], default=variants[0])
+    versus, many = _bleu(nearest), f"the other {len(variants)}" if others_differ else f"any of the {len(variants)}"
+    who, size = nearest["name"] if len(variants) == 1 else many, tables.signed(versus["difference"])
+    size += " on unseen sentences" * tables.is_on_fewer(results, nearest)
+    gap = f"its {size}" if len(variants) == 1 else f"the {size} of {nearest['name']}"
+    if versus["low"] is None:
+        remedy = f"at least {FEWEST_SENTENCES} distinct test sentences would be needed"
+    elif not versus["covers_seeds"]:
+        remedy = f"one seed can't settle {gap}, and about 3 seeds would be a start"
+    elif versus["seeds_needed"]:
+        remedy = f"about {versus['seeds_needed']} seeds would settle {gap}"
+    else:
+        remedy = f"more seeds alone would not settle {gap}, which takes a larger test set"
+    clear = [
+        x["name"]
+        for x in variants
+        if any(x["versus_baseline"].get(key, {}).get("significant") for key in ("perplexity", "character_perplexity"))
+    ]
+    perplexity = f" Perplexity does differ, for {_listed(clear)}." if clear else ""
+    return f"BLEU can't tell {who} from {results['baseline']}; {remedy}.{perplexity}"
+
+
+def caveats(results: Record) -> list[str]:
+    """What could mislead. No form of the table is without these."""
+    done = [run for run in results["runs"] if run["status"] == "done"]
+    compared = [versus for variant in results["variants"] for versus in variant["versus_baseline"].values()]
+    lines = [*_exposure(results)]
+    if results["scored_on"] == "valid":
+        lines.append("These are validation scores, for choosing. The same sentences chose each run's checkpoint.")
+    if any(versus["low"] is None for versus in compared):
+        lines.append(f"With fewer than {FEWEST_SENTENCES} distinct test sentences, there is no interval or p-value.")
+    if any(versus["low"] is not None and not versus["covers_seeds"] for versus in compared):
+        lines.append(
+            "† With one seed, seed variation is unknown: these figures leave it out and can't settle a difference."
+        )
+    for variant in results["variants"]:
+        if edges := (tuning := variant.get("tuning", {})).get("at_edge"):
+            chosen = "; ".join(tables.settings({key: tuning["chosen"][key] for key in edges}))
+            lines.append(f"{variant['name']} chose {chosen}, at the edge of the range tried. Widen it.")
+        if variant.get("compared_on") and not variant["versus_baseline"]:
+            lines.append(f"{variant['name']} is the same experiment as the baseline, so there is nothing to test.")
+    if len({run["tokenizer_sha256"] for run in done}) > 1:
+        lines.append(
+            "The variants' tokenizers differ, so perplexity compares only per character, and tokens not at all."
+        )
+    if len({run["precision"] for run in done}) > 1:
+        by_precision = {
+            x: dict.fromkeys(run["variant"] for run in done if run["precision"] == x) for x in ("float32", "bfloat16")
+        }
+        lines.append(
+            f"Precision differs: {'; '.join(f'{x} for {_listed([*names])}' for x, names in by_precision.items())}."
+        )
+    if len({json.dumps(run["environment"], sort_keys=True) for run in done}) > 1:
+        lines.append("The runs were made with different hardware, versions or code: see `environment` in results.json.")
+    if missing := len(results["runs"]) - len(done):
+        lines.append(
+            f"{missing} of {len(results['runs'])} runs failed, are unfinished or repeat another, and are left out."
+        )
+    return lines
+
+
+def _exposure(results: Record) -> Iterator[str]:
+    variants, size = results["variants"], results["test_sentences"]
+    seen = {each["name"]: each.get("seen_sentences", 0) for each in variants}
+    fewer = [each for each in variants if tables.is_on_fewer(results, each)]
+    if fewer or len({*seen.values()}) > 1:
+        counts = "; ".join(f"{name} {count:,}" for name, count in seen.items() if count or name == results["baseline"])
+        left = "; ".join(f"{each['name']} {each['compared_on']:,}" for each in fewer)
+        yield (
+            f"‡ The variants had seen different test sentences, in training, in validation or through a parent run. Of "
+            f"the {size:,}: {counts}. That flatters their scores, which are on all sentences. Marked differences are "
+            f"tested only on those that neither side had seen{left and ': '}{left}."
+        )
+    elif count := max(seen.values()):
+        yield f"Every variant had seen {count:,} of the {size:,} test sentences, which flatters all their scores."
+    for variant in (each for each in variants if each.get("parent_data_unknown")):
+        yield f"The data behind the parent of {variant['name']} is gone, so it may have seen more test sentences."
+
+
+def notes(results: Record) -> list[str]:
+    """How the figures were made."""
+    done = [run for run in results["runs"] if run["status"] == "done"]
+    lines = [f"Mean ± standard deviation over seeds, on {results['test_sentences']:,} sentences."]
+    if any(variant["versus_baseline"] for variant in results["variants"]):
+        lines[0] += (
+            f" Differences are from the baseline, {results['baseline']}. Bold means significant: p < 0.05, after "
+            f"correcting for {len(results['variants']) - 1} comparison(s), as the intervals are. Detectable is the "
+            "smallest true difference in BLEU that would be found four times in five."
+        )
+    if any("tuning" in variant for variant in results["variants"]):
+        lines.append(f"Tuned settings were chosen on the validation set, with seed {results['seeds'][0]}.")
+    if given := [run for run in done if "as_given" in run]:
+        names = dict.fromkeys(run["variant"] for run in given)
+        means = {name: statistics.mean(r["as_given"]["bleu"] for r in given if r["variant"] == name) for name in names}
+        listed = "; ".join(f"{name} {mean:.2f}" for name, mean in means.items())
+        lines.append(f"The references were normalised, as the signatures show. BLEU against them as given: {listed}.")
+    signatures = ("BLEU", "signature"), ("chrF", "chrf_signature")
+    return lines + [f"{name}: {done[0][key]}" for name, key in signatures if done]

@@ -1,0 +1,70 @@
+"""Checks one variant before anything trains, and works out what it will have seen."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxmt.assembly.flops import training_flops_per_token
+from jaxmt.assembly.models import build_model
+from jaxmt.config import Config
+from jaxmt.data.corpus import Corpus
+from jaxmt.data.prepared import TrainingSet
+from jaxmt.models.base import Seq2Seq
+from jaxmt.studies.folders import start_in_study
+from jaxmt.studies.identity import Identity, comparable_settings, identify
+from jaxmt.training.computation import Computation, computation_of
+from jaxmt.training.effects import without_effect
+from jaxmt.training.preflight import prepare
+from jaxmt.training.recipe import Recipe
+from jaxmt.training.schedules import rates_used
+from jaxmt.training.starting import Start
+
+
+@dataclass(frozen=True, eq=False)
+class Variant:
+    """When tuning, there is one for each combination that is tried."""
+
+    name: str
+    tried: dict[str, Any]
+    config: Config
+    corpus: Corpus
+    start: Start
+    data: TrainingSet
+    model: Seq2Seq
+    identity: Identity
+    seen: dict[str, np.ndarray]
+    """For each set, the pairs that it trains or validates on, or that its parents trained on."""
+    computation: Callable[[], Computation]
+    """Traced on first use, which takes seconds for a large model."""
+
+    def in_force(self) -> dict[str, Any]:
+        """Its settings, with the defaults that depend on others filled in, and without those that do nothing."""
+        config = self.config.settled(self.config.train.precision)
+        rates = rates_used(config.train, getattr(self.model, "width", None))
+        if "learning_rate" in rates and not config.train.learning_rate:
+            rates["learning_rate"] = float(f"{rates['learning_rate']:.3g}")
+        settings = comparable_settings(config) | {f"train.{key}": value for key, value in rates.items()}
+        return {key: value for key, value in settings.items() if key not in without_effect(config)}
+
+    def flops_per_token(self) -> float:
+        """Of training, on a pair of the mean lengths."""
+        lengths = (round(side.lengths.mean()) for side in (self.data.source, self.data.target))
+        passes = 2 if Recipe.of(self.config.train).loss.takes("second_logits") else 1
+        return passes * training_flops_per_token(self.model, *lengths)
+
+
+def prepare_variant(name: str, tried: dict[str, Any], config: Config, corpus: Corpus, runs: Path) -> Variant:
+    start = start_in_study(runs, config, corpus)._replace(params=None)
+    prepared = prepare(config, corpus, start)
+    trained = prepared.data.hashes() if (with_parents := prepared.seen()) is None else with_parents
+    seen = {name: held.among(trained) for name, held in corpus.held.items()}
+    seen |= {name: seen[name] | held.among(corpus.held["valid"].hashes) for name, held in corpus.tests.items()}
+    model = build_model(config.model, start.tokenizer.size)
+    computation = cache(partial(computation_of, config.settled("float32"), start.tokenizer))
+    return Variant(
+        name, tried, config, corpus, start, prepared.data, model, identify(config, corpus, start), seen, computation
+    )
