@@ -1,4 +1,4 @@
-"""jaxmt beside its peers on this machine's CPU: python -m experiments.speed [training] [decoding]."""
+"""jaxmt beside its peers on this machine's CPU: python -m experiments.speed [training] [decoding] [demo]."""
 
 import argparse
 import tempfile
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jaxmt
 from experiments.harness import JAXMT, measure, save
-from experiments.speed import decoding, training
+from experiments.speed import decoding, demo, training
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", default=["training", "decoding"])
@@ -23,3 +23,5 @@ with tempfile.TemporaryDirectory() as folder:
             measure(*JAXMT, "train", training.CONFIG, "--out", arguments.run)
         results = decoding.benchmark(Path(folder), arguments.rounds, arguments.run)
         save(Path(__file__).with_name("decoding.json"), results)
+    if "demo" in arguments.parts:
+        save(Path(__file__).with_name("demo.json"), demo.benchmark(Path(folder), arguments.rounds))
