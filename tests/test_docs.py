@@ -70,6 +70,7 @@ def test_the_examples_run_at_a_tiny_size(files, tmp_path, monkeypatch, own_parts
         names = {}
         for language, text in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
             text = text.replace("1000", "40").replace("[1, 2, 3]", "[1]").replace("  one head: {model.heads: 1}\n", "")
+            text = text.replace("[1e-3, 2e-3, 4e-3]", "[2e-3, 4e-3]")
             if language == "python":
                 exec(text, names)
             elif language == "yaml" and text.startswith("# "):
