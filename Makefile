@@ -11,7 +11,7 @@ demo: install
 test: install
 	$(PYTEST) -m 'not slow'
 
-test-all: install
+test-all: $(VENV)/installed-plan
 	$(PYTEST)
 
 lint: install
@@ -23,7 +23,7 @@ docs: install
 	PYTHONPATH=tests $(BIN)/python -m support.reference
 
 constraints:
-	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --quiet \
+	uv pip compile pyproject.toml --extra dev --extra plan --universal --python-version 3.11 --quiet \
 		--no-header --no-annotate --output-file constraints.txt
 
 install: $(VENV)/installed
@@ -31,4 +31,8 @@ install: $(VENV)/installed
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+$(VENV)/installed-plan: $(VENV)/installed
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[plan]'
 	touch $@

@@ -9,6 +9,7 @@ model: {kind: transformer, layers: 6, width: 512, heads: 8, feed_forward: 2048, 
 train:
   steps: 100000
   batch_tokens: 25000
+  row_length: 64
   schedule: inverse_sqrt
   warmup: 4000
   beta2: 0.98

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from jaxmt.api.config import load_config as load_config
     from jaxmt.api.export import export as export
     from jaxmt.api.inspect import inspect as inspect
+    from jaxmt.api.plan import plan as plan
     from jaxmt.api.records import records as records
     from jaxmt.api.register import register_attention as register_attention
     from jaxmt.api.register import register_decoder_layer as register_decoder_layer
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
     from jaxmt.errors import JaxmtError as JaxmtError
     from jaxmt.inference.translator import Translator as Translator
     from jaxmt.runs.run import Run as Run
-    from jaxmt.system.parallel import connect as connect
+    from jaxmt.system.hosts import connect as connect
     from jaxmt.system.runtime import keep_freed_memory as keep_freed_memory
     from jaxmt.training.callbacks import Event as Event
 else:

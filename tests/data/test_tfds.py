@@ -1,7 +1,8 @@
 """Through real TFDS, with datasets built here."""
 
 import struct
-import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import tensorflow_datasets as tfds
@@ -12,12 +13,13 @@ from tensorboardX.record_writer import RecordWriter
 import jaxmt
 from jaxmt import JaxmtError
 from jaxmt.data import tfds as reader
+from jaxmt.data.corpus import open_corpus
 
 PAIRS = short_pairs(640)
 SPLITS = {"train": PAIRS[:600], "validation": PAIRS[600:620], "test": PAIRS[620:]}
 
 
-def build(folder, file_format, variable=False):
+def tiny(variable=False):
     with tfds.core.registered.skip_registration():
 
         class Tiny(tfds.core.GeneratorBasedBuilder):
@@ -36,7 +38,11 @@ def build(folder, file_format, variable=False):
                 for key, (en, fr) in enumerate(pairs):
                     yield key, {"translations": {"en": en, "fr": fr}} if variable else {"en": en, "fr": fr}
 
-    builder = Tiny(data_dir=folder, file_format="array_record")
+    return Tiny
+
+
+def build(folder, file_format, variable=False):
+    builder = tiny(variable)(data_dir=folder, file_format="array_record")
     builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
     if file_format == "tfrecord":  # TFDS writes this format only with TensorFlow, so reframe its records
         for split in SPLITS:
@@ -83,6 +89,45 @@ def test_mistakes_and_damage(tmp_path):
 
 
 def test_preparing_wmt_names_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "tensorflow", None)  # so that nothing is ever downloaded
+    monkeypatch.setattr(reader, "find_spec", lambda name: None)  # so that nothing is ever downloaded
     with pytest.raises(JaxmtError, match=r"needs TensorFlow.*tfds-prepare"):
         list(reader.pairs("wmt14_translate/de-en", "train", "en", "de"))
+
+
+@pytest.fixture
+def unprepared(tmp_path, monkeypatch):
+    kind, find_spec = tiny(), reader.find_spec
+    monkeypatch.setattr(reader, "find_spec", lambda name: name == "tensorflow" or find_spec(name))
+    monkeypatch.setattr(reader, "_builder", lambda name: kind(data_dir=tmp_path, file_format="array_record"))
+    return kind
+
+
+def test_of_two_readers_only_one_prepares(unprepared, monkeypatch):
+    both_found_nothing, preparations, locked, prepare = (
+        threading.Barrier(2),
+        [],
+        reader.locked,
+        unprepared._split_generators,
+    )
+    monkeypatch.setattr(reader, "locked", lambda path: (both_found_nothing.wait(60), locked(path))[1])
+    monkeypatch.setattr(unprepared, "_split_generators", lambda *a: (preparations.append(1), prepare(*a))[1])
+    with ThreadPoolExecutor(2) as pool:
+        found = list(pool.map(lambda _: sorted(reader.pairs("tiny", "test", "en", "fr")), range(2)))
+    assert found == [sorted(SPLITS["test"])] * 2 and len(preparations) == 1
+
+
+def test_a_failed_download_is_a_message(unprepared, monkeypatch):
+    def fail(self, manager):
+        raise tfds.download.DownloadError("Failed to get the archive")
+
+    monkeypatch.setattr(unprepared, "_split_generators", fail)
+    with pytest.raises(JaxmtError, match=r"could not prepare tiny\. DownloadError: Failed to get the archive"):
+        list(reader.pairs("tiny", "test", "en", "fr"))
+
+
+def test_a_dataset_is_read_once_while_its_bytes_stay_the_same(tmp_path, monkeypatch):
+    build(tmp_path, "array_record")
+    config = jaxmt.load_config({"data": {"train": {"tfds": "tiny", "source": "en", "target": "fr"}}}).data
+    first, splits, pairs = open_corpus(config), [], reader.pairs
+    monkeypatch.setattr(reader, "pairs", lambda name, split, *a: (splits.append(split), pairs(name, split, *a))[1])
+    assert open_corpus(config).sha256 == first.sha256 and splits == ["valid", "test"]

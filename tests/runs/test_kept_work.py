@@ -147,7 +147,6 @@ def test_a_protected_file_is_refused_and_any_other_keeps_its_mode(trained, tmp_p
 def test_a_url_never_becomes_a_local_folder(files, trained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for command in [
-        ("train", files / "transformer.yaml", "--out"),
         ("study", "demo", "--out"),
         ("translate", trained(), "--output"),
         ("export", trained(), "--format", "safetensors", "--out"),

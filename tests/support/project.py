@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import time
@@ -58,6 +59,13 @@ def start(*arguments, env=None, prefix=(), **options):
     return subprocess.Popen(
         [*prefix, *COMMAND, *map(str, arguments)], env={**os.environ, **(env or {})}, **pipes | options
     )
+
+
+def two_hosts(*command, envs=({}, {})):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        options = "--coordinator", f"127.0.0.1:{probe.getsockname()[1]}", "--hosts", 2, "--host-id"
+    return [start(*command, *options, host, env={"JAX_NUM_CPU_DEVICES": "2", **env}) for host, env in enumerate(envs)]
 
 
 def finish(running, text=None, status=0):

@@ -45,6 +45,18 @@ def test_the_fused_call_is_taken_within_its_limits_and_equals_the_plain_path(set
     assert len(seen) == calls
 
 
+def test_no_row_that_sees_nothing_reaches_the_fused_call(monkeypatch):
+    masks, fused_call = [], jax.nn.dot_product_attention
+    monkeypatch.setattr(
+        jax.nn, "dot_product_attention", lambda *a, **k: (masks.append(k["mask"]), fused_call(*a, **k))[1]
+    )
+    model = build_model(transformer(width=16), 13, Numerics(fused_attention=True))
+    params = jax.tree.map(lambda p: np.zeros(p.shape, np.float32), param_shapes(model))
+    full_source, padded_target = np.array([[5, 6, 7, 2]]), np.array([[5, 2, 0, 0]])
+    seen = jax.jit(lambda: (model.apply({"params": params}, full_source, padded_target), masks)[1])()
+    assert len(seen) == 3 and all(mask.any(axis=-1).all() for mask in seen)
+
+
 @pytest.mark.parametrize(("platform", "target"), [("gpu", "cuda"), ("tpu", "tpu")])
 @pytest.mark.parametrize("name", ["transformer", "rnnsearch"])
 def test_the_step_lowers_for_accelerators_with_no_call_to_the_host(name, platform, target):

@@ -3,19 +3,11 @@
 import json
 import shutil
 import signal
-import socket
 
 import pytest
-from support.project import cli_process, copy, finish, lines_of, losses, start, wait_for
+from support.project import cli_process, copy, finish, lines_of, losses, two_hosts, wait_for
 
 import jaxmt
-
-
-def two_hosts(*command):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        options = "--coordinator", f"127.0.0.1:{probe.getsockname()[1]}", "--hosts", 2, "--host-id"
-    return [start(*command, *options, host, env={"JAX_NUM_CPU_DEVICES": "2"}) for host in (0, 1)]
 
 
 def assert_same_experiment(run, reference):

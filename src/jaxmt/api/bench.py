@@ -8,22 +8,17 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from jaxmt.api.config import load_config
 from jaxmt.assembly.flops import product_flops
-from jaxmt.config import Config
 from jaxmt.config.loading import ConfigLike, Overrides
-from jaxmt.data.prepared import Sentences, TrainingSet
+from jaxmt.data.random_pairs import random_pairs
 from jaxmt.errors import advice_on_memory
 from jaxmt.kernels.numerics import Numerics
 from jaxmt.models.base import count_params
 from jaxmt.system import parallel, runtime
-from jaxmt.tokens import EOS
 from jaxmt.training.recipe import Recipe
 from jaxmt.training.updates import LESS_MEMORY, fresh_state, mapped_step, plan_batches, step_input, training_model
-
-PAIRS = 20_000
 
 
 @advice_on_memory(LESS_MEMORY)
@@ -62,19 +57,6 @@ def bench(config: ConfigLike, overrides: Overrides = (), steps: int = 20) -> dic
         "product_flops_per_second": product_rate(model.numerics),
         "compile_seconds": compile_seconds,
     }
-
-
-def random_pairs(config: Config) -> TrainingSet:
-    """Lengths as in news text, about 28 tokens, up to `data.max_length`."""
-    rng, vocab_size = np.random.default_rng(0), config.tokenizer.vocab_size
-    longest = min(config.data.max_length, config.train.batch_tokens)
-    typical, sides = rng.gamma(3, 28 / 3, PAIRS), []
-    for _ in range(2):
-        lengths = np.clip(typical * rng.normal(1, 0.1, PAIRS), 2, longest).astype(np.int32)
-        ids = rng.integers(EOS + 1, vocab_size, lengths.sum())
-        ids[np.cumsum(lengths) - 1] = EOS
-        sides.append(Sentences(ids, lengths))
-    return TrainingSet(sides[0], sides[1], {}, f"random {PAIRS} {longest} {vocab_size} {np.__version__}")
 
 
 def product_rate(numerics: Numerics) -> float:

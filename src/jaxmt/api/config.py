@@ -7,8 +7,9 @@ from pathlib import Path
 from jaxmt.config import Config, flatten, loading
 from jaxmt.config.loading import ConfigLike, Overrides, nested, own_settings
 from jaxmt.errors import JaxmtError
+from jaxmt.runs.bucket import Bucket
 from jaxmt.runs.outputs import is_run
-from jaxmt.system.storage import FilePath, local_path
+from jaxmt.system.storage import FilePath, is_url, local_path
 from jaxmt.training.effects import require_effect, without_effect
 
 
@@ -30,4 +31,5 @@ def load_config(config: ConfigLike, overrides: Overrides = ()) -> Config:
 
 def config_for(out: FilePath, config: ConfigLike, overrides: Overrides = ()) -> Config:
     """A run that exists goes on under the config that it began with, idle keys and all."""
-    return (loading.load_config if is_run(local_path(out)) else load_config)(config, overrides)
+    exists = Bucket(out).holds_run() if is_url(out) else is_run(local_path(out))
+    return (loading.load_config if exists else load_config)(config, overrides)

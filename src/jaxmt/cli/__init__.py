@@ -26,6 +26,7 @@ for command in (
     attention.inspect,
     attention.align,
     train.verify,
+    train.plan,
     train.bench,
     study.study,
     study.report,

@@ -15,8 +15,8 @@ from typer import Argument, Exit, Option
 import jaxmt
 from jaxmt.errors import Interrupted, JaxmtError
 
-RunFolder = Annotated[Path, Argument(metavar="RUN", help="A folder that `jaxmt train` wrote.")]
-RunFolders = Annotated[list[Path], Argument(metavar="RUN...", help="A run, or several as an ensemble.")]
+RunFolder = Annotated[str, Argument(metavar="RUN", help="A folder or URL that `jaxmt train` wrote.")]
+RunFolders = Annotated[list[str], Argument(metavar="RUN...", help="A run, or several as an ensemble.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Overrides a config key.")]
 Source = Annotated[Path, Option(help="Source sentences, one on each line.")]
 Beam = Annotated[int | None, Option(min=1, help="1 is greedy search. By default the run's decode.beam.")]

@@ -21,7 +21,7 @@ VERDICTS = {
 
 def train(
     config: ConfigName,
-    out: Annotated[Path, Option(help="The run folder.")],
+    out: Annotated[str, Option(metavar="RUN", help="A folder, or a URL such as s3://bucket/run.")],
     settings: o.Settings = None,
     profile: Annotated[bool, Option("--profile", help="Write a JAX profiler trace of ten updates.")] = False,
     coordinator: o.Coordinator = None,
@@ -77,6 +77,37 @@ def verify(
                 print(f"{label}: {line}")
         print(VERDICTS[outcome.verdict])
     raise Exit(0 if outcome.reproduces or (close and outcome.verdict == "close") else 1)
+
+
+def plan(
+    config: ConfigName,
+    settings: o.Settings = None,
+    target: Annotated[
+        str | None, Option(metavar="GPU", help="h100, a100 or a100-40gb: compile the step for it, with no corpus.")
+    ] = None,
+    devices: Annotated[int | None, Option(min=1, help="How many of them. By default 1.")] = None,
+    as_json: o.Json = False,
+) -> None:
+    """Say what a run would be, and whether it fits a GPU, without training."""
+    found = jaxmt.plan(config, settings or [], target, devices)
+    if as_json:
+        o.print_json(found)
+        return
+    print(f"{found['parameters']:,} parameters")
+    print(f"{found['steps']:,} steps, about {found['tokens']:,} target tokens and {found['flops']:.2g} FLOPs")
+    if not target:
+        print(f"{found['epochs']:.3g} epochs of {found['pairs']:,} pairs; {found['dropped']:,} more are dropped")
+        return
+    print(f"Estimated for {found['devices']} × {found['target']} in {found['precision']}, on news-length sentences:")
+    print(
+        f"{found['bytes_per_device'] / 1e9:.1f} GB on each, of the {found['usable_bytes'] / 1e9:.1f} GB that JAX takes"
+    )
+    if found["fits"]:
+        print("It fits.")
+    elif found["accumulation"]:
+        print(f"It doesn't fit. With train.accumulation: {found['accumulation']} it would.")
+    else:
+        print("It doesn't fit with any accumulation. Lower data.max_length or the model's size.")
 
 
 def bench(

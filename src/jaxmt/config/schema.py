@@ -37,6 +37,8 @@ class TrainConfig(Section):
     """Target positions in one update, over all devices, hosts and accumulation steps."""
     batch_sentences: Count | None = None
     """For recurrent models: this many pairs in each update, in place of `batch_tokens`."""
+    row_length: Count | None = None
+    """For a Transformer: pack pairs into rows this long, such as 64, and give longer ones batches of their own."""
     accumulation: Count = 1
     """Each device works through its share in this many parts, to save memory. It may change on resume."""
     precision: Literal["auto", "float32", "bfloat16"] = "auto"

@@ -24,6 +24,10 @@ def length_limit(config: DecodeConfig, source_tokens: Any, maximum: Callable = m
 
 @lru_cache(64)
 def search_program(models: Models, search: Callable, config: DecodeConfig, spelling: Spelling) -> Callable:
+    return parallel.map_rows(searching(models, search, config, spelling))
+
+
+def searching(models: Models, search: Callable, config: DecodeConfig, spelling: Spelling) -> Callable:
     """`search` is a `BeamSearch`, or a `Sampler`, whose batch has the rows' identities after the source."""
 
     def program(params: list[Params], batch: tuple[Array, ...]) -> Hypotheses:
@@ -32,7 +36,7 @@ def search_program(models: Models, search: Callable, config: DecodeConfig, spell
         limits = jnp.where(tokens > 0, length_limit(config, tokens, jnp.maximum), 0).astype(jnp.int32)
         return search(Stepper(models, params), source, jnp.minimum(limits, length), length, spelling, *identities)
 
-    return parallel.map_rows(program)
+    return program
 
 
 @lru_cache(64)

@@ -28,23 +28,28 @@ def _loss_and_gradients(
     numerics: Numerics, smoothing: float, hidden: Vectors, layer: OutputLayer, targets: Ids
 ) -> tuple[Array, tuple[Vectors, OutputLayer]]:
     vocab_size = len(layer.weights)
-    rounded = layer._replace(weights=layer.weights.astype(numerics.precision))
+    rounded = layer.weights.astype(numerics.precision)
+    columns = numerics.transposed(rounded)
 
     def one_chunk(gradient: OutputLayer, chunk: tuple[Array, Array]) -> tuple[OutputLayer, tuple]:
         x, target = chunk
         is_token = target != PAD
-        logits = rounded.logits(x, numerics)
+        logits = numerics.product("nd,dv->nv", x, columns) + (0 if layer.bias is None else layer.bias)
+        logits = logits.astype(numerics.activations).astype(jnp.float32)
         peak = logits.max(axis=1)
         exp = jnp.exp(logits - peak[:, None])
-        mass = exp.sum(axis=1)
-        expected = (1 - smoothing) * of_targets(logits, target) + smoothing * logits.mean(axis=1)
+        wanted = (1 - smoothing) * (jnp.arange(vocab_size) == target[:, None]) + smoothing / vocab_size
+        if numerics.platform == "cpu":
+            mass = exp.sum(axis=1)
+            expected = (1 - smoothing) * of_targets(logits, target) + smoothing * logits.mean(axis=1)
+        else:  # in one pass, since there the logits don't fit the cache
+            mass, expected = lax.reduce((exp, wanted * logits), (0.0, 0.0), lambda a, b: (a[0] + b[0], a[1] + b[1]), (1,))
         loss = jnp.sum(jnp.where(is_token, peak + jnp.log(mass) - expected, 0))
         # The gradient of the logits is the predicted distribution minus the wanted one.
-        wanted = (1 - smoothing) * (jnp.arange(vocab_size) == target[:, None]) + smoothing / vocab_size
         error = jnp.where(is_token[:, None], exp * (1 / mass)[:, None] - wanted, 0)
         bias = None if gradient.bias is None else gradient.bias + error.sum(axis=0)
         gradient = gradient._replace(weights=gradient.weights + numerics.outer_sum(x, error), bias=bias)
-        return gradient, (loss, numerics.product("nv,vd->nd", error, rounded.weights))
+        return gradient, (loss, numerics.product("nv,vd->nd", error, rounded))
 
     zero = jax.tree.map(jnp.zeros_like, layer._replace(weights=layer.weights.T))
     gradient, (losses, hidden_gradient) = lax.scan(one_chunk, zero, to_chunks(numerics, hidden, targets))

@@ -14,7 +14,8 @@ from jax.nn.initializers import Initializer
 from jaxtyping import Array, Bool, Float
 
 from jaxmt.kernels.numerics import FLOAT32, Numerics
-from jaxmt.models.layers import Linear, recomputed
+from jaxmt.models.layers import Linear
+from jaxmt.models.scanning import over_time
 from jaxmt.models.sequences import Vectors
 from jaxmt.part import Part
 
@@ -96,20 +97,6 @@ class LSTM(Cell):
         i, f, o, proposal = jnp.split(self.normalised(gates, "gate_norm"), 4, axis=-1)
         c = nn.sigmoid(f + 1) * c + nn.sigmoid(i) * jnp.tanh(proposal)
         return nn.sigmoid(o) * jnp.tanh(c), c
-
-
-def over_time(module: Any, step: Callable, carry: Any, inputs: Any, reverse: bool = False) -> Any:
-    """Scans `step(module, carry, input)` along the second axis of the inputs."""
-    scan = nn.scan(
-        recomputed(step, module.numerics),
-        variable_broadcast="params",
-        variable_axes={"losses": 1},
-        split_rngs={"params": False, "dropout": True, "noise": True},
-        in_axes=1,
-        out_axes=1,
-        reverse=reverse,
-    )
-    return scan(module, carry, inputs)
 
 
 def read(cell: Cell, x: Vectors, mask: Bool[Array, "batch length"], backward: bool) -> tuple[State, Vectors]:

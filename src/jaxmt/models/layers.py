@@ -8,6 +8,7 @@ from jax.nn.initializers import Initializer
 from jaxtyping import Array, Float, Int
 
 from jaxmt.kernels.numerics import FLOAT32, Numerics
+from jaxmt.kernels.recurrence import Tap, tapped_matmul
 from jaxmt.models.dropout import Dropout as Dropout
 
 
@@ -23,8 +24,9 @@ class Linear(nn.Module):
     kernel_init: Initializer = nn.initializers.glorot_uniform()
 
     @nn.compact
-    def __call__(self, x: Float[Array, "... input"]) -> Float[Array, "... size"]:
-        y = self.numerics.matmul(x, self.param("kernel", self.kernel_init, (x.shape[-1], self.size)))
+    def __call__(self, x: Float[Array, "... input"], tap: Tap | None = None) -> Float[Array, "... size"]:
+        kernel = self.param("kernel", self.kernel_init, (x.shape[-1], self.size))
+        y = tapped_matmul(self.numerics, x, kernel, tap) if tap else self.numerics.matmul(x, kernel)
         if self.use_bias:
             y += self.param("bias", nn.initializers.zeros, (self.size,)).astype(y.dtype)
         return y

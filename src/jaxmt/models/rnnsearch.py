@@ -14,7 +14,8 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxmt.kernels.numerics import FLOAT32, Numerics
 from jaxmt.models.attention import AdditiveScore, Attention
 from jaxmt.models.base import AttentionMaps, DecoderState, OutputLayer, Seq2Seq
-from jaxmt.models.cells import GRU, State, over_time, read
+from jaxmt.models.cells import GRU, State, read
+from jaxmt.models.scanning import over_time
 from jaxmt.models.dropout import Dropout
 from jaxmt.models.initializers import GLOROT, Initializers
 from jaxmt.models.layers import Embeddings, Linear

@@ -2,8 +2,8 @@
 
 from jaxmt.config import dump_config
 from jaxmt.runs.manifest import FORMAT
-from jaxmt.runs.outputs import MANIFEST
-from jaxmt.runs.run import CONFIG, SCORES, Run
+from jaxmt.runs.outputs import CONFIG, MANIFEST
+from jaxmt.runs.run import SCORES, Run
 from jaxmt.system import storage
 
 

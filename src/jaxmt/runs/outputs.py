@@ -10,7 +10,9 @@ from jaxmt.errors import JaxmtError
 from jaxmt.system import storage
 from jaxmt.system.storage import FilePath
 
-MANIFEST, RESULTS = "manifest.json", "results.json"
+CONFIG, MANIFEST, RESULTS = "config.yaml", "manifest.json", "results.json"
+MARK = b'"jaxmt_format"'
+"""What tells a run's manifest from another program's."""
 RESOLVED_STUDY = ".jaxmt-study.yaml"
 """The study with nothing left to look up. It marks the folder as a study's."""
 EARLIER = "earlier"
@@ -27,7 +29,7 @@ def _is_marked(path: Path, mark: bytes) -> bool:
 
 
 def is_run(folder: Path) -> bool:
-    return _is_marked(folder / MANIFEST, b'"jaxmt_format"')
+    return _is_marked(folder / MANIFEST, MARK)
 
 
 def is_study(folder: Path) -> bool:

@@ -14,14 +14,14 @@ from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.data.tokenizing.kinds import load_tokenizer, tokenizer_file
 from jaxmt.errors import JaxmtError
 from jaxmt.models.base import Params, count_params
+from jaxmt.runs.bucket import Bucket
 from jaxmt.runs.checkpoints import Checkpoints, Progress
 from jaxmt.runs.logs import read_metrics
 from jaxmt.runs.manifest import FORMAT, Finished, Manifest
-from jaxmt.runs.outputs import MANIFEST, is_run
+from jaxmt.runs.outputs import CONFIG, MANIFEST, is_run
 from jaxmt.system import storage
 from jaxmt.system.storage import FilePath
 
-CONFIG = "config.yaml"
 SEEN = "seen.npy"
 TEST, TESTS, SCORES = "test", "tests", "scores.json"
 
@@ -41,7 +41,9 @@ class _Scores(BaseModel):
 
 class Run:
     def __init__(self, folder: "FilePath | Run") -> None:
-        self.folder: Path = folder.folder if isinstance(folder, Run) else storage.local_path(folder)
+        """Of a run at a URL, `folder` is a copy on this machine."""
+        folder = folder.folder if isinstance(folder, Run) else folder
+        self.folder: Path = Bucket(folder).opened() if storage.is_url(folder) else storage.local_path(folder)
         if not is_run(self.folder) or not (self.folder / CONFIG).is_file():
             raise JaxmtError(f"{self.folder} is not a run. Give a folder that `jaxmt train --out` wrote.")
         if _Format(**storage.read_json(self.folder / MANIFEST, _Format)).jaxmt_format > FORMAT:

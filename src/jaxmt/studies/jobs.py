@@ -7,18 +7,17 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from jaxmt.config import Config
 from jaxmt.data.corpus import Corpus
 from jaxmt.errors import JaxmtError
 from jaxmt.inference.scoring import translate_and_score
 from jaxmt.inference.translator import Translator
-from jaxmt.runs.outputs import next_earlier
-from jaxmt.runs.run import CONFIG, Run
+from jaxmt.runs.outputs import CONFIG, next_earlier
+from jaxmt.runs.run import Run
 from jaxmt.studies.identity import weights_of
 from jaxmt.studies.stored import Record, read_job_result, record_run
 from jaxmt.system import storage
+from jaxmt.system.locks import locked
 from jaxmt.training.callbacks import Callback
 from jaxmt.training.testing import is_scored, keep_scores
 from jaxmt.training.train import train_run
@@ -101,7 +100,7 @@ class Job:
 def run_job(job: Job, corpus: Corpus, callbacks: Sequence[Callback] = ()) -> None:
     """A failure is recorded and not raised, so that the study goes on."""
     job.folder.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(job.folder.with_name(f".{job.folder.name}.lock")):
+    with locked(job.folder.with_name(f".{job.folder.name}.lock")):
         job.failure.unlink(missing_ok=True)
         try:
             if job.status != "done":

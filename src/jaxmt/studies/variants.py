@@ -53,8 +53,7 @@ class Variant:
     def flops_per_token(self) -> float:
         """Of training, on a pair of the mean lengths."""
         lengths = (round(side.lengths.mean()) for side in (self.data.source, self.data.target))
-        passes = 2 if Recipe.of(self.config.train).loss.takes("second_logits") else 1
-        return passes * training_flops_per_token(self.model, *lengths)
+        return Recipe.of(self.config.train).passes * training_flops_per_token(self.model, *lengths)
 
 
 def prepare_variant(name: str, tried: dict[str, Any], config: Config, corpus: Corpus, runs: Path) -> Variant:

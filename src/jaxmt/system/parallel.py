@@ -1,8 +1,8 @@
-"""Data parallelism: the one file that knows about pmap, devices and hosts."""
+"""Data parallelism: the one file that knows about pmap and the devices of all hosts."""
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -34,6 +34,18 @@ def map_update(step: Callable) -> Callable:
 def map_rows(function: Callable) -> Callable:
     """Maps `function(params, rows) -> rows` over the shares of a batch."""
     return jax.pmap(function, AXIS, in_axes=(None, 0))
+
+
+def lower_for(devices: Sequence[Any], function: Callable, whole: Any, shares: Any, updates: bool) -> Any:
+    """The program that `map_update` or `map_rows` builds, from shapes alone and for devices that need not exist."""
+    mesh, specs = Mesh(np.array(devices), (AXIS,)), (PartitionSpec(), PartitionSpec(AXIS))
+
+    def on_one(whole: Any, share: Any) -> Any:
+        return function(whole, jax.tree.map(lambda x: x[0], share))
+
+    mapped = jax.shard_map(on_one, mesh=mesh, in_specs=specs, out_specs=specs[not updates], check_vma=False)
+    shardings = tuple(NamedSharding(mesh, spec) for spec in specs)
+    return jax.jit(mapped, in_shardings=shardings, donate_argnums=(0,) * updates).lower(whole, shares)
 
 
 def _put(tree: Tree, *axes: str) -> Tree:
@@ -97,29 +109,3 @@ def on_every_host(action: Callable[[], Tree]) -> Tree:
 
 def on_main_host(action: Callable[[], Tree]) -> Tree | None:
     return on_every_host(lambda: action() if is_main_host() else None)
-
-
-def connect(
-    coordinator: str | None = None, hosts: int | None = None, host_id: int | None = None, detect: bool = False
-) -> None:
-    """Joins the other hosts. Call it before anything else uses JAX.
-
-    Give the first host's `ADDRESS:PORT`, the number of hosts and this one's number from 0; or
-    `detect`, to let JAX read them from Slurm or the TPU environment.
-    """
-    if not detect and (coordinator is None or hosts is None or host_id is None):
-        raise JaxmtError(
-            "Give all of `coordinator`, `hosts` and `host_id` (--host-id), or `detect` (--detect-cluster)."
-        )
-    # jaxmt answers SIGTERM itself, by saving.
-    jax.config.update("jax_enable_preemption_service", False)
-    try:
-        jax.distributed.initialize(
-            coordinator,
-            hosts,
-            host_id,
-            cluster_detection_method=None if detect else "deactivate",
-            coordinator_bind_address=coordinator,  # by default it listens on every interface
-        )
-    except (ValueError, TypeError, RuntimeError) as error:
-        raise JaxmtError(f"Could not join the other hosts: {error}") from None

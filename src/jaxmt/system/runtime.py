@@ -3,12 +3,10 @@
 import ctypes
 import os
 import platform
-import warnings
 from importlib.util import find_spec
 from pathlib import Path
 
 from jaxmt.errors import JaxmtError
-from jaxmt.system.storage import cache_folder
 
 DETERMINISTIC_FLAG = "--xla_gpu_deterministic_ops=true"
 THREADS = "PJRT_NPROC"
@@ -24,35 +22,35 @@ def keep_freed_memory() -> None:
 
 def configure(deterministic: bool = False) -> None:
     """What every command that compiles does first, before anything starts the devices."""
-    _choose_gpu_kernels(deterministic)
-    _use_compilation_cache()
+    from jaxmt.system.compiled import keep_programs
+
+    if not _may_have_gpus():  # the plug-in of `jaxmt plan` would complain that CUDA's libraries are missing
+        os.environ.setdefault("JAX_SKIP_CUDA_CONSTRAINTS_CHECK", "1")
+    elif deterministic:
+        _choose_deterministic_kernels()
+    keep_programs()
 
 
-def _use_compilation_cache() -> None:
-    """Keeps compiled programs on disk, unless the user has chosen a place for them already."""
-    import jax
+def _may_have_gpus() -> bool:
+    from jax._src.hardware_utils import has_visible_nvidia_gpu
 
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-        warnings.filterwarnings("ignore", "Error reading persistent compilation cache")  # it just recompiles
+    return has_visible_nvidia_gpu() or bool(find_spec("jax_rocm7_plugin"))
 
 
-def _choose_gpu_kernels(deterministic: bool) -> None:
-    """XLA reads its flags once, so this has to come before the process first uses a device."""
-    from jax._src.xla_bridge import backends_are_initialized
+def _choose_deterministic_kernels() -> None:
+    """XLA reads its flags once, so only its own options show whether one is in force."""
+    from jax._src.lib import xla_client
 
     flags = os.environ.get("XLA_FLAGS", "")
-    has_gpu_plugin = any(find_spec(f"jax_{name}_plugin") for name in ("cuda12", "cuda13", "rocm7"))
-    if not deterministic or not has_gpu_plugin or DETERMINISTIC_FLAG in flags:
-        return
-    if not backends_are_initialized():
-        os.environ["XLA_FLAGS"] = f"{flags} {DETERMINISTIC_FLAG}".strip()
-    elif device_platform() == "gpu":
-        raise JaxmtError(
-            "This process started its GPUs without deterministic kernels. Start it with "
-            f"XLA_FLAGS={DETERMINISTIC_FLAG}, or set train.deterministic: false."
-        )
+    os.environ["XLA_FLAGS"] = flags if DETERMINISTIC_FLAG in flags else f"{flags} {DETERMINISTIC_FLAG}".strip()
+    options = xla_client.CompileOptions()  # named, because what it holds dies with it
+    if "xla_gpu_deterministic_ops: true" not in repr(options.executable_build_options.debug_options):
+        os.environ["XLA_FLAGS"] = flags
+        if device_platform() == "gpu":
+            raise JaxmtError(
+                "JAX has started in this process without deterministic kernels, and reads its flags only once. "
+                f"Restart it with XLA_FLAGS={DETERMINISTIC_FLAG} already set, or set train.deterministic: false."
+            )
 
 
 def device_platform() -> str:

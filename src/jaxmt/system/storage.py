@@ -26,12 +26,16 @@ COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")  # one slash, because Path("gs://a") keeps only one
 
 
+def is_url(path: FilePath) -> bool:
+    return bool(_URL.match(os.fspath(path)))
+
+
 def local_path(path: FilePath, folder: Path | None = None) -> Path:
     """A path that a user gave, made absolute from `folder` or the current one. Every such path comes through here."""
     name = os.fspath(path)
-    if _URL.match(name):
+    if is_url(name):
         raise JaxmtError(
-            f"{name} is a URL, and jaxmt uses local files only. Give a local path, and copy to or from it."
+            f"{name} is a URL, and only a run can be kept at one. Give a local path, and copy to or from it."
         )
     try:
         located = (folder or Path.cwd()) / Path(name).expanduser()

@@ -2,11 +2,10 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock, Timeout
 
 from jaxmt.assembly.models import build_model
 from jaxmt.config import Config, dump_config, flatten
@@ -23,9 +22,10 @@ from jaxmt.runs.checkpoints import Checkpoints, Progress, params_sha256
 from jaxmt.runs.logs import EVENTS, METRICS, STEPS, read_steps
 from jaxmt.runs.manifest import Finished, Launch, Manifest, current_environment
 from jaxmt.runs.migration import upgraded
-from jaxmt.runs.outputs import MANIFEST, is_run
-from jaxmt.runs.run import CONFIG, SEEN, TEST, TESTS, Run
+from jaxmt.runs.outputs import CONFIG, MANIFEST, is_run
+from jaxmt.runs.run import SEEN, TEST, TESTS, Run
 from jaxmt.system import runtime, storage
+from jaxmt.system.locks import locked
 from jaxmt.training.computation import changed, computation_of
 from jaxmt.training.effects import without_effect
 from jaxmt.training.preflight import prepare
@@ -47,24 +47,24 @@ def claim(folder: Path) -> Iterator[None]:
     if existed and not is_run(folder) and (folder.is_file() or _contents(folder)):
         raise JaxmtError(f"{folder} exists and is not a jaxmt run. Give `out` (--out) a new or empty folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / LOCK)
     try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise JaxmtError(f"Another process is training {folder}. Wait for it, or stop it first.") from None
-    try:
-        for parent in folder, folder / "checkpoints":
-            for leftover in parent.glob(storage.PARTIAL + "*"):
-                storage.remove(leftover)
-        yield
-    finally:
-        if not existed and not _contents(folder):
-            storage.remove(folder)
-        lock.release()
+        with locked(folder / LOCK, f"Another process is training {folder}. Wait for it, or stop it first."):
+            for parent in folder, folder / "checkpoints":
+                for leftover in parent.glob(storage.PARTIAL + "*"):
+                    storage.remove(leftover)
+            try:
+                yield
+            finally:
+                if not existed and not _contents(folder):
+                    (folder / LOCK).unlink(missing_ok=True)
+    finally:  # after the lock is closed: until then NFS keeps a trace of it in the folder
+        if not existed:
+            with suppress(OSError):
+                folder.rmdir()
 
 
 def _contents(folder: Path) -> list[Path]:
-    return [path for path in folder.iterdir() if path.name != LOCK and not path.name.startswith(storage.PARTIAL)]
+    return [path for path in folder.iterdir() if not path.name.startswith((LOCK, storage.PARTIAL, ".nfs"))]
 
 
 def launch(folder: Path, config: Config, corpus: Corpus) -> BatchPlan | None:

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, nullcontext
 from operator import methodcaller
 from pathlib import Path
@@ -38,9 +38,15 @@ class Loop:
     """Every host runs this and reaches the same decisions. Only the main host writes."""
 
     def __init__(
-        self, updates: Updates, corpus: Corpus, progress: Progress, callbacks: Sequence[Callback] = ()
+        self,
+        updates: Updates,
+        corpus: Corpus,
+        progress: Progress,
+        callbacks: Sequence[Callback],
+        after_save: Callable[[], None],
     ) -> None:
         self.callbacks = [callbacks] if callable(callbacks) else callbacks
+        self.after_save = after_save
         self.callback_error: Exception | None = None
         self.updates, self.run, self.train = updates, updates.run, updates.config.train
         self.valid, self.progress = corpus.valid, progress
@@ -207,6 +213,7 @@ class Loop:
         intact = [step for step in run.checkpoints.steps()[-2:] if not run.checkpoints.damage(step)]
         needed = (run.needed_steps(each) | run.wanted_steps(each) for each in map(run.checkpoints.progress, intact))
         run.checkpoints.keep_only({0}.union(*needed, *(finished.kept for finished in run.manifest.finished)))
+        self.after_save()
 
     def _require_finite(self, what: str, value: float) -> None:
         if not math.isfinite(value):

@@ -35,6 +35,11 @@ class Recipe(NamedTuple):
         build = object() if registry.own_parts("train", train) else None
         return cls(optimizer, loss, train.clip_norm, train.loss_per, train.freeze, train.moving_average, build)
 
+    @property
+    def passes(self) -> int:
+        """Of the model over each batch."""
+        return 2 if self.loss.takes("second_logits") else 1
+
     def transformation(self, learning_rate: Any = 1.0) -> optax.GradientTransformation:
         clip = optax.clip_by_global_norm(self.clip_norm) if self.clip_norm else optax.identity()
         return optax.chain(clip, self.optimizer(learning_rate))

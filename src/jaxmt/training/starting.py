@@ -15,7 +15,8 @@ from jaxmt.data.tokenizing.kinds import load_tokenizer, tokenizer_file
 from jaxmt.errors import JaxmtError
 from jaxmt.models.base import Params, param_shapes
 from jaxmt.runs.checkpoints import params_sha256, shape_misfit
-from jaxmt.runs.run import CONFIG, Run
+from jaxmt.runs.outputs import CONFIG
+from jaxmt.runs.run import Run
 from jaxmt.training.exposure import parent_of, trained_sentences
 from jaxmt.training.updates import seeded_params
 

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import product
-from pathlib import Path
 
 import jax
 
@@ -21,6 +20,7 @@ from jaxmt.training.launch import claim, launch
 from jaxmt.training.loop import Loop
 from jaxmt.training.testing import score_test_sets
 from jaxmt.training.updates import LESS_MEMORY, Updates
+from jaxmt.training.uploads import home_at
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ OVERLAPS = {"train": "the training data", "parent": "the training data behind tr
 
 def train_run(
     config: Config,
-    folder: Path,
+    out: storage.FilePath,
     corpus: Corpus | None = None,
     profile: bool = False,
     callbacks: Sequence[Callback] = (),
@@ -39,27 +39,36 @@ def train_run(
     runtime.configure(config.train.deterministic)
     try:
         with advice_on_memory(LESS_MEMORY), ExitStack() as stack:
+            home = stack.enter_context(home_at(out))
+            folder = home.folder
             parallel.on_main_host(lambda: stack.enter_context(claim(folder)))
             opened = parallel.on_every_host(lambda: corpus or open_corpus(config.data))
             plan = parallel.on_main_host(lambda: launch(folder, config, opened))
+            home.share()
             run = parallel.on_every_host(lambda: Run(folder))
             progress = run.progress() if run.checkpoints.steps() else Progress()
             if run.is_finished(progress):
                 log.info(f"{folder} has finished training, at step {progress.step}.")
             else:
-                _train(parallel.on_every_host(lambda: Updates(run, opened, plan)), opened, progress, profile, callbacks)
+                updates = parallel.on_every_host(lambda: Updates(run, opened, plan))
+                _train(
+                    parallel.on_every_host(lambda: Loop(updates, opened, progress, callbacks, home.saved)),
+                    opened,
+                    profile,
+                )
+                home.share()
             if test:
                 score_test_sets(run, opened)
     except OSError as error:
         raise JaxmtError(
             f"Could not write to disk: {error}. Checkpoints saved earlier are intact. Free some space or fix "
-            f"the permissions (of {folder} and {storage.cache_folder()}), and run the same command to resume."
+            f"the permissions (of the run and {storage.cache_folder()}), and run the same command to resume."
         ) from error
     return run
 
 
-def _train(updates: Updates, corpus: Corpus, progress: Progress, profile: bool, callbacks: Sequence[Callback]) -> None:
-    run, loop = updates.run, parallel.on_every_host(lambda: Loop(updates, corpus, progress, callbacks))
+def _train(loop: Loop, corpus: Corpus, profile: bool) -> None:
+    run, progress = loop.run, loop.progress
     pairs, devices = run.manifest.pairs, jax.devices()
     log.info(
         f"{pairs['kept']:,} training pairs ({pairs['empty']:,} empty and {pairs['too_long']:,} too long were "

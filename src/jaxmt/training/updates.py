@@ -9,7 +9,7 @@ import numpy as np
 from jaxmt.assembly.models import build_model
 from jaxmt.config import Config
 from jaxmt.config.schema import TrainConfig
-from jaxmt.data.batches import BatchPlan, BucketedBatches, PackedBatches
+from jaxmt.data.batches import BatchPlan, BucketedBatches, packed_batches
 from jaxmt.data.corpus import Corpus
 from jaxmt.data.prepared import TrainingSet, prepare_training_set
 from jaxmt.errors import JaxmtError
@@ -28,8 +28,8 @@ LESS_MEMORY = (
 )
 
 
-def training_model(config: Config, vocab_size: int) -> Seq2Seq:
-    train, platform = config.train, runtime.device_platform()
+def training_model(config: Config, vocab_size: int, platform: str | None = None) -> Seq2Seq:
+    train, platform = config.train, platform or runtime.device_platform()
     fused = platform == "gpu" and not train.deterministic if train.fused_attention is None else train.fused_attention
     numerics = Numerics(train.precision, platform, fused, train.rematerialize, fast_gradients=True)
     return build_model(config.model, vocab_size, numerics)
@@ -37,7 +37,7 @@ def training_model(config: Config, vocab_size: int) -> Seq2Seq:
 
 def plan_batches(config: Config, data: TrainingSet, packs: bool) -> BatchPlan:
     if packs:
-        return PackedBatches(data, config.seed, config.train.batch_tokens)
+        return packed_batches(data, config.seed, config.train.batch_tokens, config.train.row_length)
     return BucketedBatches(data, config.seed, config.train.batch_tokens, config.train.batch_sentences)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from jaxmt.config.data import TokenizerConfig
+from jaxmt.data.tokenizing import moses
 from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.data.tokenizing.shortlists import OwnTokens, Words, count_own_tokens, count_words
 from jaxmt.data.tokenizing.subwords import Subwords, learn_subwords
@@ -23,4 +24,6 @@ def train_tokenizer(config: TokenizerConfig, pairs: Iterable[tuple[str, str]], c
     """`count` is the number of pairs, at most."""
     if config.is_sentencepiece:
         return learn_subwords(config, pairs, count)
-    return count_words(config, pairs) if config.kind == "words" else count_own_tokens(config, pairs)
+    if config.kind == "words":
+        return count_words(config, moses.spaced(moses.rules_of(config), pairs))
+    return count_own_tokens(config, pairs)

@@ -2,20 +2,17 @@
 
 import hashlib
 import json
-import re
 import string
 import unicodedata
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import cache
 from itertools import accumulate
 from typing import Any
 
-import regex
-
 from jaxmt.config.data import TokenizerConfig
 from jaxmt.data.text import clean
+from jaxmt.data.tokenizing import moses
 from jaxmt.data.tokenizing.base import SIDES, SPECIAL, UNKNOWN_WORD, Side, Tokenizer
 from jaxmt.system import registry
 from jaxmt.tokens import EOS, UNK
@@ -30,7 +27,8 @@ class Words(Tokenizer):
         self.data, content = data, json.loads(data)
         self.words = {side: SPECIAL + content[side] for side in SIDES}
         self.ids = {side: {word: i for i, word in enumerate(content[side], len(SPECIAL))} for side in SIDES}
-        self.splitters = dict.fromkeys(SIDES, splitter) if splitter else _splitters(content)
+        self.rules = {"moses": None} | {key: content[key] for key in ("moses", "keeps_marks") if key in content}
+        self.splitters = dict.fromkeys(SIDES, splitter) if splitter else moses.splitters(self.rules)
         self.size = max(map(len, self.words.values()))
 
     def encode(self, lines: Sequence[str], side: Side) -> list[list[int]]:
@@ -83,46 +81,14 @@ def count_own_tokens(config: TokenizerConfig, pairs: Iterable[tuple[str, str]]) 
     return OwnTokens(json.dumps(content, ensure_ascii=False).encode(), splitter)
 
 
-def _splitters(content: dict[str, Any]) -> dict[Side, "_WordSplitter"]:
-    """A shortlist that was counted without `keeps_marks` has to be applied without it."""
-    return {side: _WordSplitter((content["moses"] or {}).get(side), "keeps_marks" in content) for side in SIDES}
-
-
-class _WordSplitter:
-    def __init__(self, moses_language: str | None, keeps_marks: bool) -> None:
-        self.moses = None
-        if moses_language:
-            from sacremoses import MosesDetokenizer, MosesTokenizer
-
-            self.moses = MosesTokenizer(moses_language), MosesDetokenizer(moses_language)
-        if self.moses and keeps_marks:  # Moses would cut a word at a Thai tone mark or a Persian non-joiner
-            not_a_letter, padded = self.moses[0].PAD_NOT_ISALNUM
-            self.moses[0].PAD_NOT_ISALNUM = re.compile(not_a_letter.pattern.replace("[^", f"[^{_marks()}", 1)), padded
-
-    def split(self, line: str) -> list[str]:
-        whole = ["<unk>"] if "<unk>" in line else None  # as other toolkits' output has it
-        return self.moses[0].tokenize(line, escape=False, protected_patterns=whole) if self.moses else line.split()
-
-    def join(self, words: list[str]) -> str:
-        return self.moses[1].detokenize(words, unescape=False) if self.moses else " ".join(words)
-
-
-@cache
-def _marks() -> str:
-    return "".join(regex.findall(r"[\p{M}\p{Cf}]", "".join(map(chr, range(0x20000)))))
-
-
-def count_words(config: TokenizerConfig, pairs: Iterable[tuple[str, str]]) -> Words:
-    rules: dict[str, Any] = (
-        {"moses": config.moses.model_dump(), "keeps_marks": True} if config.moses else {"moses": None}
-    )
-    splitters = _splitters(rules).values()
+def count_words(config: TokenizerConfig, spaced: Iterable[tuple[str, str]]) -> Words:
+    """From pairs that have spaces between their words already."""
     counts: list[Counter[str]] = [Counter(), Counter()]
-    for pair in pairs:
-        for count, splitter, line in zip(counts, splitters, pair, strict=True):
-            count.update(splitter.split(line))
+    for pair in spaced:
+        for count, line in zip(counts, pair, strict=True):
+            count.update(line.split())
     shortlists = {
         side: [word for word, _ in count.most_common(config.vocab_size - len(SPECIAL))]
         for side, count in zip(SIDES, counts, strict=True)
     }
-    return Words(json.dumps({**rules, **shortlists}, ensure_ascii=False).encode())
+    return Words(json.dumps({**moses.rules_of(config), **shortlists}, ensure_ascii=False).encode())

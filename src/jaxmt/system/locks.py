@@ -1,0 +1,40 @@
+"""File locks, with what to do on the file systems of clusters, which don't all have them."""
+
+import errno
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from jaxmt.errors import JaxmtError
+
+log = logging.getLogger(__name__)
+
+QUIET_SECONDS = 5
+
+
+@contextmanager
+def locked(path: Path, refusal: str | None = None) -> Iterator[None]:
+    """Waits for another process that holds it or, given a `refusal`, raises that."""
+    # Without flock, as on some Lustre mounts, the lock is the file's being there.
+    lock, if_stale = FileLock(path), f"If there is none, a killed one has left {path} behind: delete it."
+    try:
+        lock.acquire(timeout=0 if refusal else QUIET_SECONDS)
+    except Timeout:
+        if refusal:
+            raise JaxmtError(f"{refusal} {if_stale}") from None
+        log.warning(f"Waiting for another process. {if_stale}")
+        lock.acquire()
+    except OSError as error:
+        if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+        raise JaxmtError(
+            f"The file system of {path.parent} refuses locks ({error.strerror}). Use another, or on NFS have its "
+            "lock service started."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
