@@ -54,7 +54,9 @@ def parse(text):
 
 
 def size(arrays):
-    return sum(math.prod(shape) * (1 if kind == "pred" else int(re.sub(r"\D", "", kind)) // 8) for kind, shape in arrays)
+    return sum(
+        math.prod(shape) * (1 if kind == "pred" else int(re.sub(r"\D", "", kind)) // 8) for kind, shape in arrays
+    )
 
 
 def flops(computations, within, instruction):

@@ -31,7 +31,7 @@ runtime._may_have_gpus, runtime.device_platform = lambda: True, lambda: "gpu"
 @pytest.mark.slow
 def test_the_determinism_flag_counts_only_if_xla_has_read_it():
     assert "deterministic_ops=true" in python(ON_A_GPU + "runtime.configure(True); print(os.environ['XLA_FLAGS'])")
-    late = "jax.numpy.ones(1) + 1; os.environ['XLA_FLAGS'] = runtime.DETERMINISTIC_FLAG; runtime.configure(True)"
+    late = "jax.numpy.ones(1) + 1; os.environ['XLA_FLAGS'] = runtime.DETERMINISTIC_FLAGS; runtime.configure(True)"
     assert "Restart it with XLA_FLAGS" in python(ON_A_GPU + late)
 
 

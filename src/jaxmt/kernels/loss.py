@@ -34,8 +34,8 @@ def _loss_and_gradients(
     def one_chunk(gradient: OutputLayer, chunk: tuple[Array, Array]) -> tuple[OutputLayer, tuple]:
         x, target = chunk
         is_token = target != PAD
-        logits = numerics.product("nd,dv->nv", x, columns) + (0 if layer.bias is None else layer.bias)
-        logits = logits.astype(numerics.activations).astype(jnp.float32)
+        logits = numerics.product("nd,dv->nv", x, columns, numerics.activations).astype(jnp.float32)
+        logits += 0 if layer.bias is None else layer.bias
         peak = logits.max(axis=1)
         exp = jnp.exp(logits - peak[:, None])
         wanted = (1 - smoothing) * (jnp.arange(vocab_size) == target[:, None]) + smoothing / vocab_size
@@ -43,7 +43,9 @@ def _loss_and_gradients(
             mass = exp.sum(axis=1)
             expected = (1 - smoothing) * of_targets(logits, target) + smoothing * logits.mean(axis=1)
         else:  # in one pass, since there the logits don't fit the cache
-            mass, expected = lax.reduce((exp, wanted * logits), (0.0, 0.0), lambda a, b: (a[0] + b[0], a[1] + b[1]), (1,))
+            mass, expected = lax.reduce(
+                (exp, wanted * logits), (0.0, 0.0), lambda a, b: (a[0] + b[0], a[1] + b[1]), (1,)
+            )
         loss = jnp.sum(jnp.where(is_token, peak + jnp.log(mass) - expected, 0))
         # The gradient of the logits is the predicted distribution minus the wanted one.
         error = jnp.where(is_token[:, None], exp * (1 / mass)[:, None] - wanted, 0)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 
@@ -29,10 +30,10 @@ class Numerics:
         flat = x.reshape(-1, x.shape[-1]).astype(self.activations)
         return (_matmul if self.fast_gradients else _plain_matmul)(self, flat, weights).reshape(*x.shape[:-1], -1)
 
-    def product(self, spec: str, left: Array, right: Array) -> Array:
-        """A float32 result from operands of this precision, for hand-written gradients."""
+    def product(self, spec: str, left: Array, right: Array, result_type: DTypeLike = jnp.float32) -> Array:
+        """From operands of this precision, for hand-written gradients."""
         left, right = left.astype(self.precision), right.astype(self.precision)
-        result = jnp.einsum(spec, left, right, precision=_exactness(left), preferred_element_type=jnp.float32)
+        result = jnp.einsum(spec, left, right, precision=_exactness(left), preferred_element_type=result_type)
         # jax 0.10 folds a later transpose into a bfloat16 product, and then has no CPU kernel for it.
         return _kept_apart(result) if (self.platform, self.precision) == ("cpu", "bfloat16") else result
 
@@ -67,7 +68,7 @@ def _exactness(operand: Array) -> lax.Precision | None:
 
 
 def _plain_matmul(numerics: Numerics, x: Array, weights: Array) -> Array:
-    return numerics.product("ni,io->no", x, weights).astype(x.dtype)
+    return numerics.product("ni,io->no", x, weights, x.dtype)
 
 
 _matmul = jax.custom_vjp(_plain_matmul, nondiff_argnums=(0,))
@@ -79,7 +80,7 @@ def _matmul_forward(numerics: Numerics, x: Array, weights: Array) -> tuple[Array
 
 def _matmul_backward(numerics: Numerics, saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
     x, weights = saved
-    return numerics.product("no,io->ni", gradient, weights).astype(x.dtype), numerics.outer_sum(x, gradient)
+    return numerics.product("no,io->ni", gradient, weights, x.dtype), numerics.outer_sum(x, gradient)
 
 
 _matmul.defvjp(_matmul_forward, _matmul_backward)

@@ -4,9 +4,6 @@ Each splits its work in two. `project` is the product with the input, which a ca
 sentence at once. `__call__` is the part that has to wait for the previous state.
 """
 
-from collections.abc import Callable
-from typing import Any
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp

@@ -1,20 +1,30 @@
 """The small layers that both architectures use."""
 
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax.nn.initializers import Initializer
 from jaxtyping import Array, Float, Int
 
 from jaxmt.kernels.numerics import FLOAT32, Numerics
-from jaxmt.kernels.recurrence import Tap, tapped_matmul
 from jaxmt.models.dropout import Dropout as Dropout
 
 
 def recomputed(layer: Any, numerics: Numerics) -> Any:
     """With rematerialisation, the backward pass runs `layer` again instead of keeping its activations."""
     return nn.remat(layer) if numerics.rematerialize else layer
+
+
+@jax.custom_jvp
+def relu(x: Array) -> Array:
+    """Its slope is read from its result, so the input need not be kept, and a GPU applies it within the product."""
+    return jnp.maximum(x, 0)
+
+
+relu.defjvps(lambda tangent, y, x: jnp.where(y != 0, tangent, 0))  # XLA would turn y > 0 into x > 0
 
 
 class Linear(nn.Module):
@@ -24,9 +34,9 @@ class Linear(nn.Module):
     kernel_init: Initializer = nn.initializers.glorot_uniform()
 
     @nn.compact
-    def __call__(self, x: Float[Array, "... input"], tap: Tap | None = None) -> Float[Array, "... size"]:
+    def __call__(self, x: Float[Array, "... input"], times_kernel: Callable | None = None) -> Float[Array, "... size"]:
         kernel = self.param("kernel", self.kernel_init, (x.shape[-1], self.size))
-        y = tapped_matmul(self.numerics, x, kernel, tap) if tap else self.numerics.matmul(x, kernel)
+        y = times_kernel(x) if times_kernel else self.numerics.matmul(x, kernel)
         if self.use_bias:
             y += self.param("bias", nn.initializers.zeros, (self.size,)).astype(y.dtype)
         return y

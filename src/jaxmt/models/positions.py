@@ -21,5 +21,6 @@ def sinusoids(positions: Int[Array, "..."], size: int) -> Float[Array, "... size
 def rotate(x: Float[Array, "... size"], positions: Int[Array, "..."]) -> Float[Array, "... size"]:
     """Rotary positions: turns each pair of features by its angle, so q·k depends on distance alone."""
     angles = _angles(positions, x.shape[-1])
-    sin, cos, even, odd = jnp.sin(angles), jnp.cos(angles), x[..., 0::2], x[..., 1::2]
-    return _interleave(even * cos - odd * sin, even * sin + odd * cos).astype(x.dtype)
+    sin, cos = jnp.sin(angles), jnp.cos(angles)
+    partners = x.reshape(*x.shape[:-1], -1, 2)[..., ::-1].reshape(x.shape)  # (a, b) -> (a cos - b sin, b cos + a sin)
+    return (x * _interleave(cos, cos) + partners * _interleave(-sin, sin)).astype(x.dtype)

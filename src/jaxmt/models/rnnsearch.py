@@ -15,10 +15,10 @@ from jaxmt.kernels.numerics import FLOAT32, Numerics
 from jaxmt.models.attention import AdditiveScore, Attention
 from jaxmt.models.base import AttentionMaps, DecoderState, OutputLayer, Seq2Seq
 from jaxmt.models.cells import GRU, State, read
-from jaxmt.models.scanning import over_time
 from jaxmt.models.dropout import Dropout
 from jaxmt.models.initializers import GLOROT, Initializers
 from jaxmt.models.layers import Embeddings, Linear
+from jaxmt.models.scanning import over_time
 from jaxmt.models.sequences import Ids, Vectors, previous_tokens
 from jaxmt.part import Part
 from jaxmt.tokens import PAD

@@ -15,7 +15,7 @@ from jaxmt.models import cache
 from jaxmt.models.attention import MultiHeadAttention
 from jaxmt.models.base import AttentionMaps, DecoderState, OutputLayer, Seq2Seq
 from jaxmt.models.dropout import Dropout
-from jaxmt.models.layers import Embeddings, Linear, recomputed
+from jaxmt.models.layers import Embeddings, Linear, recomputed, relu
 from jaxmt.models.positions import sinusoids
 from jaxmt.models.sequences import Ids, Pattern, Vectors, attention_pattern, previous_tokens, token_positions
 from jaxmt.part import Part
@@ -81,7 +81,7 @@ class FeedForward(nn.Module):
 
     width: int
     hidden_size: int
-    activation: Callable[[Array], Array] = nn.relu
+    activation: Callable[[Array], Array] = relu
     activation_dropout: float = 0.0
     dense: Callable[..., nn.Module] = Linear
 

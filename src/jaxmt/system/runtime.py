@@ -8,7 +8,13 @@ from pathlib import Path
 
 from jaxmt.errors import JaxmtError
 
-DETERMINISTIC_FLAG = "--xla_gpu_deterministic_ops=true"
+# Determinism turns autotuning off. cuBLAS needs none, and adds the biases itself if products are not merged.
+DETERMINISTIC_OPTIONS = {
+    "xla_gpu_deterministic_ops": True,
+    "xla_gpu_enable_triton_gemm": False,
+    "xla_gpu_dot_merger_threshold_mb": 0,
+}
+DETERMINISTIC_FLAGS = " ".join(f"--{name}={str(value).lower()}" for name, value in DETERMINISTIC_OPTIONS.items())
 THREADS = "PJRT_NPROC"
 
 
@@ -42,14 +48,15 @@ def _choose_deterministic_kernels() -> None:
     from jax._src.lib import xla_client
 
     flags = os.environ.get("XLA_FLAGS", "")
-    os.environ["XLA_FLAGS"] = flags if DETERMINISTIC_FLAG in flags else f"{flags} {DETERMINISTIC_FLAG}".strip()
+    missing = [flag for flag in DETERMINISTIC_FLAGS.split() if flag.partition("=")[0] not in flags]
+    os.environ["XLA_FLAGS"] = " ".join([flags, *missing]).strip()
     options = xla_client.CompileOptions()  # named, because what it holds dies with it
     if "xla_gpu_deterministic_ops: true" not in repr(options.executable_build_options.debug_options):
         os.environ["XLA_FLAGS"] = flags
         if device_platform() == "gpu":
             raise JaxmtError(
                 "JAX has started in this process without deterministic kernels, and reads its flags only once. "
-                f"Restart it with XLA_FLAGS={DETERMINISTIC_FLAG} already set, or set train.deterministic: false."
+                f"Restart it with XLA_FLAGS='{DETERMINISTIC_FLAGS}' already set, or set train.deterministic: false."
             )
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from jax.experimental import topologies
 
 from jaxmt.errors import JaxmtError, suggest
+from jaxmt.system.runtime import DETERMINISTIC_OPTIONS
 
 GPUS_IN_A_HOST = 8
 USABLE_SHARE = 0.75
@@ -69,7 +70,7 @@ def find_target(name: str) -> Target:
 def compiler_options(deterministic: bool) -> dict[str, Any]:
     """Autotuning would have to run kernels."""
     options = {"xla_gpu_autotune_level": 0, "xla_gpu_cuda_data_dir": _cuda_folder()}
-    return {**options, "xla_gpu_deterministic_ops": deterministic}
+    return options | (DETERMINISTIC_OPTIONS if deterministic else {})
 
 
 def _cuda_folder() -> str:

@@ -54,8 +54,8 @@ def random_key(seed: int | Array, stream: int) -> Array:
 
 def fingerprint(params: Params) -> UInt32[Array, ""]:
     """The wrapping sum of the weights' bits: cheap enough for every step, and any flipped bit changes it."""
-    sums = [lax.bitcast_convert_type(leaf, jnp.uint32).sum() for leaf in jax.tree.leaves(params)]
-    return jnp.stack(sums).sum()
+    weights = jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(params)])  # a sum for each is many kernels
+    return lax.bitcast_convert_type(weights, jnp.uint32).sum()
 
 
 def first_state(recipe: Recipe, params: Params) -> TrainState:
