@@ -60,5 +60,6 @@ def save(path, results):
     from importlib.metadata import version
 
     machine = {"cpu": runtime.cpu_info().get("model name"), "cores": runtime.cpu_threads(), "jax": version("jax")}
+    machine["precision"] = runtime.fastest_precision()
     storage.write_json(Path(path), {"date": str(date.today()), "machine": machine, **results})
     print(Path(path).read_text())

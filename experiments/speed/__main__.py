@@ -1,27 +1,41 @@
-"""jaxmt beside its peers on this machine's CPU: python -m experiments.speed [training] [decoding] [demo]."""
+"""jaxmt beside its peers on this machine's CPU, and estimates for a GPU: python -m experiments.speed [PART ...]."""
 
 import argparse
+import json
 import tempfile
 from pathlib import Path
 
 import jaxmt
 from experiments.harness import JAXMT, measure, save
-from experiments.speed import decoding, demo, training
+from experiments.speed import decoding, demo, estimate, quality, training
+
+
+def result_file(part):
+    return Path(__file__).with_name(f"{part}.json")
+
+
+def trained():
+    if not (arguments.run / "test").exists():
+        measure(*JAXMT, "train", training.CONFIG, "--out", arguments.run)
+    return arguments.run
+
+
+PARTS = {
+    "training": lambda work: training.benchmark(work, arguments.rounds),
+    "decoding": lambda work: decoding.benchmark(work, arguments.rounds, trained()),
+    "quality-search": quality.search,
+    "quality": lambda work: quality.race(work, json.loads(result_file("quality-search").read_text())),
+    "demo": lambda work: demo.benchmark(work, arguments.rounds),
+    "estimate": lambda work: estimate.benchmark(),
+}
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("parts", nargs="*", default=["training", "decoding"])
+parser.add_argument("parts", nargs="*", default=["training", "decoding"], help=", ".join(PARTS))
 parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--run", type=Path, default="runs/en-fr", help="weights for decoding; trained if missing")
 arguments = parser.parse_args()
 
 jaxmt.keep_freed_memory()
-with tempfile.TemporaryDirectory() as folder:
-    if "training" in arguments.parts:
-        save(Path(__file__).with_name("training.json"), training.benchmark(Path(folder), arguments.rounds))
-    if "decoding" in arguments.parts:
-        if not (arguments.run / "test").exists():
-            measure(*JAXMT, "train", training.CONFIG, "--out", arguments.run)
-        results = decoding.benchmark(Path(folder), arguments.rounds, arguments.run)
-        save(Path(__file__).with_name("decoding.json"), results)
-    if "demo" in arguments.parts:
-        save(Path(__file__).with_name("demo.json"), demo.benchmark(Path(folder), arguments.rounds))
+for part, benchmark in [(part, PARTS[part]) for part in arguments.parts]:
+    with tempfile.TemporaryDirectory() as folder:
+        save(result_file(part), benchmark(Path(folder)))

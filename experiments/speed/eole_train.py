@@ -1,11 +1,15 @@
-"""Runs in the peers' environment: eole_train.py FOLDER transformer|recurrent PRECISION STEPS REPORT_EVERY."""
+"""Runs in the peers' environment: eole_train.py FOLDER transformer|recurrent SETTINGS_JSON.
 
+The settings are `report_every`, changes to Eole's `model` and `training`, and perhaps a file to `translate` greedily.
+"""
+
+import json
 import sys
 
-from eole.config.run import TrainConfig
+from eole.config.run import PredictConfig, TrainConfig
 from eole.train_single import main
 
-folder, kind, precision, steps, report_every = sys.argv[1:]
+folder, kind, settings = *sys.argv[1:3], json.loads(sys.argv[3])
 MODELS = {
     "transformer": {
         "architecture": "transformer",
@@ -30,7 +34,6 @@ MODELS = {
 }
 training = {
     "model_path": f"{folder}/eole-model",
-    "train_steps": int(steps),
     "valid_steps": 10**6,
     "save_checkpoint_steps": 0,
     "batch_type": "tokens",
@@ -39,7 +42,6 @@ training = {
     "bucket_size": 29000,
     "num_workers": 0,
     "self_attn_backend": "pytorch",
-    "compute_dtype": precision,
     "optim": "adam",
     "adam_beta2": 0.98,
     "learning_rate": 0.001,
@@ -54,8 +56,13 @@ config = TrainConfig(
     src_vocab=f"{folder}/pieces.vocab",
     share_vocab=True,
     seed=1,
-    report_every=int(report_every),
-    model=MODELS[kind],
-    training=training,
+    report_every=settings["report_every"],
+    model=MODELS[kind] | settings.get("model", {}),
+    training=training | settings["training"],
 )
 main(config, device_id=-1)
+if source := settings.get("translate"):
+    from eole.bin.run.predict import predict
+
+    search = {"beam_size": 1, "batch_size": 64, "max_length": 100, "self_attn_backend": "pytorch"}
+    predict(PredictConfig(model_path=training["model_path"], src=source, output=f"{folder}/translated", **search))

@@ -22,9 +22,8 @@ ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_": "
 WARM_UP, OUR_STEPS, EOLE_STEPS = 5, 45, 25
 
 
-def write_pieces(work):
+def write_pieces(work, config):
     """Eole gets the same text, split by the same tokenizer."""
-    config = jaxmt.load_config(CONFIG, SHARED)
     corpus = open_corpus(config.data)
     tokenizer = prepare_tokenizer(corpus, config.tokenizer)
     sides = [tokenizer.processor.encode(list(side), out_type=str) for side in zip(*corpus.train(), strict=True)]
@@ -32,7 +31,11 @@ def write_pieces(work):
     (work / "pieces.vocab").write_text(
         "".join(f"{piece}\t1\n" for piece in tokenizer.vocabulary("target")[3:]), "utf-8"
     )
-    return write_pair(work / "one", zip(*corpus.valid[:1], strict=True))
+    return corpus, tokenizer, write_pair(work / "one", zip(*corpus.valid[:1], strict=True))
+
+
+def run_eole(work, kind, env, **settings):
+    return measure(peers.python(), Path(__file__).with_name("eole_train.py"), work, kind, json.dumps(settings), env=env)
 
 
 def ours(work, kind, one_pair):
@@ -47,8 +50,8 @@ def ours(work, kind, one_pair):
 
 
 def eole(work, kind, precision, env=None, steps=EOLE_STEPS):
-    script = Path(__file__).with_name("eole_train.py")
-    measured = measure(peers.python(), script, work, kind, precision, steps, WARM_UP, env=env)
+    training = {"train_steps": steps, "compute_dtype": precision}
+    measured = run_eole(work, kind, env, report_every=WARM_UP, training=training)
     # Each report gives real target tokens in a batch, and a second. The first holds the warm-up.
     reports = re.findall(r"bsz: *\d+/ *(\d+)/.*?/ *(\d+) tok/s", measured.output)[1:]
     rate = sum(int(tokens) for tokens, _ in reports) / sum(int(tokens) / int(rate) for tokens, rate in reports)
@@ -65,7 +68,7 @@ def step_figures(kind, work):
 
 
 def benchmark(work, rounds):
-    one_pair, results = write_pieces(work), {}
+    (*_, one_pair), results = write_pieces(work, jaxmt.load_config(CONFIG, SHARED)), {}
     for kind in MODELS:
         trial = {
             precision: eole(work, kind, precision, ALLOCATOR, 2 * WARM_UP)["rate"] for precision in ("fp32", "bf16")

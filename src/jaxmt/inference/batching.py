@@ -27,8 +27,9 @@ TokenIds = Sequence[int]
 
 
 def padded_length(tokens: int) -> int:
-    """16, 24, 32, and then powers of two."""
-    return 24 if 16 < tokens <= 24 else max(SHORTEST, 1 << (tokens - 1).bit_length())
+    """16, 24, 32, 48, 64, and then powers of two."""
+    power = max(SHORTEST, 1 << (tokens - 1).bit_length())
+    return power * 3 // 4 if SHORTEST < tokens <= power * 3 // 4 < FULL_BATCH_LENGTH else power
 
 
 def map_sentences(
@@ -82,7 +83,8 @@ def _batches(lengths: np.ndarray, batch_size: int, shortest: int) -> Iterator[tu
         if length is None or len(waiting) > WORTH_A_SHAPE or length >= 8 * needed:
             length = needed
         rows = devices * max(1, per_device * FULL_BATCH_LENGTH // max(length, FULL_BATCH_LENGTH))
-        numbers, waiting = waiting[:rows], waiting[rows:]
+        # The batch that is not full goes to the longest sentences, which differ most and cost most.
+        numbers, waiting = np.split(waiting, [len(waiting) % rows or rows])
         yield np.pad(numbers, (0, rows - len(numbers)), constant_values=-1), length
 
 

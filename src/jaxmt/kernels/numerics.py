@@ -35,11 +35,11 @@ class Numerics:
         left, right = left.astype(self.precision), right.astype(self.precision)
         result = jnp.einsum(spec, left, right, precision=_exactness(left), preferred_element_type=result_type)
         # jax 0.10 folds a later transpose into a bfloat16 product, and then has no CPU kernel for it.
-        return _kept_apart(result) if (self.platform, self.precision) == ("cpu", "bfloat16") else result
+        return kept_apart(result) if (self.platform, self.precision) == ("cpu", "bfloat16") else result
 
     def transposed(self, weights: Array) -> Array:
         """Once, for many products. On a CPU, each would otherwise do it again."""
-        return _kept_apart(weights.T) if self.platform == "cpu" else weights.T
+        return kept_apart(weights.T) if self.platform == "cpu" else weights.T
 
     def outer_sum(self, x: Float[Array, "n i"], y: Float[Array, "n o"]) -> Float[Array, "i o"]:
         """xᵀ @ y, the gradient of a weight matrix."""
@@ -47,17 +47,17 @@ class Numerics:
             return self.product("ni,no->io", x, y)
         (n, i), o = x.shape, y.shape[1]
         if n * i > (n + i) * o:  # fewer elements to transpose this way round
-            return _kept_apart(self.outer_sum(y, x)).T
+            return kept_apart(self.outer_sum(y, x)).T
         if self.precision == "float32":
             return self.product("ni,no->io", x, y)
         # XLA's fast bfloat16 kernel takes no transposed left operand, and the other runs at a third of the rate.
-        return self.product("in,no->io", _kept_apart(x.T), y)
+        return self.product("in,no->io", kept_apart(x.T), y)
 
 
 FLOAT32 = Numerics()
 
 
-def _kept_apart(x: Array) -> Array:
+def kept_apart(x: Array) -> Array:
     """Stops XLA from merging the operations before and after. A barrier alone is not enough."""
     return lax.optimization_barrier(x.ravel()).reshape(x.shape)
 

@@ -1,4 +1,4 @@
-"""The products that a recurrence repeats at every step, with all the work that can be done outside the scan moved there.
+"""The products that a recurrence repeats at every step, with all that can be done outside the scan moved there.
 
 The weights are rounded and transposed once. Their gradient is one large product after the scan, not a small one and a
 sum at each step. For that, a tap is an input of the scan that the forward pass never reads. In the backward pass each

@@ -12,6 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Int
 
+from jaxmt.kernels.numerics import kept_apart
 from jaxmt.models.attention import Keys, MultiHeadAttention, Positions, Values
 from jaxmt.models.base import DecoderState
 from jaxmt.models.sequences import Ids, Pattern, Vectors
@@ -39,7 +40,7 @@ class CachedCrossAttention(_Cached):
         if self.has_variable(SHARED, "values"):
             return super().__call__(x, memory, *pattern)
         keys, values = super().project(memory, Pattern(*pattern).positions)
-        self.write(SHARED, keys.swapaxes(-2, -1), values)
+        self.write(SHARED, *map(kept_apart, (keys.swapaxes(-2, -1), values)))  # or XLA transposes them at each step
         return x
 
     def project(self, memory: Vectors, positions: Positions) -> tuple[Keys, Values]:
