@@ -9,7 +9,7 @@ from support.project import short_pairs, write_lines
 
 from jaxmt import load_config
 from jaxmt.config.data import DataConfig, TokenizerConfig
-from jaxmt.data.batches import BucketedBatches, PackedBatches
+from jaxmt.data.batches import BucketedBatches, PackedBatches, packed_batches
 from jaxmt.data.corpus import open_corpus
 from jaxmt.data.prepared import Sentences, TrainingSet, prepare_tokenizer, prepare_training_set
 from jaxmt.tokens import EOS
@@ -58,6 +58,22 @@ def test_a_batch_depends_only_on_seed_and_step_and_hosts_build_their_own_rows(ki
     _, share = jumped.fill(*jumped.pairs(3), np.array([1, 999]))
     assert np.array_equal(share[0], batches[2][1]) and not share[1].any()
     assert jumped.batch(10**9)[1].any()
+
+
+def test_with_a_row_length_long_pairs_get_their_own_batches_and_are_seen_as_often():
+    lengths = np.random.default_rng(0).gamma(2, 8, (600, 1)).astype(int).repeat(2, axis=1).clip(2, 90).tolist()
+    plan, seen, widths = packed_batches(numbered(lengths), 1, 400, 32), Counter(), Counter()
+    for step in range(1, round(20 * plan.steps_in_epoch()) + 1):
+        source, target = plan.batch(step)
+        widths[target.shape[1]] += 1
+        for rows in zip(source, target, strict=True):
+            for (word, n), (same_word, m) in zip(*map(sentences, rows), strict=True):
+                assert word == same_word and [n, m] == lengths[word - 3] and (m > 32) == (target.shape[1] > 32)
+                seen[word] += 1
+    assert len(widths) == 2 and widths.most_common(1)[0][0] == 32
+    assert len(seen) == 600 and set(seen.values()) <= {19, 20, 21}
+    assert np.array_equal(packed_batches(numbered(lengths), 1, 400, 32).batch(step)[1], target)
+    assert len(packed_batches(numbered(lengths), 1, 4000, 32).shapes) == 1  # too few long pairs to fill a batch
 
 
 @pytest.mark.parametrize(

@@ -32,6 +32,18 @@ def test_rematerialisation_changes_nothing(name):
     assert more > fewer
 
 
+@pytest.mark.parametrize("name", ["rnnsearch", "luong-local-p", "dot-residual"])
+def test_a_recurrences_fast_gradient_is_that_of_plain_differentiation(name):
+    model, params = tiny(name)
+    ids = np.array([[5, 6, 7, 2, 0], [8, 3, 9, 4, 2]])
+
+    def gradient(fast):
+        chosen = model.clone(numerics=Numerics(fast_gradients=fast))
+        return jax.jit(jax.grad(lambda params: jax.numpy.sin(chosen.apply({"params": params}, ids, ids)).sum()))(params)
+
+    jax.tree.map(partial(np.testing.assert_allclose, rtol=1e-3, atol=1e-4), gradient(True), gradient(False))
+
+
 @pytest.mark.parametrize(("settings", "calls"), [({}, 3), ({"value_size": 4}, 0), ({"scoring": "dot"}, 0)])
 def test_the_fused_call_is_taken_within_its_limits_and_equals_the_plain_path(settings, calls, monkeypatch):
     seen, fused_call = [], jax.nn.dot_product_attention
