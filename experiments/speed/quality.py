@@ -18,7 +18,12 @@ from jaxmt.evaluation.metrics import Scorer
 from jaxmt.system import runtime
 
 CONFIG, TARGET, SHORT_RUN = "multi30k-en-fr-quick", 52, 800
-RATES = {"jaxmt": (5e-3, 1e-2, 2e-2), "eole": (2.5e-3, 5e-3, 1e-2)}
+RATES = {"jaxmt": (5e-3, 1e-2, 2e-2), "eole": (1.25e-3, 2.5e-3, 5e-3)}
+
+
+def dropout(steps):
+    """It only slows a run of a few epochs, and a longer one overfits without it."""
+    return 0.1 if steps > 1500 else 0.0
 
 
 class Trials:
@@ -38,7 +43,7 @@ class Trials:
     def jaxmt(self, rate, steps):
         folder = Path(tempfile.mkdtemp(dir=self.work))
         train = f"{{steps: {steps}, learning_rate: {rate:f}, warmup: {steps // 10}, checkpoint_every: {steps}}}"
-        settings = sets({"train": train, "data.test": self.one_pair, "decode.beam": 1})
+        settings = sets({"train": train, "data.test": self.one_pair, "decode.beam": 1, "model.dropout": dropout(steps)})
         env = {"JAXMT_CACHE": str(folder / "cache")}
         measured = measure(*JAXMT, "train", CONFIG, "--out", folder / "run", *settings, env=env)
         *_, last = (row for row in jaxmt.Run(folder / "run").metrics() if "valid_bleu" in row)
@@ -66,7 +71,7 @@ class Trials:
             "learning_rate": rate,
             "decay_method": "cosine",
             "warmup_steps": steps // 10,
-            "dropout": [model.dropout],
+            "dropout": [dropout(steps)],
         }
         settings = {"report_every": 10, "model": sizes, "training": training, "translate": str(self.work / "valid")}
         measured = run_eole(self.work, "transformer", ALLOCATOR, **settings)

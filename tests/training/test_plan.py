@@ -25,7 +25,9 @@ def test_the_counts_are_those_of_the_run(files, trained, kind):
     assert (found["parameters"], found["pairs"]) == (run.info()["parameters"], len(lines))
     assert found["tokens"] == pytest.approx(tokens, rel=0.02)
     assert found["epochs"] == pytest.approx(tokens / epoch, rel=0.02)
-    assert 0.5 < found["flops"] / (6 * found["parameters"] * tokens) < 1.5
+    tables = run.params()["embeddings"]
+    looked_up = sum(tables[side].size for side in ("source", "target")) if "output" in tables else 0
+    assert 0.8 < found["flops"] / (6 * (found["parameters"] - looked_up) * tokens) < 1.2
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,16 @@ from jaxmt.kernels.numerics import Numerics
 from jaxmt.models.base import count_params
 from jaxmt.system import parallel, runtime
 from jaxmt.training.recipe import Recipe
-from jaxmt.training.updates import LESS_MEMORY, fresh_state, mapped_step, plan_batches, step_input, training_model
+from jaxmt.training.updates import (
+    LESS_MEMORY,
+    compile_side_by_side,
+    fresh_state,
+    mapped_step,
+    plan_batches,
+    step_input,
+    step_of_each_shape,
+    training_model,
+)
 
 
 @advice_on_memory(LESS_MEMORY)
@@ -33,11 +42,14 @@ def bench(config: ConfigLike, overrides: Overrides = (), steps: int = 20) -> dic
     # Counted on the plain model: recomputed products are not useful work, and fused ones can't be seen.
     plain = mapped_step(model.clone(numerics=Numerics()), Recipe.of(config.train))
 
-    compile_seconds, flops = 0.0, {}
-    for shape, step in {plan.pairs(step)[0]: step for step in numbers}.items():
-        flops[shape] = product_flops(jax.make_jaxpr(plain)(state, batch(step)).jaxpr) * jax.device_count()
+    examples, flops = {plan.pairs(step)[0]: batch(step) for step in step_of_each_shape(plan, numbers)}, {}
+    began = time.perf_counter()
+    compile_side_by_side(apply, state, examples.values())
+    compile_seconds = time.perf_counter() - began
+    for shape, example in examples.items():
+        flops[shape] = product_flops(jax.make_jaxpr(plain)(state, example).jaxpr) * jax.device_count()
         began = time.perf_counter()
-        state, _ = apply(state, batch(step))
+        state, _ = apply(state, example)
         compile_seconds += time.perf_counter() - began
         jax.block_until_ready(state)
 

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, nullcontext
+from itertools import takewhile
 from operator import methodcaller
 from pathlib import Path
 
@@ -25,7 +26,7 @@ from jaxmt.training.callbacks import Callback, Event, measurements
 from jaxmt.training.display import Display
 from jaxmt.training.signals import StopRequest
 from jaxmt.training.step import StepResult
-from jaxmt.training.updates import Updates, step_record
+from jaxmt.training.updates import Updates, compile_side_by_side, step_of_each_shape, step_record
 
 log = logging.getLogger(__name__)
 
@@ -71,6 +72,10 @@ class Loop:
             self.display = stack.enter_context(Display(*start))
             if self._validation_is_due():  # it was cut short
                 self._validate_and_save()
+            if len(self.updates.plan.shapes) > 1 and not self.run.is_finished(progress):
+                soon = step_of_each_shape(self.updates.plan, range(progress.step + 1, self._next_pause() + 1)[:100])
+                wanted = takewhile(lambda _: not self.request.received, map(self.updates.input, soon))
+                compile_side_by_side(self.updates.apply, self.state, wanted)
             if profile:
                 self._profile(profile)
             while not self.run.is_finished(progress) and not self.stop_signal:

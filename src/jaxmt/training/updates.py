@@ -1,5 +1,7 @@
 """Joins a run's batches, schedule and compiled step. Training and replay both go through here."""
 
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from typing import Any
 
@@ -22,6 +24,7 @@ from jaxmt.training.recipe import Recipe
 from jaxmt.training.schedules import Schedule, rates_in_force
 from jaxmt.training.step import INIT_STREAM, StepInput, StepResult, TrainState, first_state, random_key, train_step
 
+MOST_COMPILERS = 4
 LESS_MEMORY = (
     "Raise train.accumulation or set train.rematerialize: true, which keep the experiment as it is; "
     "or lower train.batch_tokens, data.max_length or the model's size."
@@ -85,6 +88,18 @@ def step_input(
     scalars = np.uint32(config.seed), np.int32(step), np.float32(rate), np.int32(stop)
     arrays = *plan.fill(shape, pairs, rows), rows, *(np.full(len(rows), scalar) for scalar in scalars)
     return parallel.shard(StepInput._make(arrays))
+
+
+def compile_side_by_side(apply: Any, state: TrainState, batches: Iterable[StepInput]) -> None:
+    """Each shape is traced while those before it compile. Several hosts must compile in one order, so they don't."""
+    if jax.process_count() == 1:
+        with ThreadPoolExecutor(min(runtime.cpu_threads(), MOST_COMPILERS)) as pool:
+            for compiling in [pool.submit(apply.lower(state, batch).compile) for batch in batches]:
+                compiling.result()
+
+
+def step_of_each_shape(plan: BatchPlan, steps: range) -> Iterable[int]:
+    return {plan.pairs(step)[0]: step for step in steps}.values()
 
 
 def step_record(result: StepResult) -> np.ndarray:
