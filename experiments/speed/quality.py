@@ -95,6 +95,8 @@ def search(work):
         short = [trials(toolkit, rate, SHORT_RUN) for rate in rates]
         runs = lengthen(trials, toolkit, [max(short, key=lambda run: run["bleu"])])
         results[toolkit] = {"rates": short, "lengths": runs}
+        for run in short + runs:
+            run.pop("seconds", None)
     return results
 
 
