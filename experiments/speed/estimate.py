@@ -84,7 +84,7 @@ def estimate(name, overrides=()):
     """The mean over an epoch's steps, on `jaxmt bench`'s sentences."""
     config = jaxmt.load_config(name, overrides)
     ahead = Ahead(config, TARGETS["h100"], 1)
-    plan = plan_batches(config, random_pairs(config), ahead.model.packs)
+    plan = plan_batches(config, random_pairs(config, ahead.model.vocab_size), ahead.model.packs)
     steps, shapes = Counter(plan.pairs(step)[0] for step in range(1, round(plan.steps_in_epoch()) + 1)), []
     for shape, count in steps.items():
         program = ahead.step(shape, 1)

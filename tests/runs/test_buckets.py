@@ -47,6 +47,13 @@ def test_a_run_at_a_url_is_the_run_in_a_folder(files, trained, url, move, tmp_pa
     assert jaxmt.verify(tmp_path / "copied", steps=2).reproduces
 
 
+def test_a_chain_of_urls_is_not_taken_for_a_folder(files, url, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(JaxmtError, match="last URL alone"):
+        jaxmt.train(files / "transformer.yaml", f"simplecache::{url}")
+    assert not list(tmp_path.glob("simplecache*"))
+
+
 def test_wherever_an_upload_is_cut_the_bucket_holds_a_whole_run(files, trained, url, move, tmp_path, monkeypatch):
     """From a finished run to a longer one, with its new checkpoints, scores and config, and a pruned checkpoint."""
     store, states = fsspec.filesystem("memory"), []

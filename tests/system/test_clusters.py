@@ -33,6 +33,8 @@ def test_the_determinism_flag_counts_only_if_xla_has_read_it():
     assert "deterministic_ops=true" in python(ON_A_GPU + "runtime.configure(True); print(os.environ['XLA_FLAGS'])")
     late = "jax.numpy.ones(1) + 1; os.environ['XLA_FLAGS'] = runtime.DETERMINISTIC_FLAGS; runtime.configure(True)"
     assert "Restart it with XLA_FLAGS" in python(ON_A_GPU + late)
+    in_part = "os.environ['XLA_FLAGS'] = '--xla_gpu_deterministic_ops=true'; jax.numpy.ones(1); runtime.configure(True)"
+    assert "Restart it with XLA_FLAGS" in python(ON_A_GPU + in_part)
 
 
 COMPILE = """

@@ -5,7 +5,7 @@ import re
 from importlib.util import find_spec
 
 import pytest
-from support.project import cli, cli_process
+from support.project import cli, cli_process, copy
 
 import jaxmt
 from jaxmt.data.batches import Shape
@@ -65,8 +65,21 @@ def test_the_accumulation_that_is_advised_fits(files, monkeypatch):
 
 
 @needs_plugin
+def test_a_pinned_tokenizer_decides_the_vocabulary(files, trained):
+    data = {"train": {"source": "absent.en", "target": "absent.fr"}}
+    config = {"data": data, "tokenizer": {"pinned": str(trained())}, "model": {"layers": 1, "width": 32, "heads": 2}}
+    assert jaxmt.plan(config, target="a100")["parameters"] == jaxmt.Run(trained()).info()["parameters"]
+
+
+@needs_plugin
 def test_the_command_needs_no_corpus_and_no_cuda_libraries(tmp_path):
     small = "--set", "model={layers: 1, width: 32, heads: 2, feed_forward: 32}", "--set", "train.row_length=null"
     command = "plan", "wmt14-en-de-transformer-base", *small, "--target", "h100", "--devices", 8
     printed = cli_process(*command, env={"JAX_PLATFORMS": "", "TFDS_DATA_DIR": str(tmp_path)}).stdout
     assert "Estimated for 8 × NVIDIA H100" in printed and "It fits." in printed and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("length", [16, 4096])
+def test_a_run_does_not_resume_with_other_rows(files, trained, tmp_path, length):
+    with pytest.raises(jaxmt.JaxmtError, match=r"train\.row_length"):
+        jaxmt.train(files / "transformer.yaml", copy(trained(), tmp_path), overrides=[f"train.row_length={length}"])

@@ -18,6 +18,7 @@ from jaxmt.kernels.numerics import Numerics
 from jaxmt.models.base import count_params
 from jaxmt.system import parallel, runtime
 from jaxmt.training.recipe import Recipe
+from jaxmt.training.starting import planned_vocab_size
 from jaxmt.training.updates import (
     LESS_MEMORY,
     compile_side_by_side,
@@ -35,8 +36,11 @@ def bench(config: ConfigLike, overrides: Overrides = (), steps: int = 20) -> dic
     config = load_config(config, overrides)
     runtime.configure(config.train.deterministic)
     config = config.settled(runtime.fastest_precision())
-    model = training_model(config, config.tokenizer.vocab_size)
-    plan, apply = plan_batches(config, random_pairs(config), model.packs), mapped_step(model, Recipe.of(config.train))
+    model = training_model(config, planned_vocab_size(config))
+    plan, apply = (
+        plan_batches(config, random_pairs(config, model.vocab_size), model.packs),
+        mapped_step(model, Recipe.of(config.train)),
+    )
     state, numbers = parallel.replicate(fresh_state(model, config)), range(1, steps + 1)
     batch = partial(step_input, config, plan, rate=1e-4)
     # Counted on the plain model: recomputed products are not useful work, and fused ones can't be seen.

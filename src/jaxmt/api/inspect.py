@@ -13,6 +13,7 @@ from jaxmt.reports.inspection import Inspection
 from jaxmt.runs.outputs import RESULTS, is_study
 from jaxmt.runs.run import Run
 from jaxmt.studies.stored import read_results
+from jaxmt.system import storage
 from jaxmt.system.storage import FilePath
 
 
@@ -41,7 +42,8 @@ def inspect(
 
 def _names(runs: Sequence[Run]) -> list[str]:
     """Enough of each path to tell them apart. A page gets shared, so it holds no more."""
-    folders = [Path(os.path.normpath(run.folder)) for run in runs]
+    places = (run.given.rpartition("@")[2] if storage.is_url(run.given) else run.folder for run in runs)  # no password
+    folders = [Path(os.path.normpath(place)) for place in places]
     depth = 1 if len({folder.name for folder in folders}) == len(folders) else 2
     return [_name_in_study(run) or "/".join(folder.parts[-depth:]) for run, folder in zip(runs, folders, strict=True)]
 

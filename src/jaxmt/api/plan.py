@@ -50,8 +50,10 @@ def plan(
     limits.require_within(limits.DEVICES, devices or 1, "The number of devices")
     gpu = find_target(target)
     ahead = Ahead(config, gpu, 1 if devices is None else devices)
-    batches = plan_batches(config, random_pairs(config, reach_the_limit=True), ahead.model.packs)
-    return _effort(config, config.tokenizer.vocab_size, batches) | _memory(ahead, gpu, batches)
+    batches = plan_batches(
+        config, random_pairs(config, ahead.model.vocab_size, reach_the_limit=True), ahead.model.packs
+    )
+    return _effort(config, ahead.model.vocab_size, batches) | _memory(ahead, gpu, batches)
 
 
 def _effort(config: Config, vocab_size: int, batches: BatchPlan) -> dict[str, Any]:
@@ -63,11 +65,12 @@ def _effort(config: Config, vocab_size: int, batches: BatchPlan) -> dict[str, An
 
 
 def _memory(ahead: Ahead, gpu: Target, batches: BatchPlan) -> dict[str, Any]:
-    usable, accumulation = int(USABLE_SHARE * gpu.memory_bytes), ahead.config.train.accumulation
+    train = ahead.config.train
+    usable, accumulation = int(USABLE_SHARE * gpu.memory_bytes), train.accumulation
+    # A bucket of random pairs may have fewer rows than one of a large corpus.
+    full = [s._replace(rows=train.batch_sentences or train.batch_tokens // s.target_length) for s in batches.shapes]
     # Attention's memory is greatest in the longest rows, and the rest's in the batch with the most positions.
-    shapes = {
-        max(batches.shapes, key=lambda s: s.rows * size(s)) for size in (lambda s: s[1] + s[2], lambda s: s[1] * s[2])
-    }
+    shapes = {max(full, key=lambda s: s.rows * size(s)) for size in (lambda s: s[1] + s[2], lambda s: s[1] * s[2])}
     most = math.ceil(max(shape.rows for shape in shapes) / len(ahead.devices))
 
     def needed(accumulation: int) -> tuple[int, int]:

@@ -58,8 +58,11 @@ def _content_key(sources: Sequence[Source]) -> str | None:
         return None
     files = [Path(name) for source in sources for name in source.files]
     shards = [path for each in sources if each.tfds for path in tfds.shards(each.tfds, each.split or "train")]
-    if not shards and sum(path.stat().st_size for path in files) < WORTH_REMEMBERING:
-        return None
     readers = sorted(Path(__file__).parent.rglob("*.py"))
-    settings = [source.model_dump(mode="json") for source in sources]
-    return storage.json_sha256([settings, [storage.file_sha256(path) for path in (*files, *shards, *readers)]])
+    try:
+        if not shards and sum(path.stat().st_size for path in files) < WORTH_REMEMBERING:
+            return None
+        hashes = [storage.file_sha256(path) for path in (*files, *shards, *readers)]
+    except OSError:  # its reader says what is wrong
+        return None
+    return storage.json_sha256([[source.model_dump(mode="json") for source in sources], hashes])

@@ -9,9 +9,9 @@ from jaxmt.tokens import EOS
 PAIRS = 20_000
 
 
-def random_pairs(config: Config, reach_the_limit: bool = False) -> TrainingSet:
+def random_pairs(config: Config, vocab_size: int, reach_the_limit: bool = False) -> TrainingSet:
     """Lengths as in news text, about 28 tokens. In a large corpus, some reach `data.max_length`."""
-    rng, vocab_size = np.random.default_rng(0), config.tokenizer.vocab_size
+    rng = np.random.default_rng(0)
     longest = min(config.data.max_length, config.train.batch_tokens)
     typical, sides = rng.gamma(3, 28 / 3, PAIRS), []
     for _ in range(2):

@@ -59,8 +59,13 @@ class Bucket:
         url = re.sub(r"^(?!file)(\w+):/(?!/)", r"\1://", str(url))  # Path("gs://a") keeps only one slash
         self.name = re.sub(r"//[^/]*@", "//", url).rstrip("/")
         """Without any password."""
+        if "::" in self.name.partition("/")[0]:
+            raise JaxmtError(
+                f"{self.name} is a chain of URLs, whose cache could hide changes. Give its last URL alone."
+            )
         with self._explained("open"):
-            self.store, root = url_to_fs(url, use_listings_cache=False)
+            self.store, root = url_to_fs(url, skip_instance_cache=True)
+        self.store.dircache.use_listings_cache = False
         self.root, home = root.rstrip("/"), storage.cache_folder() / "buckets" / storage.json_sha256(self.name)[:16]
         self.folder = home / copy / (PurePosixPath(self.root).name.lstrip(".") or "run")
         self.lock, self._known = self.folder.with_name(".lock"), self.folder.with_name(WRITER)

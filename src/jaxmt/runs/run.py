@@ -42,6 +42,7 @@ class _Scores(BaseModel):
 class Run:
     def __init__(self, folder: "FilePath | Run") -> None:
         """Of a run at a URL, `folder` is a copy on this machine."""
+        self.given: str = folder.given if isinstance(folder, Run) else str(folder)
         folder = folder.folder if isinstance(folder, Run) else folder
         self.folder: Path = Bucket(folder).opened() if storage.is_url(folder) else storage.local_path(folder)
         if not is_run(self.folder) or not (self.folder / CONFIG).is_file():

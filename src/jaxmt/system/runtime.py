@@ -51,11 +51,13 @@ def _choose_deterministic_kernels() -> None:
     missing = [flag for flag in DETERMINISTIC_FLAGS.split() if flag.partition("=")[0] not in flags]
     os.environ["XLA_FLAGS"] = " ".join([flags, *missing]).strip()
     options = xla_client.CompileOptions()  # named, because what it holds dies with it
-    if "xla_gpu_deterministic_ops: true" not in repr(options.executable_build_options.debug_options):
+    in_force = repr(options.executable_build_options.debug_options)
+    came_late = "triton_gemm" not in flags and "xla_gpu_enable_triton_gemm: true" in in_force
+    if came_late or "xla_gpu_deterministic_ops: true" not in in_force:
         os.environ["XLA_FLAGS"] = flags
         if device_platform() == "gpu":
             raise JaxmtError(
-                "JAX has started in this process without deterministic kernels, and reads its flags only once. "
+                "JAX has started in this process without the flags for repeatable runs, and reads them only once. "
                 f"Restart it with XLA_FLAGS='{DETERMINISTIC_FLAGS}' already set, or set train.deterministic: false."
             )
 

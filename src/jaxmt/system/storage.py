@@ -23,7 +23,7 @@ FilePath = str | os.PathLike[str]
 
 PARTIAL = ".partial-"
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
-_URL = re.compile(r"[A-Za-z][A-Za-z0-9+.-]+:/")  # one slash, because Path("gs://a") keeps only one
+_URL = re.compile(r"(\w+::)*[A-Za-z][A-Za-z0-9+.-]+:/")  # one slash, because Path("gs://a") keeps only one
 
 
 def is_url(path: FilePath) -> bool:
@@ -35,7 +35,8 @@ def local_path(path: FilePath, folder: Path | None = None) -> Path:
     name = os.fspath(path)
     if is_url(name):
         raise JaxmtError(
-            f"{name} is a URL, and only a run can be kept at one. Give a local path, and copy to or from it."
+            f"{name} is a URL, which works only as train's --out, or for a command that reads that run. "
+            "Give a local path, and copy to or from it."
         )
     try:
         located = (folder or Path.cwd()) / Path(name).expanduser()
@@ -51,7 +52,7 @@ def local_path(path: FilePath, folder: Path | None = None) -> Path:
 
 
 def cache_folder() -> Path:
-    """Holds only what can be rebuilt: tokenizers, token ids and compiled programs."""
+    """Tokenizers, token ids and compiled programs, which can be rebuilt; and working copies of runs in buckets."""
     return local_path(os.environ.get("JAXMT_CACHE") or platformdirs.user_cache_dir("jaxmt"))
 
 
@@ -60,8 +61,11 @@ def corpora_folder() -> Path:
 
 
 def file_sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    digest = hashlib.sha256()
+    with path.open("rb") as file:  # it may be a TFDS shard in a bucket, whose file `hashlib.file_digest` refuses
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 def bytes_sha256(data: bytes) -> str:

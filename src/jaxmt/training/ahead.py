@@ -19,6 +19,7 @@ from jaxmt.models.base import param_shapes
 from jaxmt.system import parallel, runtime
 from jaxmt.system.targets import Target, compiler_options
 from jaxmt.training.recipe import Recipe
+from jaxmt.training.starting import planned_vocab_size
 from jaxmt.training.step import StepInput, first_state, train_step
 from jaxmt.training.updates import training_model
 
@@ -27,7 +28,7 @@ class Ahead:
     def __init__(self, config: Config, target: Target, devices: int) -> None:
         runtime.configure()
         self.config, self.devices = config.settled("bfloat16"), target.devices(devices)
-        self.model = training_model(self.config, config.tokenizer.vocab_size, "gpu")
+        self.model = training_model(self.config, planned_vocab_size(config), "gpu")
         self.options = compiler_options(config.train.deterministic)
 
     def step(self, shape: Shape, accumulation: int) -> Any:

@@ -50,7 +50,6 @@ def _rules(config: Config) -> Iterator[tuple[str, bool, str]]:
     yield "train.batch_tokens", bool(train.batch_sentences), "beside train.batch_sentences"
     yield "train.new_vocabulary", not train.init_from, "without train.init_from"
     yield "train.row_length", isinstance(model, RecurrentConfig), "on a recurrent model"
-    yield "train.row_length", (train.row_length or 0) >= data.max_length, "unless it is below data.max_length"
     yield "train.fused_attention", isinstance(model, RecurrentConfig), "on a recurrent model"
     yield "decode.allow_unknown", tokenizer.is_sentencepiece, "with subwords, which have no unknown word"
     rates = (value for key, value in model if "drop" in key)

@@ -59,6 +59,13 @@ def start_of(config: Config, corpus: Corpus) -> Start:
     return Start(tokenizer, parent, params, params_sha256(params), trained_sentences(parent))
 
 
+def planned_vocab_size(config: Config) -> int:
+    """As far as it is known without the corpus."""
+    if config.train.init_from and not config.train.new_vocabulary:
+        return starting_point(config.train.init_from)[0].tokenizer.size
+    return pinned_tokenizer(config).size if config.tokenizer.pinned else config.tokenizer.vocab_size
+
+
 def pinned_tokenizer(config: Config) -> Tokenizer:
     path, wanted = Path(config.tokenizer.pinned or ""), config.tokenizer
     if path.is_dir():
