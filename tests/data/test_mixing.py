@@ -11,7 +11,6 @@ from scipy.stats import chisquare
 from support.project import short_pairs, write_lines
 
 from jaxmt.config.data import DataConfig, TokenizerConfig
-from jaxmt.data import prepared
 from jaxmt.data.corpus import open_corpus
 from jaxmt.data.prepared import prepare_tokenizer, prepare_training_set
 from jaxmt.data.tokenizing.kinds import train_tokenizer
@@ -64,7 +63,7 @@ def test_sampled_subwords_spell_the_same_pairs_within_the_limit_and_repeat(tmp_p
         np.mean([a != b for a, b in zip(usual * 3, drawn, strict=True)]) > 0.8
         and drawn[:50] != drawn[len(usual) :][:50]
     )
-    monkeypatch.setattr(prepared, "RECIPE", "another cache")
+    monkeypatch.setattr("jaxmt.data.cache.RECIPE", "another cache")
     assert trained_on(DataConfig(**keys, subword_sampling=0.3, segmentations=3))[1] == drawn
 
 

@@ -1,6 +1,7 @@
 """Runs at a URL: in memory, and on an S3 server on the loopback interface."""
 
 import os
+import re
 import signal
 import threading
 import uuid
@@ -137,16 +138,27 @@ def s3(monkeypatch):
 
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
     server.start()
+    serve, stalled, go_on = server._server.app, threading.Event(), threading.Event()
+
+    def stalling(request, respond):
+        """Holds the upload of the second checkpoint halfway, until it is told to go on."""
+        if request["REQUEST_METHOD"] == "PUT" and re.search("checkpoints/(80|120)/params", request["PATH_INFO"]):
+            stalled.set()
+            go_on.wait()
+        return serve(request, respond)
+
+    server._server.app = stalling
     endpoint = "http://{}:{}".format(*server.get_host_and_port())
     for name in [name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
-    settings = {"ACCESS_KEY_ID": "dummy", "SECRET_ACCESS_KEY": "dummy", "DEFAULT_REGION": "eu-west-1"}
+    settings = {"ACCESS_KEY_ID": "dummy", "SECRET_ACCESS_KEY": "dummy", "DEFAULT_REGION": "us-east-1"}
     settings |= {"EC2_METADATA_DISABLED": "true", "CONFIG_FILE": os.devnull, "SHARED_CREDENTIALS_FILE": os.devnull}
     for name, value in (settings | {"ENDPOINT_URL": endpoint}).items():
         monkeypatch.setenv(f"AWS_{name}", value)
     store = fsspec.filesystem("s3", endpoint_url=endpoint, use_listings_cache=False, skip_instance_cache=True)
     store.mkdir("runs")
-    yield store
+    yield store, stalled, go_on
+    go_on.set()
     server.stop()
 
 
@@ -156,12 +168,13 @@ def test_hosts_with_no_shared_disk_are_killed_in_an_upload_and_fresh_ones_resume
         command = "train", files / "transformer.yaml", "--out", out
         return two_hosts(*command, envs=[{"JAXMT_CACHE": str(tmp_path / name)} for name in machines])
 
-    hosts = train("s3://runs/first", "ab")
-    wait_for(lambda: s3.find("runs/first/checkpoints/80"), hosts[0])
+    (s3, stalled, go_on), hosts = s3, train("s3://runs/first", "ab")
+    wait_for(stalled.is_set, hosts[0])
     for host in hosts:
         host.kill()
         finish(host, status=-signal.SIGKILL)
-    assert not s3.exists("runs/first/checkpoints/80/SHA256SUMS")
+    assert s3.glob("runs/first/checkpoints/*/SHA256SUMS") == ["runs/first/checkpoints/40/SHA256SUMS"]
+    go_on.set()
     main, _ = map(finish, train("s3://runs/first", "cd"))
     assert "Resuming from step 40" in main.stderr and "BLEU" in main.stdout
     list(map(finish, train(tmp_path / "undisturbed", "ab")))
