@@ -79,7 +79,8 @@ def speed(kind, way, small, torch):
         sizes |= {"sentences": config.train.batch_sentences, **config.model.model_dump()}
         output = in_time(torch, Path(__file__).with_name("torch_baseline.py"), json.dumps(sizes))
     else:
-        options = sets({**settings, "train": json.dumps({"precision": "bfloat16", **KERNELS[way]})})
+        train = {key: value for key, value in KERNELS[way].items() if kind == "transformer" or "fused" not in key}
+        options = sets({**settings, "train": json.dumps({"precision": "bfloat16", **train})})
         output = in_time(*JAXMT, "bench", PAPER[kind], *options, "--steps", steps, "--json")
     return json.JSONDecoder().raw_decode(output, output.rindex("{"))[0]
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import jaxmt
 from experiments.harness import JAXMT, measure, sets
-from experiments.speed.training import ALLOCATOR, run_eole, write_pieces
+from experiments.speed.training import ALLOCATOR, EOLE_PRECISIONS, run_eole, write_pieces
 from jaxmt.data.inputs import read_lines
 from jaxmt.evaluation.metrics import Scorer
 from jaxmt.system import runtime
@@ -65,7 +65,7 @@ class Trials:
             "train_steps": steps,
             "save_checkpoint_steps": steps,
             "batch_size": train.batch_tokens,
-            "compute_dtype": {"bfloat16": "bf16", "float32": "fp32"}[runtime.fastest_precision()],
+            "compute_dtype": EOLE_PRECISIONS[runtime.fastest_precision()],
             "optim": "adamw",
             "weight_decay": train.weight_decay,
             "learning_rate": rate,

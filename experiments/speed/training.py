@@ -4,6 +4,7 @@ import json
 import re
 import statistics
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import jaxmt
@@ -11,6 +12,7 @@ from experiments.harness import JAXMT, measure, sets, write_pair
 from experiments.speed import peers
 from jaxmt.data.corpus import open_corpus
 from jaxmt.data.prepared import prepare_tokenizer
+from jaxmt.system import runtime
 
 CONFIG = "multi30k-en-fr-transformer"
 SHARED = {"tokenizer.vocab_size": 8000, "train.batch_tokens": 2048, "train.weight_decay": 0}
@@ -19,6 +21,7 @@ MODELS = {
     "recurrent": "{kind: recurrent, width: 256, maxout_size: 256, dropout: 0.1}",
 }
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_": "8000000000", "MALLOC_ARENA_MAX": "1"}
+EOLE_PRECISIONS = {"bfloat16": "bf16", "float32": "fp32"}
 WARM_UP, OUR_STEPS, EOLE_STEPS = 5, 45, 25
 
 
@@ -38,10 +41,10 @@ def run_eole(work, kind, env, **settings):
     return measure(peers.python(), Path(__file__).with_name("eole_train.py"), work, kind, json.dumps(settings), env=env)
 
 
-def ours(work, kind, one_pair):
+def ours(work, kind, precision, one_pair):
     run = Path(tempfile.mkdtemp(dir=work))
     settings = {**SHARED, "model": MODELS[kind], "data.valid": one_pair, "data.test": one_pair}
-    settings |= {"train.steps": OUR_STEPS, "train.log_every": WARM_UP}
+    settings |= {"train.steps": OUR_STEPS, "train.log_every": WARM_UP, "train.precision": precision}
     measured = measure(*JAXMT, "train", CONFIG, "--out", run, *sets(settings))
     first, *_, last = (row for row in jaxmt.Run(run).metrics() if "loss" in row)
     rate = (last["tokens"] - first["tokens"]) / (last["seconds"] - first["seconds"])
@@ -49,8 +52,8 @@ def ours(work, kind, one_pair):
     return {"rate": rate, "peak_gb": measured.peak_gb, "parameters": parameters}
 
 
-def eole(work, kind, precision, env=None, steps=EOLE_STEPS):
-    training = {"train_steps": steps, "compute_dtype": precision}
+def eole(work, kind, precision, env=None):
+    training = {"train_steps": EOLE_STEPS, "compute_dtype": EOLE_PRECISIONS[precision]}
     measured = run_eole(work, kind, env, report_every=WARM_UP, training=training)
     # Each report gives real target tokens in a batch, and a second. The first holds the warm-up.
     reports = re.findall(r"bsz: *\d+/ *(\d+)/.*?/ *(\d+) tok/s", measured.output)[1:]
@@ -69,23 +72,17 @@ def step_figures(kind, work):
 
 def benchmark(work, rounds):
     (*_, one_pair), results = write_pieces(work, jaxmt.load_config(CONFIG, SHARED)), {}
+    fastest = runtime.fastest_precision()
     for kind in MODELS:
-        trial = {
-            precision: eole(work, kind, precision, ALLOCATOR, 2 * WARM_UP)["rate"] for precision in ("fp32", "bf16")
-        }
-        precision, runs = max(trial, key=trial.get), {"jaxmt": [], "eole": [], "eole_allocator": []}
+        ways = {"eole as shipped": partial(eole, work, kind, fastest)}
+        for precision in dict.fromkeys([fastest, "float32"]):
+            ways[f"jaxmt {precision}"] = partial(ours, work, kind, precision, one_pair)
+            ways[f"eole {precision}"] = partial(eole, work, kind, precision, ALLOCATOR)
+        runs = {name: [] for name in ways}
         for _ in range(rounds):
-            runs["eole"].append(eole(work, kind, precision))
-            runs["jaxmt"].append(ours(work, kind, one_pair))
-            runs["eole_allocator"].append(eole(work, kind, precision, ALLOCATOR))
+            for name, way in ways.items():
+                runs[name].append(way())
             print(kind, {name: round(each[-1]["rate"]) for name, each in runs.items()}, flush=True)
         medians = {name: statistics.median(run["rate"] for run in each) for name, each in runs.items()}
-        results[kind] = {
-            "eole_precision": precision,
-            "eole_precision_trial": trial,
-            "medians": medians,
-            "ratios": {name: medians["jaxmt"] / rate for name, rate in medians.items() if name != "jaxmt"},
-            "rounds": runs,
-            "bench": step_figures(kind, work),
-        }
+        results[kind] = {"medians": medians, "rounds": runs, "bench": step_figures(kind, work)}
     return results

@@ -29,7 +29,7 @@ def over_time(module: Any, step: Callable, carry: Any, inputs: Any, reverse: boo
     # To keep only each step's products, and do the cheap work between them again, moves less memory.
     keep = None if numerics.rematerialize else recurrence.KEEP_PRODUCTS
     scan = nn.scan(
-        nn.remat(tapped, prevent_cse=False, policy=keep) if fast else tapped,
+        nn.remat(tapped, prevent_cse=False, policy=keep) if fast or numerics.rematerialize else tapped,
         variable_broadcast="params",
         variable_axes={"losses": 1},
         split_rngs={"params": False, "dropout": True, "noise": True},
