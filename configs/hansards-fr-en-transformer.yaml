@@ -1,8 +1,7 @@
 # jaxmt train hansards-fr-en-transformer --out runs/hansards-reverse
-# For `jaxmt align --reverse`, with half the steps of the other direction. 15.0 BLEU on House debates.
+# The other direction, for `jaxmt align --reverse`.
 extends: hansards-en-fr-transformer
 data:
   train: {source: $JAXMT_DATA/hansards/train.fr.gz, target: $JAXMT_DATA/hansards/train.en.gz}
   valid: {source: $JAXMT_DATA/hansards/valid.fr.gz, target: $JAXMT_DATA/hansards/valid.en.gz}
   test: {source: $JAXMT_DATA/hansards/test.fr.gz, target: $JAXMT_DATA/hansards/test.en.gz}
-train: {steps: 3000, checkpoint_every: 1500}
