@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from jaxmt.api.compare import compare as compare
     from jaxmt.api.config import load_config as load_config
     from jaxmt.api.export import export as export
+    from jaxmt.api.heads import heads as heads
+    from jaxmt.api.importing import import_model as import_model
     from jaxmt.api.inspect import inspect as inspect
     from jaxmt.api.plan import plan as plan
     from jaxmt.api.records import records as records

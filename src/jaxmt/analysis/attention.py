@@ -13,7 +13,7 @@ from jaxmt.data.text import has_text
 from jaxmt.errors import JaxmtError, suggest
 from jaxmt.inference.batching import SHORTEST_FORCED
 from jaxmt.inference.translator import Translator, require_length
-from jaxmt.models.base import Seq2Seq, attention_weights, param_shapes
+from jaxmt.models.base import Seq2Seq, attention_weights, param_shapes, weights_and_norms
 from jaxmt.system import parallel
 
 READINGS = ("output", "input")
@@ -65,6 +65,8 @@ class AttentionView:
     weights: dict[str, np.ndarray]
     """[layer, head, query, key] by pieces, under "cross" and, for a Transformer, "encoder" and "decoder".
     Row i of "cross" and of "decoder" is the step that predicts target piece i."""
+    norms: dict[str, np.ndarray]
+    """[layer, head, 1, key]: the size of what each key carries into the layer's output."""
 
     def map(
         self,
@@ -73,18 +75,24 @@ class AttentionView:
         head: int | None = None,
         words: bool = True,
         reading: str = "output",
+        by_norm: bool = False,
     ) -> Map:
         """Layers and heads count from 1. Without a head, it is the mean of all.
 
         `reading` labels each step by the token that it predicts ("output") or reads ("input").
+        `by_norm` gives each key's share of a head's ‖α f(x)‖, in place of α (Kobayashi et al. 2020).
         """
         layers, heads = self._of(kind).shape[:2]
         layer = choose_layer(layer, layers, reading)
         weights = self._of(kind)[layer - 1]
+        if by_norm:
+            weights = weights * self.norms[kind][layer - 1]
+            weights = weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-30)
         weights = weights.mean(axis=0) if head is None else weights[_within("head", head, heads) - 1]
         (queries, row_title), (keys, column_title) = self.axes(kind, reading)
         parts = [self.name, *([f"layer {layer}"] if layers > 1 else [])]
         parts += [f"head {head}" if head else "mean of heads"] if heads > 1 else []
+        parts += ["by norm"] if by_norm else []
         titles = row_title, column_title, ", ".join(parts)
         if words:
             return Map(pool(weights, queries, keys), queries.words, keys.words, *titles)
@@ -111,14 +119,14 @@ class AttentionView:
 
 @lru_cache(64)
 def attention_program(model: Seq2Seq) -> Callable:
-    return parallel.map_rows(lambda params, batch: attention_weights(model, params[0], *batch))
+    return parallel.map_rows(lambda params, batch: weights_and_norms(model, params[0], *batch))
 
 
 def view_attention(
     translator: Translator, name: str, text: str, target: str | None = None, beam: int | None = None
 ) -> AttentionView:
     """The weights for the given translation, or else for the model's own."""
-    (model,), tokenizer = translator.models, translator.tokenizer
+    (model,), tokenizer = translator.require_one_model().models, translator.tokenizer
     if not attention_layers(model):
         raise JaxmtError(f"{name}: {NO_ATTENTION}")
     (source,) = from_text(tokenizer, [text], "source")
@@ -126,7 +134,7 @@ def view_attention(
         raise JaxmtError("The sentence is empty. Give some text to look at.")
     require_length([source.ids], "source")
     if target is None:
-        found = translator.search([" ".join(source.words[:-1])], beam=beam)[0][0]
+        found = translator.search([" ".join(source.words[source.first_word : -1])], beam=beam)[0][0]
         written, target = from_translation(tokenizer, found.ids), found.text
     else:
         (written,) = from_text(tokenizer, [target], "target")
@@ -134,5 +142,8 @@ def view_attention(
     (padded,) = translator.run(attention_program(model), [[source.ids], [written.ids]], shortest=SHORTEST_FORCED)
     s, t = len(source.ids), len(written.ids)
     sizes = {"cross": (t, s), "encoder": (s, s), "decoder": (t, t)}
-    weights = {kind: padded[kind][..., :rows, :columns] for kind, (rows, columns) in sizes.items() if kind in padded}
-    return AttentionView(name, source, written, target, weights)
+    weights, norms = (
+        {kind: maps[kind][..., :rows, :columns] for kind, (rows, columns) in sizes.items() if kind in maps}
+        for maps in padded
+    )
+    return AttentionView(name, source, written, target, weights, norms)

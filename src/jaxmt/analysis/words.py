@@ -21,6 +21,8 @@ class Sentence(NamedTuple):
     words: list[str]
     owners: list[int]
     """For each piece, the number of its word."""
+    first_word: int = 0
+    """1 if a model's prefix stands before the sentence, as one word."""
 
     def as_input(self) -> "Sentence":
         """What the decoder reads while it predicts this sentence: the start token, then all but the end."""
@@ -34,7 +36,10 @@ def split_words(line: str) -> list[str]:
 
 
 def from_text(tokenizer: Tokenizer, lines: Sequence[str], side: Side) -> list[Sentence]:
-    return [_sentence(tokenizer, words, tokenizer.encode_words(words, side), side) for words in map(split_words, lines)]
+    prefix = [tokenizer.prefix] if tokenizer.prefix and side == "source" else []
+    texts = ([*prefix, *split_words(line)] for line in lines)
+    sentences = (_sentence(tokenizer, words, tokenizer.encode_words(words, side), side) for words in texts)
+    return [sentence._replace(first_word=len(prefix)) for sentence in sentences]
 
 
 def from_translation(tokenizer: Tokenizer, ids: Sequence[int]) -> Sentence:

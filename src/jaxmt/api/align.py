@@ -9,9 +9,7 @@ from jaxmt.analysis.alignment.symmetrize import DEFAULT_SYMMETRIZER, SYMMETRIZER
 from jaxmt.analysis.words import split_words
 from jaxmt.data.inputs import Encoding, Text, is_path, parallel_lines
 from jaxmt.errors import JaxmtError, suggest
-from jaxmt.inference.translator import Translator
-from jaxmt.runs.run import Run
-from jaxmt.system.storage import FilePath
+from jaxmt.inference.translator import OneRun, Translator
 
 
 @dataclass(frozen=True)
@@ -30,14 +28,14 @@ class Alignments:
 
 
 def align(
-    run: FilePath | Run,
+    run: OneRun,
     source: Text,
     target: Text,
     gold: Text | None = None,
     *,
     reading: str | None = None,
     layer: int | None = None,
-    reverse: FilePath | Run | None = None,
+    reverse: OneRun | None = None,
     symmetrize: str | None = None,
     gold_base: int | None = None,
     gold_swapped: bool = False,

@@ -8,20 +8,19 @@ from pathlib import Path
 from jaxmt.analysis.attention import view_attention
 from jaxmt.data.text import clean, has_surrogates
 from jaxmt.errors import JaxmtError
-from jaxmt.inference.translator import Translator
+from jaxmt.inference.translator import OneRun, Translator
 from jaxmt.reports.inspection import Inspection
 from jaxmt.runs.outputs import RESULTS, is_study
 from jaxmt.runs.run import Run
 from jaxmt.studies.stored import read_results
 from jaxmt.system import storage
-from jaxmt.system.storage import FilePath
 
 
 def inspect(
-    run: FilePath | Run,
+    run: OneRun,
     text: str,
     target: str | None = None,
-    beside: FilePath | Run | None = None,
+    beside: OneRun | None = None,
     beam: int | None = None,
     weights: str | int = "final",
 ) -> Inspection:
@@ -30,12 +29,14 @@ def inspect(
         raise JaxmtError("The sentence is not UTF-8 text. Set your terminal's encoding to UTF-8.")
     if target is not None and beam is not None:
         raise JaxmtError("A given `target` needs no search. Leave out `beam` (--beam).")
-    runs, text = [Run(each) for each in (run, beside) if each is not None], clean(text)
+    runs = [each if isinstance(each, Translator) else Run(each) for each in (run, beside) if each is not None]
+    text, of_runs = clean(text), iter(_names([each for each in runs if isinstance(each, Run)]))
+    names = [next(of_runs) if isinstance(each, Run) else f"Model {n}" for n, each in enumerate(runs, 1)]
     return Inspection(
         text,
         [
             view_attention(Translator.load(each, weights), name, text, target and clean(target), beam)
-            for each, name in zip(runs, _names(runs), strict=True)
+            for each, name in zip(runs, names, strict=True)
         ],
     )
 

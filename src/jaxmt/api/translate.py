@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 from jaxmt.data.formats.segments import Role
 from jaxmt.data.inputs import Encoding, Text, only, parallel_lines, read_parallel, several
-from jaxmt.inference.translator import ForcedScore, Runs, SearchOptions, Translator
+from jaxmt.inference.translator import ForcedScore, Heads, Runs, SearchOptions, Translator
 from jaxmt.runs.run import Run
 from jaxmt.system.storage import FilePath
 
@@ -17,7 +17,7 @@ def translate(
     encoding: Encoding = "utf-8",
     **options: Unpack[SearchOptions],
 ) -> list[str]:
-    """The options are those of `Translator.search`. To translate repeatedly, keep a `Translator`."""
+    """The options are those of `Translator.search`. To translate repeatedly, give a loaded `Translator` as `run`."""
     (lines,) = parallel_lines(encoding, source=source)
     return Translator.load(run, weights).translate(lines, **options)
 
@@ -29,10 +29,11 @@ def score(
     weights: str | int = "final",
     encoding: Encoding = "utf-8",
     batch_size: int | None = None,
+    mask_heads: Heads | None = None,
 ) -> list[ForcedScore]:
     """The natural-log probability of each given translation."""
     sources, targets = parallel_lines(encoding, source=source, target=target)
-    return Translator.load(run, weights).score(sources, targets, batch_size)
+    return Translator.load(run, weights).score(sources, targets, batch_size, mask_heads)
 
 
 def evaluate(

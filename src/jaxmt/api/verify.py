@@ -71,11 +71,13 @@ def verify(
     """
     run, outcome = Run(run), Verification()
     runtime.configure(run.config.train.deterministic)
-    corpus = open_corpus(_data_now(run, data, full))
     saved = run.checkpoints.steps()
-    outcome.attempt("the data's hashes", lambda: require_same_data(run, corpus))
     outcome.attempt("the tokenizer's hash", lambda: run.tokenizer)
     outcome.attempt(f"the hashes of checkpoints {saved}", lambda: _check_checkpoints(run))
+    if run.manifest.imported:  # it has no data, and no updates to replay
+        return outcome
+    corpus = open_corpus(_data_now(run, data, full))
+    outcome.attempt("the data's hashes", lambda: require_same_data(run, corpus))
     if not outcome.problems:
         outcome.attempt(f"{METRICS} against {STEPS}", lambda: _check_metrics(run, saved[-1]))
     if not outcome.problems:

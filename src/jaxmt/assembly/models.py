@@ -1,5 +1,6 @@
 """From a config to a model: the names become parts."""
 
+from functools import partial
 from typing import Any
 
 import flax.linen as nn
@@ -12,6 +13,7 @@ from jaxmt.models.attention import AdditiveScore, Attention, MultiHeadAttention
 from jaxmt.models.base import Seq2Seq
 from jaxmt.part import Part
 from jaxmt.system import registry
+from jaxmt.tokens import EOS, PAD
 
 registry.ATTENTION.built_in |= {
     "scaled_dot": luong.ScaledDotScore,
@@ -23,6 +25,8 @@ registry.ATTENTION.built_in |= {
 registry.FEED_FORWARD.built_in |= {
     "relu": transformer.FeedForward,
     "gelu": Part(transformer.FeedForward, activation=nn.gelu),
+    "exact_gelu": Part(transformer.FeedForward, activation=partial(nn.gelu, approximate=False)),
+    "silu": Part(transformer.FeedForward, activation=nn.silu),
     "swiglu": parts.GatedFeedForward,
     "geglu": Part(parts.GatedFeedForward, activation=nn.gelu),
 }
@@ -58,6 +62,9 @@ def _transformer(config: TransformerConfig) -> Part:
         hidden_size=config.feed_forward,
         pre_norm=config.norm == "pre",
         use_bias=config.bias,
+        scale_embeddings=config.scale_embeddings,
+        output_bias=config.output_bias,
+        start_token=PAD if config.decoder_start == "padding" else EOS,
         self_attention=attention,
         cross_attention=attention,
         feed_forward=registry.FEED_FORWARD.find(config.feed_forward_block).given(

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from jaxmt.cli import attention, study, train, translate
+from jaxmt.cli import attention, interop, study, train, translate
 from jaxmt.cli.command import Command
 from jaxmt.errors import JaxmtError, advice_on_memory
 from jaxmt.system import runtime
@@ -25,15 +25,17 @@ for command in (
     translate.info,
     attention.inspect,
     attention.align,
+    attention.heads,
     train.verify,
     train.plan,
     train.bench,
     study.study,
     study.report,
     study.compare,
-    translate.export,
+    interop.import_,
+    interop.export,
 ):
-    app.command(cls=Command)(command)
+    app.command(command.__name__.rstrip("_"), cls=Command)(command)
 
 
 def _print_version(asked: bool) -> None:

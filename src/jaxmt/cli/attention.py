@@ -1,5 +1,6 @@
 """Commands that read a run's attention."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -24,6 +25,7 @@ def inspect(
     head: Annotated[int | None, Option(help="From 1. By default the mean of all.")] = None,
     subwords: Annotated[bool, Option("--subwords", help="Show tokens, not whole words.")] = False,
     reading: Annotated[str, Option(help=READING)] = "output",
+    by_norm: Annotated[bool, Option("--by-norm", help="Weight attention by the size of what it carries.")] = False,
     beam: o.Beam = None,
     weights: o.Weights = "final",
 ) -> None:
@@ -33,7 +35,7 @@ def inspect(
     format_of(out)
     o.checked_output(out)
     seen = jaxmt.inspect(run, text, target, beside, beam, weights)
-    seen.save(out, kind=kind, layer=layer, head=head, words=not subwords, reading=reading)
+    seen.save(out, kind=kind, layer=layer, head=head, words=not subwords, reading=reading, by_norm=by_norm)
     for view in seen.views:
         print(view.translation)
 
@@ -83,3 +85,50 @@ def align(
         print("|".join(f"{key}:{value}" for key, value in found.settings.items()))
     elif not output:
         print(text, end="")
+
+
+def heads(
+    run: o.RunFolder,
+    source: o.Source,
+    reference: Annotated[Path, Option(help="Their correct translations.")],
+    out: Annotated[Path | None, Option(help="A .html page, or a .png, .svg or .pdf of the curves.")] = None,
+    test_source: Annotated[Path | None, Option(help="To score pruning on. By default every second pair.")] = None,
+    test_reference: Annotated[Path | None, Option(help="Its correct translations.")] = None,
+    points: Annotated[int, Option(help="On each pruning curve. With 0, nothing is translated.")] = 10,
+    random_orders: Annotated[int, Option(help="Curves in a random order, to compare with.")] = 3,
+    beam: Annotated[int, Option(min=1, help="For the curves.")] = 1,
+    weights: o.Weights = "final",
+    encoding: o.Encoding = None,
+    as_json: o.Json = False,
+) -> None:
+    """Rank a Transformer's heads, say what each looks at, and prune them."""
+    from jaxmt.reports.heads import role_of
+    from jaxmt.reports.inspection import format_of
+
+    if o.checked_output(out, source, reference, test_source, test_reference) and out:
+        format_of(out)
+    found = jaxmt.heads(
+        run,
+        source,
+        reference,
+        test_source=test_source,
+        test_reference=test_reference,
+        points=points,
+        random_orders=random_orders,
+        beam=beam,
+        weights=weights,
+        encoding=o.encodings(encoding),
+    )
+    if as_json:
+        o.print_json(asdict(found))
+    else:
+        print("Head             Importance  Entropy  Looks mostly at")
+        for head in sorted(found.heads, key=lambda head: -head["importance"]):
+            name = "{kind}:{layer}:{head}".format_map(head)
+            print(f"{name:<17}{head['importance']:>10.4f}{head['entropy']:>9.2f}  {role_of(head)}".rstrip())
+    if found.pruning and not as_json:
+        print("\nPruned    BLEU  At random")
+        for point in found.pruning["curve"]:
+            print(f"{point['pruned']:>6}{point['by_importance']:>8.2f} ", *(f"{x:6.2f}" for x in point["at_random"]))
+    if out:
+        found.save(out)

@@ -15,7 +15,7 @@ from typer import Argument, Exit, Option
 import jaxmt
 from jaxmt.errors import Interrupted, JaxmtError
 
-RunFolder = Annotated[str, Argument(metavar="RUN", help="A folder or URL that `jaxmt train` wrote.")]
+RunFolder = Annotated[str, Argument(metavar="RUN", help="A folder or URL that `train` or `import` wrote.")]
 RunFolders = Annotated[list[str], Argument(metavar="RUN...", help="A run, or several as an ensemble.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Overrides a config key.")]
 Source = Annotated[Path, Option(help="Source sentences, one on each line.")]
@@ -31,6 +31,9 @@ Encoding = Annotated[
 ]
 References = Annotated[list[Path], Option("--reference", help="Correct translations. Repeat it for several.")]
 Tokenize = Annotated[str | None, Option(help="One of sacreBLEU's tokenizers. By default it suits the references.")]
+MaskHeads = Annotated[
+    str | None, Option(metavar="KIND:LAYER:HEAD,...", help="Heads to switch off, from 1, as in cross:2:1,encoder:1:3.")
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 _SAMPLING = "Sampling, in place of beam search"
@@ -117,5 +120,7 @@ def print_scores(scores: dict[str, Any]) -> None:
     for key, text in ("train", "this run's training data"), ("parent", "the training data behind train.init_from"):
         if count := scores.get(f"sources_in_{key}"):
             print(f"Overlap: {count} of the {scores['sentences']} sources are also in {text}")
+    if heads := scores.get("mask_heads"):
+        print(f"Masked heads: {heads}")
     if weights := scores.get("weights"):
         print(f"Weights: {weights}")

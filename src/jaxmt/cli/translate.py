@@ -24,6 +24,7 @@ def translate(
     ] = None,
     length_penalty: o.Penalty = None,
     weights: o.Weights = "final",
+    mask_heads: o.MaskHeads = None,
     encoding: o.Encoding = None,
     jsonl: Annotated[bool, Option("--jsonl", help="Write a JSON object for each line, with scores.")] = False,
     alignments: Annotated[bool, Option("--alignments", help="--jsonl, with word alignments.")] = False,
@@ -48,7 +49,10 @@ def translate(
     }
     sampling: dict[str, Any] = {"sample": sample, "temperature": temperature, "top_k": top_k, "top_p": top_p}
     sampling |= {"epsilon": epsilon, "mbr": mbr, "seed": seed}
-    translator, lines = jaxmt.Translator.load(runs, weights), stream_lines(input_path, o.encodings(encoding))
+    translator, lines = (
+        jaxmt.Translator.load(runs, weights).masked(mask_heads),
+        stream_lines(input_path, o.encodings(encoding)),
+    )
     with storage.text_writer(output) if output else nullcontext(sys.stdout) as file:
         for record in jaxmt.records(translator, lines, alignments, line_by_line, **options, **sampling):
             if jsonl or alignments:
@@ -68,11 +72,12 @@ def score(
     target: Annotated[Path, Option(help="Their translations.")],
     batch_size: o.BatchSize = None,
     weights: o.Weights = "final",
+    mask_heads: o.MaskHeads = None,
     encoding: o.Encoding = None,
 ) -> None:
     """Print the natural-log probability of each given translation."""
     o.checked_output(None, source, target)
-    for result in jaxmt.score(runs, source, target, weights, o.encodings(encoding), batch_size):
+    for result in jaxmt.score(runs, source, target, weights, o.encodings(encoding), batch_size, mask_heads):
         print(f"{result.log_prob:.6f}")
 
 
@@ -85,6 +90,7 @@ def evaluate(
     batch_size: o.BatchSize = None,
     length_penalty: o.Penalty = None,
     weights: o.Weights = "final",
+    mask_heads: o.MaskHeads = None,
     encoding: o.Encoding = None,
     as_json: o.Json = False,
     sample: o.Sample = False,
@@ -101,6 +107,7 @@ def evaluate(
         "batch_size": batch_size,
         "length_penalty": length_penalty,
         "bleu_tokenizer": tokenize,
+        "mask_heads": mask_heads,
     }
     sampling: dict[str, Any] = {"sample": sample, "temperature": temperature, "top_k": top_k, "top_p": top_p}
     sampling |= {"epsilon": epsilon, "mbr": mbr, "seed": seed}
@@ -120,13 +127,3 @@ def info(run: o.RunFolder, as_json: o.Json = False) -> None:
         if key.startswith("test.made_with"):
             continue
         print(f"{key:<21} {f'{value:.2f}' if isinstance(value, float) else value}")
-
-
-def export(
-    run: o.RunFolder,
-    file_format: Annotated[str, Option("--format", help="ctranslate2 or safetensors.")],
-    out: Annotated[Path, Option(help="A new or empty folder.")],
-    weights: o.Weights = "final",
-) -> None:
-    """Write a run's weights and tokenizer for use elsewhere."""
-    jaxmt.export(run, file_format, out, weights)

@@ -146,7 +146,7 @@ NamedSources = dict[Annotated[str, BeforeValidator(_test_name)], Annotated[Sourc
 
 
 class DataConfig(Section):
-    train: Annotated[Sources, Field(min_length=1)]
+    train: Sources
     """A source, or a list of them. A `corpus` or `tfds` source also supplies `valid` and `test`."""
     valid: Sources = ()
     """Without it, validation and test pairs are held out of `train`."""
@@ -195,7 +195,9 @@ class Languages(Section):
 class TokenizerConfig(Section):
     kind: Choice = Choice("bpe")
     """SentencePiece subwords shared by both languages, `bpe` or `unigram`; `words`, a shortlist for each language;
-    or a registered name."""
+    `imported`, which `jaxmt import` sets; or a registered name."""
+    prefix: str = ""
+    """For `imported`: the text before every source, as `jaxmt import --prefix` gave it."""
     pinned: str | None = None
     """A run, or a SentencePiece model's file, whose tokenizer is used in place of learning one."""
     vocab_size: Annotated[Natural, Field(ge=4)] = 8000
@@ -214,4 +216,6 @@ class TokenizerConfig(Section):
     def _check(self) -> Self:
         if self.moses and self.kind != "words":
             raise ValueError("moses applies only to kind: words")
+        if self.prefix and self.kind != "imported":
+            raise ValueError("prefix applies only to kind: imported. Set it to '', and give your source a `tag`")
         return self

@@ -36,7 +36,8 @@ class TransformerConfig(Section):
     layer_drop: Rate = 0.0
     """The chance that an update skips a layer (LayerDrop)."""
     feed_forward_block: Choice = Choice("relu")
-    """`relu`, `gelu`, `swiglu`, `geglu`, or a registered name. The gated two have a third matrix of d_ff columns."""
+    """`relu`, `gelu` (by tanh), `exact_gelu`, `silu`, `swiglu`, `geglu`, or a registered name. The gated two have a
+    third matrix of d_ff columns."""
     normalization: Choice = Choice("layer")
     """`layer`, `rms`, `none`, or a registered name."""
     bias: bool = True
@@ -47,16 +48,22 @@ class TransformerConfig(Section):
     """The kind of layer: the paper's, or a registered name."""
     norm: Literal["post", "pre"] = "post"
     """Normalise after each residual sum, or before each sub-layer."""
-    positions: Literal["sinusoidal", "learned", "rotary", "none"] = "sinusoidal"
-    """How word order reaches the model."""
+    positions: Literal["sinusoidal", "split-sinusoidal", "learned", "rotary", "none"] = "sinusoidal"
+    """How word order reaches the model. Split sinusoids are Marian's: all sines, then all cosines."""
     learned_positions: Count = 256
     """Rows of the learned table. Later positions share the last row."""
     position_bias: Choice = Choice("none")
     """Added to the self-attention scores, usually with `positions: none`: `t5`, `alibi`, or a registered name."""
     scoring: Choice = Choice("scaled_dot")
     """How a head scores keys: `scaled_dot`, `dot`, `additive`, `general`, or a registered name."""
-    tie_embeddings: Literal["all", "target", "none"] = "all"
-    """One matrix for source, target and output; for target and output; or three."""
+    tie_embeddings: Literal["all", "target", "inputs", "none"] = "all"
+    """One matrix for source, target and output; for target and output; for source and target; or three."""
+    scale_embeddings: bool = True
+    """Multiply the embeddings by √d_model."""
+    output_bias: bool = False
+    """Add a bias to the logits."""
+    decoder_start: Literal["end", "padding"] = "end"
+    """The token that the decoder reads first. T5 and Marian read padding."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -67,7 +74,7 @@ class TransformerConfig(Section):
                 f"width {brief(self.width)} is not divisible by heads {brief(self.heads)}. "
                 f"Try heads: {nearest}, or set key_size and value_size"
             )
-        if self.positions == "sinusoidal" and self.width % 2:
+        if self.positions.endswith("sinusoidal") and self.width % 2:
             raise ValueError("sinusoidal positions need an even width")
         if self.positions == "rotary" and (self.key_size or self.width // self.heads) % 2:
             raise ValueError("rotary positions need an even key_size")

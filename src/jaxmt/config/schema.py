@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from jaxmt.config.choice import Choice
 from jaxmt.config.data import DataConfig, TokenizerConfig
+from jaxmt.config.heads import head_list
 from jaxmt.config.model import ModelConfig, TransformerConfig
 from jaxmt.config.section import Count, Natural, NonNegative, Positive, Rate, Section, Seed
 
@@ -31,8 +32,9 @@ Kept = Annotated[str, BeforeValidator(lambda name: name if name == "all" else we
 
 
 class TrainConfig(Section):
-    steps: Count = 10_000
-    """Updates. Later it can be raised, or lowered as far as the step that the run has reached."""
+    steps: Natural = 10_000
+    """Updates. Later it can be raised, or lowered as far as the step that the run has reached. With `init_from`, 0
+    scores those weights as they are."""
     batch_tokens: Count = 2048
     """Target positions in one update, over all devices, hosts and accumulation steps."""
     batch_sentences: Count | None = None
@@ -113,7 +115,9 @@ class DecodeConfig(Section):
     max_length_ratio: NonNegative = 2.0
     """...or this many times as many, whichever is more."""
     allow_unknown: bool = True
-    """Whether a word-shortlist model may write its unknown word, `⁇`. Subword models never do."""
+    """Whether a shortlist or an imported model may write its unknown word, `⁇`. Subwords learnt by jaxmt have none."""
+    mask_heads: Annotated[str, BeforeValidator(head_list)] = ""
+    """Heads to switch off, as in `"cross:2:1,encoder:1:3"`: kind, layer and head, from 1. Training keeps them."""
     bleu_tokenizer: Literal[
         "auto",
         "13a",
@@ -154,9 +158,11 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if not (self.train.steps or self.train.init_from):
+            raise ValueError("train.steps is at least 1, unless train.init_from gives the weights")
         if self.train.batch_sentences and self.model.kind == "transformer":
             raise ValueError("a Transformer packs its batches: use train.batch_tokens, not batch_sentences")
-        if self.tokenizer.kind == "words" and getattr(self.model, "tie_embeddings", None) == "all":
+        if self.tokenizer.kind == "words" and getattr(self.model, "tie_embeddings", None) in ("all", "inputs"):
             raise ValueError("each language has its own word shortlist: set model.tie_embeddings: target")
         if self.data.subword_sampling and not self.tokenizer.is_sentencepiece:
             raise ValueError("data.subword_sampling needs a bpe or unigram tokenizer")

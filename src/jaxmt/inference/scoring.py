@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from jaxmt.data.text import clean, require_parallel
+from jaxmt.data.tokenizing.shortlists import Words
 from jaxmt.evaluation.metrics import Scorer
 from jaxmt.inference.translator import ForcedScore, Translator, encode_lines
 from jaxmt.tokens import UNK
@@ -37,16 +38,19 @@ def translate_and_score(
 ) -> Evaluation:
     """`references` has one list of lines for each reference. The perplexity is that of the first."""
     require_parallel(source=sources, reference=references[0])
+    translator = translator.masked(options.pop("mask_heads", None))
     scorer = Scorer(references, options.pop("bleu_tokenizer", None) or translator.settings.bleu_tokenizer)
     translations = translator.translate(sources, **options)
     scores = scorer.scores(translations)
     forced = translator.score(sources, references[0], options.get("batch_size"))
     loss = -sum(score.log_prob for score in forced)
     scores["perplexity"] = perplexity(loss / sum(score.tokens for score in forced))
-    if translator.tokenizer.has_unknown_words:  # which cost it nothing to spell
+    if isinstance(translator.tokenizer, Words):
         scores["no_unk"] = _without_unknown_words(translator, sources, scorer, options)
-    else:
+    if not translator.tokenizer.has_unknown_words:  # which would cost it nothing to spell
         scores["character_perplexity"] = perplexity(loss / sum(map(characters, references[0])))
+    if masked := translator.settings.mask_heads:
+        scores["mask_heads"] = masked
     return Evaluation(translations, forced, {**scores, "weights": translator.weights})
 
 

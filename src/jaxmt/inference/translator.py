@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from itertools import islice
 from os import PathLike
 from typing import Any, NamedTuple, TypedDict, Unpack
@@ -12,6 +13,7 @@ from jaxmt import limits
 from jaxmt.assembly.fingerprints import model_fingerprint
 from jaxmt.assembly.models import build_model
 from jaxmt.config.checking import check, require_within_limits
+from jaxmt.config.heads import heads_named
 from jaxmt.config.schema import DecodeConfig, SamplingOptions
 from jaxmt.data.inputs import checked_lines
 from jaxmt.data.text import clean, has_text, require_parallel
@@ -25,6 +27,7 @@ from jaxmt.inference.batching import BATCH_SIZE, SHORTEST, SHORTEST_FORCED, map_
 from jaxmt.inference.programs import score_program, search_program
 from jaxmt.kernels.numerics import Numerics
 from jaxmt.models.base import Params, Seq2Seq, param_shapes
+from jaxmt.models.heads import masked
 from jaxmt.runs.checkpoints import shape_misfit
 from jaxmt.runs.run import Run
 from jaxmt.system import parallel, runtime
@@ -33,13 +36,14 @@ from jaxmt.tokens import EOS
 
 log = logging.getLogger(__name__)
 
-Runs = FilePath | Run | Sequence[FilePath | Run]
-"""One run, or an ensemble."""
+Heads = str | Sequence[str | tuple[str, int, int]]
+"""As in "cross:2:1,encoder:1:3", or a list of such names or of (kind, layer, head)."""
 
 MOST_HYPOTHESES = 512
 """In a batch whose size was not given."""
 MBR_EPSILON = 0.05
 FAR_LONGER = 1.5
+HAS_WEIGHTS = "A Translator has its weights already. Choose others with Translator.load(run, weights)."
 
 
 class Translation(NamedTuple):
@@ -58,6 +62,7 @@ class DecodeOptions(TypedDict, total=False):
     max_extra_length: int | None
     max_length_ratio: float | None
     allow_unknown: bool | None
+    mask_heads: Heads | None
     bleu_tokenizer: str | None
     sample: bool | None
     temperature: float | None
@@ -106,18 +111,24 @@ class Translator:
     ) -> None:
         numerics = Numerics("float32", runtime.device_platform())
         self.models = tuple(model.clone(numerics=numerics) for model in models)
-        self.params, self.tokenizer, self.settings = parallel.replicate(list(params)), tokenizer, settings
+        self.tokenizer, self.settings = tokenizer, settings
+        self._whole = parallel.replicate(list(params))
+        self.params = self._without(settings.mask_heads)
         self.before_batch: Callable[[], None] = lambda: None
         self.weights = ""
         """Which checkpoints these are, in words."""
         self.longest_trained: int | None = None
 
     @classmethod
-    def load(cls, run: Runs, weights: str | int = "final") -> "Translator":
+    def load(cls, run: "Runs", weights: str | int = "final") -> "Translator":
         """`weights` is "final", "best", "best-loss", "latest", a checkpoint's step, or a mean: "last-3", "80,120".
 
-        Several runs make an ensemble, with the `decode` settings of the first.
+        Several runs make an ensemble, with the `decode` settings of the first. A Translator is returned as it is.
         """
+        if isinstance(run, Translator):
+            if weights != "final":
+                raise JaxmtError(HAS_WEIGHTS)
+            return run
         runtime.configure()
         runs = [Run(each) for each in ([run] if isinstance(run, str | PathLike | Run) else run)]
         if not runs:
@@ -142,6 +153,27 @@ class Translator:
         translator.longest_trained = min(run.longest_source for run in runs)
         return translator
 
+    def masked(self, heads: Heads | None) -> "Translator":
+        """The same model with these heads, and only these, switched off. None changes nothing."""
+        given = {} if heads is None else {"mask_heads": heads}
+        settings = check(DecodeConfig, {**self.settings.model_dump(), **given}) if given else self.settings
+        if settings == self.settings:
+            return self
+        other = copy(self)
+        other.settings, other.params = settings, self._without(settings.mask_heads)
+        return other
+
+    def require_one_model(self) -> "Translator":
+        if len(self.models) > 1:
+            raise JaxmtError("An ensemble's members each have attention of their own. Give one run.")
+        return self
+
+    def _without(self, heads: str) -> list[Params]:
+        if not heads:
+            return self._whole
+        members = zip(self.models, self._whole, strict=True)
+        return parallel.replicate([masked(model, params, heads_named(heads)) for model, params in members])
+
     def translate(self, lines: Sequence[str], **options: Unpack[SearchOptions]) -> list[str]:
         """One translation for each line. The options are those of `search`."""
         return [found[0].text for found in self.search(lines, **options)]
@@ -160,14 +192,16 @@ class Translator:
         sources = encode_lines(self.tokenizer, lines, "source", first_line)
         numbered = enumerate(zip(lines, sources, strict=True), first_line)
         filled = {number: ids for number, (line, ids) in numbered if has_text(line)}
+        model = self.masked(config.mask_heads)
         if sampling:
-            found = self._sample(filled, config, sampling, n_best, batch_size)
+            found = model._sample(filled, config, sampling, n_best, batch_size)
         else:
-            found = self._beam_search(filled, config, n_best, batch_size)
+            found = model._beam_search(filled, config, n_best, batch_size)
         self._warn_of_length(filled, found)
         return [found.get(line) or [Translation("", 0.0, 0.0, [])] for line, _ in enumerate(sources, first_line)]
 
     def _program(self, search: Callable, config: DecodeConfig) -> Callable:
+        config = config.model_copy(update={"mask_heads": ""})  # a mask is in the weights, so all share a program
         return search_program(self.models, search, config, spelling_of(self.tokenizer.spellings(config.allow_unknown)))
 
     def _beam_search(
@@ -210,7 +244,7 @@ class Translator:
     def _settle(self, settings: DecodeOptions, n_best: int) -> tuple[DecodeConfig, SamplingOptions | None]:
         given = {key: value for key, value in settings.items() if value is not None and (value or key != "sample")}
         if "weights" in given:
-            raise JaxmtError("A Translator has its weights already. Choose others with Translator.load(run, weights).")
+            raise JaxmtError(HAS_WEIGHTS)
         asked = {key: given.pop(key) for key in SamplingOptions.model_fields if key in given}
         config = require_within_limits(check(DecodeConfig, {**self.settings.model_dump(), **given}), "decode.")
         sampling = check(SamplingOptions, asked) if asked else None
@@ -230,14 +264,20 @@ class Translator:
             raise JaxmtError(f"An n-best list of {n_best} needs a beam at least as wide, not {config.beam}.")
         return config, sampling
 
-    def score(self, sources: Sequence[str], targets: Sequence[str], batch_size: int | None = None) -> list[ForcedScore]:
+    def score(
+        self,
+        sources: Sequence[str],
+        targets: Sequence[str],
+        batch_size: int | None = None,
+        mask_heads: Heads | None = None,
+    ) -> list[ForcedScore]:
         """The natural-log probability of each given translation."""
         require_parallel(source=sources, target=targets)
         sides = (
             encode_lines(self.tokenizer, sources, "source"),
             encode_lines(self.tokenizer, targets, "target"),
         )
-        rows = self.run(score_program(self.models), sides, batch_size, SHORTEST_FORCED)
+        rows = self.masked(mask_heads).run(score_program(self.models), sides, batch_size, SHORTEST_FORCED)
         return [
             ForcedScore(float(row[: len(ids)].sum(dtype=np.float64)), len(ids))
             for row, ids in zip(rows, sides[1], strict=True)
@@ -270,6 +310,11 @@ class Translator:
         if not translations:
             raise JaxmtError("The model's scores are not finite. Train it again with a lower learning rate.")
         return translations
+
+
+OneRun = FilePath | Run | Translator
+Runs = OneRun | Sequence[FilePath | Run]
+"""One run, an ensemble, or either of them loaded."""
 
 
 def _check_code(run: Run) -> None:

@@ -3,102 +3,145 @@
 from pathlib import Path
 from typing import Any
 
-import flax.linen as nn
 import numpy as np
 
 from jaxmt import limits
+from jaxmt.assembly.models import build_model
+from jaxmt.config.heads import heads_named
 from jaxmt.config.model import TransformerConfig
 from jaxmt.data.tokenizing.base import SIDES, SPECIAL
+from jaxmt.data.tokenizing.imported import Imported
 from jaxmt.errors import JaxmtError
 from jaxmt.models.base import Params
-from jaxmt.models.positions import sinusoids
+from jaxmt.models.heads import masked
+from jaxmt.models.positions import SINUSOIDS
 from jaxmt.runs.run import Run
 from jaxmt.tokens import EOS, PAD, UNK
+
+ACTIVATIONS = {
+    "relu": "RELU",
+    "gelu": "GELUTanh",
+    "exact_gelu": "GELU",
+    "silu": "SWISH",
+    "swiglu": "SWISH",
+    "geglu": "GELUTanh",
+}
+EXPRESSIBLE = {
+    "kind": ["transformer"],
+    "scoring": ["scaled_dot", "dot"],
+    "position_bias": ["none", "t5"],
+    "positions": [*SINUSOIDS, "learned", "none"],
+    "feed_forward_block": ACTIVATIONS,
+    "normalization": ["layer", "rms"],
+    "encoder_block": ["standard"],
+    "decoder_block": ["standard"],
+}
 
 
 def write_ctranslate2(run: Run, params: Params, folder: Path) -> None:
     config = _expressible(run)
     try:
-        from ctranslate2.specs import TransformerSpec
+        from ctranslate2.specs import Activation, TransformerSpec
     except ImportError:
         raise JaxmtError("This format needs jaxmt's extra: pip install '.[ctranslate2]'.") from None
-    depths = config.layers, config.decoder_layers or config.layers
-    spec = TransformerSpec.from_config(depths, config.heads, pre_norm=config.norm == "pre")
+    model: Any = build_model(config, run.tokenizer.size)
+    params = masked(model, params, heads_named(run.config.decode.mask_heads))
+    spec = TransformerSpec.from_config(
+        (config.layers, config.decoder_layers or config.layers),
+        config.heads,
+        pre_norm=config.norm == "pre",
+        activation=Activation[ACTIVATIONS[str(config.feed_forward_block)]],
+        ffn_glu=config.feed_forward_block.endswith("glu"),
+        relative_attention_bias=config.position_bias != "none",
+        rms_norm=str(config.normalization) == "rms",
+    )
     tables = params["embeddings"]
     spec.encoder.embeddings[0].weight = tables.get("source", tables["target"])
     spec.decoder.embeddings.weight = tables["target"]
     spec.decoder.projection.weight = tables.get("output", tables["target"])
+    if config.output_bias:
+        spec.decoder.projection.bias = params["logit_bias"]
     for name, side, stack in ("encoder", "source", spec.encoder), ("decoder", "target", spec.decoder):
-        stack.position_encodings.encodings = _positions(config, params.get(f"{side}_input"), limits.TOKENS[side])
+        stack.scale_embeddings = config.scale_embeddings
+        if config.position_bias == "none":
+            stack.position_encodings.encodings = _positions(config, params.get(f"{side}_input"), limits.TOKENS[side])
         if config.norm == "pre":
             _set_norm(stack.layer_norm, params[f"{name}_norm"])
         for number, layer in enumerate(stack.layer):
-            _set_layer(layer, params[f"{name}_{number}"])
+            _set_layer(layer, params[f"{name}_{number}"], config)
+            if bias := model.position_bias:
+                layer.self_attention.relative_attention_bias = params[f"{name}_bias"]["table"]
+                distance = (bias.defaults() | bias.options)["max_distance"]
+                layer.self_attention.relative_attention_max_distance = np.int32(distance)
 
     source, target = (run.tokenizer.vocabulary(side) for side in SIDES)
     spec.register_source_vocabulary(source)
     spec.register_target_vocabulary(target)
     spec.config.unk_token, spec.config.bos_token, spec.config.eos_token = SPECIAL[UNK], SPECIAL[PAD], SPECIAL[EOS]
-    spec.config.decoder_start_token, spec.config.add_source_eos = SPECIAL[EOS], True
-    spec.config.layer_norm_epsilon = nn.LayerNorm.epsilon
+    spec.config.decoder_start_token, spec.config.add_source_eos = SPECIAL[model.start_token], True
+    spec.config.layer_norm_epsilon = (model.norm.defaults() | model.norm.options)["epsilon"]
     spec.validate()
     spec.optimize()
     spec.save(str(folder))
+    if isinstance(run.tokenizer, Imported):
+        for side, sentencepiece in run.tokenizer.models.items():
+            (folder / f"{side}.spm").write_bytes(sentencepiece)
 
 
 def _expressible(run: Run) -> TransformerConfig:
-    config = run.config.model
+    config: Any = run.config.model
 
-    def refuse(key: str) -> JaxmtError:
-        return JaxmtError(f"The ctranslate2 format can't express model.{key}: {getattr(config, key)}. Use safetensors.")
+    def refuse(key: str, remark: str = "") -> JaxmtError:
+        setting = f"model.{key}: {getattr(config, key)}{remark}"
+        return JaxmtError(f"The ctranslate2 format can't express {setting}. Use safetensors.")
 
-    if not isinstance(config, TransformerConfig):
-        raise refuse("kind")
-    for key in (
-        "scoring",
-        "position_bias",
-        "feed_forward_block",
-        "normalization",
-        "bias",
-        "encoder_block",
-        "decoder_block",
-    ):
-        if getattr(config, key) != TransformerConfig.model_fields[key].default:
+    for key, names in EXPRESSIBLE.items():
+        if str(getattr(config, key)) not in names:
             raise refuse(key)
-    if config.positions == "rotary":
-        raise refuse("positions")
-    for key in "key_size", "value_size":
-        if getattr(config, key) not in (None, config.width / config.heads):
-            raise refuse(key)
+    if options := config.normalization.options.keys() - {"epsilon"}:
+        raise refuse("normalization", f" with {min(options)}")
+    if config.position_bias != "none" and config.positions != "none":
+        raise refuse("position_bias", " beside other positions")
+    sizes = {size or config.width // config.heads for size in (config.key_size, config.value_size)}
+    if len(sizes) > 1 or (sizes != {config.width / config.heads} and config.scoring != "dot"):
+        raise refuse("key_size" if config.key_size else "value_size")
     return config
 
 
 def _positions(config: TransformerConfig, params: Params, length: int) -> np.ndarray:
-    """Always given as a table, because CTranslate2's own sinusoids are in another order."""
+    """Always given as a table, because CTranslate2's own sinusoids are in one order only."""
     if config.positions == "learned":
         return params["positions"].take(np.arange(length), axis=0, mode="clip")
     if config.positions == "none":
         return np.zeros((length, config.width), np.float32)
-    return np.asarray(sinusoids(np.arange(length), config.width))  # type: ignore[arg-type]
+    return np.asarray(SINUSOIDS[config.positions](np.arange(length), config.width))  # type: ignore[arg-type]
 
 
-def _set_layer(spec: Any, params: Params) -> None:
+def _set_layer(spec: Any, params: Params, config: TransformerConfig) -> None:
     sublayers = [spec.self_attention, *([spec.attention] if "cross_attention" in params else []), spec.ffn]
     for number, sublayer in enumerate(sublayers):
         _set_norm(sublayer.layer_norm, params[f"residual_{number}"]["norm"])
+    for attention in sublayers[:-1] if config.scoring == "dot" else ():
+        attention.queries_scale = 1.0
     _set_linear(spec.self_attention.linear[0], params["self_attention"], "query", "key", "value")
     _set_linear(spec.self_attention.linear[1], params["self_attention"], "output")
     if "cross_attention" in params:
         for linear, names in zip(spec.attention.linear, (["query"], ["key", "value"], ["output"]), strict=True):
             _set_linear(linear, params["cross_attention"], *names)
-    _set_linear(spec.ffn.linear_0, params["feed_forward"], "expand")
+    is_gated = "gate" in params["feed_forward"]
+    _set_linear(spec.ffn.linear_0, params["feed_forward"], "gate" if is_gated else "expand")
+    if is_gated:
+        _set_linear(spec.ffn.linear_0_noact, params["feed_forward"], "expand")
     _set_linear(spec.ffn.linear_1, params["feed_forward"], "contract")
 
 
 def _set_linear(spec: Any, params: Params, *names: str) -> None:
     spec.weight = np.ascontiguousarray(np.vstack([params[name]["kernel"].T for name in names]))
-    spec.bias = np.concatenate([params[name]["bias"] for name in names])
+    if "bias" in params[names[0]]:
+        spec.bias = np.concatenate([params[name]["bias"] for name in names])
 
 
 def _set_norm(spec: Any, params: Params) -> None:
-    spec.gamma, spec.beta = params["scale"], params["bias"]
+    spec.gamma = params["scale"]
+    if hasattr(spec, "beta"):
+        spec.beta = params.get("bias", np.zeros_like(params["scale"]))

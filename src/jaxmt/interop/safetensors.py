@@ -1,16 +1,43 @@
-"""Any model's weights as one safetensors file."""
+"""Any model's weights as one safetensors file, with its settings and tokenizer; and back."""
 
 from pathlib import Path
+from typing import Any
 
-from jaxmt.config import dump_config
+from jaxmt.config.checking import check
+from jaxmt.config.data import TokenizerConfig
+from jaxmt.config.yaml import dump_yaml, read_yaml
+from jaxmt.data.tokenizing.kinds import load_tokenizer, tokenizer_file
+from jaxmt.errors import JaxmtError
+from jaxmt.interop import foreign
 from jaxmt.models.base import Params
 from jaxmt.runs.checkpoints import named_leaves
+from jaxmt.runs.outputs import CONFIG
 from jaxmt.runs.run import Run
 
 
 def write_safetensors(run: Run, params: Params, folder: Path) -> None:
     from safetensors.numpy import save_file
 
-    save_file(named_leaves(params, "."), folder / "model.safetensors")
-    # Without the data section: its paths are nobody else's business.
-    (folder / "config.yaml").write_text(dump_config(run.config, only=("tokenizer", "model", "decode")), "utf-8")
+    save_file(named_leaves(params, "."), folder / foreign.WEIGHTS)
+    (folder / CONFIG).write_text(dump_yaml(_standing_alone(run.config.model_dump(mode="json"))), "utf-8")
+
+
+def read_safetensors(folder: Path) -> foreign.Foreign:
+    try:
+        settings = _standing_alone(read_yaml(folder / CONFIG))
+        kind = check(TokenizerConfig, settings["tokenizer"])
+        tokenizer = load_tokenizer(kind, foreign.required(folder, tokenizer_file(kind)).read_bytes())
+    except (KeyError, TypeError, ValueError, RuntimeError):
+        raise JaxmtError(f"The {CONFIG} or tokenizer in {folder} is not as `jaxmt export` writes it.") from None
+    config = foreign.config_of(tokenizer, **settings)
+    params = foreign.as_params(config, tokenizer.size, foreign.read_tensors(folder), ".")
+    return foreign.Foreign(config, tokenizer, params)
+
+
+def _standing_alone(settings: dict[str, Any]) -> dict[str, Any]:
+    """Without paths, which are nobody else's business, and without the names of checkpoints."""
+    return {
+        "tokenizer": {**settings["tokenizer"], "pinned": None},
+        "model": settings["model"],
+        "decode": {**settings["decode"], "weights": "final"},
+    }

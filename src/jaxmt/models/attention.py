@@ -187,7 +187,10 @@ class MultiHeadAttention(nn.Module):
         keys, values = self.project(memory, positions)
         queries = self._rotated(self._split(self.query(x)), positions)
         heads = self._attend(queries, keys, values, mask, bias, positions)
-        return self.output(heads.swapaxes(-3, -2).reshape(*x.shape[:-1], -1))
+        output = self.output(heads.swapaxes(-3, -2).reshape(*x.shape[:-1], -1))
+        if self.is_mutable_collection("attention"):
+            self.sow("attention", "norms", self._carried_norms(values))
+        return output
 
     def project(self, memory: Float[Array, "*batch keys width"], positions: Positions) -> tuple[Keys, Values]:
         """Each head's keys and values: what a decoder caches."""
@@ -208,6 +211,11 @@ class MultiHeadAttention(nn.Module):
             heads, weights = scaled_dot_product_attention(queries, keys, values, mask, bias, self.drop)
         self.sow("attention", "weights", weights)
         return heads
+
+    def _carried_norms(self, values: Values) -> Float[Array, "*batch heads 1 keys"]:
+        """Kobayashi et al. 2020: ‖v W_i^O‖, the size of what a weight of 1 on each key would add to the output."""
+        rows: Array = self.output.get_variable("params", "kernel").reshape(self.heads, -1, self.width)
+        return jnp.linalg.norm(jnp.matmul(values, rows, precision="highest"), axis=-1)[..., None, :]
 
     def _split(self, x: Array) -> Float[Array, "*batch heads length size"]:
         return x.reshape(*x.shape[:-1], self.heads, -1).swapaxes(-3, -2)

@@ -118,5 +118,20 @@ def count_params(params: Params) -> int:
 
 def attention_weights(model: Seq2Seq, params: Params, source: Ids, target: Ids) -> AttentionMaps:
     """The weights of a teacher-forced pass. Row i of "cross" is used to predict target token i."""
-    _, sown = model.apply({"params": params}, source, target, method="hidden", mutable="attention")
-    return model.bind({"params": params}).attention_maps(sown.get("attention", {}))
+    return weights_and_norms(model, params, source, target)[0]
+
+
+def weights_and_norms(model: Seq2Seq, params: Params, source: Ids, target: Ids) -> tuple[AttentionMaps, AttentionMaps]:
+    """Also the norm of what each key carries, with one row of queries. It is 1 where a user's part sows none."""
+
+    def with_norms_as_weights(sown: Any) -> Any:
+        if not isinstance(sown, dict):
+            return sown
+        if "weights" in sown:
+            ones = tuple(jnp.ones_like(each[..., :1, :]) for each in sown["weights"])
+            return {**sown, "weights": sown.get("norms", ones)}
+        return {name: with_norms_as_weights(inner) for name, inner in sown.items()}
+
+    sown = model.apply({"params": params}, source, target, method="hidden", mutable="attention")[1].get("attention", {})
+    maps_of = model.bind({"params": params}).attention_maps
+    return maps_of(sown), maps_of(with_norms_as_weights(sown))

@@ -56,8 +56,8 @@ class Embeddings(nn.Module):
             return self.param(name, self.table_init, (self.vocab_size, size))
 
         self.target_table = table("target", self.size)
-        self.source_table = self.target_table if self.tie == "all" else table("source", self.size)
-        self.output_table = table("output", self.output_size) if self.tie == "none" else self.target_table
+        self.source_table = self.target_table if self.tie in ("all", "inputs") else table("source", self.size)
+        self.output_table = self.target_table if self.tie in ("all", "target") else table("output", self.output_size)
 
     def source(self, ids: Int[Array, "..."]) -> Float[Array, "... size"]:
         return jnp.asarray(self.source_table)[ids]

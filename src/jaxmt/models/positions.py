@@ -18,6 +18,15 @@ def sinusoids(positions: Int[Array, "..."], size: int) -> Float[Array, "... size
     return _interleave(jnp.sin(angles), jnp.cos(angles))
 
 
+def split_sinusoids(positions: Int[Array, "..."], size: int) -> Float[Array, "... size"]:
+    """The same numbers in Marian's order: all sines, then all cosines."""
+    angles = _angles(positions, size)
+    return jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], axis=-1)
+
+
+SINUSOIDS = {"sinusoidal": sinusoids, "split-sinusoidal": split_sinusoids}
+
+
 def rotate(x: Float[Array, "... size"], positions: Int[Array, "..."]) -> Float[Array, "... size"]:
     """Rotary positions: turns each pair of features by its angle, so q·k depends on distance alone."""
     angles = _angles(positions, x.shape[-1])

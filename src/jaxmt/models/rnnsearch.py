@@ -169,6 +169,8 @@ class RNNsearch(Seq2Seq):
         _, (states, contexts, weights) = over_time(self.decoder, step, self.decoder.start(memory.initial, 1), inputs)
         if weights is not None:
             self.sow("attention", "weights", weights)
+        if weights is not None and self.is_mutable_collection("attention"):
+            self.sow("attention", "norms", jnp.linalg.norm(memory.annotations, axis=-1)[:, None])
         return self.drop_output(self.read_out(states, embedded, contexts))
 
     def read_out(self, state: Array, embedded: Array, context: Array) -> Array:

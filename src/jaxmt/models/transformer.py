@@ -16,9 +16,17 @@ from jaxmt.models.attention import MultiHeadAttention
 from jaxmt.models.base import AttentionMaps, DecoderState, OutputLayer, Seq2Seq
 from jaxmt.models.dropout import Dropout
 from jaxmt.models.layers import Embeddings, Linear, recomputed, relu
-from jaxmt.models.positions import sinusoids
+from jaxmt.models.positions import SINUSOIDS
 from jaxmt.models.sequences import Ids, Pattern, Vectors, attention_pattern, previous_tokens, token_positions
 from jaxmt.part import Part
+from jaxmt.tokens import EOS
+
+ATTENTIONS = {
+    "cross": ("decoder", "cross_attention"),
+    "encoder": ("encoder", "self_attention"),
+    "decoder": ("decoder", "self_attention"),
+}
+"""§3.2.3: the three uses of attention, each with its stack and its name in a layer."""
 
 
 class Sublayers(NamedTuple):
@@ -98,13 +106,14 @@ class Input(nn.Module):
     learned_positions: int
     dropout: float
     word_dropout: float
+    scale: float
 
     @nn.compact
     def __call__(self, embedded: Vectors, positions: Ids) -> Vectors:
         width = embedded.shape[-1]
-        x = Dropout(self.word_dropout, broadcast_dims=(-1,), name="drop_words")(embedded) * width**0.5
-        if self.positions == "sinusoidal":
-            x += sinusoids(positions, width)
+        x = Dropout(self.word_dropout, broadcast_dims=(-1,), name="drop_words")(embedded) * self.scale
+        if self.positions in SINUSOIDS:
+            x += SINUSOIDS[self.positions](positions, width)
         elif self.positions == "learned":  # Table 3, row E. They start with a sinusoid's variance.
             table = self.param("positions", nn.initializers.normal(0.5**0.5), (self.learned_positions, width))
             x += jnp.take(table, positions, axis=0, mode="clip")
@@ -132,6 +141,9 @@ class Transformer(Seq2Seq):
     positions: str = "sinusoidal"
     learned_positions: int = 256
     tie_embeddings: str = "all"
+    scale_embeddings: bool = True
+    output_bias: bool = False
+    start_token: int = EOS
 
     self_attention: Part = Part(MultiHeadAttention)
     cross_attention: Part = Part(MultiHeadAttention)
@@ -154,7 +166,11 @@ class Transformer(Seq2Seq):
         # §3.4: one matrix for both embeddings and the softmax layer.
         table_init = nn.initializers.normal(width**-0.5)
         self.embeddings = Embeddings(self.vocab_size, width, width, self.tie_embeddings, table_init)
-        inputs = self.positions, self.learned_positions, self.dropout, self.word_dropout
+        self.logit_bias = (
+            self.param("logit_bias", nn.initializers.zeros, (self.vocab_size,)) if self.output_bias else None
+        )
+        scale = width**0.5 if self.scale_embeddings else 1.0
+        inputs = self.positions, self.learned_positions, self.dropout, self.word_dropout, scale
         self.source_input, self.target_input = Input(*inputs), Input(*inputs)
 
         def stack(layer: Part, depth: int) -> list[nn.Module]:
@@ -180,11 +196,13 @@ class Transformer(Seq2Seq):
     def decode_tokens(
         self, previous: Ids, positions: Ids, within: Pattern, encoded: Vectors, across: Pattern
     ) -> Vectors:
+        if self.start_token != EOS:
+            previous = jnp.where(positions == 0, self.start_token, previous)
         x = self.target_input(self.embeddings.target(previous), positions)
         return self.decoder_norm(self._through(self.decoder, x, within.biased(self.decoder_bias), encoded, across))
 
     def output_layer(self) -> OutputLayer:
-        return OutputLayer(self.embeddings.output())
+        return OutputLayer(self.embeddings.output(), self.logit_bias)
 
     # The paper ends here. The rest joins it to training, search and the viewer.
 
@@ -215,10 +233,9 @@ class Transformer(Seq2Seq):
         return cache.step(self, state, previous, position)
 
     def attention_maps(self, sown: Any) -> AttentionMaps:
-        kinds = {"cross": ("decoder", "cross"), "encoder": ("encoder", "self"), "decoder": ("decoder", "self")}
         maps = {}
-        for kind, (side, name) in kinds.items():
-            layers = (sown.get(layer.name, {}).get(f"{name}_attention") for layer in getattr(self, side))
+        for kind, (stack, name) in ATTENTIONS.items():
+            layers = (sown.get(layer.name, {}).get(name) for layer in getattr(self, stack))
             if weights := [layer["weights"][0] for layer in layers if layer]:
                 maps[kind] = jnp.stack(weights, axis=1)
         return maps

@@ -25,7 +25,7 @@ MOST_DRAWN = 256
 
 @dataclass(frozen=True, repr=False)
 class Inspection:
-    """`options` are those of `AttentionView.map`: kind, layer, head, words and reading."""
+    """`options` are those of `AttentionView.map`: kind, layer, head, words, reading and by_norm."""
 
     text: str
     views: list[AttentionView]
@@ -53,7 +53,8 @@ class Inspection:
     def page(self, **options: Any) -> str:
         """The viewer, which opens on the map that `options` choose."""
         panels = [_panel(view, chosen) for view, chosen in self._choices(options)]
-        return drawing.render("viewer.html", text=self.text, panels=panels, words=options.get("words", True))
+        ticked = {"words": options.get("words", True), "by_norm": options.get("by_norm", False)}
+        return drawing.render("viewer.html", text=self.text, panels=panels, **ticked)
 
     def _choices(self, options: dict[str, Any]) -> list[tuple[AttentionView, dict[str, Any]]]:
         """Beside a Transformer, a recurrent model shows its one map whatever is asked for."""
@@ -109,6 +110,7 @@ def _kind(view: AttentionView, kind: str) -> dict[str, Any]:
     return {
         "shape": weights.shape,
         "weights": base64.b64encode(np.round(weights.clip(0, 1) * 65535).astype("<u2").tobytes()).decode(),
+        "norms": view.norms[kind][:, :, 0].astype(float).round(5).tolist(),
         "entropy": view.entropy(kind).round(2).tolist(),
         "axes": {reading: [_axis(*axis) for axis in view.axes(kind, reading)] for reading in READINGS},
     }

@@ -44,6 +44,12 @@ class Finished(BaseModel):
     kept: list[int]
 
 
+class Origin(BaseModel):
+    name: str
+    """On the hub, or of the folder."""
+    revision: str | None = None
+
+
 class Manifest(BaseModel):
     jaxmt_format: int = FORMAT
     data_sha256: dict[str, str]
@@ -58,6 +64,8 @@ class Manifest(BaseModel):
     """In tokens, among the training pairs."""
     width: int | None = None
     finished: list[Finished] = []
+    imported: Origin | None = None
+    """Such a run has one checkpoint, of step 0, and no data."""
 
     def launch_of(self, step: int) -> Launch:
         """The launch that makes update `step`."""

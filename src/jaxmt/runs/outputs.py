@@ -64,6 +64,12 @@ def output_file(path: FilePath) -> Path:
     return located
 
 
+def new_folder(path: FilePath) -> Path:
+    if (folder := output_path(path).resolve()).exists() and (folder.is_file() or any(folder.iterdir())):
+        raise JaxmtError(f"{folder} is not empty. Give `out` (--out) a new folder.")
+    return folder
+
+
 def require_apart(output: FilePath | IO, *inputs: FilePath | IO | None) -> None:
     """Each is a path or an open stream, so that the shell's `<` and `>>` are seen too."""
 

@@ -46,7 +46,7 @@ class Run:
         folder = folder.folder if isinstance(folder, Run) else folder
         self.folder: Path = Bucket(folder).opened() if storage.is_url(folder) else storage.local_path(folder)
         if not is_run(self.folder) or not (self.folder / CONFIG).is_file():
-            raise JaxmtError(f"{self.folder} is not a run. Give a folder that `jaxmt train --out` wrote.")
+            raise JaxmtError(f"{self.folder} is not a run. Give a folder that `jaxmt train` or `jaxmt import` wrote.")
         if _Format(**storage.read_json(self.folder / MANIFEST, _Format)).jaxmt_format > FORMAT:
             raise JaxmtError(f"{self.folder} was written by a newer jaxmt. Upgrade to open it.")
         self.manifest = Manifest(**storage.read_json(self.folder / MANIFEST, Manifest))
@@ -69,6 +69,11 @@ class Run:
     def width(self) -> int:
         """What the default learning rate follows. Format 1 took 512 for a user's model."""
         return self.manifest.width or getattr(self.config.model, "width", 512)
+
+    @property
+    def steps(self) -> int:
+        """An imported run's `train` section is for the runs that extend it."""
+        return 0 if self.manifest.imported else self.config.train.steps
 
     def progress(self) -> Progress:
         """Of the latest checkpoint."""
@@ -161,7 +166,7 @@ class Run:
         return patience is not None and progress.validations_since_best >= patience
 
     def is_finished(self, progress: Progress) -> bool:
-        return progress.validated_step >= self.config.train.steps or self.stopped_early(progress)
+        return progress.validated_step >= self.steps or self.stopped_early(progress)
 
     def metrics(self) -> list[dict[str, Any]]:
         return read_metrics(self.folder)
@@ -186,17 +191,18 @@ class Run:
         return {
             "weights_sha256": storage.json_sha256(hashes),
             "text_sha256": storage.json_sha256(texts),
-            "decode": decode.model_dump(exclude={"weights"}),
+            "decode": decode.model_dump(exclude={"weights", *([] if decode.mask_heads else ["mask_heads"])}),
         }
 
     def info(self) -> dict[str, Any]:
         progress = self.progress()
         return {
             "step": progress.step,
-            "steps": self.config.train.steps,
+            "steps": self.steps,
             "finished": self.is_finished(progress),
             "stopped_early": self.stopped_early(progress),
             "model": self.config.model.kind,
+            **self.manifest.model_dump(include={"imported"}, exclude_none=True),
             "parameters": count_params(self.checkpoints.params(progress.step)),
             "params_sha256": progress.params_sha256,
             "precision": self.config.train.precision,

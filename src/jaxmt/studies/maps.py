@@ -44,7 +44,7 @@ def alignment_maps(plan: Plan) -> list[Record]:
 
 
 def _translator(folder: Path, config: Config) -> Translator:
-    translator = Translator.load(folder, weights_of(config))
+    translator = Translator.load(folder, weights_of(config)).masked(config.decode.mask_heads)
     translator.settings = config.decode
     return translator
 

@@ -28,7 +28,7 @@ from jaxmt.system import runtime, storage
 from jaxmt.system.locks import locked
 from jaxmt.training.computation import changed, computation_of
 from jaxmt.training.effects import without_effect
-from jaxmt.training.preflight import prepare
+from jaxmt.training.preflight import prepare, require_heads
 from jaxmt.training.promises import require_promises
 from jaxmt.training.recipe import Recipe
 from jaxmt.training.schedules import rates_used
@@ -69,7 +69,10 @@ def _contents(folder: Path) -> list[Path]:
 
 def launch(folder: Path, config: Config, corpus: Corpus) -> BatchPlan | None:
     """Returns the batch plan if creating the run made it."""
-    if (folder / CONFIG).exists() and not _gives_way(run := Run(folder), config, corpus):
+    run = Run(folder) if (folder / CONFIG).exists() else None
+    if run and run.manifest.imported:
+        raise JaxmtError(f"{folder} is an imported model, which stays as it is. Fine-tune it into a new folder.")
+    if run and not _gives_way(run, config, corpus):
         _continue_run(run, config, corpus)
         return None
     return _create_run(folder, config.settled(runtime.fastest_precision()), corpus)
@@ -95,7 +98,7 @@ def _create_run(folder: Path, config: Config, corpus: Corpus) -> BatchPlan:
         tokenizer_sha256=storage.bytes_sha256(tokenizer.data),
         pairs=prepared.pairs,
         launches=[first],
-        validation=config.decode.model_copy(update={"bleu_tokenizer": prepared.bleu_tokenizer}),
+        validation=config.decode.model_copy(update={"bleu_tokenizer": prepared.bleu_tokenizer, "mask_heads": ""}),
         longest_source=prepared.longest_source,
         width=prepared.width,
     )
@@ -161,6 +164,7 @@ def _continue_run(run: Run, config: Config, corpus: Corpus) -> None:
         check_sources(config.data, passed=config.data.splits.keys() - added)
     if (weights := config.decode.weights) != run.config.decode.weights and run.checkpoints.steps():
         _require_kept(run, weights, config.train.steps)
+    require_heads(config, build_model(config.model, run.tokenizer.size))
     progress, problems = _resume_point(run)
     if problems and config.train.steps != run.config.train.steps:
         raise JaxmtError(

@@ -9,6 +9,7 @@ import numpy as np
 from jaxmt.assembly.models import build_model
 from jaxmt.config import Config
 from jaxmt.config.data import config_key
+from jaxmt.config.heads import heads_named
 from jaxmt.config.schema import STEP_LIST
 from jaxmt.data.batches import BatchPlan
 from jaxmt.data.checks import check_sources, check_vocabulary
@@ -18,7 +19,8 @@ from jaxmt.data.tokenizing.base import SIDES
 from jaxmt.errors import JaxmtError
 from jaxmt.evaluation.metrics import bleu_metric, settle_tokenizer
 from jaxmt.inference.translator import encode_lines
-from jaxmt.models.base import param_shapes
+from jaxmt.models.base import Seq2Seq, param_shapes
+from jaxmt.models.heads import closed_gates
 from jaxmt.tokens import UNK
 from jaxmt.training.recipe import Recipe
 from jaxmt.training.schedules import rates_in_force
@@ -63,6 +65,7 @@ def prepare(config: Config, corpus: Corpus, start: Start | None = None) -> Prepa
     review_dropped(data, config.data)
     plan = plan_batches(config, data, model.packs)
     Recipe.of(config.train).require_freezable(param_shapes(model))
+    require_heads(config, model)
     width = getattr(model, "width", None)
     rates = rates_in_force(config.train, config.train.steps, width)
     if rates.warmup > rates.steps:
@@ -75,9 +78,16 @@ def prepare(config: Config, corpus: Corpus, start: Start | None = None) -> Prepa
         if parent and start.seen is not None:
             pairs[f"{split}_in_parent"] = int(np.isin(corpus.held[split].hashes[:, 0], start.seen).sum())
     if parent and start.seen is None:
-        log.warning(f"The training data of {parent.folder} is gone, so its overlap with these test sets is unknown.")
+        log.warning(
+            f"The training data of {parent.folder} is not at hand, so any overlap with these test sets is unknown."
+        )
     longest = max(int(data.source.lengths.max()), parent.longest_source if parent else 0)
     return Prepared(start, width, pairs, longest, bleu_tokenizer, data, plan)
+
+
+def require_heads(config: Config, model: Seq2Seq) -> None:
+    if heads := heads_named(config.decode.mask_heads):
+        closed_gates(model, param_shapes(model), heads)
 
 
 def _require_saved(config: Config) -> None:

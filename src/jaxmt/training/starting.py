@@ -62,7 +62,7 @@ def start_of(config: Config, corpus: Corpus) -> Start:
 def planned_vocab_size(config: Config) -> int:
     """As far as it is known without the corpus."""
     if config.train.init_from and not config.train.new_vocabulary:
-        return starting_point(config.train.init_from)[0].tokenizer.size
+        return parent_of(config.train.init_from)[0].tokenizer.size
     return pinned_tokenizer(config).size if config.tokenizer.pinned else config.tokenizer.vocab_size
 
 

@@ -66,7 +66,7 @@ def _choose(reading: str | None, layer: int | None, layers: int) -> tuple[str, i
 
 def _strongest(padded: np.ndarray, source: Sentence, target: Sentence) -> Links:
     # The end tokens are not words, though the source's draws much attention.
-    weights = pool(padded[: len(target.ids), : len(source.ids)], target, source)[:-1, :-1]
+    weights = pool(padded[: len(target.ids), : len(source.ids)], target, source)[:-1, source.first_word : -1]
     # By its share of all that a source word receives, or the words that draw every gaze would take most links.
     weights /= weights.sum(axis=0) + 0.01
     return {(int(row.argmax()), j) for j, row in enumerate(weights) if row.any()}

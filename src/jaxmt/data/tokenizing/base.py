@@ -19,6 +19,8 @@ class Tokenizer(ABC):
     data: bytes
     size: int
     has_unknown_words = False
+    prefix = ""
+    """Text that `encode` puts before every source."""
 
     @abstractmethod
     def encode(self, lines: Sequence[str], side: Side) -> list[list[int]]:
@@ -26,7 +28,7 @@ class Tokenizer(ABC):
 
     @abstractmethod
     def encode_words(self, words: Sequence[str], side: Side) -> list[list[int]]:
-        """The ids of a sentence's words, grouped by word, without EOS."""
+        """The ids of a sentence's words, grouped by word, without EOS or the prefix."""
 
     @abstractmethod
     def decode(self, ids: Sequence[int]) -> str:

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from jaxmt.config.data import TokenizerConfig
 from jaxmt.data.tokenizing import moses
 from jaxmt.data.tokenizing.base import Tokenizer
+from jaxmt.data.tokenizing.imported import Imported
 from jaxmt.data.tokenizing.shortlists import OwnTokens, Words, count_own_tokens, count_words
 from jaxmt.data.tokenizing.subwords import Subwords, learn_subwords
+from jaxmt.errors import JaxmtError
 from jaxmt.system import registry
 
 
@@ -17,6 +19,12 @@ def tokenizer_file(config: TokenizerConfig) -> str:
 def load_tokenizer(config: TokenizerConfig, data: bytes) -> Tokenizer:
     if config.is_sentencepiece:
         return Subwords(data)
+    if config.kind == "imported":
+        if (imported := Imported(data)).prefix != config.prefix:
+            raise JaxmtError(
+                f"tokenizer.prefix was {imported.prefix!r} when this was imported. For another, import again."
+            )
+        return imported
     return Words(data) if config.kind == "words" else OwnTokens(data, registry.TOKENIZER.find(config.kind)())
 
 
@@ -24,6 +32,8 @@ def train_tokenizer(config: TokenizerConfig, pairs: Iterable[tuple[str, str]], c
     """`count` is the number of pairs, at most."""
     if config.is_sentencepiece:
         return learn_subwords(config, pairs, count)
+    if config.kind == "imported":
+        raise JaxmtError("An imported tokenizer can't be learnt. Name its run in train.init_from or tokenizer.pinned.")
     if config.kind == "words":
         return count_words(config, moses.spaced(moses.rules_of(config), pairs))
     return count_own_tokens(config, pairs)

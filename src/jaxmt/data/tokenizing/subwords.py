@@ -17,6 +17,7 @@ from jaxmt.tokens import EOS, PAD, UNK
 
 LONGEST_LEARNT_LINE = 4192
 """SentencePiece passes over lines of more bytes."""
+_BYTE = re.compile("<0x[0-9A-F]{2}>")
 
 
 class Subwords(Tokenizer):
@@ -68,12 +69,14 @@ class Subwords(Tokenizer):
 
     @cached_property
     def _spellings(self) -> tuple[bytes | None, ...]:
-        def spell(token: int, piece: str) -> bytes | None:
-            if self.is_text(token):
-                return piece.replace("▁", " ").encode()
-            return bytes.fromhex(piece[3:5]) if re.fullmatch("<0x..>", piece) else None
+        written = (self.is_text(token) or _BYTE.fullmatch(piece) for token, piece in enumerate(self._pieces))
+        return tuple(
+            piece_bytes(piece) if is_written else None for piece, is_written in zip(self._pieces, written, strict=True)
+        )
 
-        return tuple(spell(token, piece) for token, piece in enumerate(self._pieces))
+
+def piece_bytes(piece: str) -> bytes:
+    return bytes.fromhex(piece[3:5]) if _BYTE.fullmatch(piece) else piece.replace("▁", " ").encode()
 
 
 def learn_subwords(config: TokenizerConfig, pairs: Iterable[tuple[str, str]], count: int) -> Subwords:

@@ -3,6 +3,7 @@
 
 const KIND_NAMES = { cross: "target to source", encoder: "encoder", decoder: "decoder" };
 const subwords = document.getElementById("subwords");
+const byNorm = document.getElementById("by-norm");
 const range = (count) => [...Array(count).keys()];
 
 function element(tag, properties = {}, ...children) {
@@ -20,19 +21,20 @@ function colour(weight) {
   return `rgb(${from.map((value, i) => Math.round(value + (to[i] - value) * share))})`;
 }
 
-// [query][key] for the mean of the given heads, pooled into words as data/words.py does it.
+// [query][key] for the mean of the given heads, pooled into words as analysis/words.py does it.
 function matrix(kind, layer, chosenHeads, axes) {
   const [, heads, rows, columns] = kind.shape;
   kind.bytes ??= atob(kind.weights);
   const [rowOf, columnOf] = axes.map((axis) => (subwords.checked ? range(axis.pieces.length) : axis.owners));
   const result = labels(axes[0]).map(() => labels(axes[1]).map(() => 0));
   for (const q of range(rows)) {
-    const share = 1 / 65535 / chosenHeads.length / rowOf.filter((row) => row === rowOf[q]).length;
+    const share = 1 / chosenHeads.length / rowOf.filter((row) => row === rowOf[q]).length;
     for (const head of chosenHeads) {
-      let at = 2 * ((layer * heads + head) * rows + q) * columns;
-      for (let k = 0; k < columns; k++, at += 2) {
-        result[rowOf[q]][columnOf[k]] += share * (kind.bytes.charCodeAt(at) + 256 * kind.bytes.charCodeAt(at + 1));
-      }
+      const start = 2 * ((layer * heads + head) * rows + q) * columns, byte = (at) => kind.bytes.charCodeAt(start + at);
+      const size = (k) => (byNorm.checked ? kind.norms[layer][head][k] : 1);
+      const row = range(columns).map((k) => size(k) * (byte(2 * k) + 256 * byte(2 * k + 1)));
+      const total = byNorm.checked ? row.reduce((sum, weight) => sum + weight) || 1 : 65535;
+      row.forEach((weight, k) => (result[rowOf[q]][columnOf[k]] += (share * weight) / total));
     }
   }
   return result;
@@ -62,7 +64,7 @@ class Panel {
       data[target.name] = ["layer", "head"].includes(target.name) ? Number(target.value) : target.value;
       this.draw();
     });
-    subwords.addEventListener("change", () => this.draw());
+    for (const box of [subwords, byNorm]) box.addEventListener("change", () => this.draw());
     // Going back, a browser may refill the controls by their places, whatever the page draws.
     addEventListener("pageshow", () => setTimeout(() => this.draw()));
     for (const event of ["scroll", "resize"]) addEventListener(event, () => this.keepLabelsInSight());
@@ -151,7 +153,7 @@ class Panel {
   drawGlance(kind) {
     const { data } = this, [layers, heads] = kind.shape, table = this.find(".glance table");
     this.find(".glance").hidden = layers * heads === 1;
-    const shown = [data.kind, data.reading, subwords.checked].join();
+    const shown = [data.kind, data.reading, subwords.checked, byNorm.checked].join();
     if (shown !== this.glanceShows) { // kept otherwise, so that a pressed button keeps the focus
       this.glanceShows = shown;
       const title = (text) => element("th", { textContent: text });

@@ -1,0 +1,86 @@
+"""Runs in transformers' own environment, and shares no code with jaxmt: in_transformers.py JOBS.json.
+
+Each job names a function below and its arguments.
+"""
+
+import json
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+import transformers
+
+
+def load(folder):
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=torch.float32).eval()
+    return model, transformers.AutoTokenizer.from_pretrained(folder)
+
+
+def generate(model, tokenizer, lines, batch_size=32, extra=50, **options):
+    """Ids without the start token or padding, in batches of similar length."""
+    order, found = sorted(range(len(lines)), key=lambda i: len(lines[i])), {}
+    for start in range(0, len(order), batch_size):
+        numbers = order[start : start + batch_size]
+        batch = tokenizer([lines[i] for i in numbers], return_tensors="pt", padding=True)
+        never = [tokenizer.pad_token_id]
+        rows = model.generate(
+            **batch, max_new_tokens=batch.input_ids.shape[1] + extra, suppress_tokens=never, **options
+        )
+        found |= {i: [x for x in row[1:].tolist() if x not in never] for i, row in zip(numbers, rows, strict=True)}
+    return [found[i] for i in range(len(lines))]
+
+
+def outputs(model, out, sources, targets, forced, extra=50):
+    """Ids, the logits of the first `forced` pairs, and greedy translations."""
+    model, tokenizer = load(model)
+    ids = tokenizer(sources, text_target=targets)
+    for i in range(forced):
+        logits = model(input_ids=torch.tensor([ids.input_ids[i]]), labels=torch.tensor([ids.labels[i]])).logits
+        np.save(f"{out}-{i}.npy", logits[0].numpy())
+    greedy = generate(model, tokenizer, sources, extra=extra, num_beams=1, forced_eos_token_id=None)
+    texts = tokenizer.batch_decode(greedy, skip_special_tokens=True)
+    result = {"source": ids.input_ids, "target": ids.labels, "greedy": greedy, "texts": texts}
+    Path(f"{out}.json").write_text(json.dumps({**result, "version": transformers.__version__}))
+
+
+def beam_rate(model, out, sources, batch_size):
+    model, tokenizer = load(model)
+    generate(model, tokenizer, sources[:4], num_beams=4)
+    began = time.perf_counter()
+    found = generate(model, tokenizer, sources, batch_size, num_beams=4, early_stopping=True)
+    texts = tokenizer.batch_decode(found, skip_special_tokens=True)
+    Path(out).write_text(json.dumps({"rate": len(sources) / (time.perf_counter() - began), "translations": texts}))
+
+
+def randomised(model):
+    """Large enough everywhere, biases and norms included, that no weight can be misplaced unnoticed."""
+    torch.manual_seed(0)
+    for name, weights in model.state_dict().items():
+        if "embed_positions" not in name:
+            weights.normal_(1 if "norm.weight" in name else 0, 0.3)
+    return model
+
+
+def random_marian(out, settings, dtype="float32"):
+    """Beside the SentencePiece models and vocabularies that are in `out`."""
+    files = {"source_spm": "source.spm", "target_spm": "target.spm", "vocab": "vocab.json"}
+    separate = Path(out, "target_vocab.json").exists()
+    files |= {"target_vocab_file": "target_vocab.json"} if separate else {}
+    paths = {key: str(Path(out, name)) for key, name in files.items()}
+    transformers.MarianTokenizer(**paths, separate_vocabs=separate).save_pretrained(out)
+    model = transformers.MarianMTModel(transformers.MarianConfig(**settings))
+    randomised(model).to(getattr(torch, dtype)).save_pretrained(out)
+
+
+def random_t5(out, settings, tokenizer):
+    """In shards, and with the tokenizer as transformers now saves it."""
+    model = transformers.T5ForConditionalGeneration(transformers.T5Config(**settings))
+    randomised(model).save_pretrained(out, max_shard_size="100KB")
+    transformers.AutoTokenizer.from_pretrained(tokenizer).save_pretrained(out)
+
+
+with torch.no_grad():
+    for name, arguments in json.loads(Path(sys.argv[1]).read_text()):
+        globals()[name](**arguments)

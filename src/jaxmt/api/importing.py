@@ -1,0 +1,62 @@
+"""`jaxmt import`: a model from elsewhere becomes a run."""
+
+from pathlib import Path
+
+from jaxmt.config import dump_config
+from jaxmt.data.text import clean, has_surrogates
+from jaxmt.data.tokenizing.kinds import tokenizer_file
+from jaxmt.errors import JaxmtError
+from jaxmt.interop import huggingface
+from jaxmt.interop.foreign import Foreign
+from jaxmt.interop.safetensors import read_safetensors
+from jaxmt.runs.checkpoints import Checkpoints, Progress
+from jaxmt.runs.manifest import Launch, Manifest, Origin, current_environment
+from jaxmt.runs.outputs import CONFIG, MANIFEST, is_run, new_folder
+from jaxmt.runs.run import Run
+from jaxmt.system import runtime, storage
+from jaxmt.system.storage import FilePath
+
+
+def import_model(model: FilePath, out: FilePath, prefix: str = "") -> Run:
+    """`model` is a Hugging Face name or folder, or jaxmt's safetensors export. `prefix` goes before each source."""
+    if has_surrogates(prefix):
+        raise JaxmtError("The prefix is not UTF-8 text. Set your terminal's encoding to UTF-8.")
+    runtime.configure()
+    out = new_folder(out)
+    if isinstance(model, str) and huggingface.is_hub_name(model):
+        folder = huggingface.download(model)
+        origin = Origin(name=model, revision=folder.name)
+    else:
+        folder = storage.local_path(model)
+        origin = Origin(name=folder.resolve().name)
+    _write_run(out, _read(folder, clean(prefix)), origin)
+    return Run(out)
+
+
+def _read(folder: Path, prefix: str) -> Foreign:
+    if not folder.is_dir():
+        raise JaxmtError(f"{folder} is not a folder. Give a model's folder, or a name such as google-t5/t5-small.")
+    if is_run(folder):
+        raise JaxmtError(f"{folder} is a run already. Use it as it is.")
+    if (folder / "config.json").exists() or not (folder / CONFIG).exists():
+        return huggingface.read(folder, prefix)
+    found = read_safetensors(folder)
+    if prefix and prefix != found.tokenizer.prefix:
+        raise JaxmtError("jaxmt's own export is read as it was written. Leave out `prefix` (--prefix).")
+    return found
+
+
+def _write_run(out: Path, model: Foreign, origin: Origin) -> None:
+    manifest = Manifest(
+        data_sha256={},
+        tokenizer_sha256=storage.bytes_sha256(model.tokenizer.data),
+        pairs={},
+        launches=[Launch(after_step=0, steps=0, environment=current_environment())],
+        longest_source=model.longest_source,
+        imported=origin,
+    )
+    with storage.staged(out) as scratch:
+        storage.write_json(scratch / MANIFEST, manifest.model_dump())
+        storage.write_bytes(scratch / tokenizer_file(model.config.tokenizer), model.tokenizer.data)
+        storage.write_text(scratch / CONFIG, dump_config(model.config))
+        Checkpoints(scratch / "checkpoints").save(Progress(), model.params, None)

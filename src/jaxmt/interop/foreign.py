@@ -1,0 +1,153 @@
+"""What reading any checkpoint takes: its tensors, its numbering of tokens, and its names for our weights."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from pydantic import BaseModel
+
+from jaxmt.assembly.models import build_model
+from jaxmt.config import Config
+from jaxmt.config.checking import check, require_within_limits
+from jaxmt.data.tokenizing.base import Tokenizer
+from jaxmt.data.tokenizing.imported import UNUSED, Imported
+from jaxmt.errors import JaxmtError
+from jaxmt.models.base import Params, param_shapes
+from jaxmt.system import storage
+
+WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
+AGAIN = "Download or save the model again."
+NO_SAFETENSORS = (
+    "jaxmt reads no pickle, such as pytorch_model.bin, because opening one can run code. If you trust it, convert it "
+    "where transformers is installed: save_pretrained(FOLDER) on the AutoModelForSeq2SeqLM and on its AutoTokenizer "
+    "writes safetensors. Then import FOLDER."
+)
+_LEAVES = {"kernel": "weight", "scale": "weight", "table": "weight", "bias": "bias"}
+
+
+class Foreign(NamedTuple):
+    config: Config
+    tokenizer: Tokenizer
+    params: Params
+    longest_source: int | None = None
+
+
+class _Index(BaseModel):
+    weight_map: dict[str, str]
+
+
+def required(folder: Path, name: str) -> Path:
+    if not (folder / name).is_file():
+        raise JaxmtError(f"{folder} has no {name}. Save the tokenizer beside the model, or download both again.")
+    return folder / name
+
+
+def read_tensors(folder: Path) -> dict[str, np.ndarray]:
+    """From one file or from shards, as float32."""
+    from safetensors import SafetensorError
+    from safetensors.numpy import load_file
+
+    if (folder / WEIGHTS).is_file():
+        names = {WEIGHTS}
+    elif (folder / INDEX).is_file():
+        names = {Path(name).name for name in storage.read_json(folder / INDEX, _Index, AGAIN)["weight_map"].values()}
+    else:
+        raise JaxmtError(f"The model has no {WEIGHTS}. {NO_SAFETENSORS}")
+    tensors: dict[str, np.ndarray] = {}
+    for path in (required(folder, name) for name in sorted(names)):
+        try:
+            tensors |= {name: x.astype(np.float32, copy=False) for name, x in load_file(path).items()}
+        except (SafetensorError, TypeError, AttributeError) as error:
+            raise JaxmtError(f"Cannot read {path}: {error}. {AGAIN}") from None
+    if broken := [name for name, x in tensors.items() if not np.isfinite(x).all()]:
+        raise JaxmtError(f"The weights {broken[0]} are not all finite. {AGAIN}")
+    return tensors
+
+
+def take(tensors: dict[str, np.ndarray], *names: str, default: np.ndarray | None = None) -> np.ndarray:
+    """Removes all of these, which are copies if several are there, and returns the first."""
+    found = [tensors.pop(name) for name in names if name in tensors] + ([] if default is None else [default])
+    if not found:
+        raise JaxmtError(f"The checkpoint has no weights {names[0]}, which its settings call for. {AGAIN}")
+    return found[0]
+
+
+class Vocabulary(NamedTuple):
+    """One side's, as the checkpoint numbers it."""
+
+    sentencepiece: bytes
+    pieces: Mapping[int, str]
+    special: tuple[int, int, int]
+    """Padding, unknown and end."""
+
+    def order(self, size: int) -> list[int]:
+        """The checkpoint's id for each of ours."""
+        if len(set(self.special)) < 3 or not all(0 <= token < size for token in (*self.special, *self.pieces)):
+            raise JaxmtError(f"The tokenizer's ids don't fit the model's {size:,} embeddings. Use its own tokenizer.")
+        return [*self.special, *(token for token in range(size) if token not in self.special)]
+
+    def renumbered(self, table: np.ndarray, size: int, filler: float = 0.0) -> np.ndarray:
+        """A row for each of our ids. The smaller of two vocabularies is filled up."""
+        filled = np.full((size, *table.shape[1:]), filler, np.float32)
+        filled[: len(table)] = table[self.order(len(table))]
+        return filled
+
+
+def tokenizer_of(sides: Sequence[Vocabulary], size: int, prefix: str) -> Imported:
+    pieces = [[side.pieces.get(token, UNUSED.format(token)) for token in side.order(size)[3:]] for side in sides]
+    try:
+        return Imported.of([side.sentencepiece for side in sides], pieces, prefix)
+    except RuntimeError:
+        raise JaxmtError(f"The tokenizer's SentencePiece model is damaged. {AGAIN}") from None
+
+
+def tied(source: np.ndarray, target: np.ndarray, output: np.ndarray) -> tuple[str, dict[str, np.ndarray]]:
+    """`model.tie_embeddings`, and the tables that it keeps. Configs misstate this, so the weights decide."""
+    inputs, outputs = np.array_equal(source, target), np.array_equal(target, output)
+    tables = {"target": target, **({} if inputs else {"source": source}), **({} if outputs else {"output": output})}
+    tie = {(True, True): "all", (True, False): "inputs", (False, True): "target", (False, False): "none"}
+    return tie[inputs, outputs], {f"embeddings/{name}": table for name, table in tables.items()}
+
+
+def config_of(tokenizer: Tokenizer, **sections: Any) -> Config:
+    """It has no data and starts from the folder that it is in, so a config that extends it fine-tunes the model."""
+    settings = {"tokenizer": {"kind": "imported", "vocab_size": tokenizer.size, "prefix": tokenizer.prefix}, **sections}
+    train = {**settings.get("train", {}), "init_from": "."}
+    return require_within_limits(check(Config, {**settings, "data": {"train": []}, "train": train}))
+
+
+def renamed(config: Config, size: int, names: Mapping[str, str], tensors: dict[str, np.ndarray]) -> dict[str, Any]:
+    """Takes from PyTorch's `tensors` the weights of each of our modules that `names` has. `#` is a layer's number."""
+    weights = {}
+    for path, _ in jax.tree.leaves_with_path(param_shapes(build_model(config.model, size))):
+        ours = jax.tree_util.keystr(path, simple=True, separator="/")
+        module, _, leaf = ours.rpartition("/")
+        layer = re.match(r"(?:en|de)coder_(\d+)", module)
+        if theirs := names.get(module.replace(layer[1], "#", 1) if layer else module):
+            tensor = take(tensors, f"{theirs.replace('#', layer[1] if layer else '')}.{_LEAVES[leaf]}")
+            weights[ours] = np.ascontiguousarray(tensor.T) if leaf == "kernel" else tensor
+    return weights
+
+
+def as_params(config: Config, size: int, weights: dict[str, np.ndarray], separator: str = "/") -> Params:
+    """The model's tree. Any weight that is missing, of another shape or left over is refused."""
+
+    def fitted(path: tuple, wanted: jax.ShapeDtypeStruct) -> np.ndarray:
+        name = jax.tree_util.keystr(path, simple=True, separator=separator)
+        if (found := take(weights, name)).shape != wanted.shape:
+            raise JaxmtError(f"The weights for {name} are {found.shape}, but the settings say {wanted.shape}. {AGAIN}")
+        return found
+
+    params = jax.tree.map_with_path(fitted, param_shapes(build_model(config.model, size)))
+    if weights:
+        raise JaxmtError(f"The checkpoint has weights that its settings have no place for, such as {min(weights)}.")
+    return params
+
+
+def setting(name: str, value: Any, choices: Mapping[Any, Any]) -> Any:
+    if value not in choices:
+        raise JaxmtError(f"The model's {name} is {value}, and jaxmt has only {', '.join(map(str, choices))}.")
+    return choices[value]

@@ -1,0 +1,140 @@
+"""T5 1.0 and 1.1 (Raffel et al. 2020), as settings of our Transformer and a table of names."""
+
+import base64
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from jaxmt.errors import JaxmtError
+from jaxmt.interop import foreign
+from jaxmt.interop.foreign import AGAIN, Foreign, Vocabulary, take
+from jaxmt.system import storage
+
+FILES = "spiece.model", "tokenizer.json"
+BLOCKS = {"relu": "relu", "gelu": "exact_gelu", "gated-gelu": "geglu", "gated-silu": "swiglu"}
+
+_PROJECTIONS = {"query": "q", "key": "k", "value": "v", "output": "o"}
+_ATTENTIONS = {
+    "encoder_#/self_attention": "encoder.block.#.layer.0.SelfAttention",
+    "decoder_#/self_attention": "decoder.block.#.layer.0.SelfAttention",
+    "decoder_#/cross_attention": "decoder.block.#.layer.1.EncDecAttention",
+}
+
+
+def names(gated: bool) -> dict[str, str]:
+    table = {f"{a}/{x}": f"{b}.{y}" for a, b in _ATTENTIONS.items() for x, y in _PROJECTIONS.items()}
+    for stack, last in ("encoder", 1), ("decoder", 2):
+        layer, block = f"{stack}.block.#.layer", f"{stack}.block.#.layer.{last}.DenseReluDense"
+        table |= {f"{stack}_#/residual_{i}/norm": f"{layer}.{i}.layer_norm" for i in range(last + 1)}
+        table |= {
+            f"{stack}_#/feed_forward/gate": f"{block}.wi_0",
+            f"{stack}_#/feed_forward/expand": f"{block}.wi_1" if gated else f"{block}.wi",
+            f"{stack}_#/feed_forward/contract": f"{block}.wo",
+            f"{stack}_norm": f"{stack}.final_layer_norm",
+            f"{stack}_bias": f"{stack}.block.0.layer.0.SelfAttention.relative_attention_bias",
+        }
+    return table
+
+
+class Settings(BaseModel):
+    """Of config.json, with the defaults of transformers."""
+
+    d_model: int = 512
+    d_kv: int = 64
+    d_ff: int = 2048
+    num_layers: int = 6
+    num_decoder_layers: int | None = None
+    num_heads: int = 8
+    relative_attention_num_buckets: int = 32
+    relative_attention_max_distance: int = 128
+    dropout_rate: float = 0.1
+    layer_norm_epsilon: float = 1e-6
+    feed_forward_proj: str = "relu"
+    tie_word_embeddings: bool = True
+    scale_decoder_outputs: bool | None = None
+    pad_token_id: int = 0
+    eos_token_id: int = 1
+    decoder_start_token_id: int | None = None
+    n_positions: int = 512
+
+
+def read(folder: Path, prefix: str) -> Foreign:
+    theirs = Settings(**storage.read_json(folder / "config.json", Settings, AGAIN))
+    block = foreign.setting("feed_forward_proj", theirs.feed_forward_proj, BLOCKS)
+    starts = {None: "padding", theirs.pad_token_id: "padding", theirs.eos_token_id: "end"}
+    start = foreign.setting("decoder_start_token_id", theirs.decoder_start_token_id, starts)
+    tensors, vocabulary = foreign.read_tensors(folder), _vocabulary(folder, theirs)
+    inputs = take(tensors, "shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
+    output, size = take(tensors, "lm_head.weight", default=inputs), len(inputs)
+    # T5 1.0 divides the logits by √d. With its tables divided instead, that is Vaswani's √d on the inputs.
+    scales = theirs.tie_word_embeddings if theirs.scale_decoder_outputs is None else theirs.scale_decoder_outputs
+    inputs, output = (vocabulary.renumbered(x, size) / (theirs.d_model**0.5 if scales else 1) for x in (inputs, output))
+    tie, tables = foreign.tied(inputs, inputs, output)
+    model = {
+        "layers": theirs.num_layers,
+        "decoder_layers": theirs.num_decoder_layers,
+        "width": theirs.d_model,
+        "heads": theirs.num_heads,
+        "key_size": theirs.d_kv,
+        "value_size": theirs.d_kv,
+        "feed_forward": theirs.d_ff,
+        **dict.fromkeys(("dropout", "attention_dropout", "activation_dropout"), theirs.dropout_rate),
+        "feed_forward_block": block,
+        "normalization": {"name": "rms", "epsilon": theirs.layer_norm_epsilon},
+        "norm": "pre",
+        "bias": False,
+        "scoring": "dot",
+        "positions": "none",
+        "position_bias": {
+            "name": "t5",
+            "buckets": theirs.relative_attention_num_buckets,
+            "max_distance": theirs.relative_attention_max_distance,
+        },
+        "tie_embeddings": tie,
+        "scale_embeddings": scales,
+        "decoder_start": start,
+    }
+    tokenizer = foreign.tokenizer_of([vocabulary, vocabulary], size, prefix)
+    config = foreign.config_of(tokenizer, model=model, train={"steps": 1000, "learning_rate": 3e-4})
+    weights = foreign.renamed(config, size, names(theirs.feed_forward_proj.startswith("gated")), tensors)
+    tensors.pop("decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight", None)  # never used
+    return Foreign(config, tokenizer, foreign.as_params(config, size, tables | weights | tensors), theirs.n_positions)
+
+
+def _vocabulary(folder: Path, theirs: Settings) -> Vocabulary:
+    from google.protobuf.message import DecodeError
+    from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
+
+    model = ModelProto()
+    try:
+        if (folder / "spiece.model").is_file():
+            model.ParseFromString((folder / "spiece.model").read_bytes())
+        else:  # all that transformers 5 saves
+            _fill(model, storage.read_json(foreign.required(folder, "tokenizer.json"), remedy=AGAIN))
+        unknown = [piece.type for piece in model.pieces].index(ModelProto.SentencePiece.UNKNOWN)
+    except (DecodeError, KeyError, TypeError, ValueError):
+        raise JaxmtError(f"The tokenizer in {folder} is damaged, or is not T5's kind. {AGAIN}") from None
+    pieces = dict(enumerate(piece.piece for piece in model.pieces))
+    if added := _added_words(folder) - {*pieces.values()}:
+        raise JaxmtError(
+            f"Tokens such as {min(added)} were added to the tokenizer, and jaxmt can't split text by them."
+        )
+    return Vocabulary(model.SerializeToString(), pieces, (theirs.pad_token_id, unknown, theirs.eos_token_id))
+
+
+def _added_words(folder: Path) -> set[str]:
+    path = folder / "tokenizer.json"
+    added = storage.read_json(path, dict[str, Any], AGAIN).get("added_tokens", []) if path.is_file() else []
+    return {each["content"] for each in added if not each["content"].startswith("<extra_id_")}
+
+
+def _fill(model: Any, saved: dict[str, Any]) -> None:
+    """The SentencePiece model that a tokenizer.json was made from."""
+    special, kinds = {each["content"] for each in saved["added_tokens"]}, model.SentencePiece
+    for token, (piece, score) in enumerate(saved["model"]["vocab"]):
+        kind = kinds.UNKNOWN if token == saved["model"]["unk_id"] else kinds.CONTROL if piece in special else None
+        model.pieces.add(piece=piece, score=score, type=kind)
+    normalizer = saved["normalizer"] or {}
+    for step in normalizer.get("normalizers", [normalizer]):
+        model.normalizer_spec.precompiled_charsmap += base64.b64decode(step.get("precompiled_charsmap") or "")
