@@ -3,8 +3,7 @@ question: In short runs on lowercased, tokenised Multi30k English to German, whi
 base:
   extends: ../configs/multi30k-en-de-transformer.yaml
   data:
-    train: {source: $JAXMT_DATA/multi30k-tokenized/train.en.gz, target: $JAXMT_DATA/multi30k-tokenized/train.de.gz}
-    valid: {source: $JAXMT_DATA/multi30k-tokenized/val.en.gz, target: $JAXMT_DATA/multi30k-tokenized/val.de.gz}
+    train: {corpus: multi30k-tokenized, source: en, target: de}
   model: {layers: 4, feed_forward: 256, dropout: 0.1}
   train: {steps: 1600, warmup: 300, checkpoint_every: 800, log_every: 50}
   decode: {bleu_tokenizer: none}

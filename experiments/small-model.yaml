@@ -3,11 +3,7 @@ question: On lowercased, tokenised Multi30k English to German, can one run of 90
 base:
   extends: ../configs/multi30k-en-de-transformer.yaml
   data:
-    train: {source: $JAXMT_DATA/multi30k-tokenized/train.en.gz, target: $JAXMT_DATA/multi30k-tokenized/train.de.gz}
-    valid: {source: $JAXMT_DATA/multi30k-tokenized/val.en.gz, target: $JAXMT_DATA/multi30k-tokenized/val.de.gz}
-    test:
-      source: $JAXMT_DATA/multi30k-tokenized/test_2016_flickr.en.gz
-      target: $JAXMT_DATA/multi30k-tokenized/test_2016_flickr.de.gz
+    train: {corpus: multi30k-tokenized, source: en, target: de}
   model: {layers: 4, feed_forward: 256, positions: rotary, dropout: 0.25}  # the winner of small-model-choice, with more dropout
   train: {steps: 11000, batch_tokens: 2048, warmup: 800, checkpoint_every: 500, validate_every: 1000, average_last: 5}
   decode: {bleu_tokenizer: none}

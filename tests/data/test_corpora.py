@@ -4,26 +4,29 @@ import re
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
 import pytest
 
 from jaxmt import JaxmtError, load_config
-from jaxmt.data import generated, multi30k
+from jaxmt.data import generated, named
 from jaxmt.data.corpus import open_corpus
 
 
 @pytest.fixture
 def upstream(tmp_path, monkeypatch):
-    """A loopback server with stand-ins for Multi30k's files."""
-    served, hashes = tmp_path / "served", {}
-    served.mkdir()
-    for name in multi30k.SHA256:
-        (served / name).write_bytes(content := gzip.compress(f"{name}\n".encode()))
-        hashes[name] = hashlib.sha256(content).hexdigest()
+    """A loopback server with stand-ins for the corpora's files, gzipped or plain as theirs are."""
+    served = tmp_path / "served"
+    for name, corpus in named.CORPORA.items():
+        for file in corpus.sha256:
+            path = served / corpus.path.format(stem=Path(file).stem, language=Path(file).suffix[1:])
+            path.parent.mkdir(parents=True, exist_ok=True)
+            text = f"{name} {file}\n".encode()
+            path.write_bytes(gzip.compress(text) if path.suffix == ".gz" else text)
+            monkeypatch.setitem(corpus.sha256, file, hashlib.sha256(text).hexdigest())
     server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served))
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    monkeypatch.setattr(multi30k, "URL", f"http://127.0.0.1:{server.server_port}/")
-    monkeypatch.setattr(multi30k, "SHA256", hashes)
+    monkeypatch.setattr(named, "HOST", f"http://127.0.0.1:{server.server_port}")
     monkeypatch.setenv("JAXMT_DATA", str(tmp_path / "data"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     yield server
@@ -31,40 +34,53 @@ def upstream(tmp_path, monkeypatch):
     server.server_close()
 
 
-def english_french():
-    return open_corpus(load_config("multi30k-en-fr-transformer").data)
+def corpus_of(name, language):
+    return open_corpus(load_config({"data": {"train": {"corpus": name, "source": "en", "target": language}}}).data)
 
 
-def test_multi30k_is_downloaded_once_and_checked(upstream, tmp_path):
-    assert english_french().valid == [("val.en.gz", "val.fr.gz")]
-    assert len(list((tmp_path / "data/multi30k").iterdir())) == 6
+@pytest.mark.parametrize(
+    ("name", "language", "stem"),
+    [("multi30k", "fr", "val"), ("multi30k-tokenized", "de", "val"), ("chren", "chr", "dev")],
+)
+def test_a_corpus_is_downloaded_once_and_checked(upstream, tmp_path, name, language, stem):
+    valid = corpus_of(name, language).valid
+    assert valid == [(f"{name} {stem}.en", f"{name} {stem}.{language}")]
     upstream.shutdown()
     upstream.server_close()
-    assert english_french().test == [("test_2016_flickr.en.gz", "test_2016_flickr.fr.gz")]
-    (tmp_path / "data/multi30k/val.en.gz").write_bytes(gzip.compress(b"other\n"))
-    with pytest.raises(JaxmtError, match=r"val\.en\.gz is not Multi30k's file"):
-        english_french()
+    assert corpus_of(name, language).valid == valid
+    for content in gzip.compress(b"other\n"), gzip.compress(b"cut off\n")[:-9]:
+        (tmp_path / f"data/{name}/{stem}.en.gz").write_bytes(content)
+        with pytest.raises(JaxmtError, match=rf"{stem}\.en\.gz is not {name}'s file"):
+            corpus_of(name, language)
 
 
 def test_a_download_with_the_wrong_checksum_is_not_kept(upstream, tmp_path):
-    (tmp_path / "served/train.en.gz").write_bytes(b"other")
+    next(tmp_path.rglob("raw/train.en.gz")).write_bytes(b"other")
     with pytest.raises(JaxmtError, match="checksum is wrong"):
-        english_french()
-    assert not list((tmp_path / "data/multi30k").iterdir())
+        corpus_of("multi30k", "fr")
+    assert not (tmp_path / "data").exists()
 
 
 def test_offline_the_error_says_which_files_to_put_where(upstream, tmp_path):
     upstream.shutdown()
     upstream.server_close()
     with pytest.raises(
-        JaxmtError, match=rf"Put train.en.gz, .*test_2016_flickr.fr.gz from .* into {tmp_path}/data/multi"
+        JaxmtError, match=rf"parallel/train\.en .* into {tmp_path}/data/chren with names like train\.en\.gz"
     ):
-        english_french()
+        corpus_of("chren", "chr")
 
 
-def test_the_real_multi30k(corpora):
-    corpus = open_corpus(load_config("multi30k-en-de-transformer").data)
-    assert (corpus.size, len(corpus.valid), len(corpus.test)) == (29_000, 1014, 1000)
+@pytest.mark.parametrize(
+    ("name", "language", "sizes"),
+    [
+        ("multi30k", "de", (29_000, 1014)),
+        ("multi30k-tokenized", "de", (29_000, 1014)),
+        ("chren", "chr", (11_639, 1000)),
+    ],
+)
+def test_the_real_corpora(corpora, name, language, sizes):
+    corpus = corpus_of(name, language)
+    assert (corpus.size, len(corpus.valid), len(corpus.test)) == (*sizes, 1000)
 
 
 def test_the_generated_corpus():

@@ -65,7 +65,7 @@ class Source(Section):
     """A translation memory."""
     xml: str | None = None
     """A test set in WMT's XML format. Of several references, `target: de:A` chooses translator A's."""
-    corpus: Literal["multi30k", "generated"] | None = None
+    corpus: Literal["multi30k", "multi30k-tokenized", "chren", "generated"] | None = None
     """A corpus that jaxmt knows by name."""
     tfds: str | None = None
     """A TensorFlow Datasets name."""

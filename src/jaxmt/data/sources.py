@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from jaxmt.config.data import Source
-from jaxmt.data import generated, multi30k, sacrebleu_sets, tfds
+from jaxmt.data import generated, named, sacrebleu_sets, tfds
 from jaxmt.data.files import require_file
 from jaxmt.data.formats import lines, records, tables, tmx, wmt_xml
 from jaxmt.data.text import clean
@@ -34,8 +34,8 @@ def pairs_as_given(sources: Iterable[Source], split: str) -> Iterator[Pair]:
             yield from tfds.pairs(source.tfds, source.split or split, *languages)
         elif source.corpus == "generated":
             yield from generated.pairs(source.split or split, *languages)
-        elif source.corpus == "multi30k":
-            first, second = multi30k.files(source.split or split, languages)
+        elif source.corpus:
+            first, second = named.files(source.corpus, source.split or split, languages)
             yield from lines.pairs(Source(source=str(first), target=str(second)))
         elif source.sacrebleu:
             yield from lines.pairs(sacrebleu_sets.as_files(source)[0])
