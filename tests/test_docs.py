@@ -8,8 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 from support import reference
-from support.project import CONFIG, MODELS, lines_of, write_lines
+from support.project import CONFIG, MODELS, cli, lines_of, write_lines
 
 import jaxmt
 from jaxmt import limits
@@ -43,6 +44,14 @@ def test_the_limits_page_has_every_limit():
         assert any(f"{key.split('.')[1]}`" in row and f"| {limit:,} |" in row for row in rows), key
     numbers = [value for value in (*vars(limits).values(), *limits.TOKENS.values()) if isinstance(value, int)]
     assert len(numbers) > 9 and all(f"{number:,}" in page for number in numbers)
+
+
+@pytest.mark.parametrize("name", [command.name for command in app.registered_commands])
+def test_help_has_an_example_that_parses_and_no_python_types(name):
+    text = cli(name, "--help").stdout
+    assert not re.search(r"<\w[^>]*>|\b(None|True|False|str|bool)\b", text)
+    _, _, *arguments = shlex.split(re.search(rf"Example:\n +(jaxmt {name} .*)", text)[1])
+    assert any(typer.main.get_command(app).commands[name].make_context(name, arguments).params.values())
 
 
 def run_line(words, monkeypatch):
@@ -88,3 +97,4 @@ def test_the_wheel_carries_its_configs_studies_and_templates(tmp_path):
     code = "import jaxmt.studies.spec as s; print(s.__file__, s.load_study('demo').baseline)"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).startswith(str(tmp_path))
     assert all((tmp_path / f"jaxmt/reports/templates/{name}").exists() for name in ("report.html", "viewer.js"))
+    assert {path.suffix for path in (tmp_path / "jaxmt/shipped").rglob("*") if path.is_file()} == {".yaml"}

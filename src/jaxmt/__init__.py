@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from jaxmt.api.export import export as export
     from jaxmt.api.heads import heads as heads
     from jaxmt.api.importing import import_model as import_model
+    from jaxmt.api.init import init as init
     from jaxmt.api.inspect import inspect as inspect
     from jaxmt.api.plan import plan as plan
     from jaxmt.api.records import records as records

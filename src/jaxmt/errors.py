@@ -56,6 +56,17 @@ def brief(value: Any) -> str:
 
 
 @contextmanager
+def explained(failure: str) -> Iterator[None]:
+    """Around a library that fails with exceptions of every kind, as those that reach a network do."""
+    try:
+        yield
+    except (JaxmtError, MemoryError):
+        raise
+    except Exception as error:
+        raise JaxmtError(f"{failure}. {type(error).__name__}: {error}") from error
+
+
+@contextmanager
 def advice_on_memory(remedy: str) -> Iterator[None]:
     try:
         yield

@@ -68,7 +68,13 @@ def test_a_terminal_shows_a_progress_bar(files, tmp_path):
         while process.poll() is None:
             shown += os.read(screen, 65536) if select.select([screen], [], [], 0.1)[0] else b""
     assert process.returncode == 0
-    assert all(part.encode() in shown for part in ("━", "tokens/s", "left")) and b"step 7/120" not in shown
+    assert (
+        all(
+            part.encode() in shown
+            for part in ("━", "tokens/s", "left", "epoch", "compiling", "validating", "Testing", "will take")
+        )
+        and b"step 7/120" not in shown
+    )
 
 
 def test_evaluate_gives_what_sacrebleus_own_command_gives(files, trained, kind):

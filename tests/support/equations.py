@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-START = 2
+PADDING, START = 0, 2
 
 
 def softmax(x):
@@ -91,6 +91,8 @@ def feed_forward(c, p, x):
     if c.feed_forward_block in ("swiglu", "geglu"):
         gate = affine(p["gate"], x)
         hidden *= gate * sigmoid(gate) if c.feed_forward_block == "swiglu" else gelu(gate)
+    elif c.feed_forward_block == "silu":
+        hidden *= sigmoid(hidden)
     else:
         hidden = gelu(hidden) if c.feed_forward_block == "gelu" else np.maximum(0, hidden)
     return affine(p["contract"], dropout(hidden, c.activation_dropout))
@@ -115,10 +117,12 @@ def transformer(c, params, source, target):
     source_table, target_table, output_table = tables(p)
 
     def embed(name, table, ids):
-        x = drop_words(table[ids], c.word_dropout) * np.sqrt(c.width)
+        x = drop_words(table[ids], c.word_dropout) * (np.sqrt(c.width) if c.scale_embeddings else 1)
         for i in range(len(ids)):
             if c.positions == "sinusoidal":
                 x[i] += position_encoding(i, c.width)
+            if c.positions == "split-sinusoidal":
+                x[i] += position_encoding(i, c.width).reshape(-1, 2).T.ravel()
             if c.positions == "learned":
                 x[i] += p[name]["positions"][min(i, c.learned_positions - 1)]
         return dropout(x, c.dropout)
@@ -152,8 +156,10 @@ def transformer(c, params, source, target):
         return normalised(c, p.get(f"{side}_norm"), x) if c.norm == "pre" else x
 
     memory = stack("encoder", c.layers, embed("source_input", source_table, source), None)
-    x = embed("target_input", target_table, [START, *target[:-1]])
-    return stack("decoder", c.decoder_layers or c.layers, x, memory) @ output_table.T, np.array(cross)
+    x = embed("target_input", target_table, [PADDING if c.decoder_start == "padding" else START, *target[:-1]])
+    return stack("decoder", c.decoder_layers or c.layers, x, memory) @ output_table.T + p.get(
+        "logit_bias", 0
+    ), np.array(cross)
 
 
 def cell(c, p, state, x, context=None):

@@ -46,7 +46,7 @@ def bench(config: ConfigLike, overrides: Overrides = (), steps: int = 20) -> dic
     # Counted on the plain model: recomputed products are not useful work, and fused ones can't be seen.
     plain = mapped_step(model.clone(numerics=Numerics()), Recipe.of(config.train))
 
-    examples, flops = {plan.pairs(step)[0]: batch(step) for step in step_of_each_shape(plan, numbers)}, {}
+    examples, flops = {shape: batch(step) for shape, step in step_of_each_shape(plan, numbers).items()}, {}
     began = time.perf_counter()
     compile_side_by_side(apply, state, examples.values())
     compile_seconds = time.perf_counter() - began

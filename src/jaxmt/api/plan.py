@@ -36,11 +36,7 @@ def plan(
             raise JaxmtError("`devices` (--devices) needs a `target` (--target), such as h100.")
         prepared = prepare(config, open_corpus(config.data))
         effort, kept = _effort(config, prepared.start.tokenizer.size, prepared.plan), prepared.pairs["kept"]
-        epochs = (
-            effort["tokens"]
-            / prepared.data.target.lengths.sum()
-            * ((config.data.subword_sampling and config.data.segmentations) or 1)
-        )
+        epochs = effort["tokens"] / prepared.data.target.lengths.sum() * config.data.copies
         return {
             **effort,
             "pairs": kept,

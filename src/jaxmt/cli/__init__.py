@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -15,27 +16,36 @@ app = typer.Typer(
     help="Train, compare and explain attention-based translation models.",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (
-    train.train,
-    translate.translate,
-    translate.score,
-    translate.evaluate,
-    translate.info,
-    attention.inspect,
-    attention.align,
-    attention.heads,
-    train.verify,
-    train.plan,
-    train.bench,
-    study.study,
-    study.report,
-    study.compare,
-    interop.import_,
-    interop.export,
-):
-    app.command(command.__name__.rstrip("_"), cls=Command)(command)
+EXAMPLES: dict[Callable, str] = {
+    train.init: "--source train.en --target train.fr --out mine.yaml",
+    train.train: "mine.yaml --out runs/mine --set train.steps=1000",
+    translate.translate: "runs/mine --input val.en --output val.out",
+    translate.score: "runs/mine --source val.en --target val.fr",
+    translate.evaluate: "runs/mine --source test.en --reference test.fr",
+    translate.info: "runs/mine",
+    attention.inspect: 'runs/mine "A cat sees a book." --out cat.html',
+    attention.align: "runs/mine --source val.en --target val.fr --output val.links",
+    attention.heads: "runs/mine --source val.en --reference val.fr --out heads.html",
+    train.verify: "runs/mine --full",
+    train.plan: "wmt14-en-de-transformer-base --target h100 --devices 8",
+    train.bench: "mine.yaml",
+    study.study: "demo --out runs/demo",
+    study.report: "runs/demo --compare RNNsearch Transformer",
+    study.compare: "--reference test.fr baseline.fr mine.fr",
+    interop.import_: 'google-t5/t5-small --out runs/t5 --prefix "translate English to German:"',
+    interop.export: "runs/mine --format safetensors --out exported",
+}
+for command, example in EXAMPLES.items():
+    name = command.__name__.rstrip("_")
+    app.command(
+        name,
+        cls=Command,
+        short_help=str(command.__doc__).split(". ")[0].rstrip(".") + ".",
+        epilog=f"jaxmt {name} {example}",
+    )(command)
 
 
 def _print_version(asked: bool) -> None:

@@ -1,4 +1,4 @@
-"""Commands that run the training step."""
+"""Commands that set up, run or measure training."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -17,6 +17,22 @@ VERDICTS = {
     "close": "The run is close: its bits differ here, but only by rounding.",
     "different": "The run does not reproduce.",
 }
+
+
+def init(
+    source: Annotated[str, Option(metavar="FILE", help="Source sentences, one on each line; or a table's column.")],
+    target: Annotated[str, Option(metavar="FILE", help="Their translations.")],
+    out: Annotated[Path, Option(metavar="CONFIG", help="A new YAML file.")],
+    settings: Annotated[
+        list[str] | None,
+        Option(
+            "--set", metavar="data.KEY=VALUE", help="Such as data.train.tsv=pairs.tsv, or data.valid.source=val.en."
+        ),
+    ] = None,
+) -> None:
+    """Read a corpus, and write a commented config that suits it."""
+    jaxmt.init(source, target, out, settings or [])
+    print(out.expanduser().read_text("utf-8"), end="")
 
 
 def train(

@@ -4,12 +4,11 @@ import logging
 import os
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from jaxmt.errors import JaxmtError, suggest
+from jaxmt.errors import JaxmtError, explained, suggest
 from jaxmt.system import storage
 from jaxmt.system.locks import locked
 
@@ -22,7 +21,7 @@ def pairs(name: str, split: str, source: str, target: str) -> Iterator[tuple[str
     builder, split = _with_split(name, split)
     from tensorflow_datasets.proto import tf_example_pb2
 
-    with _explained(f"read {name}"):
+    with explained(f"TFDS could not read {name}"):
         # TFDS's own decoding takes five times as long as parsing the record.
         for number, record in enumerate(_records(builder, split), 1):
             features = tf_example_pb2.Example.FromString(record).features.feature
@@ -73,24 +72,13 @@ def _split_name(builder: Any, split: str) -> str:
     return "validation" if split == "valid" and split not in builder.info.splits else split
 
 
-@contextmanager
-def _explained(action: str) -> Iterator[None]:
-    """TFDS's downloads, checksums and files fail with exceptions of every kind."""
-    try:
-        yield
-    except (JaxmtError, MemoryError):
-        raise
-    except Exception as error:
-        raise JaxmtError(f"TFDS could not {action}. {type(error).__name__}: {error}") from error
-
-
 def _builder(name: str) -> Any:
     import tensorflow_datasets as tfds
     import tensorflow_datasets.translate  # registers WMT and its kin
 
     if ":" in name:
         raise JaxmtError(f"'{name}' is a community dataset. Prepare it with `tfds build`, and give its plain name.")
-    with _explained(f"open {name}"):
+    with explained(f"TFDS could not open {name}"):
         try:
             return tfds.builder(name, data_dir=os.environ.get("TFDS_DATA_DIR"), try_gcs=False)
         except (tfds.core.DatasetNotFoundError, ValueError) as error:
@@ -112,7 +100,7 @@ def _prepared(name: str) -> Any:
             f"{name} is not in {builder.data_dir}, and preparing it needs TensorFlow. Install jaxmt's "
             "extra (pip install '.[tfds-prepare]'), or set TFDS_DATA_DIR to a folder where it is prepared."
         )
-    with _explained(f"prepare {name}"):
+    with explained(f"TFDS could not prepare {name}"):
         (root := Path(builder.data_dir_root)).mkdir(parents=True, exist_ok=True)
         with locked(root / f".{builder.name}.lock"):
             if not (builder := _builder(name)).is_prepared():  # by whoever held the lock

@@ -6,11 +6,11 @@ last and deleted first, and a folder without it counts as absent.
 
 import re
 import uuid
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path, PurePosixPath
 
-from jaxmt.errors import JaxmtError
+from jaxmt.errors import JaxmtError, explained
 from jaxmt.runs.outputs import CONFIG, MANIFEST, MARK
 from jaxmt.system import storage
 from jaxmt.system.locks import locked
@@ -72,15 +72,8 @@ class Bucket:
         self.folder.parent.mkdir(parents=True, exist_ok=True)
         self._sent: dict[str, tuple[int, int]] = {}
 
-    @contextmanager
-    def _explained(self, action: str) -> Iterator[None]:
-        """Each kind of store has exceptions of its own."""
-        try:
-            yield
-        except JaxmtError:
-            raise
-        except Exception as error:
-            raise JaxmtError(f"Could not {action} {self.name}. {type(error).__name__}: {error}") from error
+    def _explained(self, action: str) -> AbstractContextManager[None]:
+        return explained(f"Could not {action} {self.name}")
 
     def _read(self, name: str) -> bytes | None:
         with suppress(FileNotFoundError):

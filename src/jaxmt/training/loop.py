@@ -69,12 +69,13 @@ class Loop:
             if self.logs:
                 stack.callback(self.logs.close)
             start = progress.step, self.train.steps, progress.tokens, progress.seconds
-            self.display = stack.enter_context(Display(*start))
+            self.display = stack.enter_context(Display(*start, self.updates.epoch_tokens))
             if self._validation_is_due():  # it was cut short
                 self._validate_and_save()
             if len(self.updates.plan.shapes) > 1 and not self.run.is_finished(progress):
                 soon = step_of_each_shape(self.updates.plan, range(progress.step + 1, self._next_pause() + 1)[:100])
-                wanted = takewhile(lambda _: not self.request.received, map(self.updates.input, soon))
+                wanted = takewhile(lambda _: not self.request.received, map(self.updates.input, soon.values()))
+                self.display.busy("compiling")
                 compile_side_by_side(self.updates.apply, self.state, wanted)
             if profile:
                 self._profile(profile)
@@ -105,6 +106,8 @@ class Loop:
             shape = (*batch.source.shape, *batch.target.shape)
             if shape not in self.compiled:
                 self._read_results(leave=0)
+                if len(self.updates.plan.shapes) == 1 or self.display.on_terminal:
+                    self.display.busy("compiling")
             self.state, result = self.updates.apply(self.state, batch)
             if shape not in self.compiled:  # compiling is not training time
                 self.compiled.add(shape)
@@ -177,6 +180,7 @@ class Loop:
 
     def _validate(self) -> None:
         run, progress = self.run, self.progress
+        self.display.busy("validating")
         translator = Translator(
             [self.updates.model], [self.state.average or self.state.params], run.tokenizer, run.manifest.validation
         )

@@ -24,7 +24,7 @@ def score_test_sets(run: Run, corpus: Corpus) -> None:
 
     def score(name: str, held: HeldSet) -> None:
         if not parallel.on_every_host(lambda: is_scored(run, name, held)):
-            log.info(f"Translating the {len(held.pairs):,} sentences of {name}")
+            log.info(f"Testing: translating the {len(held.pairs):,} sentences of {name}")
             found = translate_and_score(parallel.on_every_host(load), held.sources, held.references)
             parallel.on_main_host(lambda: keep_scores(run, name, held, found))
 

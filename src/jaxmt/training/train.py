@@ -24,6 +24,7 @@ from jaxmt.training.uploads import home_at
 
 log = logging.getLogger(__name__)
 
+MANY_EPOCHS = 500
 OVERLAPS = {"train": "the training data", "parent": "the training data behind train.init_from"}
 
 
@@ -84,6 +85,10 @@ def _train(loop: Loop, corpus: Corpus, profile: bool) -> None:
         f"{count_params(loop.state.params):,} parameters, {run.config.train.precision} products, "
         f"on {len(devices)} × {devices[0].device_kind}"
     )
+    epochs = run.steps * loop.updates.plan.tokens_per_step() / loop.updates.epoch_tokens
+    log.info(f"{run.steps:,} steps, or {epochs:,.1f} epochs")
+    if epochs > MANY_EPOCHS and run.steps > MANY_EPOCHS:
+        log.warning("That is far more than a corpus of this size can use. `jaxmt init` writes a config that suits it.")
     in_force = run.manifest.launches[-1].in_force
     rates = (f"{key} {in_force[key]:.4g}" for key in ("learning_rate", "warmup") if key in in_force)
     log.info(", ".join([run.config.train.optimizer, *rates]))

@@ -11,7 +11,7 @@ import numpy as np
 from jaxmt.assembly.models import build_model
 from jaxmt.config import Config
 from jaxmt.config.schema import TrainConfig
-from jaxmt.data.batches import BatchPlan, BucketedBatches, packed_batches
+from jaxmt.data.batches import BatchPlan, BucketedBatches, Shape, packed_batches
 from jaxmt.data.corpus import Corpus
 from jaxmt.data.prepared import TrainingSet, prepare_training_set
 from jaxmt.errors import JaxmtError
@@ -98,8 +98,8 @@ def compile_side_by_side(apply: Any, state: TrainState, batches: Iterable[StepIn
                 compiling.result()
 
 
-def step_of_each_shape(plan: BatchPlan, steps: range) -> Iterable[int]:
-    return {plan.pairs(step)[0]: step for step in steps}.values()
+def step_of_each_shape(plan: BatchPlan, steps: range) -> dict[Shape, int]:
+    return {plan.pairs(step)[0]: step for step in steps}
 
 
 def step_record(result: StepResult) -> np.ndarray:
@@ -118,6 +118,10 @@ class Updates:
             launch.steps: Schedule(run.config.train, rates_in_force(run.config.train, launch.steps, run.width))
             for launch in run.manifest.launches
         }
+
+    @property
+    def epoch_tokens(self) -> float:
+        return float(self.plan.data.target.lengths.sum()) / self.config.data.copies
 
     def state_at(self, step: int) -> TrainState:
         """From a checkpoint, or for step 0 from the seed."""

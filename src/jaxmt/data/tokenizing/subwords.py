@@ -20,6 +20,13 @@ LONGEST_LEARNT_LINE = 4192
 _BYTE = re.compile("<0x[0-9A-F]{2}>")
 
 
+class VocabularyMisfit(JaxmtError):
+    def __init__(self, message: str, bound: int) -> None:
+        super().__init__(message)
+        self.bound = bound
+        """The nearest size that the corpus allows."""
+
+
 class Subwords(Tokenizer):
     """A model from elsewhere may number its special tokens otherwise, or lack some. Here they always come first."""
 
@@ -113,16 +120,19 @@ def _train(config: TokenizerConfig, lines: list[str]) -> Subwords:
             minloglevel=2,
         )
     except (RuntimeError, ValueError) as error:
-        raise JaxmtError(_explain(config.vocab_size, str(error))) from None
+        raise _explained(config.vocab_size, str(error)) from None
     return Subwords(model.getvalue())
 
 
-def _explain(vocab_size: int, message: str) -> str:
+def _explained(vocab_size: int, message: str) -> JaxmtError:
     start = f"tokenizer.vocab_size {vocab_size} is too"
     if most := re.search(r"value <= (\d+)", message):
-        return f"{start} large for this corpus. Set it to {most[1]} or less."
+        return VocabularyMisfit(f"{start} large for this corpus. Set it to {most[1]} or less.", int(most[1]))
     if least := re.search(r"required_chars\. \d+ vs (\d+)", message):
-        return f"{start} small for the 256 bytes and this corpus's characters. Set it to {least[1]} or more."
+        finding = f"{start} small for the 256 bytes and this corpus's characters. Set it to {least[1]} or more."
+        return VocabularyMisfit(finding, int(least[1]))
     if vocab_size < 260:
-        return f"{start} small: bytes and special tokens alone take 259 ids. Set it to 400 or more."
-    return f"SentencePiece could not learn a vocabulary from data.train: {message}"
+        return VocabularyMisfit(
+            f"{start} small: bytes and special tokens alone take 259 ids. Set it to 400 or more.", 400
+        )
+    return JaxmtError(f"SentencePiece could not learn a vocabulary from data.train: {message}")

@@ -1,0 +1,135 @@
+"""t5-small: against transformers, on newstest2014, timed, pruned and fine-tuned. Each stage writes STAGE.json here.
+
+python -m experiments.imported [--runs FOLDER] [STAGE...]
+"""
+
+import argparse
+import json
+import logging
+import tempfile
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+import jaxmt
+from experiments.harness import measure, save
+from experiments.imported.reference import compare, in_transformers, t5_orders
+from experiments.speed import peers
+from jaxmt.data.inputs import read_lines
+from jaxmt.interop.huggingface import download
+from jaxmt.system import storage
+
+HERE = Path(__file__).parent
+T5, FLAN = "google-t5/t5-small", "google/flan-t5-small"
+PREFIXES = {"de": "translate English to German:", "fr": "translate English to French:"}
+
+
+def imported(language="de", name=T5):
+    out = runs / f"{name.split('/')[1]}-en-{language}"
+    return jaxmt.Run(out) if out.exists() else jaxmt.import_model(name, out, PREFIXES[language])
+
+
+def news(language="de"):
+    return [read_lines(storage.corpora_folder() / f"wmt14/newstest2014.en-{language}.{x}.gz") for x in ("en", language)]
+
+
+def agreement(scratch):
+    sources, targets = (lines[:200] for lines in news())
+    pairs = {"sources": [f"{PREFIXES['de']} {line}" for line in sources], "targets": targets, "forced": 20}
+    results = {}
+    for name in T5, FLAN:
+        in_transformers(("outputs", {"model": download(name), "out": scratch / "theirs", **pairs}))
+        found = compare(jaxmt.Translator.load(imported(name=name)), scratch / "theirs", sources, targets, t5_orders())
+        del found["texts"]
+        greedy = found.pop("greedy")
+        # Where neither ends by itself, each stops at a length limit of its own.
+        ended = [(ours, theirs) for ours, theirs in greedy if theirs[-1] == 1]
+        results[name] = found | {
+            "same_greedy": sum(ours == theirs for ours, theirs in greedy),
+            "same_until_a_limit": sum(
+                a != b and all(x == y for x, y in zip(a[:-1], b, strict=False)) for a, b in greedy
+            ),
+            "ended_in_transformers": len(ended),
+        }
+    return results
+
+
+def newstest(_):
+    results = {}
+    for language in PREFIXES:
+        (sources, references), translator = news(language), jaxmt.Translator.load(imported(language))
+        translations = translator.translate(sources)
+        compared = {x: jaxmt.compare(references, [translations, sources], x) for x in ("13a", "intl")}
+        results[f"en-{language}"] = {
+            x: {"signature": each["signature"], **{key: each["systems"][0][key] for key in ("bleu", "chrf")}}
+            for x, each in compared.items()
+        }
+    return {"decode": translator.settings.model_dump(), "sentences": len(sources), **results}
+
+
+def speed(scratch):
+    run, (sources, references) = imported(), (lines[::12] for lines in news())
+    prefixed, translator = [f"{PREFIXES['de']} {line}" for line in sources], jaxmt.Translator.load(run)
+    for _ in range(2):
+        began = time.perf_counter()
+        translations = translator.translate(sources, batch_size=16)
+    found = {"jaxmt": {"rate": len(sources) / (time.perf_counter() - began), "translations": translations}}
+    jaxmt.export(run, "ctranslate2", scratch / "ct2")
+    (scratch / "ct2/tokenizer.model").write_bytes((scratch / "ct2/source.spm").read_bytes())
+    (scratch / "source").write_text("".join(line + "\n" for line in prefixed), "utf-8")
+    script = HERE.with_name("speed") / "ctranslate_beam.py"
+    output = measure(peers.python(), script, scratch / "ct2", scratch / "source", 2, 1, 16, 0).output
+    found["ctranslate2"] = json.loads(output.splitlines()[-1])
+    in_transformers(
+        ("beam_rate", {"model": download(T5), "out": scratch / "rate", "sources": prefixed, "batch_size": 16})
+    )
+    found["transformers"] = json.loads((scratch / "rate").read_text())
+    scores = jaxmt.compare(references, [each["translations"] for each in found.values()])["systems"]
+    rates = {
+        x: {"sentences_per_second": found[x]["rate"], "bleu": y["bleu"]} for x, y in zip(found, scores, strict=True)
+    }
+    return {"sentences": len(sources), "beam": 4, "batch_size": 16, **rates}
+
+
+def pruning(_):
+    (sources, references), apart = news(), slice(7, None, 15)
+    report = jaxmt.heads(
+        imported(),
+        sources[::15],
+        references[::15],
+        test_source=sources[apart],
+        test_reference=references[apart],
+        points=8,
+        random_orders=2,
+    )
+    report.save(HERE / "pruning.svg")
+    report.save(runs / "heads.html")
+    return asdict(report)
+
+
+def fine_tuning(_):
+    parent, began = imported(), time.perf_counter()
+    config = {
+        "extends": str(parent.folder / "config.yaml"),
+        "data": {"train": {"corpus": "multi30k", "source": "en", "target": "de"}, "max_length": 64},
+        "train": {"steps": 250, "batch_tokens": 512, "learning_rate": 1e-3, "log_every": 25},
+    }
+    run = jaxmt.train(config, runs / "t5-small-multi30k")
+    minutes = (time.perf_counter() - began) / 60
+    before = jaxmt.evaluate(parent, run.test_lines("source"), run.test_lines("reference"))
+    facts = {key: run.info()[key] for key in ("tokens", "seconds", "precision")}
+    return {"train": config["train"], **facts, "minutes": minutes, "before": before, "after": run.test_scores()}
+
+
+STAGES = {each.__name__.replace("_", "-"): each for each in (agreement, newstest, speed, pruning, fine_tuning)}
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--runs", type=Path, default=Path("runs"))
+parser.add_argument("stages", nargs="*", default=STAGES)
+arguments = parser.parse_args()
+runs = arguments.runs.absolute()
+jaxmt.keep_freed_memory()
+logging.basicConfig(format="%(message)s")
+logging.getLogger("jaxmt").setLevel(logging.INFO)
+for stage in arguments.stages:
+    with tempfile.TemporaryDirectory() as folder:
+        save(HERE / f"{stage}.json", STAGES[stage](Path(folder)))
