@@ -101,6 +101,9 @@ def test_hovers_keys_and_clicks_show_the_right_weights(seen, tmp_path):
         page.get_by_label("Subwords").check()
         check(kind="decoder", layer=1, head=2, words=False)
         check(second, both.views[1], words=False)
+        page.get_by_label("Weight by norm").check()
+        check(kind="decoder", layer=1, head=2, words=False, by_norm=True)
+        check(second, both.views[1], words=False, by_norm=True)
 
 
 def test_text_stays_text_on_the_page_in_a_notebook_and_in_figures(seen, tmp_path):

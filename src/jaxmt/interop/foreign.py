@@ -112,7 +112,7 @@ def tied(source: np.ndarray, target: np.ndarray, output: np.ndarray) -> tuple[st
     return tie[inputs, outputs], {f"embeddings/{name}": table for name, table in tables.items()}
 
 
-def config_of(tokenizer: Tokenizer, **sections: Any) -> Config:
+def config_of(tokenizer: Tokenizer, /, **sections: Any) -> Config:
     """It has no data and starts from the folder that it is in, so a config that extends it fine-tunes the model."""
     settings = {"tokenizer": {"kind": "imported", "vocab_size": tokenizer.size, "prefix": tokenizer.prefix}, **sections}
     train = {**settings.get("train", {}), "init_from": "."}
