@@ -2,65 +2,99 @@ import json
 
 import numpy as np
 import pytest
-from scipy.stats import entropy
+from scipy.stats import entropy, gmean
 from support import equations
-from support.architectures import CONFIGS, transformer
+from support.architectures import CONFIGS
 from support.project import cli, write_lines
 
 import jaxmt
 from jaxmt import JaxmtError
 from jaxmt.analysis.alignment.aligner import Aligner
 from jaxmt.analysis.alignment.gold import alignment_scores, read_gold, warn_if_misread
-from jaxmt.analysis.alignment.symmetrize import grow_diag
-from jaxmt.assembly.models import build_model
+from jaxmt.analysis.alignment.symmetrize import by_weights, grow_diag
 from jaxmt.data.inputs import read_lines
 
 SOURCES = ["The zebra sees a qux.", "", "Two\tkings want a\u00a0car.", "A cat."]
 TARGETS = ["Le zèbre voit un très grand qux.", "Rien.", "Deux  rois veulent €.", ""]
 
 
-def expected_links(name, translator, source, target, layer, shift):
-    """Word by word, from the equations."""
-    words = [line.replace("\t", " ").split(" ") for line in (source, target)]
-    pieces = [[translator.tokenizer.encode([word], "source")[0][:-1] for word in side if word] for side in words]
-    ids = [[*(token for word in side for token in word), 2] for side in pieces]
-    weights = equations.forward(CONFIGS[name], translator.params[0], *ids)[1]
-    weights = max(weights[layer - 1], key=lambda head: entropy(head, head.mean(axis=0), axis=1).mean())
-    columns, rows = (np.split(np.arange(sum(map(len, side))), np.cumsum([*map(len, side)])[:-1]) for side in pieces)
-    words = np.array([[weights[row + shift][:, column].sum() / len(row) for column in columns] for row in rows])
-    best = (words / (words.sum(axis=0) + 0.01)).argmax(axis=1)
-    return {(i, j) for j, i in enumerate(best)}
+def pieces_of(translator, line):
+    return [
+        translator.tokenizer.encode([word], "source")[0][:-1] for word in line.replace("\t", " ").split(" ") if word
+    ]
+
+
+def ids_of(pieces):
+    return [*(token for word in pieces for token in word), 2]
+
+
+def spans(pieces):
+    return np.split(np.arange(sum(map(len, pieces))), np.cumsum([*map(len, pieces)])[:-1])
+
+
+def word_weights(name, translator, source, target, reading, layer):
+    """Word by word. The attention is the equations', and the norms are tested in test_heads.py."""
+    pieces = [pieces_of(translator, line) for line in (source, target)]
+    weights = equations.forward(CONFIGS[name], translator.params[0], *map(ids_of, pieces))[1][layer - 1]
+    carried = weights * jaxmt.inspect(translator, source, target).views[0].norms["cross"][layer - 1]
+    gazes = carried / carried.sum(axis=-1, keepdims=True)
+    mixed = sum(
+        x * entropy(gaze, gaze.mean(axis=0), axis=1).mean() ** 4 for x, gaze in zip(carried, gazes, strict=True)
+    )
+    mixed /= mixed.sum(axis=-1, keepdims=True)
+    columns, rows = map(spans, pieces)
+    return np.array([[mixed[row + (reading == "input")][:, x].sum() / len(row) for x in columns] for row in rows])
+
+
+def links_of(words):
+    return {(i, j) for j, i in enumerate((words / (words.sum(axis=0) + 0.01)).argmax(axis=1))}
 
 
 @pytest.mark.parametrize(
-    ("name", "options", "layer", "shift"),
-    [("transformer", {"reading": "input"}, 1, 1), ("transformer", {}, 2, 0), ("rnnsearch", {}, 1, 0)],
+    ("name", "reading", "layer"),
+    [("transformer", "input", 1), ("transformer", "output", 2), ("rnnsearch", "output", 1)],
 )
-def test_links_are_those_of_the_equations(untrained, monkeypatch, name, options, layer, shift):
-    monkeypatch.setattr("jaxmt.analysis.alignment.aligner.STREAM_LINES", 2)
+def test_links_are_those_of_the_equations(untrained, monkeypatch, name, reading, layer):
+    monkeypatch.setattr("jaxmt.analysis.alignment.aligner.PAIRS_AT_ONCE", 2)
     translator = untrained(name)
     expected = [
-        expected_links(name, translator, source, target, layer, shift) if source and target else set()
+        links_of(word_weights(name, translator, source, target, reading, layer)) if source and target else set()
         for source, target in zip(SOURCES, TARGETS, strict=True)
     ]
-    assert Aligner(translator, **options).align(SOURCES, TARGETS) == expected
+    assert Aligner(translator, reading, layer).align(SOURCES, TARGETS) == expected
     assert [len(links) for links in expected] == [7, 0, 4, 0]
 
 
-@pytest.mark.parametrize(
-    ("layers", "options", "expected"),
-    [
-        (1, {}, ("output", 1)),
-        (2, {"layer": 1}, ("output", 1)),
-        (3, {}, ("input", 1)),
-        (3, {"layer": 2}, ("output", 2)),
-        (6, {}, ("input", 3)),
-        (6, {"reading": "output"}, ("output", 5)),
-    ],
-)
-def test_the_default_reading_and_layer_suit_each_other(layers, options, expected):
-    translator = jaxmt.Translator([build_model(transformer(layers=1, decoder_layers=layers), 9)], [{}], None, None)
-    assert Aligner(translator, **options).choices[0][1:] == expected
+def test_each_choice_counts_by_how_often_it_agrees_with_deleting_words(untrained, monkeypatch):
+    monkeypatch.setattr("jaxmt.analysis.alignment.probing.CLEAR_LOSS_NATS", 0)
+    translator, source, target = untrained("transformer"), SOURCES[0], TARGETS[0]
+    words, written = pieces_of(translator, source), pieces_of(translator, target)
+
+    def log_probs(kept):
+        logits = equations.forward(CONFIGS["transformer"], translator.params[0], ids_of(kept), ids_of(written))[0]
+        each = np.log(equations.softmax(logits))[np.arange(len(logits)), ids_of(written)]
+        return np.array([each[span].sum() for span in spans(written)])
+
+    losses = np.array([log_probs(words) - log_probs(words[:i] + words[i + 1 :]) for i in range(len(words))])
+    shown = {(i, j) for i, j in enumerate(losses.argmax(axis=1)) if losses[i, j] == losses[:, j].max() > 0}
+    maps = [word_weights("transformer", translator, source, target, x, n) for x in ("output", "input") for n in (1, 2)]
+    shares = np.array([0.5 + len(links_of(each) & shown) for each in maps]) ** 4
+    aligner = Aligner(translator)
+    (found,) = aligner.weights([source], [target], None)
+    assert len(set(shares)) > 1 and aligner.shares == pytest.approx(shares / shares.sum())
+    assert found == pytest.approx(gmean(maps, weights=np.ones_like(maps) * shares[:, None, None]), abs=1e-5)
+
+
+def test_a_trained_model_aligns_by_the_reading_that_it_uses(files, trained):
+    """One layer has no step to spare for the word that it reads."""
+    found = jaxmt.align(trained(), files / "test.en", files / "test.fr")
+    assert found.settings["reading"] == "output" and found.settings["shares"]["output:1"] > 0.9
+
+
+def test_both_directions_weights_give_strong_links_and_mutual_choices():
+    forward = np.array([[0.9, 0.1, 0.0], [0.4, 0.2, 0.0], [0.0, 0.2, 0.1]])
+    backward = np.array([[0.9, 0.4, 0.0], [0.1, 0.1, 0.2], [0.0, 0.0, 0.1]])
+    assert by_weights(forward, backward) == {(0, 0), (0, 1), (1, 2)}
 
 
 def test_what_a_model_lacks_is_refused(untrained):
@@ -68,7 +102,7 @@ def test_what_a_model_lacks_is_refused(untrained):
         Aligner(untrained("rnnencdec"))
     with pytest.raises(JaxmtError, match=r"no layer 0\. This model has 2"):
         Aligner(untrained("transformer"), layer=0)
-    assert Aligner(untrained("rnnencdec", "rnnsearch")).choices == ((1, "output", 1),)
+    assert Aligner(untrained("rnnencdec", "rnnsearch")).choices == [(1, "output", 1), (1, "input", 1)]
 
 
 def test_grow_diag_adds_neighbours_that_reach_a_new_word():
@@ -151,6 +185,6 @@ def test_symmetrising_turns_the_reverse_runs_links_round(files, trained, tmp_pat
         jaxmt.align(reverse, *pair)
     forward, backward = jaxmt.align(trained(), *pair).links, jaxmt.align(reverse, *pair[::-1]).links
     turned = [{(i, j) for j, i in links} for links in backward]
-    for name, combine in (None, set.__and__), ("union", set.__or__), ("grow-diag", grow_diag):
+    for name, combine in ("intersect", set.__and__), ("union", set.__or__), ("grow-diag", grow_diag):
         found = jaxmt.align(trained(), *pair, reverse=reverse, symmetrize=name).links
         assert found == list(map(combine, forward, turned)) != forward

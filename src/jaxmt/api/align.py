@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from jaxmt.analysis.alignment.aligner import Aligner, Links, pharaoh, runs_backwards
+from jaxmt.analysis.alignment.aligner import Aligner, runs_backwards
 from jaxmt.analysis.alignment.gold import alignment_scores, read_gold, warn_if_misread
+from jaxmt.analysis.alignment.links import Links, pharaoh
 from jaxmt.analysis.alignment.symmetrize import DEFAULT_SYMMETRIZER, SYMMETRIZERS
 from jaxmt.analysis.words import split_words
 from jaxmt.data.inputs import Encoding, Text, is_path, parallel_lines
@@ -17,7 +18,7 @@ class Alignments:
     links: list[Links]
     """For each pair, its (source word, target word), from 0."""
     settings: dict[str, Any]
-    """The reading, layer and symmetrisation that were used, and the gold file's base."""
+    """The reading and layer that counted most, the `shares` of all, the symmetrisation, and the gold file's base."""
     scores: dict[str, float]
     """With gold links: precision, recall and aer, in percent."""
 
@@ -64,14 +65,21 @@ def align(
         raise JaxmtError("The run translates the other way round. Exchange `source` and `target`.")
     if backward and runs_backwards(backward.translator, targets, sources):
         raise JaxmtError("The `reverse` run translates in the same direction. Train it with its sides swapped.")
-    settings: dict[str, Any] = dict(zip(("reading", "layer"), forward.choices[0][1:], strict=True))
-    links = forward.align(sources, targets, batch_size)
     if backward:
-        settings["symmetrize"] = symmetrize or DEFAULT_SYMMETRIZER
-        settings |= zip(("reverse_reading", "reverse_layer"), backward.choices[0][1:], strict=True)
-        turned = ({(i, j) for j, i in each} for each in backward.align(targets, sources, batch_size))
-        links = list(map(SYMMETRIZERS[settings["symmetrize"]], links, turned))
+        name = symmetrize or DEFAULT_SYMMETRIZER
+        both = forward.weights(sources, targets, batch_size), backward.weights(targets, sources, batch_size)
+        links = list(map(SYMMETRIZERS[name], *both))
+        settings = {**_chosen(forward), "symmetrize": name, **_chosen(backward, "reverse_")}
+    else:
+        links, settings = forward.align(sources, targets, batch_size), _chosen(forward)
     if truth is None:
         return Alignments(links, settings, {})
     warn_if_misread(links, truth)
     return Alignments(links, {**settings, "gold_base": truth.base}, alignment_scores(links, truth))
+
+
+def _chosen(aligner: Aligner, start: str = "") -> dict[str, Any]:
+    first, shares = aligner.choices[aligner.shares.argmax()], dict[str, float]()
+    for (_, reading, layer), share in zip(aligner.choices, aligner.shares.tolist(), strict=True):
+        shares[f"{reading}:{layer}"] = round(shares.get(f"{reading}:{layer}", 0) + share, 3)
+    return {f"{start}reading": first.reading, f"{start}layer": first.layer, f"{start}shares": shares}

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 from itertools import count, islice
 from typing import Any, Unpack
 
-from jaxmt.analysis.alignment.aligner import Aligner, pharaoh
+from jaxmt.analysis.alignment.aligner import Aligner
+from jaxmt.analysis.alignment.links import pharaoh
 from jaxmt.data.inputs import require_list
 from jaxmt.inference.batching import STREAM_LINES
 from jaxmt.inference.translator import SearchOptions, Translator

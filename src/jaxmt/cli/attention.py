@@ -11,7 +11,6 @@ from jaxmt.cli import options as o
 from jaxmt.system import storage
 
 READING = "A word's attention is that of the step which predicts it (output) or reads it (input)."
-Layer = Annotated[int | None, Option(help="From 1. By default one that suits the reading.")]
 
 
 def inspect(
@@ -21,7 +20,7 @@ def inspect(
     target: Annotated[str | None, Option(help="Its translation. By default the model's own.")] = None,
     beside: Annotated[str | None, Option(metavar="RUN", help="A second run, on the same sentence.")] = None,
     kind: Annotated[str, Option(help="cross, encoder or decoder.")] = "cross",
-    layer: Layer = None,
+    layer: Annotated[int | None, Option(help="From 1. By default one that suits the reading.")] = None,
     head: Annotated[int | None, Option(help="From 1. By default the mean of all.")] = None,
     subwords: Annotated[bool, Option("--subwords", help="Show tokens, not whole words.")] = False,
     reading: Annotated[str, Option(help=READING)] = "output",
@@ -46,10 +45,10 @@ def align(
     target: Annotated[Path, Option(help="Their translations.")],
     gold: Annotated[Path | None, Option(help="Correct links: i-j sure, ipj possible. Prints scores.")] = None,
     output: Annotated[Path | None, Option(help="For the links. By default standard output, without --gold.")] = None,
-    reading: Annotated[str | None, Option(help=f"{READING} By default input, from 3 layers up.")] = None,
-    layer: Layer = None,
+    reading: Annotated[str | None, Option(help=f"{READING} By default the model's behaviour decides.")] = None,
+    layer: Annotated[int | None, Option(help="From 1. By default the model's behaviour decides.")] = None,
     reverse: Annotated[str | None, Option(metavar="RUN", help="A run in the other direction, to combine.")] = None,
-    symmetrize: Annotated[str | None, Option(help="How: intersect (the default), grow-diag or union.")] = None,
+    symmetrize: Annotated[str | None, Option(help="How: weights (the default), intersect, grow-diag or union.")] = None,
     gold_base: Annotated[int | None, Option(help="0 or 1. Needed only if the gold links fit both.")] = None,
     gold_swapped: Annotated[bool, Option("--gold-swapped", help="Gold links give the target's index first.")] = False,
     batch_size: o.BatchSize = None,
@@ -82,7 +81,7 @@ def align(
         o.print_json({**found.scores, **found.settings, "alignments": lines})
     elif gold:
         print("AER {aer:.2f}  precision {precision:.2f}  recall {recall:.2f}".format_map(found.scores))
-        print("|".join(f"{key}:{value}" for key, value in found.settings.items()))
+        print("|".join(f"{key}:{value}" for key, value in found.settings.items() if "shares" not in key))
     elif not output:
         print(text, end="")
 

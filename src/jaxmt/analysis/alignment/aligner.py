@@ -1,103 +1,130 @@
-"""Word alignments from attention: each target word is linked to one source word."""
+"""Word alignments from attention, taken from the layers and readings that the model's own behaviour bears out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import entr
 from jaxtyping import Array, Bool, Float
 
-from jaxmt.analysis.attention import NO_ATTENTION, attention_layers, choose_layer
+from jaxmt.analysis.alignment.links import Links, strongest
+from jaxmt.analysis.alignment.probing import links_by_deletion, probed_words
+from jaxmt.analysis.attention import NO_ATTENTION, READINGS, attention_layers, choose_layer
 from jaxmt.analysis.words import Sentence, from_text, pool
 from jaxmt.data.text import require_parallel
 from jaxmt.errors import JaxmtError
-from jaxmt.inference.batching import SHORTEST_FORCED, STREAM_LINES
+from jaxmt.inference.batching import SHORTEST_FORCED
 from jaxmt.inference.programs import Models
 from jaxmt.inference.scoring import token_loss
 from jaxmt.inference.translator import Translator, require_length
-from jaxmt.models.base import Params, attention_weights
+from jaxmt.models.base import Params, Seq2Seq, weights_and_norms
 from jaxmt.system import parallel
 from jaxmt.tokens import PAD
 
 CLEARLY_WORSE_NATS = 1.5
+PROBED_WORDS = 500
+SHARPNESS = 4
+"""A head or layer that is twice as telling as another counts 2⁴ times as much."""
+PAIRS_AT_ONCE = 512
+"""A corpus's weights would not fit in memory."""
 
-Links = set[tuple[int, int]]
-"""(source word, target word), from 0."""
 
-
-def pharaoh(links: Links) -> str:
-    return " ".join(f"{i}-{j}" for i, j in sorted(links))
+class Choice(NamedTuple):
+    member: int
+    """Of an ensemble."""
+    reading: str
+    layer: int
 
 
 class Aligner:
-    """Of an ensemble, it averages the members that have attention."""
+    """`reading` and `layer` narrow the choices. The first pairs that it is given settle how much each counts."""
 
     def __init__(self, translator: Translator, reading: str | None = None, layer: int | None = None) -> None:
-        self.translator = translator
-        self.choices = tuple(
-            (member, *_choose(reading, layer, layers))
-            for member, model in enumerate(translator.models)
-            if (layers := attention_layers(model))
-        )
+        self.translator, self.depths = translator, tuple(map(attention_layers, translator.models))
+        self.choices = [
+            Choice(member, each, choose_layer(number, depth, each))
+            for member, depth in enumerate(self.depths)
+            for each in (READINGS if reading is None else [reading])
+            for number in (range(1, depth + 1) if layer is None else [layer] * (depth > 0))
+        ]
         if not self.choices:
             raise JaxmtError(NO_ATTENTION)
+        self.agreements, self.probed = np.full(len(self.choices), 0.5), 0
+
+    @property
+    def shares(self) -> np.ndarray:
+        return self.agreements**SHARPNESS / np.sum(self.agreements**SHARPNESS)
 
     def align(self, sources: Sequence[str], targets: Sequence[str], batch_size: int | None = None) -> list[Links]:
+        return list(map(strongest, self.weights(sources, targets, batch_size)))
+
+    def weights(self, sources: Sequence[str], targets: Sequence[str], batch_size: int | None) -> Iterator[np.ndarray]:
+        """[target word, source word] for each pair: the geometric mean of the choices, by their shares."""
         require_parallel(source=sources, target=targets)
-        program, tokenizer = alignment_program(self.translator.models, self.choices), self.translator.tokenizer
-        links: list[Links] = []
-        for start in range(0, len(sources), STREAM_LINES):  # a corpus's weights would not fit in memory
-            part = slice(start, start + STREAM_LINES)
+        program, tokenizer = alignment_program(self.translator.models, self.depths), self.translator.tokenizer
+        for start in range(0, len(sources), PAIRS_AT_ONCE):
+            part = slice(start, start + PAIRS_AT_ONCE)
             sides = from_text(tokenizer, sources[part], "source"), from_text(tokenizer, targets[part], "target")
             ids = [[sentence.ids for sentence in side] for side in sides]
             require_length(ids[0], "source", start + 1)
             require_length(ids[1], "target", start + 1)
-            links += map(_strongest, self.translator.run(program, ids, batch_size, SHORTEST_FORCED), *sides)
-        return links
+            maps = list(map(self._by_words, self.translator.run(program, ids, batch_size, SHORTEST_FORCED), *sides))
+            self._weigh_choices(maps, *sides)
+            yield from (np.prod(each ** self.shares[:, None, None], axis=0) for each in maps)
 
+    def _by_words(self, members: dict[int, np.ndarray], source: Sentence, target: Sentence) -> np.ndarray:
+        """[choice, target word, source word]. The end tokens are not words, though they draw much attention."""
+        rows, columns = len(target.ids), len(source.ids)
+        # Token i is the input of step i + 1.
+        maps = [
+            np.roll(members[x.member][x.layer - 1, :rows, :columns], -(x.reading == "input"), 0) for x in self.choices
+        ]
+        # Without a floor, one layer's zero would be a veto, however little it counts.
+        return np.maximum(pool(np.stack(maps), target, source), 1e-12)[:, :-1, source.first_word : -1]
 
-def _choose(reading: str | None, layer: int | None, layers: int) -> tuple[str, int]:
-    """The input reading is the better one, but a shallow decoder spends every layer on the next word."""
-    reading = reading or ("input" if layers > 2 and (layer or 0) <= layers // 2 else "output")
-    return reading, choose_layer(layer, layers, reading)
-
-
-def _strongest(padded: np.ndarray, source: Sentence, target: Sentence) -> Links:
-    # The end tokens are not words, though the source's draws much attention.
-    weights = pool(padded[: len(target.ids), : len(source.ids)], target, source)[:-1, source.first_word : -1]
-    # By its share of all that a source word receives, or the words that draw every gaze would take most links.
-    weights /= weights.sum(axis=0) + 0.01
-    return {(int(row.argmax()), j) for j, row in enumerate(weights) if row.any()}
+    def _weigh_choices(self, maps: list[np.ndarray], sources: list[Sentence], targets: list[Sentence]) -> None:
+        """Counts how many of the links that deleting words shows each choice finds."""
+        numbers = []
+        for number, each in enumerate(maps):
+            if self.probed < PROBED_WORDS and min(each.shape) > 1:
+                numbers.append(number)
+                self.probed += len(probed_words(sources[number]))
+        shown = links_by_deletion(self.translator, [(sources[number], targets[number]) for number in numbers])
+        for number, links in zip(numbers, shown, strict=True):
+            self.agreements += [len(strongest(each) & links) for each in maps[number]]
 
 
 @lru_cache(64)
-def alignment_program(models: Models, choices: tuple[tuple[int, str, int], ...]) -> Callable:
-    """[target, source]: the mean over each choice of (member, reading, layer from 1)."""
+def alignment_program(models: Models, depths: tuple[int, ...]) -> Callable:
+    """[layer, target, source], for each member that has attention."""
 
-    def program(params: list[Params], batch: tuple[Array, Array]) -> Array:
-        maps = []
-        for member, reading, layer in choices:
-            weights = attention_weights(models[member], params[member], *batch)["cross"][:, layer - 1]
-            weights = _most_telling_head(weights, batch[1] != PAD)
-            # Token i is the input of step i + 1.
-            maps.append(jnp.roll(weights, -1, axis=1) if reading == "input" else weights)
-        return jnp.stack(maps).mean(axis=0)
+    def layers(model: Seq2Seq, params: Params, source: Array, target: Array) -> Array:
+        weights, norms = (maps["cross"] for maps in weights_and_norms(model, params, source, target))
+        return _mix_heads(weights * norms, target != PAD)
+
+    def program(params: list[Params], batch: tuple[Array, Array]) -> dict[int, Array]:
+        return {i: layers(models[i], params[i], *batch) for i, depth in enumerate(depths) if depth}
 
     return parallel.map_rows(program)
 
 
-def _most_telling_head(
-    weights: Float[Array, "batch heads target source"], is_token: Bool[Array, "batch target"]
-) -> Float[Array, "batch target source"]:
-    """The head whose gaze depends most on the step, by mutual information. Others stare at one token, or at all."""
+def _mix_heads(
+    carried: Float[Array, "batch layers heads target source"], is_token: Bool[Array, "batch target"]
+) -> Float[Array, "batch layers target source"]:
+    """A head counts by how much its gaze depends on the step. Others stare at one token, or at all."""
 
     def mean_over_steps(x: Array) -> Array:
-        return x.mean(axis=2, where=is_token[:, None, :, None])
+        return x.mean(axis=3, keepdims=True, where=is_token[:, None, None, :, None])
 
-    information = (entr(mean_over_steps(weights)) - mean_over_steps(entr(weights))).sum(axis=-1)
-    return weights[jnp.arange(len(weights)), information.argmax(axis=1)]
+    def shares(x: Array) -> Array:
+        return x / jnp.maximum(x.sum(axis=-1, keepdims=True), 1e-30)
+
+    gaze = shares(carried)
+    information = (entr(mean_over_steps(gaze)) - mean_over_steps(entr(gaze))).sum(axis=-1, keepdims=True)
+    return shares(jnp.sum(carried * jnp.maximum(information, 1e-4) ** SHARPNESS, axis=2))
 
 
 def runs_backwards(translator: Translator, sources: list[str], targets: list[str]) -> bool:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jaxmt.analysis.alignment.aligner import Links
+from jaxmt.analysis.alignment.links import Links
 from jaxmt.errors import JaxmtError
 
 log = logging.getLogger(__name__)

@@ -3,7 +3,20 @@
 from collections.abc import Callable
 from itertools import product
 
-from jaxmt.analysis.alignment.aligner import Links
+import numpy as np
+
+from jaxmt.analysis.alignment.links import Links, above, mutual_best, strongest
+
+Symmetrizer = Callable[[np.ndarray, np.ndarray], Links]
+"""From each direction's weights, of which the second are [source, target]."""
+
+STRONG = 0.25
+
+
+def by_weights(forward: np.ndarray, backward: np.ndarray) -> Links:
+    """The strong links of their geometric mean. Half as strong will do, for words that choose each other."""
+    both = np.sqrt(forward * backward.T)
+    return above(both, STRONG) | mutual_best(both, STRONG / 2)
 
 
 def grow_diag(forward: Links, backward: Links) -> Links:
@@ -22,9 +35,14 @@ def grow_diag(forward: Links, backward: Links) -> Links:
     return links
 
 
-SYMMETRIZERS: dict[str, Callable[[Links, Links], Links]] = {
-    "grow-diag": grow_diag,
-    "intersect": set.intersection,
-    "union": set.union,
+def _by_links(combine: Callable[[Links, Links], Links]) -> Symmetrizer:
+    return lambda forward, backward: combine(strongest(forward), {(i, j) for j, i in strongest(backward)})
+
+
+SYMMETRIZERS: dict[str, Symmetrizer] = {
+    "weights": by_weights,
+    "grow-diag": _by_links(grow_diag),
+    "intersect": _by_links(set.intersection),
+    "union": _by_links(set.union),
 }
-DEFAULT_SYMMETRIZER = "intersect"
+DEFAULT_SYMMETRIZER = "weights"
