@@ -78,7 +78,7 @@ def test_each_choice_counts_by_how_often_it_agrees_with_deleting_words(untrained
     losses = np.array([log_probs(words) - log_probs(words[:i] + words[i + 1 :]) for i in range(len(words))])
     shown = {(i, j) for i, j in enumerate(losses.argmax(axis=1)) if losses[i, j] == losses[:, j].max() > 0}
     maps = [word_weights("transformer", translator, source, target, x, n) for x in ("output", "input") for n in (1, 2)]
-    shares = np.array([0.5 + len(links_of(each) & shown) for each in maps]) ** 4
+    shares = (np.array([len(links_of(each) & shown) for each in maps]) + np.array([0.5, 1, 0.5, 0.5])) ** 4
     aligner = Aligner(translator)
     (found,) = aligner.weights([source], [target], None)
     assert len(set(shares)) > 1 and aligner.shares == pytest.approx(shares / shares.sum())

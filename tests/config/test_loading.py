@@ -61,7 +61,7 @@ def test_shipped_configs_load_and_survive_saving(name, tmp_path):
         (DATA + "model: {kind: transfomer}", "Did you mean 'transformer'"),
         (DATA + "model: {width: 64, heads: 5}", "width 64 is not divisible by heads 5. Try heads: 4"),
         (DATA + "seed: 1\nseed: 2", 'line 3: found duplicate key "seed"'),
-        (DATA + "train: {steps: 0}", "train.steps: should be greater than or equal to 1, not 0"),
+        (DATA + "train: {steps: 0}", "train.steps is at least 1, unless train.init_from"),
         (DATA + "train: {steps: true}", "train.steps: should be a number"),
         (DATA + "train: 5", "train should hold `key: value` settings"),
         (DATA + "train:\n\tsteps: 1", "line 3 is not valid"),

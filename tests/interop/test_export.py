@@ -13,6 +13,7 @@ import jaxmt
 VARIANTS = {
     "post-norm": {},
     "pre-norm": {"norm": "pre", "positions": "learned", "tie_embeddings": "none", "decoder_layers": 2},
+    "rotary": {"norm": "pre", "positions": "rotary"},
     "later-parts": {"feed_forward_block": "swiglu", "bias": False, "scoring": "dot", "key_size": 8, "value_size": 8},
 }
 
@@ -38,7 +39,7 @@ def test_ctranslate2_gives_our_greedy_translations_and_scores(files, trained, tm
     ("old", "new"),
     [
         ("scoring: scaled_dot", "scoring: general"),
-        ("positions: sinusoidal", "positions: rotary"),
+        ("position_bias: none", "position_bias: alibi"),
         ("key_size:", "key_size: 4"),
     ],
 )

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import sentencepiece
 from safetensors.numpy import load_file, save_file
-from support.project import cli, lines_of, short_pairs
+from support.project import cli, lines_of, short_pairs, write_lines
 
 import jaxmt
 from experiments.imported.reference import compare, in_transformers, t5_orders
@@ -124,8 +124,10 @@ def test_an_imported_model_is_fine_tuned_verified_and_studied(saved, files, tmp_
     train = {"steps": 20, "batch_tokens": 256, "learning_rate": 1e-2, "precision": "float32"}
     base = {"extends": str(parent / "config.yaml"), "data": data, "train": train, "decode": {"beam": 1}}
     variants = {"before": {"train.steps": 0}, "after": {}, "masked": {"decode.mask_heads": "cross:1:1"}}
-    report = jaxmt.study({"base": base, "variants": variants, "seeds": [1]}, tmp_path / "study", workers=1)
-    before, after, masked = report.runs
+    study = {"base": base, "variants": variants, "seeds": [1, 2], "tune": {"train.warmup": [2]}}
+    report = jaxmt.study(study, tmp_path / "study", workers=1)
+    assert all(run["status"] == "done" for run in report.runs) and "tuning" not in report.variants[0]
+    before, after, masked = report.runs[:3]
     pair = lines_of(files / "test.en"), lines_of(files / "test.fr")
     assert before["perplexity"] == pytest.approx(jaxmt.evaluate(parent, *pair, beam=1)["perplexity"], rel=1e-5)
     assert after["perplexity"] < before["perplexity"] / 2
@@ -155,6 +157,7 @@ def with_tensor(folder, name, tensor):
         (lambda x: (x / "model.safetensors").write_text("version https://git-lfs"), "Cannot read"),
         (lambda x: (x / "target.spm").unlink(), r"no target\.spm"),
         (lambda x: (x / "target.spm").write_text("text"), "damaged"),
+        (lambda x: (x / "added_tokens.json").write_text('{"<2de>": 200}'), "such as <2de> were added"),
         (lambda x: changed(x / "vocab.json", extra=9999), "don't fit"),
         (lambda x: changed(x / "config.json", decoder_layers=2), r"no weights model\.decoder\.layers\.1"),
         (lambda x: changed(x / "config.json", encoder_layers=1), r"no place for.*layers\.1"),
@@ -174,6 +177,22 @@ def test_a_checkpoint_that_would_be_misread_is_refused(saved, tmp_path, damage, 
 
 def test_a_model_that_needs_a_prefix_says_so(saved, tmp_path):
     assert ">>fr<<" in cli("import", saved / "opus-mt", "--out", tmp_path / "run").stderr
+    assert (
+        "Did you mean '>>fr<<'"
+        in cli("import", saved / "opus-mt", "--out", tmp_path / "x", "--prefix", ">>fra<<", status=1).stderr
+    )
     config = tmp_path / "run/config.yaml"
     config.write_text(config.read_text().replace("prefix: ''", "prefix: other"))
     assert "import again" in cli("translate", tmp_path / "run", text="A cat.", status=1).stderr
+
+
+def test_a_prefix_is_not_doubled_and_a_script_that_the_model_lacks_is_refused(saved, files, tmp_path):
+    run = jaxmt.import_model(saved / "t5-1.0", tmp_path / "run", PREFIX)
+    plain, prefixed = run.tokenizer.encode(["A cat.", PREFIX + "A cat."], "source")
+    assert plain == prefixed
+    arabic = write_lines(tmp_path / "ar", ["قطة ترى كتابا"] * 1000)
+    data = {"train": {"source": str(files / "train.en"), "target": str(arabic)}}
+    with pytest.raises(jaxmt.JaxmtError, match="100% of the words in the validation targets are unknown"):
+        jaxmt.plan(run.folder / "config.yaml", {"data": data})
+    with pytest.raises(jaxmt.JaxmtError, match=r"Set tokenizer\.prefix to that"):
+        jaxmt.plan({"data": data, "tokenizer": {"kind": "imported", "pinned": str(run.folder)}})

@@ -36,10 +36,12 @@ def split_words(line: str) -> list[str]:
 
 
 def from_text(tokenizer: Tokenizer, lines: Sequence[str], side: Side) -> list[Sentence]:
-    prefix = [tokenizer.prefix] if tokenizer.prefix and side == "source" else []
-    texts = ([*prefix, *split_words(line)] for line in lines)
-    sentences = (_sentence(tokenizer, words, tokenizer.encode_words(words, side), side) for words in texts)
-    return [sentence._replace(first_word=len(prefix)) for sentence in sentences]
+    def split(line: str) -> Sentence:
+        prefix = [text] if side == "source" and (text := tokenizer.prefix_for(clean(line))) else []
+        words = [*prefix, *split_words(line)]
+        return _sentence(tokenizer, words, tokenizer.encode_words(words, side), side)._replace(first_word=len(prefix))
+
+    return list(map(split, lines))
 
 
 def from_translation(tokenizer: Tokenizer, ids: Sequence[int]) -> Sentence:

@@ -43,6 +43,8 @@ def heads(
         scored, ranking = [[lines[number] for number in kept[1::2]] for lines in given], slice(0, None, 2)
     else:
         scored, ranking = parallel_lines(encoding, source=test_source, reference=test_reference), slice(None)
+        if len({*scored[0]} & {*given[0]}) > len({*scored[0]}) / 4:
+            raise JaxmtError("Over a quarter of the test sources also rank the heads. Give others, or none.")
 
     translator = Translator.load(run, weights).require_one_model()
     names, tokenizer = all_heads(translator), translator.tokenizer

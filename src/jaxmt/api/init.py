@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from jaxmt.api.config import load_config
 from jaxmt.config import Config, flatten
 from jaxmt.config.choice import merge
 from jaxmt.config.data import FILE_KINDS, NAMED_KINDS, TokenizerConfig
-from jaxmt.config.loading import Overrides, as_settings, load_config, nested
+from jaxmt.config.loading import Overrides, as_settings, nested
 from jaxmt.data.checks import check_sources
 from jaxmt.data.corpus import Corpus, open_corpus
 from jaxmt.data.prepared import prepare_tokenizer, prepare_training_set, review_dropped
@@ -51,20 +52,20 @@ def init(source: FilePath | int, target: FilePath | int, out: FilePath, override
     data = prepare_training_set(corpus, tokenizer)
     review_dropped(data, given.data)
     lengths = np.maximum(data.source.lengths, data.target.lengths)
-    tokens = int(data.target.lengths.sum() / given.data.copies)
+    tokens = round(data.epoch_tokens)
 
     settings = _relative(as_settings(given)["data"], path.resolve().parent)
     own = {key: json.dumps(settings[key], ensure_ascii=False) for key in ("train", *layer.get("data", {}))}
     if "valid" not in own and corpus.held_out:
         own["train"] += "  # pairs to validate and test on are held out of these, unless you add `valid` and `test`"
-    limit = max(32, 16 * math.ceil(np.quantile(lengths, 0.995) / 16))
+    limit = max(32, 16 * math.ceil(np.quantile(lengths, 1 - min(0.005, given.data.max_dropped / 2)) / 16))
     own.setdefault(
         "max_length",
         f"{limit}  # in tokens; {int((lengths > limit).sum()) + data.counts['too_long']:,} longer pairs are left out",
     )
     lines = [
         f"# jaxmt train {shlex.quote(path.name)} --out runs/{shlex.quote(path.stem)}",
-        f"# For {corpus.size:,} pairs with {tokens:,} target tokens.",
+        f"# For {data.counts['kept']:,} pairs with {tokens:,} target tokens.",
         "data:",
         *(f"  {key}: {value}" for key, value in own.items()),
         f"tokenizer:\n  vocab_size: {tokenizer.size}  # small enough that most pieces are seen often",
@@ -76,7 +77,7 @@ def init(source: FilePath | int, target: FilePath | int, out: FilePath, override
 
 def _tokenizer(corpus: Corpus) -> Tokenizer:
     """About 1,500 pieces for 2,000 pairs, and 32,000 for WMT's 4.5 million."""
-    size = min(32_000, 100 * math.ceil(0.7 * corpus.size**0.4))
+    size = min(32_000, 100 * math.ceil(0.7 * min(corpus.size, corpus.config.max_pairs or corpus.size) ** 0.4))
     try:
         return prepare_tokenizer(corpus, TokenizerConfig(vocab_size=size))
     except VocabularyMisfit as misfit:  # a script of thousands of characters needs room for words too

@@ -36,7 +36,7 @@ def plan(
             raise JaxmtError("`devices` (--devices) needs a `target` (--target), such as h100.")
         prepared = prepare(config, open_corpus(config.data))
         effort, kept = _effort(config, prepared.start.tokenizer.size, prepared.plan), prepared.pairs["kept"]
-        epochs = effort["tokens"] / prepared.data.target.lengths.sum() * config.data.copies
+        epochs = effort["tokens"] / prepared.data.epoch_tokens
         return {
             **effort,
             "pairs": kept,

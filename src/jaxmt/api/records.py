@@ -20,6 +20,7 @@ def records(
     **options: Unpack[SearchOptions],
 ) -> Iterator[dict[str, Any]]:
     """One record for each line, in bounded memory. The options are those of `Translator.search`."""
+    translator = translator.masked(options.get("mask_heads"))
     aligner = Aligner(translator) if alignments else None
     require_list(lines)
     outputs = max(options.get("mbr") or 1, options.get("n_best") or 1)

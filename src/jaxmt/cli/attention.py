@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 import jaxmt
 from jaxmt.cli import options as o
+from jaxmt.errors import JaxmtError
 from jaxmt.system import storage
 
 READING = "A word's attention is that of the step which predicts it (output) or reads it (input)."
@@ -104,8 +105,9 @@ def heads(
     from jaxmt.reports.heads import role_of
     from jaxmt.reports.inspection import format_of
 
-    if o.checked_output(out, source, reference, test_source, test_reference) and out:
-        format_of(out)
+    o.checked_output(out, source, reference, test_source, test_reference)
+    if out and format_of(out) != "html" and not points:
+        raise JaxmtError("With --points 0 there is no curve to draw. Write a .html page.")
     found = jaxmt.heads(
         run,
         source,

@@ -170,11 +170,6 @@ class DataConfig(Section):
     """With `subword_sampling`: how many are drawn for each pair."""
 
     @property
-    def copies(self) -> int:
-        """Of each pair in the prepared training set."""
-        return self.segmentations if self.subword_sampling else 1
-
-    @property
     def splits(self) -> dict[str, Sources]:
         return {**{split: getattr(self, split) for split in SPLITS}, **self.tests}
 

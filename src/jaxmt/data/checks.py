@@ -1,5 +1,6 @@
 """Corpora that read without error but are plainly not what was meant. A new run is refused on one."""
 
+import logging
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -7,8 +8,12 @@ from itertools import islice
 
 from jaxmt.config.data import DataConfig, Source, config_key
 from jaxmt.data.sources import Pair, read_pairs
+from jaxmt.data.tokenizing.base import Side, Tokenizer
+from jaxmt.data.tokenizing.shortlists import Words
 from jaxmt.errors import JaxmtError
 from jaxmt.tokens import UNK
+
+log = logging.getLogger(__name__)
 
 SAMPLE = 2000
 FEWEST = 5
@@ -60,14 +65,20 @@ def check_sources(config: DataConfig, passed: Collection[str] = ()) -> None:
             )
 
 
-def check_vocabulary(config: DataConfig, side: str, sentences: Sequence[Sequence[int]]) -> None:
-    """`sentences` are the validation set's ids."""
-    unknown, words = sum(ids.count(UNK) for ids in sentences), sum(len(ids) - 1 for ids in sentences)
+def check_vocabulary(config: DataConfig, tokenizer: Tokenizer, side: Side, lines: Sequence[str]) -> None:
+    """`lines` are the validation set's. A word counts as unknown if any piece of it is."""
+    found = [UNK in ids for line in lines for ids in tokenizer.encode_words(line.split(), side)]
+    unknown, words = sum(found), len(found)
     if words >= FEWEST and unknown > 0.8 * words and not any(source.as_is for source in config.train):
         raise JaxmtError(
             f"{unknown / words:.0%} of the words in the validation {side}s are unknown to the tokenizer. Use subwords, "
             "a larger tokenizer.vocab_size or, with train.init_from, train.new_vocabulary. "
             "If you mean it, add as_is: true to the training source."
+        )
+    if unknown > words / 20 and not isinstance(tokenizer, Words):
+        log.warning(
+            f"{unknown / words:.0%} of the words in the validation {side}s have letters that this tokenizer lacks. "
+            "To learn one that has them, set tokenizer.kind: bpe and, with train.init_from, train.new_vocabulary."
         )
 
 

@@ -140,6 +140,10 @@ class Translator:
                     f"{other.folder} has another tokenizer than {first.folder}, so they can't be an ensemble. "
                     "Train both on the same text with the same `tokenizer` settings."
                 )
+            if other.config.decode.mask_heads != first.config.decode.mask_heads:
+                raise JaxmtError(f"{other.folder} has other decode.mask_heads than {first.folder}. Make them the same.")
+        if heads := first.config.decode.mask_heads:
+            log.warning(f"The config of {first.folder} masks the heads {heads}.")
         models = [build_model(each.config.model, first.tokenizer.size) for each in runs]
         for each in runs:
             _check_code(each)
@@ -150,7 +154,7 @@ class Translator:
             if model.build and (misfit := shape_misfit(given, param_shapes(model))):
                 raise JaxmtError(f"The weights of {each.folder} don't fit your code: {misfit}. Restore the code.")
         translator.weights = "; ".join(_name_weights(each, weights) for each in runs)
-        translator.longest_trained = min(run.longest_source for run in runs)
+        translator.longest_trained = min(filter(None, (run.longest_source for run in runs)), default=None)
         return translator
 
     def masked(self, heads: Heads | None) -> "Translator":

@@ -30,7 +30,7 @@ EXPRESSIBLE = {
     "kind": ["transformer"],
     "scoring": ["scaled_dot", "dot"],
     "position_bias": ["none", "t5"],
-    "positions": [*SINUSOIDS, "learned", "none"],
+    "positions": [*SINUSOIDS, "learned", "rotary", "none"],
     "feed_forward_block": ACTIVATIONS,
     "normalization": ["layer", "rms"],
     "encoder_block": ["standard"],
@@ -41,20 +41,22 @@ EXPRESSIBLE = {
 def write_ctranslate2(run: Run, params: Params, folder: Path) -> None:
     config = _expressible(run)
     try:
-        from ctranslate2.specs import Activation, TransformerSpec
+        from ctranslate2.specs import Activation, TransformerDecoderSpec, TransformerEncoderSpec, TransformerSpec
     except ImportError:
         raise JaxmtError("This format needs jaxmt's extra: pip install '.[ctranslate2]'.") from None
     model: Any = build_model(config, run.tokenizer.size)
     params = masked(model, params, heads_named(run.config.decode.mask_heads))
-    spec = TransformerSpec.from_config(
-        (config.layers, config.decoder_layers or config.layers),
-        config.heads,
-        pre_norm=config.norm == "pre",
-        activation=Activation[ACTIVATIONS[str(config.feed_forward_block)]],
-        ffn_glu=config.feed_forward_block.endswith("glu"),
-        relative_attention_bias=config.position_bias != "none",
-        rms_norm=str(config.normalization) == "rms",
-    )
+    design = {
+        "num_heads": config.heads,
+        "pre_norm": config.norm == "pre",
+        "activation": Activation[ACTIVATIONS[str(config.feed_forward_block)]],
+        "ffn_glu": config.feed_forward_block.endswith("glu"),
+        "relative_attention_bias": config.position_bias != "none",
+        "rms_norm": str(config.normalization) == "rms",
+        **({"rotary_dim": 0, "rotary_interleave": True} if config.positions == "rotary" else {}),
+    }
+    encoder = TransformerEncoderSpec(config.layers, **design)
+    spec = TransformerSpec(encoder, TransformerDecoderSpec(config.decoder_layers or config.layers, **design))
     tables = params["embeddings"]
     spec.encoder.embeddings[0].weight = tables.get("source", tables["target"])
     spec.decoder.embeddings.weight = tables["target"]
@@ -63,7 +65,7 @@ def write_ctranslate2(run: Run, params: Params, folder: Path) -> None:
         spec.decoder.projection.bias = params["logit_bias"]
     for name, side, stack in ("encoder", "source", spec.encoder), ("decoder", "target", spec.decoder):
         stack.scale_embeddings = config.scale_embeddings
-        if config.position_bias == "none":
+        if hasattr(stack, "position_encodings"):
             stack.position_encodings.encodings = _positions(config, params.get(f"{side}_input"), limits.TOKENS[side])
         if config.norm == "pre":
             _set_norm(stack.layer_norm, params[f"{name}_norm"])
@@ -112,7 +114,7 @@ def _positions(config: TransformerConfig, params: Params, length: int) -> np.nda
     """Always given as a table, because CTranslate2's own sinusoids are in one order only."""
     if config.positions == "learned":
         return params["positions"].take(np.arange(length), axis=0, mode="clip")
-    if config.positions == "none":
+    if config.positions in ("rotary", "none"):
         return np.zeros((length, config.width), np.float32)
     return np.asarray(SINUSOIDS[config.positions](np.arange(length), config.width))  # type: ignore[arg-type]
 

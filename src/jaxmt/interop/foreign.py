@@ -1,7 +1,7 @@
 """What reading any checkpoint takes: its tensors, its numbering of tokens, and its names for our weights."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from jaxmt.models.base import Params, param_shapes
 from jaxmt.system import storage
 
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
+ADDED_TOKENS = "tokenizer.json", "tokenizer_config.json", "added_tokens.json"
 AGAIN = "Download or save the model again."
 NO_SAFETENSORS = (
     "jaxmt reads no pickle, such as pytorch_model.bin, because opening one can run code. If you trust it, convert it "
@@ -68,8 +69,11 @@ def read_tensors(folder: Path) -> dict[str, np.ndarray]:
 
 
 def take(tensors: dict[str, np.ndarray], *names: str, default: np.ndarray | None = None) -> np.ndarray:
-    """Removes all of these, which are copies if several are there, and returns the first."""
-    found = [tensors.pop(name) for name in names if name in tensors] + ([] if default is None else [default])
+    """Removes all of these, which are names for the same weights, and returns those."""
+    found = [tensors.pop(name) for name in names if name in tensors]
+    if not all(np.array_equal(found[0], other) for other in found[1:]):
+        raise JaxmtError(f"The checkpoint's {' and '.join(names)} should be the same weights, and differ.")
+    found += [] if default is None else [default]
     if not found:
         raise JaxmtError(f"The checkpoint has no weights {names[0]}, which its settings call for. {AGAIN}")
     return found[0]
@@ -94,6 +98,23 @@ class Vocabulary(NamedTuple):
         filled = np.full((size, *table.shape[1:]), filler, np.float32)
         filled[: len(table)] = table[self.order(len(table))]
         return filled
+
+
+def require_no_added_tokens(folder: Path, known: Iterable[str]) -> None:
+    """transformers has kept them in each of three files."""
+
+    def saved(name: str) -> dict[str, Any]:
+        return storage.read_json(folder / name, dict[str, Any], AGAIN) if (folder / name).is_file() else {}
+
+    listed = [
+        *saved("tokenizer.json").get("added_tokens", []),
+        *saved("tokenizer_config.json").get("added_tokens_decoder", {}).values(),
+    ]
+    added = {*saved("added_tokens.json"), *(each["content"] for each in listed)} - {*known}
+    if words := [token for token in added if not token.startswith("<extra_id_")]:
+        raise JaxmtError(
+            f"Tokens such as {min(words)} were added to the tokenizer, and jaxmt can't split text by them."
+        )
 
 
 def tokenizer_of(sides: Sequence[Vocabulary], size: int, prefix: str) -> Imported:
@@ -151,3 +172,7 @@ def setting(name: str, value: Any, choices: Mapping[Any, Any]) -> Any:
     if value not in choices:
         raise JaxmtError(f"The model's {name} is {value}, and jaxmt has only {', '.join(map(str, choices))}.")
     return choices[value]
+
+
+def start_of(token: int, padding: int, end: int) -> str:
+    return setting("decoder_start_token_id", token, {padding: "padding", end: "end"})

@@ -5,9 +5,10 @@ import re
 from pathlib import Path
 from typing import Any
 
-from jaxmt.errors import JaxmtError, brief
+from jaxmt.data.tokenizing.imported import LANGUAGE_CODE
+from jaxmt.errors import JaxmtError, brief, explained, suggest
 from jaxmt.interop import marian, t5
-from jaxmt.interop.foreign import AGAIN, INDEX, Foreign
+from jaxmt.interop.foreign import ADDED_TOKENS, AGAIN, INDEX, Foreign, require_no_added_tokens
 from jaxmt.system import storage
 
 log = logging.getLogger(__name__)
@@ -25,30 +26,29 @@ def download(name: str) -> Path:
     from huggingface_hub import snapshot_download
 
     def fetch(*patterns: str, revision: str | None = None) -> Path:
-        try:
+        with explained(f"'{name}' is not a folder, and could not be fetched from the Hugging Face hub"):
             return Path(snapshot_download(name, revision=revision, allow_patterns=[*patterns], ignore_patterns="*/*"))
-        except Exception as error:  # its own, and those of whichever HTTP client it uses
-            raise JaxmtError(
-                f"'{name}' is not a folder, and could not be fetched from the Hugging Face hub "
-                f"({type(error).__name__}). Check the name and the network, or download it and give its folder."
-            ) from error
 
     folder = fetch("config.json")
-    files = _architecture(_settings(folder)).FILES
+    architecture, _ = _architecture(folder)
     log.info(f"Fetching {name}")
-    return fetch("model*.safetensors", INDEX, *files, revision=folder.name)
+    return fetch("model*.safetensors", INDEX, *ADDED_TOKENS, *architecture.FILES, revision=folder.name)
 
 
 def read(folder: Path, prefix: str) -> Foreign:
-    settings = _settings(folder)
-    found = _architecture(settings).read(folder, prefix)
-    tasks = (settings.get("task_specific_params") or {}).items()
-    known = [repr(task["prefix"]) for name, task in tasks if name.startswith("translation") and "prefix" in task]
-    codes = [piece for piece in found.tokenizer.vocabulary("source") if re.fullmatch(r">>\S+<<", piece)]
-    if not prefix and (known or codes):
+    architecture, settings = _architecture(folder)
+    found = architecture.read(folder, settings, prefix)
+    pieces = found.tokenizer.vocabulary("source")
+    require_no_added_tokens(folder, pieces)
+    codes = list(filter(LANGUAGE_CODE.fullmatch, pieces))
+    if (code := LANGUAGE_CODE.match(prefix)) and code[0] not in codes:
+        raise JaxmtError(f"This model has no language code {code[0]}. {suggest(code[0], codes)}")
+    tasks = (_settings(folder).get("task_specific_params") or {}).items()
+    known = [x["prefix"].strip() for name, x in tasks if name.startswith("translation") and "prefix" in x] or codes
+    if known and prefix not in known:
         log.warning(
-            f"This model has to be told what to write, by a start such as {', '.join((known or codes)[:3])}. "
-            "Begin each line with one, or import it with `prefix` (--prefix)."
+            f"This model was trained on sources that start as in {', '.join(map(repr, known[:3]))}. "
+            "To translate, begin each line with such a start, or import it with one as `prefix` (--prefix)."
         )
     return found
 
@@ -59,9 +59,14 @@ def _settings(folder: Path) -> dict[str, Any]:
     return storage.read_json(folder / "config.json", dict[str, Any], AGAIN)
 
 
-def _architecture(settings: dict[str, Any]) -> Any:
+def _architecture(folder: Path) -> tuple[Any, Any]:
+    """Its module and its settings, which are checked as far as they can be without the weights."""
+    settings = _settings(folder)
     if (name := str(settings.get("model_type"))) not in ARCHITECTURES:
         raise JaxmtError(f"This model's architecture is {brief(name)}. jaxmt imports {' and '.join(ARCHITECTURES)}.")
     if settings.get("auto_map") or settings.get("quantization_config"):
         raise JaxmtError("This model is quantised, or needs code of its own. Import the plain one that it came from.")
-    return ARCHITECTURES[name]
+    module: Any = ARCHITECTURES[name]
+    theirs = module.Settings(**storage.read_json(folder / "config.json", module.Settings, AGAIN))
+    module.model_settings(theirs)
+    return module, theirs

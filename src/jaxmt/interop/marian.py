@@ -1,6 +1,7 @@
 """Marian (Junczys-Dowmunt et al. 2018) and so opus-mt, as settings of our Transformer and a table of names."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel
@@ -11,7 +12,7 @@ from jaxmt.interop.foreign import AGAIN, Foreign, Vocabulary, required, take
 from jaxmt.models.positions import split_sinusoids
 from jaxmt.system import storage
 
-FILES = "source.spm", "target.spm", "vocab.json", "target_vocab.json", "tokenizer_config.json"
+FILES = "source.spm", "target.spm", "vocab.json", "target_vocab.json"
 BLOCKS = {"relu": "relu", "swish": "silu", "silu": "silu", "gelu": "exact_gelu", "gelu_new": "gelu"}
 NEVER = -1e4
 """The bias of an id that only fills up the smaller vocabulary."""
@@ -47,26 +48,43 @@ class Settings(BaseModel):
     attention_dropout: float = 0.0
     activation_dropout: float = 0.0
     scale_embedding: bool = False
+    share_encoder_decoder_embeddings: bool = True
+    tie_word_embeddings: bool = True
     pad_token_id: int = 58100
     eos_token_id: int = 0
     decoder_start_token_id: int = 58100
     max_position_embeddings: int = 1024
 
 
-def read(folder: Path, prefix: str) -> Foreign:
-    theirs = Settings(**storage.read_json(folder / "config.json", Settings, AGAIN))
+def model_settings(theirs: Settings) -> dict[str, Any]:
     for size_of in "attention_heads", "ffn_dim":
         if getattr(theirs, f"encoder_{size_of}") != getattr(theirs, f"decoder_{size_of}"):
             raise JaxmtError(f"The model's encoder_{size_of} and decoder_{size_of} differ. In jaxmt they are one.")
-    block = foreign.setting("activation_function", theirs.activation_function, BLOCKS)
-    starts = {theirs.pad_token_id: "padding", theirs.eos_token_id: "end"}
-    start = foreign.setting("decoder_start_token_id", theirs.decoder_start_token_id, starts)
+    return {
+        "layers": theirs.encoder_layers,
+        "decoder_layers": theirs.decoder_layers,
+        "width": theirs.d_model,
+        "heads": theirs.encoder_attention_heads,
+        "feed_forward": theirs.encoder_ffn_dim,
+        **theirs.model_dump(include={"dropout", "attention_dropout", "activation_dropout"}),
+        "feed_forward_block": foreign.setting("activation_function", theirs.activation_function, BLOCKS),
+        "normalization": {"name": "layer", "epsilon": 1e-5},
+        "positions": "split-sinusoidal",
+        "scale_embeddings": theirs.scale_embedding,
+        "decoder_start": foreign.start_of(theirs.decoder_start_token_id, theirs.pad_token_id, theirs.eos_token_id),
+        "output_bias": True,
+    }
+
+
+def read(folder: Path, theirs: Settings, prefix: str) -> Foreign:
     tensors, (source, target) = foreign.read_tensors(folder), _vocabularies(folder, theirs)
     _drop_positions(tensors)
-    shared = tensors.pop("model.shared.weight", None)
-    source_table = take(tensors, "model.encoder.embed_tokens.weight", default=shared)
-    output = tensors.pop("lm_head.weight", shared)
-    target_table = take(tensors, "model.decoder.embed_tokens.weight", default=output if shared is None else shared)
+    # Of the tables that are tied, a file may hold any.
+    shared, output = tensors.pop("model.shared.weight", None), tensors.pop("lm_head.weight", None)
+    may_share = theirs.share_encoder_decoder_embeddings
+    stand_in = shared if may_share and shared is not None else output if theirs.tie_word_embeddings else None
+    target_table = take(tensors, "model.decoder.embed_tokens.weight", default=stand_in)
+    source_table = take(tensors, "model.encoder.embed_tokens.weight", default=target_table if may_share else shared)
     size = max(len(source_table), len(target_table))
     tie, tables = foreign.tied(
         source.renumbered(source_table, size),
@@ -75,21 +93,7 @@ def read(folder: Path, prefix: str) -> Foreign:
     )
     bias = take(tensors, "final_logits_bias", default=np.zeros(len(target_table))).ravel()
     tables["logit_bias"] = target.renumbered(bias, size, NEVER)
-    model = {
-        "layers": theirs.encoder_layers,
-        "decoder_layers": theirs.decoder_layers,
-        "width": theirs.d_model,
-        "heads": theirs.encoder_attention_heads,
-        "feed_forward": theirs.encoder_ffn_dim,
-        **theirs.model_dump(include={"dropout", "attention_dropout", "activation_dropout"}),
-        "feed_forward_block": block,
-        "normalization": {"name": "layer", "epsilon": 1e-5},
-        "positions": "split-sinusoidal",
-        "tie_embeddings": tie,
-        "scale_embeddings": theirs.scale_embedding,
-        "decoder_start": start,
-        "output_bias": True,
-    }
+    model = {**model_settings(theirs), "tie_embeddings": tie}
     tokenizer = foreign.tokenizer_of([source, target], size, prefix)
     config = foreign.config_of(tokenizer, model=model, train={"steps": 1000, "learning_rate": 5e-5})
     weights = foreign.renamed(config, size, NAMES, tensors)

@@ -11,8 +11,8 @@ from jaxmt.interop import foreign
 from jaxmt.interop.foreign import AGAIN, Foreign, Vocabulary, take
 from jaxmt.system import storage
 
-FILES = "spiece.model", "tokenizer.json"
-BLOCKS = {"relu": "relu", "gelu": "exact_gelu", "gated-gelu": "geglu", "gated-silu": "swiglu"}
+FILES = ("spiece.model",)
+BLOCKS = {"relu": "relu", "gelu": "exact_gelu", "gelu_new": "gelu", "gated-gelu_new": "geglu", "gated-silu": "swiglu"}
 
 _PROJECTIONS = {"query": "q", "key": "k", "value": "v", "output": "o"}
 _ATTENTIONS = {
@@ -51,6 +51,8 @@ class Settings(BaseModel):
     dropout_rate: float = 0.1
     layer_norm_epsilon: float = 1e-6
     feed_forward_proj: str = "relu"
+    dense_act_fn: str | None = None
+    is_gated_act: bool | None = None
     tie_word_embeddings: bool = True
     scale_decoder_outputs: bool | None = None
     pad_token_id: int = 0
@@ -58,20 +60,17 @@ class Settings(BaseModel):
     decoder_start_token_id: int | None = None
     n_positions: int = 512
 
+    @property
+    def scales_outputs(self) -> bool:
+        return self.tie_word_embeddings if self.scale_decoder_outputs is None else self.scale_decoder_outputs
 
-def read(folder: Path, prefix: str) -> Foreign:
-    theirs = Settings(**storage.read_json(folder / "config.json", Settings, AGAIN))
-    block = foreign.setting("feed_forward_proj", theirs.feed_forward_proj, BLOCKS)
-    starts = {None: "padding", theirs.pad_token_id: "padding", theirs.eos_token_id: "end"}
-    start = foreign.setting("decoder_start_token_id", theirs.decoder_start_token_id, starts)
-    tensors, vocabulary = foreign.read_tensors(folder), _vocabulary(folder, theirs)
-    inputs = take(tensors, "shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
-    output, size = take(tensors, "lm_head.weight", default=inputs), len(inputs)
-    # T5 1.0 divides the logits by √d. With its tables divided instead, that is Vaswani's √d on the inputs.
-    scales = theirs.tie_word_embeddings if theirs.scale_decoder_outputs is None else theirs.scale_decoder_outputs
-    inputs, output = (vocabulary.renumbered(x, size) / (theirs.d_model**0.5 if scales else 1) for x in (inputs, output))
-    tie, tables = foreign.tied(inputs, inputs, output)
-    model = {
+
+def model_settings(theirs: Settings) -> dict[str, Any]:
+    *gated, activation = theirs.feed_forward_proj.replace("gated-gelu", "gated-gelu_new").split("-")
+    is_gated = gated if theirs.is_gated_act is None else theirs.is_gated_act
+    block = ("gated-" if is_gated else "") + (theirs.dense_act_fn or activation)
+    start = theirs.pad_token_id if theirs.decoder_start_token_id is None else theirs.decoder_start_token_id
+    return {
         "layers": theirs.num_layers,
         "decoder_layers": theirs.num_decoder_layers,
         "width": theirs.d_model,
@@ -80,7 +79,7 @@ def read(folder: Path, prefix: str) -> Foreign:
         "value_size": theirs.d_kv,
         "feed_forward": theirs.d_ff,
         **dict.fromkeys(("dropout", "attention_dropout", "activation_dropout"), theirs.dropout_rate),
-        "feed_forward_block": block,
+        "feed_forward_block": foreign.setting("activation", block, BLOCKS),
         "normalization": {"name": "rms", "epsilon": theirs.layer_norm_epsilon},
         "norm": "pre",
         "bias": False,
@@ -91,13 +90,24 @@ def read(folder: Path, prefix: str) -> Foreign:
             "buckets": theirs.relative_attention_num_buckets,
             "max_distance": theirs.relative_attention_max_distance,
         },
-        "tie_embeddings": tie,
-        "scale_embeddings": scales,
-        "decoder_start": start,
+        "scale_embeddings": theirs.scales_outputs,
+        "decoder_start": foreign.start_of(start, theirs.pad_token_id, theirs.eos_token_id),
     }
+
+
+def read(folder: Path, theirs: Settings, prefix: str) -> Foreign:
+    tensors, vocabulary = foreign.read_tensors(folder), _vocabulary(folder, theirs)
+    copies = "shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"
+    inputs = take(tensors, *copies, default=tensors.get("lm_head.weight") if theirs.scales_outputs else None)
+    output, size = take(tensors, "lm_head.weight", default=inputs), len(inputs)
+    # T5 1.0 divides the logits by √d. With its tables divided instead, that is Vaswani's √d on the inputs.
+    divisor = theirs.d_model**0.5 if theirs.scales_outputs else 1
+    inputs, output = (vocabulary.renumbered(x, size) / divisor for x in (inputs, output))
+    tie, tables = foreign.tied(inputs, inputs, output)
+    model = {**model_settings(theirs), "tie_embeddings": tie}
     tokenizer = foreign.tokenizer_of([vocabulary, vocabulary], size, prefix)
     config = foreign.config_of(tokenizer, model=model, train={"steps": 1000, "learning_rate": 3e-4})
-    weights = foreign.renamed(config, size, names(theirs.feed_forward_proj.startswith("gated")), tensors)
+    weights = foreign.renamed(config, size, names(model["feed_forward_block"].endswith("glu")), tensors)
     tensors.pop("decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight", None)  # never used
     return Foreign(config, tokenizer, foreign.as_params(config, size, tables | weights | tensors), theirs.n_positions)
 
@@ -116,17 +126,7 @@ def _vocabulary(folder: Path, theirs: Settings) -> Vocabulary:
     except (DecodeError, KeyError, TypeError, ValueError):
         raise JaxmtError(f"The tokenizer in {folder} is damaged, or is not T5's kind. {AGAIN}") from None
     pieces = dict(enumerate(piece.piece for piece in model.pieces))
-    if added := _added_words(folder) - {*pieces.values()}:
-        raise JaxmtError(
-            f"Tokens such as {min(added)} were added to the tokenizer, and jaxmt can't split text by them."
-        )
     return Vocabulary(model.SerializeToString(), pieces, (theirs.pad_token_id, unknown, theirs.eos_token_id))
-
-
-def _added_words(folder: Path) -> set[str]:
-    path = folder / "tokenizer.json"
-    added = storage.read_json(path, dict[str, Any], AGAIN).get("added_tokens", []) if path.is_file() else []
-    return {each["content"] for each in added if not each["content"].startswith("<extra_id_")}
 
 
 def _fill(model: Any, saved: dict[str, Any]) -> None:

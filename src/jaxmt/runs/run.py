@@ -62,8 +62,8 @@ class Run:
 
     @property
     def longest_source(self) -> int:
-        """In tokens. A run of format 1 knows only its limit."""
-        return self.manifest.longest_source or self.config.data.max_length
+        """In tokens. A run of format 1 knows only its limit, and an imported export nothing, which is 0."""
+        return self.manifest.longest_source or (0 if self.manifest.imported else self.config.data.max_length)
 
     @property
     def width(self) -> int:

@@ -59,7 +59,8 @@ def _run_rows(jobs: Sequence[Job]) -> list[Record]:
             row["error"] = "All its trials failed." if job.held_up else job.failure.read_text("utf-8", "replace")
         elif row["status"] == "done":
             record = job.record()
-            if (seed := counted.setdefault((job.variant, record["params_sha256"]), row["seed"])) == row["seed"]:
+            seed = counted.setdefault((job.variant, record["params_sha256"]), row["seed"])
+            if seed == row["seed"] or not job.config.train.steps:  # untrained, it is rightly the same for every seed
                 row |= {key: record[key] for key in RUN_FACTS if key in record}
             else:
                 error = f"Its weights are those of seed {seed}. If {job.result.name} is a copy, delete it."

@@ -113,6 +113,8 @@ def load_study(study: StudyLike, overrides: Overrides = ()) -> Study:
         try:
             if "seed" in settings:
                 raise JaxmtError("List seeds under `seeds`, not in a variant or an override.")
+            if flatten(settings).get("train.steps") == 0:  # only decoding can differ between its trials
+                tune[name] = {key: values for key, values in tune[name].items() if key.startswith("decode.")}
             tried = _combinations(tune[name])
             trials[name] = [
                 (x, require_within_limits(check(Config, apply_overrides(settings, x, folder)))) for x in tried

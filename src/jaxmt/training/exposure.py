@@ -19,7 +19,9 @@ def parent_of(init_from: str) -> tuple[Run, str]:
 
 
 def trained_sentences(run: Run) -> np.ndarray | None:
-    """Their hashes, or None if they can't be known: a run of format 1 kept none, and its data may be gone."""
+    """Their hashes, or None if they can't be known: of an imported model, or of a run of format 1 whose data is gone."""
+    if run.manifest.imported:
+        return None
     with suppress(OSError, ValueError, EOFError):
         return np.load(run.folder / SEEN)
     with suppress(JaxmtError):

@@ -81,7 +81,8 @@ def launch(folder: Path, config: Config, corpus: Corpus) -> BatchPlan | None:
 def _gives_way(run: Run, config: Config, corpus: Corpus) -> bool:
     """A run that never got as far as a checkpoint holds no work, so another config may start it afresh."""
     saved = [path for path in run.checkpoints.folder.glob("[!.]*") if path.name != "0"]
-    if saved or (run.folder / TEST).exists() or len(read_steps(run.folder)) > run.config.train.checkpoint_every:
+    is_scored = (run.folder / TEST).exists() or (run.folder / TESTS).exists()
+    if saved or is_scored or len(read_steps(run.folder)) > run.config.train.checkpoint_every:
         return False
     return config.settled_like(run.config) != run.config or corpus.sha256 != run.manifest.data_sha256
 

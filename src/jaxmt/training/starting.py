@@ -39,6 +39,8 @@ def starting_point(init_from: str) -> tuple[Run, Params]:
 
 def start_of(config: Config, corpus: Corpus) -> Start:
     parent, params = starting_point(config.train.init_from) if config.train.init_from else (None, None)
+    if parent and config.tokenizer.kind == "imported":
+        _require_prefix(config, parent)
     if parent is None or config.train.new_vocabulary:
         tokenizer = pinned_tokenizer(config) if config.tokenizer.pinned else prepare_tokenizer(corpus, config.tokenizer)
     elif config.tokenizer == parent.config.tokenizer or (
@@ -59,6 +61,13 @@ def start_of(config: Config, corpus: Corpus) -> Start:
     return Start(tokenizer, parent, params, params_sha256(params), trained_sentences(parent))
 
 
+def _require_prefix(config: Config, lender: Run) -> None:
+    if config.tokenizer.prefix != (prefix := lender.config.tokenizer.prefix):
+        raise JaxmtError(
+            f"{lender.folder} has the prefix {prefix!r}. Set tokenizer.prefix to that, or import it again with yours."
+        )
+
+
 def planned_vocab_size(config: Config) -> int:
     """As far as it is known without the corpus."""
     if config.train.init_from and not config.train.new_vocabulary:
@@ -72,6 +81,7 @@ def pinned_tokenizer(config: Config) -> Tokenizer:
         theirs = Run(path).config.tokenizer
         if theirs.kind != wanted.kind and not (theirs.is_sentencepiece and wanted.is_sentencepiece):
             raise JaxmtError(f"tokenizer.pinned is of the kind {theirs.kind}. Set tokenizer.kind to that.")
+        _require_prefix(config, Run(path))
         return Run(path).tokenizer
     try:
         return load_tokenizer(wanted, path.read_bytes())

@@ -85,7 +85,7 @@ def _train(loop: Loop, corpus: Corpus, profile: bool) -> None:
         f"{count_params(loop.state.params):,} parameters, {run.config.train.precision} products, "
         f"on {len(devices)} × {devices[0].device_kind}"
     )
-    epochs = run.steps * loop.updates.plan.tokens_per_step() / loop.updates.epoch_tokens
+    epochs = run.steps * loop.updates.plan.tokens_per_step() / loop.updates.plan.data.epoch_tokens
     log.info(f"{run.steps:,} steps, or {epochs:,.1f} epochs")
     if epochs > MANY_EPOCHS and run.steps > MANY_EPOCHS:
         log.warning("That is far more than a corpus of this size can use. `jaxmt init` writes a config that suits it.")

@@ -119,10 +119,6 @@ class Updates:
             for launch in run.manifest.launches
         }
 
-    @property
-    def epoch_tokens(self) -> float:
-        return float(self.plan.data.target.lengths.sum()) / self.config.data.copies
-
     def state_at(self, step: int) -> TrainState:
         """From a checkpoint, or for step 0 from the seed."""
         if step == 0 and not self.config.train.init_from:

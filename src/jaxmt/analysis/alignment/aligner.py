@@ -52,7 +52,9 @@ class Aligner:
         ]
         if not self.choices:
             raise JaxmtError(NO_ATTENTION)
-        self.agreements, self.probed = np.full(len(self.choices), 0.5), 0
+        # Until the pairs show better: an upper layer's output reading, which is never off by a word.
+        safe = [x[1:] == ("output", choose_layer(None, self.depths[x.member], "output")) for x in self.choices]
+        self.agreements, self.probed = 0.5 + 0.5 * np.array(safe), 0
 
     @property
     def shares(self) -> np.ndarray:

@@ -20,7 +20,7 @@ class Tokenizer(ABC):
     size: int
     has_unknown_words = False
     prefix = ""
-    """Text that `encode` puts before every source."""
+    """Text that `encode` puts before every source that has none of its own."""
 
     @abstractmethod
     def encode(self, lines: Sequence[str], side: Side) -> list[list[int]]:
@@ -36,6 +36,9 @@ class Tokenizer(ABC):
 
     @abstractmethod
     def pieces(self, ids: Sequence[int], side: Side) -> list[str]: ...
+
+    def prefix_for(self, source: str) -> str:
+        return ""
 
     def starts_word(self, token: int) -> bool:
         return True

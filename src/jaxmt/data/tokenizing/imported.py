@@ -15,7 +15,7 @@ from jaxmt.tokens import EOS, PAD, UNK
 
 UNUSED = "<unused {}>"
 _NEVER_WRITTEN = re.compile(r"<unused \d+>|<extra_id_\d+>|<s>")
-_LANGUAGE_CODE = re.compile(r">>\S+?<<")
+LANGUAGE_CODE = re.compile(r">>\S+?<<")
 """At the start of a line, it tells a multilingual Marian model which language to write."""
 
 
@@ -42,14 +42,20 @@ class Imported(Tokenizer):
         return cls(json.dumps(content, ensure_ascii=False).encode())
 
     def _encode(self, text: str, side: Side) -> list[int]:
-        ids, code = self._ids[side], _LANGUAGE_CODE.match(text)
+        ids, code = self._ids[side], LANGUAGE_CODE.match(text)
         if code and code[0] in ids:
             return [ids[code[0]], *self._encode(text[code.end() :], side)]
         return [ids.get(piece, UNK) for piece in self._processors[side].encode(text, out_type=str)]
 
     def encode(self, lines: Sequence[str], side: Side) -> list[list[int]]:
-        prefix = self._encode(self.prefix, side) if side == "source" else []
-        return [[*prefix, *self._encode(line, side), EOS] for line in lines]
+        prefixes = (self.prefix_for(line) if side == "source" else "" for line in lines)
+        return [
+            [*self._encode(x, side), *self._encode(line, side), EOS] for x, line in zip(prefixes, lines, strict=True)
+        ]
+
+    def prefix_for(self, source: str) -> str:
+        has_code = LANGUAGE_CODE.match(source) and LANGUAGE_CODE.match(self.prefix)
+        return "" if has_code or source.startswith(self.prefix) else self.prefix
 
     def encode_words(self, words: Sequence[str], side: Side) -> list[list[int]]:
         return [self._encode(word, side) for word in words]
