@@ -70,9 +70,8 @@ class Plan:
 
     def _sharing(self, jobs: list[Job]) -> list[Job]:
         """A run decodes as its first unmasked job does, and keeps the checkpoints that any variant needs of it."""
-        first = {
-            job.folder: job.config for job in reversed(sorted(jobs, key=lambda x: bool(x.config.decode.mask_heads)))
-        }
+        unmasked_first = sorted(jobs, key=lambda job: bool(job.config.decode.mask_heads))
+        first = {job.folder: job.config for job in reversed(unmasked_first)}
 
         def shared(job: Job) -> Job:
             owner, users = first[job.folder], [x.config for x in self.variants if self.folders[x] == job.folder.parent]

@@ -19,7 +19,7 @@ def parent_of(init_from: str) -> tuple[Run, str]:
 
 
 def trained_sentences(run: Run) -> np.ndarray | None:
-    """Their hashes, or None if they can't be known: of an imported model, or of a run of format 1 whose data is gone."""
+    """Their hashes, or None if they can't be known: it is imported, or of format 1 with its data gone."""
     if run.manifest.imported:
         return None
     with suppress(OSError, ValueError, EOFError):

@@ -68,8 +68,8 @@ class Loop:
             self.logs = parallel.on_main_host(lambda: Logs(self.run.folder, progress.log_sizes))
             if self.logs:
                 stack.callback(self.logs.close)
-            start = progress.step, self.train.steps, progress.tokens, progress.seconds
-            self.display = stack.enter_context(Display(*start, self.updates.plan.data.epoch_tokens))
+            epoch_tokens = self.updates.plan.data.epoch_tokens
+            self.display = stack.enter_context(Display(progress.step, self.train.steps, epoch_tokens))
             if self._validation_is_due():  # it was cut short
                 self._validate_and_save()
             if len(self.updates.plan.shapes) > 1 and not self.run.is_finished(progress):
