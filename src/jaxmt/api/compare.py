@@ -18,10 +18,10 @@ FEWEST_DIFFERING = 6
 
 
 def compare(
-    references: Sequence[Text], systems: Sequence[Text], tokenizer: str = "auto", encoding: Encoding = "utf-8"
+    references: Text | Sequence[Text], systems: Sequence[Text], tokenizer: str = "auto", encoding: Encoding = "utf-8"
 ) -> dict[str, Any]:
     """Scores each system, and tests each against the first. Each text is a path or a list of lines."""
-    references, systems = (several(texts) if is_path(texts) else texts for texts in (references, systems))
+    references, systems = several(references), several(systems) if is_path(systems) else systems
     given: list[tuple[str, Text, Role]] = [(f"reference {n}", x, "reference") for n, x in enumerate(references, 1)]
     given += [(f"system {n}", text, "system") for n, text in enumerate(systems, 1)]
     texts = read_parallel(encoding, given)

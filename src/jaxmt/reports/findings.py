@@ -125,7 +125,7 @@ def _exposure(results: Record) -> Iterator[str]:
     elif count := max(seen.values()):
         yield f"Every variant had seen {count:,} of the {size:,} test sentences, which flatters all their scores."
     for variant in (each for each in variants if each.get("parent_data_unknown")):
-        yield f"The data behind the parent of {variant['name']} is not at hand, so it may have seen more test sentences."
+        yield f"The data behind the parent of {variant['name']} is unknown, so it may have seen more test sentences."
 
 
 def notes(results: Record) -> list[str]:
