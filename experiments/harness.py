@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 from datetime import date
+from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,11 +56,12 @@ def write_pair(stem, sides):
     return file_pair(stem)
 
 
+def machine():
+    cpu = {"cpu": runtime.cpu_info().get("model name"), "cores": runtime.cpu_threads()}
+    return {**cpu, "jax": version("jax"), "precision": runtime.fastest_precision()}
+
+
 def save(path, results):
     """Writes results with the hardware and versions that they came from."""
-    from importlib.metadata import version
-
-    machine = {"cpu": runtime.cpu_info().get("model name"), "cores": runtime.cpu_threads(), "jax": version("jax")}
-    machine["precision"] = runtime.fastest_precision()
-    storage.write_json(Path(path), {"date": str(date.today()), "machine": machine, **results})
+    storage.write_json(Path(path), {"date": str(date.today()), "machine": machine(), **results})
     print(Path(path).read_text())
