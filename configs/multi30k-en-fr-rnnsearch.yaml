@@ -1,5 +1,5 @@
 # jaxmt train multi30k-en-fr-rnnsearch --out runs/rnnsearch
-# About 18 minutes on two cores. Test 2016: 57.9 BLEU.
+# About 18 minutes on two cores.
 data:
   train: {corpus: multi30k, source: en, target: fr}
   max_length: 64

@@ -1,5 +1,5 @@
 # jaxmt train multi30k-en-fr-sutskever --out runs/sutskever
-# A short run that shows that it learns: 4 minutes on one core. Test 2016: 8.1 BLEU.
+# A short run that shows that it learns: 4 minutes on one core.
 extends: multi30k-en-fr-rnnsearch
 model:
   attention: none

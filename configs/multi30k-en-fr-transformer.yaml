@@ -1,5 +1,5 @@
 # jaxmt train multi30k-en-fr-transformer --out runs/en-fr
-# 10 minutes on two cores. Test 2016: 57.8 BLEU.
+# 10 minutes on two cores. Test 2016: 57.9 BLEU.
 data:
   train: {corpus: multi30k, source: en, target: fr}
   max_length: 64

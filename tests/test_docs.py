@@ -60,7 +60,12 @@ def run_line(words, monkeypatch):
     if words[0] == "echo":
         _, text, _, *words = words
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(f"{text}\n".encode())))
+    if words[1] == "init":  # the README and the tutorial each write it
+        Path("mine.yaml").unlink(missing_ok=True)
     assert words[0] == "jaxmt" and not app(words[1:], standalone_mode=False), words
+    if words[1] == "init":
+        data = Path("mine.yaml").read_text().partition("tokenizer:")[0]
+        Path("mine.yaml").write_text(data + Path("demo").read_text()[CONFIG.index("tokenizer:") :])
 
 
 @pytest.mark.slow

@@ -59,10 +59,7 @@ def init(source: FilePath | int, target: FilePath | int, out: FilePath, override
     if "valid" not in own and corpus.held_out:
         own["train"] += "  # pairs to validate and test on are held out of these, unless you add `valid` and `test`"
     limit = max(32, 16 * math.ceil(np.quantile(lengths, 1 - min(0.005, given.data.max_dropped / 2)) / 16))
-    own.setdefault(
-        "max_length",
-        f"{limit}  # in tokens; {int((lengths > limit).sum()) + data.counts['too_long']:,} longer pairs are left out",
-    )
+    own.setdefault("max_length", f"{limit}  # in tokens; the few longer pairs are left out of training")
     lines = [
         f"# jaxmt train {shlex.quote(path.name)} --out runs/{shlex.quote(path.stem)}",
         f"# For {data.counts['kept']:,} pairs with {tokens:,} target tokens.",
