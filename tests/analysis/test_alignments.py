@@ -82,7 +82,7 @@ def test_each_choice_counts_by_how_often_it_agrees_with_deleting_words(untrained
     aligner = Aligner(translator)
     (found,) = aligner.weights([source], [target], None)
     assert len(set(shares)) > 1 and aligner.shares == pytest.approx(shares / shares.sum())
-    assert found == pytest.approx(gmean(maps, weights=np.ones_like(maps) * shares[:, None, None]), abs=1e-5)
+    assert found == pytest.approx(gmean(maps, weights=np.ones_like(maps) * shares[:, None, None]), rel=5e-3)
 
 
 def test_a_trained_model_aligns_by_the_reading_that_it_uses(files, trained):

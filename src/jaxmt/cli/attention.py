@@ -123,7 +123,7 @@ def heads(
     if as_json:
         o.print_json(asdict(found))
     else:
-        print("Head             Importance  Entropy  Looks mostly at")
+        print("Head             Importance  Entropy  Looks often at")
         for head in sorted(found.heads, key=lambda head: -head["importance"]):
             name = "{kind}:{layer}:{head}".format_map(head)
             print(f"{name:<17}{head['importance']:>10.4f}{head['entropy']:>9.2f}  {role_of(head)}".rstrip())

@@ -17,7 +17,7 @@ from jaxmt.runs.outputs import output_file
 from jaxmt.system import storage
 from jaxmt.system.storage import FilePath
 
-MOSTLY = 0.5
+LABELLED_ABOVE = 1 / 3
 ROLE_NAMES = {"previous_word": "previous", "next_word": "next", "end_token": "end"}
 
 
@@ -70,5 +70,4 @@ class HeadReport:
 
 
 def role_of(head: dict[str, Any]) -> str:
-    """What gets most of its weight, if any one of them does."""
-    return next((name for key, name in ROLE_NAMES.items() if (head[key] or 0) > MOSTLY), "")
+    return ", ".join(name for key, name in ROLE_NAMES.items() if (head[key] or 0) > LABELLED_ABOVE)

@@ -126,7 +126,8 @@ def _mix_heads(
 
     gaze = shares(carried)
     information = (entr(mean_over_steps(gaze)) - mean_over_steps(entr(gaze))).sum(axis=-1, keepdims=True)
-    return shares(jnp.sum(carried * jnp.maximum(information, 1e-4) ** SHARPNESS, axis=2))
+    information = jnp.maximum(information, 1e-9)
+    return shares(jnp.sum(carried * (information / information.max(axis=2, keepdims=True)) ** SHARPNESS, axis=2))
 
 
 def runs_backwards(translator: Translator, sources: list[str], targets: list[str]) -> bool:
