@@ -102,6 +102,13 @@ def test_the_curves_are_evaluates_scores_on_other_sentences_with_one_program(fil
     assert all(name in page.read_text() for name in (*pruning["order"], "data:image/svg+xml"))
 
 
+def test_sentences_that_rank_the_heads_are_not_scored(untrained):
+    translator = untrained("transformer")
+    assert jaxmt.heads(translator, SOURCES[:1] * 2, TARGETS[:2]).pruning is None
+    with pytest.raises(JaxmtError, match="also rank the heads"):
+        jaxmt.heads(translator, SOURCES, TARGETS, test_source=SOURCES, test_reference=TARGETS)
+
+
 def test_the_commands_mask_alike(files, trained):
     source, target, mask = files / "test.en", files / "test.fr", ("--mask-heads", "cross:1:2,cross:1:1")
     assert len(set(cli("translate", trained(), "--input", source, *mask).stdout.splitlines())) == 1  # it is blind

@@ -40,7 +40,9 @@ def heads(
     if not kept:
         raise JaxmtError("No pair has text on both sides.")
     if test_source is None or test_reference is None:
-        scored, ranking = [[lines[number] for number in kept[1::2]] for lines in given], slice(0, None, 2)
+        ranked = {given[0][number] for number in kept[::2]}
+        others = [number for number in kept[1::2] if given[0][number] not in ranked]
+        scored, ranking = [[lines[number] for number in others] for lines in given], slice(0, None, 2)
     else:
         scored, ranking = parallel_lines(encoding, source=test_source, reference=test_reference), slice(None)
         if len({*scored[0]} & {*given[0]}) > len({*scored[0]}) / 4:
