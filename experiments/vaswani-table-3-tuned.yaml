@@ -2,10 +2,10 @@ title: Table 3's open rows, tuned
 question: With a tuned learning rate and enough epochs to overfit, do heads, key size and dropout matter as in the paper?
 base:
   extends: ../configs/multi30k-en-de-transformer.yaml
-  data: {max_pairs: 3000}
-  tokenizer: {vocab_size: 2000}
+  data: {max_pairs: 2000}
+  tokenizer: {vocab_size: 1500}
   model: {layers: 2, dropout: 0.1}
-  train: {steps: 1100, batch_tokens: 1024, warmup: 110, checkpoint_every: 1100, log_every: 25}  # the last weights, as in the paper
+  train: {steps: 800, batch_tokens: 1024, warmup: 80, checkpoint_every: 800, log_every: 25}  # the last weights, as in the paper
 variants:
   base: {}
   one head: {model.heads: 1}
