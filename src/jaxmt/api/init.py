@@ -27,7 +27,8 @@ from jaxmt.system.storage import FilePath
 LONGEST = 256
 SIZES = (2e5, 2, 128, 1024), (1e7, 3, 128, 1536), (5e7, 6, 256, 8192), (math.inf, 6, 512, 25_000)
 """For up to this many target tokens: layers, width, and tokens in a batch."""
-MOST_EPOCHS, USUAL_TOKENS, FEWEST_EPOCHS, EPOCHS_WHEN_LARGE = 30, 8e6, 3, 15
+MOST_EPOCHS, USUAL_TOKENS, FEWEST_EPOCHS, EPOCHS_WHEN_LARGE = 30, 6e6, 1.5, 15
+"""A first model on a CPU should take about half an hour."""
 DROPOUTS = (20, 0.2), (6, 0.1), (0, 0.0)
 """From this many epochs on."""
 
