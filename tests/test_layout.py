@@ -42,7 +42,7 @@ def test_layers_keep_to_their_libraries(layer, banned):
 
 def test_every_command_is_a_function_under_api():
     for command in app.registered_commands:
-        function = getattr(jaxmt, command.callback.__name__)
+        function = getattr(jaxmt, "import_model" if command.name == "import" else command.name)  # a keyword
         assert inspect.isfunction(function) and function.__module__.startswith("jaxmt.api.")
 
 

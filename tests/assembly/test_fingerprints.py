@@ -13,6 +13,7 @@ import jaxmt
 from jaxmt import JaxmtError
 from jaxmt.assembly import fingerprints
 from jaxmt.assembly.models import build_model
+from jaxmt.models.positions import SINUSOIDS
 from jaxmt.training import computation
 from jaxmt.training.computation import changed, computation_of
 
@@ -78,7 +79,7 @@ def test_an_edit_to_jaxmts_own_layer_shows(files, trained, monkeypatch):
     run = jaxmt.Run(trained())
     recorded = run.manifest.launches[0].computation
     assert changed(recorded, computation_of(run.config, run.tokenizer)) is None
-    monkeypatch.setattr("jaxmt.models.transformer.sinusoids", lambda positions, width: positions[..., None] / width)
+    monkeypatch.setitem(SINUSOIDS, "sinusoidal", lambda positions, width: positions[..., None] / width)
     for module, name in (fingerprints, "_forward_sha256"), (computation, "_step_sha256"):  # as in a new process
         monkeypatch.setattr(module, name, getattr(module, name).__wrapped__)
     assert changed(recorded, computation_of(run.config, run.tokenizer)) == "model"

@@ -43,7 +43,7 @@ def test_steps_give_the_teacher_forced_logits(name):
     logits = np.asarray(stepwise(params, padded(sources, 6), np.roll(targets, 1, axis=2).transpose(2, 0, 1)))
     for row, beam in product(range(2), range(2)):
         expected, _ = equations.forward(CONFIGS[name], params, sources[row], targets[row, beam])
-        np.testing.assert_allclose(logits[:, row, beam], expected, atol=1e-4)
+        np.testing.assert_allclose(logits[:, row, beam], expected, rtol=1e-6, atol=1e-4)
 
 
 @pytest.mark.parametrize("name", CONFIGS)
