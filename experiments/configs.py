@@ -12,6 +12,7 @@ from experiments.harness import machine
 from jaxmt.system import storage
 
 RESULTS, DATA = Path(__file__).with_suffix(".json"), storage.corpora_folder()
+FACTS = "parameters", "tokens", "seconds", "precision", "params_sha256", "test", "tests"
 
 
 def hansards(split):
@@ -44,7 +45,7 @@ logging.basicConfig(format="%(message)s")
 logging.getLogger("jaxmt").setLevel(logging.INFO)
 for name in arguments.names:
     run = trained(name, arguments.runs)
-    facts = {key: run.info()[key] for key in ("parameters", "tokens", "seconds", "precision", "params_sha256", "test")}
+    facts = {key: run.info()[key] for key in FACTS}
     curve = [{x: row[x] for x in ("step", "valid_loss", "valid_bleu")} for row in run.metrics() if "valid_loss" in row]
     settings = run.config.model_dump(mode="json", exclude_defaults=True, exclude={"data"})
     entry = {**facts, "validation": curve, "pairs": run.manifest.pairs, "settings": settings, "machine": machine()}
