@@ -5,3 +5,4 @@ data:
   train: {corpus: chren, source: en, target: chr}
   tests:
     out-of-domain: {corpus: chren, split: out_test, source: en, target: chr}
+train: {steps: 5000, checkpoint_every: 2500}
