@@ -29,6 +29,8 @@ SIZES = (2e5, 2, 128, 1024), (1e7, 3, 128, 1536), (5e7, 6, 256, 8192), (math.inf
 """For up to this many target tokens: layers, width, and tokens in a batch."""
 MOST_EPOCHS, USUAL_TOKENS, FEWEST_EPOCHS, EPOCHS_WHEN_LARGE = 30, 6e6, 1.5, 15
 """A first model on a CPU should take about half an hour."""
+FILLED = 0.9
+"""Roughly the share of a batch that is not padding."""
 DROPOUTS = (20, 0.2), (6, 0.1), (0, 0.0)
 """From this many epochs on."""
 
@@ -101,7 +103,7 @@ model:
   positions: rotary
   dropout: {next(rate for fewest, rate in DROPOUTS if epochs >= fewest)}  # more epochs need more
 train:
-  steps: {steps}  # about {epochs:.0f} epochs
+  steps: {steps}  # about {FILLED * epochs:.1f} epochs
   batch_tokens: {batch}{rows}
   optimizer: muon
   learning_rate: {0.11 * width**-0.5:.1g}
