@@ -45,7 +45,8 @@ logging.basicConfig(format="%(message)s")
 logging.getLogger("jaxmt").setLevel(logging.INFO)
 for name in arguments.names:
     run = trained(name, arguments.runs)
-    facts = {key: run.info()[key] for key in FACTS}
+    info = run.info()
+    facts = {key: info[key] for key in FACTS}
     curve = [{x: row[x] for x in ("step", "valid_loss", "valid_bleu")} for row in run.metrics() if "valid_loss" in row]
     settings = run.config.model_dump(mode="json", exclude_defaults=True, exclude={"data"})
     entry = {**facts, "validation": curve, "pairs": run.manifest.pairs, "settings": settings, "machine": machine()}

@@ -65,10 +65,12 @@ def check_sources(config: DataConfig, passed: Collection[str] = ()) -> None:
             )
 
 
-def check_vocabulary(config: DataConfig, tokenizer: Tokenizer, side: Side, lines: Sequence[str]) -> None:
-    """`lines` are the validation set's. A word counts as unknown if any piece of it is."""
+def check_vocabulary(
+    config: DataConfig, tokenizer: Tokenizer, side: Side, lines: Sequence[str], encoded: Sequence[list[int]]
+) -> None:
+    """`lines` are the validation set's, and `encoded` their ids. A word counts as unknown if any piece of it is."""
     alone = (sum(UNK in ids for ids in tokenizer.encode_words(line.split(), side)) for line in lines)
-    in_line = (list(ids).count(UNK) for ids in tokenizer.encode(lines, side))  # a user's tokens may span words
+    in_line = (ids.count(UNK) for ids in encoded)  # a user's tokens may span words
     unknown, words = sum(map(min, alone, in_line)), sum(len(line.split()) for line in lines)
     if words >= FEWEST and unknown > 0.8 * words and not any(source.as_is for source in config.train):
         raise JaxmtError(

@@ -53,11 +53,11 @@ def prepare(config: Config, corpus: Corpus, start: Start | None = None) -> Prepa
     tokenizer, parent = start.tokenizer, start.parent
     for (split, held), (i, side) in product(corpus.held.items(), enumerate(SIDES)):
         try:
-            encode_lines(tokenizer, lines := [pair[i] for pair in held.pairs], side)
+            encoded = encode_lines(tokenizer, lines := [pair[i] for pair in held.pairs], side)
         except JaxmtError as error:
             raise JaxmtError(f"{config_key(split)}: {error}") from None
         if split == "valid":
-            check_vocabulary(config.data, tokenizer, side, lines)
+            check_vocabulary(config.data, tokenizer, side, lines, encoded)
     for tag in filter(None, (source.tag for source in config.data.train)):
         if UNK in tokenizer.encode([tag], "source")[0]:
             raise JaxmtError(f"The tag {tag} is unknown to this tokenizer. Use one of its words, or learn a new one.")
