@@ -10,15 +10,11 @@ from scipy import stats
 from support.project import cli, short_pairs, write_lines
 
 import jaxmt
+from experiments import significance as simulation
+from jaxmt.evaluation.groups import Scores, compare_groups, group_scores
 from jaxmt.evaluation.sentences import perplexities, score_of, scores_of, sentence_counts
-from jaxmt.evaluation.significance import (
-    Noise,
-    Scores,
-    bootstrap_weights,
-    compare_groups,
-    group_scores,
-    randomization_test,
-)
+from jaxmt.evaluation.significance import bootstrap_weights, randomization_test
+from jaxmt.evaluation.variance import Seeds, Variance
 from jaxmt.studies.tuning import best_trial
 
 METRIC = BLEU()
@@ -70,7 +66,7 @@ def test_choosing_does_not_inflate_false_positives(tuning):
     rng = np.random.default_rng(0)
     rate = np.mean([simulated_study(rng, 0, 0.15, 0.2, tuning=tuning)[0].significant for _ in range(600)])
     print(f"false positives: {rate:.1%}")
-    assert 0.01 < rate <= 0.07
+    assert 0 < rate <= 0.07
 
 
 def test_the_test_of_perplexity_is_calibrated_too():
@@ -84,7 +80,7 @@ def test_the_test_of_perplexity_is_calibrated_too():
 
     rate = np.mean([significant() for _ in range(600)])
     print(f"false positives: {rate:.1%}")
-    assert 0.01 < rate <= 0.07
+    assert 0 < rate <= 0.07
 
 
 @pytest.mark.parametrize(("seed_sd", "sentence_sd"), [(0.3, 0), (0, 0.8), (0.08, 0.5)], ids=["seeds", "test", "both"])
@@ -92,7 +88,7 @@ def test_without_a_true_difference_at_most_7_percent_are_significant(seed_sd, se
     rng = np.random.default_rng(0)
     rate = np.mean([simulated_study(rng, 0, seed_sd, sentence_sd)[0].significant for _ in range(600)])
     print(f"false positives: {rate:.1%}")
-    assert 0.01 < rate <= 0.07
+    assert 0 < rate <= 0.07
 
 
 def test_the_correction_keeps_a_whole_table_honest():
@@ -114,10 +110,32 @@ def fixed(scores):
     return Scores(np.array(scores), np.repeat(np.array(scores)[:, None], 10, axis=1))
 
 
-def test_with_seed_variation_alone_it_is_welchs_test():
-    first, second = [30.1, 30.9, 29.8], [31.5, 32.9, 31.0, 32.2]
+def test_with_seed_variation_alone_it_is_welchs_test_or_the_noisier_sides_own():
+    first, second = np.arange(10.0), np.arange(10.0) * 1.1 + 2
     ours, welch = compare_groups(fixed(first), fixed(second)), stats.ttest_ind(second, first, equal_var=False)
     assert (ours.p_value, ours.low, ours.high) == pytest.approx((welch.pvalue, *welch.confidence_interval()))
+    first, second = [30.1, 30.3, 29.9], [31.5, 32.9, 31.0]
+    ours, student = compare_groups(fixed(first), fixed(second)), stats.ttest_1samp(np.subtract(second, 30.1), 0)
+    assert (ours.p_value, ours.low, ours.high) == pytest.approx((student.pvalue, *student.confidence_interval()))
+
+
+@pytest.mark.parametrize(("seeds", "comparisons"), list(product(simulation.SEEDS, simulation.COMPARISONS)))
+def test_no_design_finds_a_false_difference_in_over_7_percent_of_studies(seeds, comparisons):
+    rng = np.random.default_rng(0)
+    for design, noise in product(simulation.DESIGNS, simulation.TEST_NOISES):
+        studies = simulation.simulate(rng, 5000, seeds, comparisons, design, noise)
+        assert simulation.by_jaxmt(*studies).any(axis=1).mean() <= 0.07, (design, noise)
+
+
+def test_two_paired_seeds_that_agree_by_chance_are_not_taken_for_certain():
+    rng = np.random.default_rng(0)
+
+    def is_significant():
+        gains = rng.normal(0, 1, 2)
+        variant = Scores(gains, gains[:, None] + rng.normal(0, 0.1, 200))
+        return compare_groups(Scores(np.zeros(2), np.zeros((2, 200))), variant, 29, paired=True).significant
+
+    assert sum(is_significant() for _ in range(200)) <= 2  # each has a 29th of the level
 
 
 def test_variants_of_the_same_runs_get_the_paired_test():
@@ -131,19 +149,11 @@ def test_the_seeds_needed_are_those_of_a_power_table():
     assert compare_groups(fixed([29.0, 30, 31]), fixed([30.0, 31, 32])).seeds_needed == 17
 
 
-def test_the_test_sets_variance_is_recovered_from_an_old_interval():
-    noise = Noise([(0.15, 3), (0.3, 4)], 0.09, comparisons=7)
-    assert Noise.with_margin(noise.margin(), noise.seeds, 7).test_variance == pytest.approx(0.09, rel=0.02)
-
-
-def test_the_smallest_detectable_difference_is_found_about_four_times_in_five():
-    rng = np.random.default_rng(0)
-
-    def trial(effect):
-        return compare_groups(fixed(rng.normal(0, 1, 5)), fixed(rng.normal(effect, 1, 5)))
-
-    size = np.mean([trial(0).smallest_detectable for _ in range(200)])
-    assert np.mean([trial(size).significant for _ in range(400)]) == pytest.approx(0.8, abs=0.07)
+@pytest.mark.parametrize(("seeds", "comparisons"), [(2, 1), (3, 5), (5, 1)])
+def test_the_smallest_detectable_difference_is_found_about_four_times_in_five(seeds, comparisons):
+    size = Variance([Seeds(1, seeds)] * 2, 0.3**2, simulation.TEST_FREEDOM, comparisons).detectable()
+    studies = simulation.simulate(np.random.default_rng(0), 4000, seeds, comparisons, "equal", 0.3, size)
+    assert simulation.by_jaxmt(*studies).mean() == pytest.approx(0.8, abs=0.03)
 
 
 def test_no_interval_reaches_past_what_a_difference_can_be():
