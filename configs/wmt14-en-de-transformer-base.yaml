@@ -18,4 +18,4 @@ train:
   label_smoothing: 0.1
   checkpoint_every: 1500  # the paper's ten minutes
   average_last: 5
-decode: {beam: 4, length_penalty: 0.6, max_extra_length: 50, max_length_ratio: 1}
+decode: {beam: 4, length_penalty: 0.6, max_extra_length: 50, max_length_ratio: 1, split_sentences: never}

@@ -19,4 +19,4 @@ train:
   label_smoothing: 0
   checkpoint_every: 10000
   select_by: loss
-decode: {beam: 12, length_penalty: 0, max_length_ratio: 3}
+decode: {beam: 12, length_penalty: 0, max_length_ratio: 3, split_sentences: never}

@@ -8,7 +8,7 @@ base:
   tokenizer: {vocab_size: 4000}
   model: {kind: recurrent, width: 192, embedding_size: 128, tie_embeddings: all, init: glorot}
   train: {steps: 2400, batch_tokens: 1536, learning_rate: 4e-3, warmup: 150, checkpoint_every: 800, log_every: 50}
-  decode: {bleu_tokenizer: none}
+  decode: {bleu_tokenizer: none, split_sentences: never}  # long lines are what it measures
 variants:
   RNNencdec-30: {model.attention: none, model.bidirectional: false, data.max_words: 30}
   RNNsearch-30: {data.max_words: 30}

@@ -6,6 +6,7 @@ base:
   tokenizer: {vocab_size: 1500}
   model: {layers: 2, dropout: 0.1}
   train: {steps: 800, batch_tokens: 1024, warmup: 80, checkpoint_every: 800, log_every: 25}  # the last weights, as in the paper
+  decode: {split_sentences: never}
 variants:
   base: {}
   one head: {model.heads: 1}

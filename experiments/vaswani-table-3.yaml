@@ -5,6 +5,7 @@ base:
   tokenizer: {vocab_size: 4000}
   model: {layers: 2, dropout: 0.1}
   train: {steps: 1100, batch_tokens: 1024, warmup: 110, checkpoint_every: 550, log_every: 25}
+  decode: {split_sentences: never}
 variants:
   base: {}
   one head: {model.heads: 1}

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -14,6 +15,8 @@ from jaxmt.cli import app
 SOURCE = Path(jaxmt.__file__).parent
 LAYERS = """errors limits tokens part system config data kernels models assembly decoding evaluation runs
 inference analysis interop training studies reports api cli __main__ __init__""".split()  # noqa: SIM905
+MIGRATION = "migration"
+"""Each layer that reads a stored file calls its converter there, so that one package lies beside them all."""
 
 
 def imports(layer):
@@ -25,11 +28,16 @@ def imports(layer):
 
 
 def test_imports_point_up_the_list():
-    assert {path.stem for path in SOURCE.iterdir()} - {"py", "__pycache__"} == set(LAYERS)
+    assert {path.stem for path in SOURCE.iterdir()} - {"py", "__pycache__", MIGRATION} == set(LAYERS)
     for place, layer in enumerate(LAYERS):
         for path, (package, *inner) in imports(layer):
             if package == "jaxmt":
-                assert inner[0] in LAYERS[: place + 1] if inner else layer == "cli", path
+                assert inner[0] in (*LAYERS[: place + 1], MIGRATION) if inner else layer == "cli", path
+
+
+def test_only_the_migration_package_knows_of_earlier_formats():
+    knowing = [path for path in SOURCE.rglob("*.py") if re.search(r"(?i)format[ _-][12]\b", path.read_text())]
+    assert knowing and {path.parent.name for path in knowing} == {MIGRATION}
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import os
 import reprlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,6 +11,10 @@ MOST_LISTED = 40
 
 class JaxmtError(Exception):
     """A problem that the user can fix. The message names the cause and the remedy."""
+
+
+class Diverged(JaxmtError):
+    """Training met a loss, gradient or weight that is not finite."""
 
 
 class Interrupted(KeyboardInterrupt):
@@ -26,6 +30,12 @@ def suggest(name: str, choices: Iterable[str]) -> str:
     choices = sorted(choices)
     listed = ", ".join(choices[:MOST_LISTED]) + (", ..." if len(choices) > MOST_LISTED else "")
     return typo_hint(name, choices) or (f"Choose from: {listed}." if choices else "There are none.")
+
+
+def listed(items: Sequence[str], most: int = 10) -> str:
+    """Join the first few items with commas, and count the rest."""
+    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + rest
 
 
 def typo_hint(name: str, choices: Iterable[str]) -> str:

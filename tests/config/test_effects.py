@@ -7,6 +7,7 @@ from support import studies
 
 import jaxmt
 from jaxmt import JaxmtError, load_config
+from jaxmt.config.choice import Choice
 from jaxmt.data.corpus import open_corpus
 from jaxmt.training.preflight import prepare
 
@@ -60,7 +61,7 @@ def test_a_warm_up_longer_than_the_run_gets_a_warning(files, caplog):
 def test_options_join_their_part_and_leave_with_it():
     base = {"extends": "demo", "model": {"position_bias": {"name": "t5", "buckets": 8}}}
     joined = load_config(base, ["model.position_bias.max_distance=20"]).model.position_bias
-    assert (str(joined), joined.options) == ("t5", {"buckets": 8, "max_distance": 20}) and joined != "t5"
+    assert (str(joined), joined.options) == ("t5", {"buckets": 8, "max_distance": 20}) and joined != Choice("t5")
     assert load_config(base, ["model.position_bias={name: alibi}"]).model.position_bias == "alibi"
 
 

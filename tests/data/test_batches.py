@@ -23,7 +23,7 @@ def numbered(lengths):
         Sentences(np.concatenate([[i + 3] * (n - 1) + [EOS] for i, n in enumerate(side)]), np.array(side))
         for side in zip(*lengths, strict=True)
     ]
-    return TrainingSet(*sides, {}, str(lengths))
+    return TrainingSet.plain(*sides, str(lengths))
 
 
 def sentences(row):

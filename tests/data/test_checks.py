@@ -60,7 +60,12 @@ def test_training_in_both_directions_has_to_be_meant_and_may_then_be_tested_in_e
     there, back = source("there", PAIRS), source("back", [pair[::-1] for pair in PAIRS])
     with pytest.raises(JaxmtError, match=r"data\.train \(.*back.* swapped"):
         check_sources(DataConfig(train=[there, back]))
-    assert check_sources(DataConfig(train=[there, {**back, "tag": "<2en>"}], valid=there, test=back)) is None
+    tagged = {**back, "tag": "<2en>"}
+    assert check_sources(DataConfig(train=[there, tagged], valid=there, test=tagged)) is None
+    assert check_sources(DataConfig(train=[tagged, there], valid=there, test=tagged)) is None
+    for mistaken in {"test": back}, {"valid": back}, {"train": [there, tagged, back]}:
+        with pytest.raises(JaxmtError, match="swapped"):
+            check_sources(DataConfig(**{"train": [there, tagged], **mistaken}))
 
 
 def test_a_shortlist_that_knows_no_word_and_blank_references_are_refused(files, source):

@@ -27,7 +27,7 @@ def test_unchanged_bytes_are_not_read_as_pairs_again(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "WORTH_REMEMBERING", 0)
     corpus.open_corpus(config)
     with monkeypatch.context() as patched:
-        patched.setattr(corpus, "read_pairs", None)
+        patched.setattr("jaxmt.data.examples.read_pairs", None)
         again = corpus.open_corpus(config)
     assert (again.sha256, again.size, again.valid, again.test) == (plain.sha256, plain.size, plain.valid, plain.test)
 

@@ -5,10 +5,9 @@ import random
 from collections import Counter
 
 import numpy as np
-import pytest
 import sentencepiece
 from scipy.stats import chisquare
-from support.project import short_pairs, write_lines
+from support.project import overlap, short_pairs, write_lines
 
 from jaxmt.config.data import DataConfig, TokenizerConfig
 from jaxmt.data.corpus import open_corpus
@@ -43,14 +42,14 @@ def test_back_translations_are_tagged_weighted_and_never_held_out(tmp_path):
     assert len(held_out) == 20 and held_out < set(PAIRS[:200])
     assert all(counts[pair] == 3 * (pair not in held_out) for pair in PAIRS[:200])
     tagged = [counts[f"<bt> {en}", fr] for en, fr in PAIRS[200:]]
-    assert set(tagged) == {0, 1} and sum(tagged) == pytest.approx(250, abs=35) and sum(tagged) + 540 == len(pairs)
+    assert set(tagged) == {1} and sum(tagged) + 540 == len(pairs)
     assert open_corpus(DataConfig(train=[{**real, "weight": 2}, synthetic])).sha256["train"] != corpus.sha256["train"]
 
 
 def test_a_tag_does_not_hide_a_test_sentence(tmp_path):
     tested = source(tmp_path / "test", PAIRS[:9])
     config = DataConfig(train=source(tmp_path / "a", PAIRS, tag="<bt>"), valid=tested, test=tested)
-    assert open_corpus(config).overlap["test"] == 9
+    assert overlap(open_corpus(config))["test"] == 9
 
 
 def test_sampled_subwords_spell_the_same_pairs_within_the_limit_and_repeat(tmp_path, monkeypatch):
@@ -63,7 +62,7 @@ def test_sampled_subwords_spell_the_same_pairs_within_the_limit_and_repeat(tmp_p
         np.mean([a != b for a, b in zip(usual * 3, drawn, strict=True)]) > 0.8
         and drawn[:50] != drawn[len(usual) :][:50]
     )
-    monkeypatch.setattr("jaxmt.data.cache.RECIPE", "another cache")
+    monkeypatch.setattr("jaxmt.data.cache._code_sha256", lambda: "other code")
     assert trained_on(DataConfig(**keys, subword_sampling=0.3, segmentations=3))[1] == drawn
 
 

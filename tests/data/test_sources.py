@@ -4,7 +4,7 @@ import unicodedata
 
 import pytest
 from support.formats import read
-from support.project import cli, short_pairs, write_lines
+from support.project import cli, overlap, short_pairs, write_lines
 
 from jaxmt import JaxmtError
 from jaxmt.config.data import DataConfig
@@ -99,7 +99,7 @@ def held_out(path, **settings):
 def test_held_out_sets_share_no_source_and_ignore_line_order(tmp_path):
     rows = [row for en, fr in short_pairs(200) for row in (f"{en}\t{fr}", f"{en.upper()}\tautre")]
     train, valid, test = held_out(write_lines(tmp_path / "a", rows), held_out=10)
-    assert (len(train), len(valid), len(test)) == (360, 20, 20)
+    assert (len(train), len(valid), len(test)) == (180, 20, 20) and all(target != "autre" for _, target in train)
     assert held_out(write_lines(tmp_path / "b", rows[::-1]), held_out=10)[1:] == (valid, test)
 
 
@@ -114,7 +114,7 @@ def test_overlap_with_training_is_counted(tmp_path):
         return dict.fromkeys(("source", "target"), str(write_lines(tmp_path / name, lines)))
 
     config = DataConfig(train=source("a", "abc"), valid=source("b", "xy"), test=source("c", "Abz"))
-    assert open_corpus(config).overlap == {"valid": 0, "test": 2}
+    assert overlap(open_corpus(config)) == {"valid": 0, "test": 2}
 
 
 def test_validation_is_never_taken_from_a_given_test_set_or_from_huge_lines(tmp_path):
@@ -124,4 +124,4 @@ def test_validation_is_never_taken_from_a_given_test_set_or_from_huge_lines(tmp_
     pairs, huge = short_pairs(200), [(f"{n} " * 2000, "long") for n in range(200)]
     corpus = open_corpus(DataConfig(train=source("a", pairs + huge), test=source("b", pairs[:150])))
     assert corpus.valid and set(corpus.valid) <= set(pairs[150:])
-    assert corpus.overlap == {"valid": 0, "test": 150} and corpus.size == 400 - len(corpus.valid)
+    assert overlap(corpus) == {"valid": 0, "test": 150} and corpus.size == 400 - len(corpus.valid)

@@ -37,10 +37,18 @@ def test_a_run_opens_scores_resumes_and_extends(old, name):
     assert all(jaxmt.translate(name, "valid.en")) and snapshot(Path(name)) == before
 
     finished = jaxmt.train(f"{name}.yaml", name)
-    assert finished.info()["step"] == 40 and finished.manifest.jaxmt_format == 2
+    assert (
+        finished.info()["step"] == 40
+        and finished.manifest.jaxmt_format == 3
+        and finished.manifest.migration.from_format == 1
+    )
     final, test = finished.weight_steps(), finished.test_scores()
     if name in ("transformer", "recurrent"):
-        assert test.items() >= expected["info"]["test"].items() and not Path(name, "earlier").exists()
+        earlier = Path(name, "earlier/1/scores.json")  # if today's search finds other translations
+        kept = json.loads(earlier.read_text()) if earlier.exists() else test
+        then = expected["info"]["test"]
+        assert kept.items() >= {**then, "perplexity": kept["perplexity"]}.items()
+        assert kept["perplexity"] == pytest.approx(then["perplexity"], rel=1e-5)
     if name == "words":
         written = lines_of(Path("words/earlier/1/translation.txt"))
         assert finished.test_translations() == [line.replace("<unk>", "⁇") for line in written] != written
@@ -80,12 +88,20 @@ def test_an_old_run_is_a_parent_whose_default_bleu_tokenizer_is_not_inherited(ol
 
 
 def test_a_study_reports_keeps_its_runs_and_takes_another_seed(old):
-    table, runs = Path("study/table.csv").read_text(), json.loads(Path("study/results.json").read_text())["runs"]
-    assert jaxmt.report("study").page.exists() and Path("study/table.csv").read_text() == table
-    assert {job.status for job in jaxmt.plan_study("study.yaml", "study")} == {"done"}
+    stored, before = json.loads(Path("study/results.json").read_text()), snapshot(Path("study/runs"))
+    reported = jaxmt.report("study")
+    assert reported.page.exists() and reported.results["runs"] == stored["runs"]
+    # That release's search could write blank lines, so the one run that is left translates again.
+    assert [job.status for job in jaxmt.plan_study("study.yaml", "study")] == ["unscored", "done", "done", "done"]
+    assert snapshot(Path("study/runs")) == before
+
     report = jaxmt.study({**json.loads(Path("study.yaml").read_text()), "seeds": [1, 2, 3]}, "study")
-    assert report.results["runs"][:4] == runs and [row["runs"] for row in report.variants] == [3, 3]
-    assert not Path("study/earlier").exists()
+    runs = report.results["runs"]
+    assert [run["params_sha256"] for run in runs[:4]] == [run["params_sha256"] for run in stored["runs"]]
+    assert all(new.items() >= then.items() for new, then in zip(runs[1:4], stored["runs"][1:], strict=True))
+    assert [run.get("earlier_search", False) for run in runs] == [False, True, True, True, False, False]
+    assert sorted(path.name for path in Path("study/runs").glob("*/seed-?")) == ["seed-1", "seed-3", "seed-3"]
+    assert "3 runs were translated by an earlier release" in Path("study/table.md").read_text()
 
 
 def test_the_python_names_of_that_commits_manual_remain():

@@ -44,6 +44,23 @@ def lines_of(path):
     return path.read_text(encoding="utf-8").split("\n")[:-1]
 
 
+def overlap(corpus):
+    """How many pairs of each set share a sentence with training, by comparing the text itself."""
+
+    def forms(pair):
+        return {"".join(sentence.casefold().split()) for sentence in pair} - {""}
+
+    def untagged(source):
+        tag, _, rest = source.partition(" ")
+        return rest if tag in corpus.tags else source
+
+    trained = set().union(*(forms(example[:2]) for example in corpus.examples()))
+    return {
+        name: sum(bool(forms((untagged(source), target)) & trained) for source, target in held.pairs)
+        for name, held in corpus.held.items()
+    }
+
+
 def write(folder):
     folder.mkdir()
     pairs = short_pairs(1030)

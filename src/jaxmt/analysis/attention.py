@@ -12,7 +12,7 @@ from jaxmt.analysis.words import Sentence, from_text, from_translation, pool
 from jaxmt.data.text import has_text
 from jaxmt.errors import JaxmtError, suggest
 from jaxmt.inference.batching import SHORTEST_FORCED
-from jaxmt.inference.translator import Translator, require_length
+from jaxmt.inference.translator import Translator
 from jaxmt.models.base import Seq2Seq, attention_weights, param_shapes, weights_and_norms
 from jaxmt.system import parallel
 
@@ -130,15 +130,13 @@ def view_attention(
     if not attention_layers(model):
         raise JaxmtError(f"{name}: {NO_ATTENTION}")
     (source,) = from_text(tokenizer, [text], "source")
-    if not has_text(text):
+    if not has_text("".join(source.words[source.first_word : -1])):
         raise JaxmtError("The sentence is empty. Give some text to look at.")
-    require_length([source.ids], "source")
     if target is None:
-        found = translator.search([" ".join(source.words[source.first_word : -1])], beam=beam)[0][0]
+        found = translator.search([" ".join(source.words[:-1])], beam=beam)[0][0]
         written, target = from_translation(tokenizer, found.ids), found.text
     else:
         (written,) = from_text(tokenizer, [target], "target")
-        require_length([written.ids], "target")
     (padded,) = translator.run(attention_program(model), [[source.ids], [written.ids]], shortest=SHORTEST_FORCED)
     s, t = len(source.ids), len(written.ids)
     sizes = {"cross": (t, s), "encoder": (s, s), "decoder": (t, t)}

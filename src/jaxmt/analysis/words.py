@@ -8,6 +8,7 @@ import numpy as np
 
 from jaxmt.data.text import clean
 from jaxmt.data.tokenizing.base import Side, Tokenizer
+from jaxmt.inference.translator import require_length, require_starts
 from jaxmt.tokens import EOS
 
 START, END = "<s>", "</s>"
@@ -22,7 +23,7 @@ class Sentence(NamedTuple):
     owners: list[int]
     """For each piece, the number of its word."""
     first_word: int = 0
-    """1 if a model's prefix stands before the sentence, as one word."""
+    """The number of words that are no part of the sentence: a model's prefix and a tag count as one each."""
 
     def as_input(self) -> "Sentence":
         """What the decoder reads while it predicts this sentence: the start token, then all but the end."""
@@ -35,13 +36,21 @@ def split_words(line: str) -> list[str]:
     return re.findall(r"[^ \t]+", clean(line))
 
 
-def from_text(tokenizer: Tokenizer, lines: Sequence[str], side: Side) -> list[Sentence]:
-    def split(line: str) -> Sentence:
-        prefix = [text] if side == "source" and (text := tokenizer.prefix_for(clean(line))) else []
-        words = [*prefix, *split_words(line)]
-        return _sentence(tokenizer, words, tokenizer.encode_words(words, side), side)._replace(first_word=len(prefix))
-
-    return list(map(split, lines))
+def from_text(tokenizer: Tokenizer, lines: Sequence[str], side: Side, first_line: int = 1) -> list[Sentence]:
+    """Split and encode lines, and refuse one that the model could not read."""
+    cleaned = list(map(clean, lines))
+    if side == "source":
+        require_starts(tokenizer, cleaned, first_line)
+    sentences = []
+    for line in cleaned:
+        starts, text = tokenizer.split_start(line) if side == "source" else ([], line)
+        if side == "source" and tokenizer.prefix_for(line):
+            starts = [tokenizer.prefix_for(line), *starts]
+        words = [*starts, *split_words(text)]
+        sentence = _sentence(tokenizer, words, tokenizer.encode_words(words, side), side)
+        sentences.append(sentence._replace(first_word=len(starts)))
+    require_length((sentence.ids for sentence in sentences), side, first_line)
+    return sentences
 
 
 def from_translation(tokenizer: Tokenizer, ids: Sequence[int]) -> Sentence:

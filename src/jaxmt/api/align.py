@@ -10,7 +10,7 @@ from jaxmt.analysis.alignment.symmetrize import DEFAULT_SYMMETRIZER, SYMMETRIZER
 from jaxmt.analysis.words import split_words
 from jaxmt.data.inputs import Encoding, Text, is_path, parallel_lines
 from jaxmt.errors import JaxmtError, suggest
-from jaxmt.inference.translator import OneRun, Translator
+from jaxmt.inference.translator import OneRun, Translator, require_starts
 
 
 @dataclass(frozen=True)
@@ -53,22 +53,27 @@ def align(
         raise JaxmtError("`gold_base` and `gold_swapped` describe a `gold` file (--gold). Give one.")
     given = {} if gold is None else {"gold": gold}
     sources, targets, *gold_lines = parallel_lines(encoding, source=source, target=target, **given)
+    forward = Aligner(Translator.load(run, weights), reading, layer)
+    backward = None if reverse is None else Aligner(Translator.load(reverse, weights), reading, layer)
+    # A side's tag is for the run that reads it. It is no word, and the other run doesn't write it.
+    plain_sources = _without_starts(forward, sources)
+    plain_targets = _without_starts(backward, targets) if backward else targets
     truth = None
     if gold is not None:
-        sizes = [(len(split_words(s)), len(split_words(t))) for s, t in zip(sources, targets, strict=True)]
+        pairs = zip(plain_sources, plain_targets, strict=True)
+        sizes = [(len(split_words(first)), len(split_words(second))) for first, second in pairs]
         name = str(gold) if is_path(gold) else "The gold alignment"
         truth = read_gold(gold_lines[0], name, sizes, gold_base, gold_swapped)
 
-    forward = Aligner(Translator.load(run, weights), reading, layer)
-    backward = None if reverse is None else Aligner(Translator.load(reverse, weights), reading, layer)
-    if runs_backwards(forward.translator, sources, targets):
+    if runs_backwards(forward.translator, sources, plain_targets):
         raise JaxmtError("The run translates the other way round. Exchange `source` and `target`.")
-    if backward and runs_backwards(backward.translator, targets, sources):
+    if backward and runs_backwards(backward.translator, targets, plain_sources):
         raise JaxmtError("The `reverse` run translates in the same direction. Train it with its sides swapped.")
     if backward:
         name = symmetrize or DEFAULT_SYMMETRIZER
-        both = forward.weights(sources, targets, batch_size), backward.weights(targets, sources, batch_size)
-        links = list(map(SYMMETRIZERS[name], *both))
+        forward_weights = forward.weights(sources, plain_targets, batch_size)
+        backward_weights = backward.weights(targets, plain_sources, batch_size)
+        links = list(map(SYMMETRIZERS[name], forward_weights, backward_weights))
         settings = {**_chosen(forward), "symmetrize": name, **_chosen(backward, "reverse_")}
     else:
         links, settings = forward.align(sources, targets, batch_size), _chosen(forward)
@@ -76,6 +81,12 @@ def align(
         return Alignments(links, settings, {})
     warn_if_misread(links, truth)
     return Alignments(links, {**settings, "gold_base": truth.base}, alignment_scores(links, truth))
+
+
+def _without_starts(aligner: Aligner, lines: list[str]) -> list[str]:
+    tokenizer = aligner.translator.tokenizer
+    require_starts(tokenizer, lines)
+    return [tokenizer.split_start(line)[1] for line in lines]
 
 
 def _chosen(aligner: Aligner, start: str = "") -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """A config as a user gives it."""
 
+import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -8,9 +9,11 @@ from jaxmt.config import Config, flatten, loading
 from jaxmt.config.loading import ConfigLike, Overrides, nested, own_settings
 from jaxmt.errors import JaxmtError
 from jaxmt.runs.bucket import Bucket
-from jaxmt.runs.outputs import is_run
+from jaxmt.runs.outputs import CONFIG, is_run
+from jaxmt.runs.run import Run
 from jaxmt.system.storage import FilePath, is_url, local_path
 from jaxmt.training.effects import require_effect, without_effect
+from jaxmt.training.recipe import OFFERED
 
 
 def load_config(config: ConfigLike, overrides: Overrides = ()) -> Config:
@@ -22,11 +25,33 @@ def load_config(config: ConfigLike, overrides: Overrides = ()) -> Config:
     loaded = loading.load_config(config, layer)
     unused = without_effect(loaded)
     require_effect(flatten(layer), unused)
-    own = [key for key in flatten(own_settings(config, Path.cwd())) if key in unused]
+    own = [key for key in _chosen_keys(config, loaded) if key in unused]
     with suppress(JaxmtError):  # a key that only an override has made idle is as good as inherited
         own = own and [key for key in own if key in without_effect(loading.load_config(config))]
     require_effect(own, unused)
     return loaded
+
+
+def _chosen_keys(config: ConfigLike, loaded: Config) -> list[str]:
+    """Return the keys that a config sets itself.
+
+    A run's config.yaml lists the keys of every optimizer and loss. In such a config, a key at its default is no choice.
+    """
+    written = flatten(own_settings(config, Path.cwd()))
+    lists_all = all(f"train.{name}" in written for names in OFFERED.values() for name in names)
+    changed = flatten(loaded.model_dump(mode="json", exclude_defaults=True))
+    inherited = _inherited_by_run(config)
+    return [key for key in written if (key in changed or not lists_all) and key not in inherited]
+
+
+def _inherited_by_run(config: ConfigLike) -> list[str]:
+    """Return the idle keys that a run inherited, if this is its config.yaml, so that the run can be repeated."""
+    if not isinstance(config, str | os.PathLike):
+        return []
+    path = local_path(config)
+    if path.name != CONFIG or not is_run(path.parent):
+        return []
+    return Run(path.parent).manifest.launches[-1].in_force.get("without_effect", [])
 
 
 def config_for(out: FilePath, config: ConfigLike, overrides: Overrides = ()) -> Config:

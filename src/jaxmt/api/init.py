@@ -12,13 +12,12 @@ import numpy as np
 from jaxmt.api.config import load_config
 from jaxmt.config import Config, flatten
 from jaxmt.config.choice import merge
-from jaxmt.config.data import FILE_KINDS, NAMED_KINDS, TokenizerConfig
+from jaxmt.config.data import FILE_KINDS, NAMED_KINDS
 from jaxmt.config.loading import Overrides, as_settings, nested
 from jaxmt.data.checks import check_sources
-from jaxmt.data.corpus import Corpus, open_corpus
-from jaxmt.data.prepared import prepare_tokenizer, prepare_training_set, review_dropped
-from jaxmt.data.tokenizing.base import Tokenizer
-from jaxmt.data.tokenizing.subwords import VocabularyMisfit
+from jaxmt.data.corpus import open_corpus
+from jaxmt.data.prepared import prepare_training_set, review_dropped
+from jaxmt.data.vocabulary_size import suited_tokenizer
 from jaxmt.errors import JaxmtError
 from jaxmt.runs.outputs import output_file
 from jaxmt.system import storage
@@ -51,7 +50,7 @@ def init(source: FilePath | int, target: FilePath | int, out: FilePath, override
     given = load_config({"data": merge(start, layer.get("data", {}))})
     corpus = open_corpus(given.data)
     check_sources(given.data)
-    tokenizer = _tokenizer(corpus)
+    tokenizer = suited_tokenizer(corpus)
     data = prepare_training_set(corpus, tokenizer)
     review_dropped(data, given.data)
     lengths = np.maximum(data.source.lengths, data.target.lengths)
@@ -59,7 +58,7 @@ def init(source: FilePath | int, target: FilePath | int, out: FilePath, override
 
     settings = _relative(as_settings(given)["data"], path.resolve().parent)
     own = {key: json.dumps(settings[key], ensure_ascii=False) for key in ("train", *layer.get("data", {}))}
-    if "valid" not in own and corpus.held_out:
+    if "valid" not in own and corpus.text.held_out:
         own["train"] += "  # pairs to validate and test on are held out of these, unless you add `valid` and `test`"
     limit = max(32, 16 * math.ceil(np.quantile(lengths, 1 - min(0.005, given.data.max_dropped / 2)) / 16))
     own.setdefault("max_length", f"{limit}  # in tokens; the few longer pairs are left out of training")
@@ -73,19 +72,6 @@ def init(source: FilePath | int, target: FilePath | int, out: FilePath, override
     ]
     storage.write_text(path, "\n".join(lines))
     return load_config(path)
-
-
-def _tokenizer(corpus: Corpus) -> Tokenizer:
-    """About 1,500 pieces for 2,000 pairs, and 32,000 for WMT's 4.5 million."""
-    size = min(32_000, 100 * math.ceil(0.7 * min(corpus.size, corpus.config.max_pairs or corpus.size) ** 0.4))
-    try:
-        return prepare_tokenizer(corpus, TokenizerConfig(vocab_size=size))
-    except VocabularyMisfit as misfit:  # a script of thousands of characters needs room for words too
-        fitting = misfit.bound if misfit.bound < size else misfit.bound + size // 2
-    try:
-        return prepare_tokenizer(corpus, TokenizerConfig(vocab_size=fitting))
-    except VocabularyMisfit as misfit:
-        return prepare_tokenizer(corpus, TokenizerConfig(vocab_size=misfit.bound))
 
 
 def _recipe(tokens: int, max_length: int) -> str:

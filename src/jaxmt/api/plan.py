@@ -55,7 +55,7 @@ def plan(
 def _effort(config: Config, vocab_size: int, batches: BatchPlan) -> dict[str, Any]:
     model, steps = build_model(config.model, vocab_size), config.train.steps
     tokens = round(steps * batches.tokens_per_step())
-    lengths = (round(side.lengths.mean()) for side in (batches.data.source, batches.data.target))
+    lengths = map(round, batches.data.mean_lengths())
     flops = tokens * Recipe.of(config.train).passes * training_flops_per_token(model, *lengths)
     return {"parameters": count_params(param_shapes(model)), "steps": steps, "tokens": tokens, "flops": flops}
 

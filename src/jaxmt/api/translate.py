@@ -5,7 +5,8 @@ from typing import Any, Unpack
 
 from jaxmt.data.formats.segments import Role
 from jaxmt.data.inputs import Encoding, Text, only, parallel_lines, read_parallel, several
-from jaxmt.inference.translator import ForcedScore, Heads, Runs, SearchOptions, Translator
+from jaxmt.data.unknown_characters import require_spellable, warn_of_unknown
+from jaxmt.inference.translator import ForcedScore, Heads, Runs, SearchOptions, Translator, encode_lines
 from jaxmt.runs.run import Run
 from jaxmt.system.storage import FilePath
 
@@ -50,7 +51,11 @@ def evaluate(
     texts: list[tuple[str, Text, Role]] = [("reference", each, "reference") for each in several(reference)]
     sources, *found = read_parallel(encoding, [("source", source, "source"), *texts])
     references = [each.lines for versions in found for each in versions]
-    return translate_and_score(Translator.load(run, weights), only(sources), references, **options).scores
+    translator = Translator.load(run, weights)
+    encoded = encode_lines(translator.tokenizer, references[0], "target")
+    require_spellable(translator.tokenizer, references[0], encoded)
+    warn_of_unknown(translator.tokenizer, references[0], encoded, "target")
+    return translate_and_score(translator, only(sources), references, **options).scores
 
 
 def info(run: FilePath | Run) -> dict[str, Any]:

@@ -10,27 +10,30 @@ from typing import Any, Literal
 
 import numpy as np
 
+from jaxmt.assembly.fingerprints import changed
 from jaxmt.config import flatten
 from jaxmt.config.data import DataConfig
 from jaxmt.config.loading import Overrides, load_stored_config
 from jaxmt.data.corpus import HeldSet, open_corpus
 from jaxmt.data.moved import found_in
-from jaxmt.data.text import CONTROL, has_text
-from jaxmt.data.tokenizing.base import with_unknown_word
 from jaxmt.errors import JaxmtError, advice_on_memory
 from jaxmt.evaluation.metrics import Scorer
 from jaxmt.inference.translator import Translator
+from jaxmt.migration.continuing import kept_held_out, unreplayable
 from jaxmt.runs.logs import METRICS, STEPS, read_steps
 from jaxmt.runs.manifest import current_environment
 from jaxmt.runs.run import Run
 from jaxmt.system import runtime
 from jaxmt.system.storage import FilePath, local_path
-from jaxmt.training.computation import changed, computation_of
+from jaxmt.training.computation import computation_of
 from jaxmt.training.replay import replay, require_same_rates
 from jaxmt.training.step import fingerprint
+from jaxmt.training.testing import has_other_code
 from jaxmt.training.updates import LESS_MEMORY, Updates, require_same_data
 
 STRETCH = 20
+SCORE_TOLERANCE = 1e-9
+"""Python 3.12 sums floats more exactly than 3.11, which changes the last digits of a score."""
 TIED_LINES = 0.01
 """The share of translations that rounding may change, where two hypotheses nearly tie."""
 
@@ -76,10 +79,13 @@ def verify(
     outcome.attempt(f"the hashes of checkpoints {saved}", lambda: _check_checkpoints(run))
     if run.manifest.imported:  # it has no data, and no updates to replay
         return outcome
-    corpus = open_corpus(_data_now(run, data, full))
+    data_config = _data_now(run, data, full)
+    corpus = open_corpus(data_config, kept_held_out(run, data_config))
     outcome.attempt("the data's hashes", lambda: require_same_data(run, corpus))
     if not outcome.problems:
         outcome.attempt(f"{METRICS} against {STEPS}", lambda: _check_metrics(run, saved[-1]))
+    if not outcome.problems:
+        outcome.problems += unreplayable(run, corpus)
     if not outcome.problems:
         _replay_stretches(Updates(run, corpus), saved[-1] if full else steps, outcome)
     if outcome.first_differing_step:
@@ -111,14 +117,25 @@ def _check_metrics(run: Run, last: int) -> None:
         rows = [row for row in run.metrics() if "loss" in row and row["step"] <= last]
     except (TypeError, KeyError):
         raise JaxmtError(f"{METRICS} is damaged.") from None
-    period, tokens, previous = run.config.train.log_every, np.cumsum(records["tokens"], dtype=np.int64), 0
-    if missing := set(range(period, last + 1, period)) - {row["step"] for row in rows}:
+    tokens = np.cumsum(records["tokens"], dtype=np.int64)
+    previous = 0
+    if missing := _logged_steps(run, last) - {row["step"] for row in rows}:
         raise JaxmtError(f"{METRICS} has no row for step {min(missing)}.")
     for row in rows:
         window, previous = records[previous : row["step"]], row["step"]
         loss = np.cumsum(window["loss_sum"], dtype=np.float64)[-1:] / max(window["tokens"].sum(), 1)
         if [row["loss"]] != loss.tolist() or row["tokens"] != tokens[row["step"] - 1]:
             raise JaxmtError(f"The row of step {row['step']} in {METRICS} is not what {STEPS} records.")
+
+
+def _logged_steps(run: Run, last: int) -> set[int]:
+    launches = run.manifest.launches
+    ends = [*(launch.after_step for launch in launches[1:]), last]
+    steps = set[int]()
+    for launch, end in zip(launches, ends, strict=True):
+        first = launch.after_step + launch.log_every - launch.after_step % launch.log_every
+        steps.update(range(first, min(end, last) + 1, launch.log_every))
+    return steps
 
 
 def _replay_stretches(updates: Updates, steps: int, outcome: Verification) -> None:
@@ -149,7 +166,7 @@ def _check_weights(run: Run) -> None:
 
 def _check_computation(run: Run, outcome: Verification) -> None:
     launch = run.manifest.launch_of(outcome.first_differing_step or 1)
-    then, now = launch.computation, computation_of(run.config, run.tokenizer, launch.steps, run.width)
+    then, now = launch.computation, computation_of(run.config, run.tokenizer, launch.steps, run.manifest.width)
     if what := changed(then, now):
         outcome.differences.append(f"the code's {what} computation")
         # Another release of jaxmt or JAX may order the same arithmetic otherwise. Nothing else may.
@@ -160,25 +177,22 @@ def _check_computation(run: Run, outcome: Verification) -> None:
 def _check_test(run: Run, name: str, held: HeldSet, outcome: Verification) -> None:
     """With the weights and settings that the stored scores name: the run may have been trained or changed since."""
     stored: dict[str, Any] = run.test_scores(name) or {}
-    in_format_1 = {**run.config.decode.model_dump(exclude={"weights"}), "bleu_tokenizer": None}
-    decode = stored.get("made_with", {}).get("decode") or in_format_1
+    decode = (run.made_with(name) or {})["decode"]
+    kept = run.test_translations(name)
     translator = Translator.load(run, ",".join(map(str, stored["checkpoints"])))
-    translations, kept = translator.translate(held.sources, **decode), run.test_translations(name)
-    pairs = zip_longest(with_unknown_word(translations), with_unknown_word(kept), fillvalue="?")
-    # Format 1 could store a blank line or a broken character, which search no longer writes.
-    if other := sum(now != then and ("weights" in stored or _is_text(then)) for now, then in pairs):
-        finding = f"{other:,} of the {len(kept):,} {name} translations differ from the stored ones."
-        if not outcome.rounding or other > math.ceil(TIED_LINES * len(kept)):
-            raise JaxmtError(finding)
+    translations = translator.translate(held.sources, **decode)
+    differing = sum(now != then for now, then in zip_longest(translations, kept))
+    finding = f"{differing:,} of the {len(kept):,} {name} translations differ from the stored ones."
+    if differing and has_other_code(run, name):
+        outcome.differences.append(f"the search code, under which {finding}")
+    elif differing and outcome.rounding and differing <= math.ceil(TIED_LINES * len(kept)):
         outcome.rounding.append(finding)
-    tokenizer = decode["bleu_tokenizer"] or stored["signature"].partition("tok:")[2].partition("|")[0]
-    scores = Scorer(held.references, tokenizer).scores(kept)
-    if unequal := [key for key in ("bleu", "chrf") if scores[key] != stored.get(key)]:
+    elif differing:
+        raise JaxmtError(finding)
+    scores = Scorer(held.references, decode["bleu_tokenizer"]).scores(kept)
+    unequal = [key for key in ("bleu", "chrf") if abs(scores[key] - stored[key]) > SCORE_TOLERANCE]
+    if unequal:
         raise JaxmtError(f"The stored {name} {' and '.join(unequal)} is not the score of the translations.")
-
-
-def _is_text(line: str) -> bool:
-    return has_text(line) and not CONTROL.search(line)
 
 
 def _differences(run: Run, step: int) -> Iterator[str]:

@@ -40,6 +40,11 @@ class Fingerprint(BaseModel, frozen=True):
     own_source: str | None
     """Of the files behind a user's parts: empty if there are no such parts, and None if they have no file."""
 
+    @classmethod
+    def of_hash(cls, sha256: str) -> "Fingerprint":
+        """Return the fingerprint of something whose hash no library's version changes."""
+        return cls(traced=sha256, libraries="", jaxmt_source=sha256, own_source="")
+
     def differs(self, other: "Fingerprint") -> bool:
         if self.libraries == other.libraries:
             return self.traced != other.traced
@@ -51,12 +56,23 @@ class Fingerprint(BaseModel, frozen=True):
         return self.own_source != "" and self.differs(other) and not only_jaxmt
 
 
+Fingerprints = dict[str, Fingerprint]
+
+
+def changed(old: Fingerprints, new: Fingerprints) -> str | None:
+    """Return the name of the first recorded fingerprint that differs now, or None if none does."""
+    return next((name for name in new if name in old and old[name].differs(new[name])), None)
+
+
 def fingerprint(traced: Any, own_parts: Iterable[Part]) -> Fingerprint:
     libraries = ", ".join(f"{name} {version(name)}" for name in TRACING_LIBRARIES)
     files = _own_files([part.make for part in own_parts])
     own_source = None if files is None else _source_sha256(files) if files else ""
     return Fingerprint(
-        traced=storage.json_sha256(traced), libraries=libraries, jaxmt_source=_jaxmt_source(), own_source=own_source
+        traced=storage.json_sha256(traced),
+        libraries=libraries,
+        jaxmt_source=package_sha256(_COMPUTING),
+        own_source=own_source,
     )
 
 
@@ -132,8 +148,9 @@ def _describe_operations(jaxpr: Jaxpr) -> Iterator[Any]:
 
 
 @cache
-def _jaxmt_source() -> str:
-    return _source_sha256(path for pattern in _COMPUTING for path in _PACKAGE.glob(pattern))
+def package_sha256(patterns: tuple[str, ...]) -> str:
+    """Hash the code of jaxmt's own files that match these patterns."""
+    return _source_sha256(path for pattern in patterns for path in _PACKAGE.glob(pattern))
 
 
 def _source_sha256(files: Iterable[Path]) -> str:

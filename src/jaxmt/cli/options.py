@@ -34,6 +34,10 @@ Tokenize = Annotated[str | None, Option(help="One of sacreBLEU's tokenizers. By 
 MaskHeads = Annotated[
     str | None, Option(metavar="KIND:LAYER:HEAD,...", help="Heads to switch off, from 1, as in cross:2:1,encoder:1:3.")
 ]
+SplitSentences = Annotated[
+    str | None,
+    Option(metavar="auto|always|never", help="Translate a line's sentences one by one. By default the run's."),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 _SAMPLING = "Sampling, in place of beam search"
@@ -119,7 +123,9 @@ def print_scores(scores: dict[str, Any]) -> None:
         print(f"BLEU {known['bleu']:.2f} on the {known['sentences']} sentences without unknown words")
     for key, text in ("train", "this run's training data"), ("parent", "the training data behind train.init_from"):
         if count := scores.get(f"sources_in_{key}"):
-            print(f"Overlap: {count} of the {scores['sentences']} sources are also in {text}")
+            print(f"Overlap: {count} of the {scores['sentences']} pairs share a sentence with {text}")
+    if count := scores.get("split_lines"):
+        print(f"Split into sentences: {count} of the {scores['sentences']} lines")
     if heads := scores.get("mask_heads"):
         print(f"Masked heads: {heads}")
     if weights := scores.get("weights"):

@@ -23,6 +23,7 @@ def translate(
         int | None, Option(min=1, help="Print this many for each line, as LINE, SCORE and TEXT between tabs.")
     ] = None,
     length_penalty: o.Penalty = None,
+    split_sentences: o.SplitSentences = None,
     weights: o.Weights = "final",
     mask_heads: o.MaskHeads = None,
     encoding: o.Encoding = None,
@@ -46,6 +47,7 @@ def translate(
         "beam": beam,
         "batch_size": batch_size,
         "length_penalty": length_penalty,
+        "split_sentences": split_sentences,
     }
     sampling: dict[str, Any] = {"sample": sample, "temperature": temperature, "top_k": top_k, "top_p": top_p}
     sampling |= {"epsilon": epsilon, "mbr": mbr, "seed": seed}
@@ -89,6 +91,7 @@ def evaluate(
     beam: o.Beam = None,
     batch_size: o.BatchSize = None,
     length_penalty: o.Penalty = None,
+    split_sentences: o.SplitSentences = None,
     weights: o.Weights = "final",
     mask_heads: o.MaskHeads = None,
     encoding: o.Encoding = None,
@@ -106,6 +109,7 @@ def evaluate(
         "beam": beam,
         "batch_size": batch_size,
         "length_penalty": length_penalty,
+        "split_sentences": split_sentences,
         "bleu_tokenizer": tokenize,
         "mask_heads": mask_heads,
     }
@@ -124,6 +128,12 @@ def info(run: o.RunFolder, as_json: o.Json = False) -> None:
         o.print_json(facts)
         return
     for key, value in flatten(facts).items():
-        if key.startswith("test.made_with"):
-            continue
-        print(f"{key:<21} {f'{value:.2f}' if isinstance(value, float) else value}")
+        if ".made_with." not in key:
+            print(f"{key:<21} {_readable(value)}")
+
+
+def _readable(value: object) -> str:
+    """Show two decimals, or three significant digits of a small number such as a learning rate."""
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:.2f}" if abs(value) >= 1 else f"{value:.3g}"

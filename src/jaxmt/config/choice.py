@@ -18,7 +18,9 @@ class Choice(str):
         return choice
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, str) and str(self) == str(other) and self.options == getattr(other, "options", {})
+        """Compare options only with another choice's, so that a test of the name holds whatever the options."""
+        same_options = not isinstance(other, Choice) or self.options == other.options
+        return isinstance(other, str) and str(self) == str(other) and same_options
 
     def __ne__(self, other: object) -> bool:
         return not self == other

@@ -1,6 +1,8 @@
 """Settings for where the text comes from and how it is split into tokens."""
 
 import re
+import unicodedata
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -82,9 +84,14 @@ class Source(Section):
     encoding: Annotated[Encodings, BeforeValidator(_for_both)] = Encodings()
     """The text encoding, or one for each of two files, as in `{source: utf-8, target: cp1252}`."""
     weight: Annotated[Positive, Field(le=1000)] = 1
-    """How often an epoch holds each pair. A fraction takes a fixed random share of them."""
-    tag: Annotated[str, Field(pattern=r"^\S+$", max_length=50)] | None = None
-    """A word put before each source sentence, such as `<bt>` for back-translations."""
+    """How often an epoch holds each pair. At 0.1, the pairs take turns, and each is in one epoch of ten."""
+    tag: (
+        Annotated[
+            str, Field(pattern=r"^[^\s▁]+$", max_length=50), AfterValidator(partial(unicodedata.normalize, "NFC"))
+        ]
+        | None
+    ) = None
+    """A word put before each source sentence, such as `<bt>` for back-translations. It is learnt as one token."""
     as_is: bool = False
     """Take this source even if it looks like a mistake: equal sides, swapped languages, or subwords."""
 
@@ -163,7 +170,7 @@ class DataConfig(Section):
     max_dropped: Annotated[float, Field(ge=0, le=1)] = 0.5
     """A new run is refused if more than this share of the training pairs is too long or empty."""
     max_pairs: Count | None = None
-    """Train on a fixed random subset of this size. Smaller subsets lie within larger ones."""
+    """Train, and learn the tokenizer, on a fixed random subset of this size. Smaller subsets lie within larger ones."""
     subword_sampling: Rate = 0.0
     """Train on varied segmentations: BPE-dropout with this probability, or for `unigram` sampling with this α."""
     segmentations: Annotated[Count, Field(le=256)] = 16

@@ -13,6 +13,7 @@ from jaxmt.config.data import FILE_KINDS, NAMED_KINDS, SPLITS
 from jaxmt.config.schema import Config
 from jaxmt.config.yaml import Settings, dump_yaml, parse_yaml, read_yaml, too_deep
 from jaxmt.errors import JaxmtError, brief, suggest, typo_hint
+from jaxmt.migration.configs import upgraded_settings
 from jaxmt.system import registry, storage
 
 log = logging.getLogger(__name__)
@@ -20,8 +21,6 @@ log = logging.getLogger(__name__)
 Overrides = Mapping[str, Any] | Iterable[str]
 ConfigLike = Config | Mapping[str, Any] | str | os.PathLike[str]
 
-MOST_CHOSEN_KEYS = 22
-"""Under `train`. Every stored config has more, and no config that a person wrote."""
 _SOURCE_KINDS = {*FILE_KINDS, *NAMED_KINDS}
 
 
@@ -48,26 +47,11 @@ def read_settings(config: ConfigLike, folder: Path, seen: tuple[Path, ...] = ())
             raise JaxmtError(f"{path} extends itself. Remove one `extends` from the circle.")
         if len(seen) > limits.NESTING:
             raise too_deep("`extends`")
-        return read_settings(_read_config(path), path.parent, (*seen, path))
+        return read_settings(upgraded_settings(read_yaml(path), path), path.parent, (*seen, path))
     own = dict(_bounded(config))
     parent = own.pop("extends", None)
     base = {} if parent is None else read_settings(_as_name(parent), folder, seen)
     return _absolute_paths(_layer(base, own, folder), folder)
-
-
-def _read_config(path: Path) -> Settings:
-    settings, manifest = read_yaml(path), path.with_name("manifest.json")
-    # A run of format 1 wrote `13a` whether or not anyone had chosen it, and left out what it took for granted.
-    if path.name == "config.yaml" and manifest.is_file() and b'"jaxmt_format": 1,' in manifest.read_bytes():
-        decode = settings.get("decode")
-        if isinstance(decode, dict) and decode.get("bleu_tokenizer") == "13a":
-            decode["bleu_tokenizer"] = "auto"
-        data = settings.get("data")
-        for sources in (data.get(split) for split in SPLITS) if isinstance(data, dict) else ():
-            for source in sources if isinstance(sources, list) else [sources]:
-                if isinstance(source, dict) and source.get("tsv"):
-                    source.update({"header": False, "quoted": False, **source})
-    return settings
 
 
 def _as_name(parent: Any) -> str:
@@ -101,11 +85,10 @@ def nested(overrides: Overrides) -> Settings:
 
 
 def own_settings(config: ConfigLike, folder: Path) -> Settings:
-    """What a config sets itself. A run's stored config, or a copy of one, lists every key whether chosen or not."""
+    """Return what a config sets itself, and does not inherit."""
     if isinstance(config, Config):
         return {}
-    settings = dict(config) if isinstance(config, Mapping) else read_yaml(find_file(config, "configs", folder))
-    return {} if len(settings.get("train") or ()) > MOST_CHOSEN_KEYS else settings
+    return dict(config) if isinstance(config, Mapping) else read_yaml(find_file(config, "configs", folder))
 
 
 def _parse_overrides(texts: Iterable[str]) -> list[tuple[str, Any]]:

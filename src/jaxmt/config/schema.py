@@ -10,9 +10,12 @@ from jaxmt.config.data import DataConfig, TokenizerConfig
 from jaxmt.config.heads import head_list
 from jaxmt.config.model import ModelConfig, TransformerConfig
 from jaxmt.config.section import Count, Natural, NonNegative, Positive, Rate, Section, Seed
+from jaxmt.system import registry
 
 WEIGHTS = "final", "best", "best-bleu", "best-chrf", "best-loss", "latest", "average"
 STEP_LIST = re.compile(r"[0-9]{1,10}(,[0-9]{1,10})*")
+SAME_EXPERIMENT = "train.accumulation", "train.rematerialize", "train.log_every", "train.keep", "data.max_dropped"
+"""These keys change a run's speed, memory or records, but not the experiment."""
 LAST = re.compile(r"last-([1-9][0-9]{0,5})")
 
 
@@ -74,7 +77,7 @@ class TrainConfig(Section):
     label_smoothing: Rate = 0.1
     """ε, spread evenly over the vocabulary."""
     log_every: Count = 100
-    """Steps between rows of `metrics.jsonl`."""
+    """Steps between rows of `metrics.jsonl`. It may change on resume."""
     checkpoint_every: Count = 1000
     """Steps between checkpoints."""
     validate_every: Count | None = None
@@ -94,13 +97,14 @@ class TrainConfig(Section):
     init_from: str | None = None
     """A run, or one of its checkpoint folders, whose weights and tokenizer this one starts from."""
     new_vocabulary: bool = False
-    """With `init_from`: make the tokenizer as this config says, and keep the embeddings of shared pieces."""
+    """With `init_from`: make the tokenizer as this config says, and keep the embeddings of shared pieces. In place
+    of an imported one, it learns BPE, of a size that suits the corpus unless you change `tokenizer.vocab_size`."""
     deterministic: bool = True
     """On GPUs, use only kernels that repeat bit for bit."""
     fused_attention: bool | None = None
     """Use cuDNN's attention where its limits allow. By default on GPUs, when `deterministic` is off."""
     rematerialize: bool = False
-    """Recompute each layer or recurrent step in the backward pass, to save memory."""
+    """Recompute each layer or recurrent step in the backward pass, to save memory. It may change on resume."""
 
 
 class DecodeConfig(Section):
@@ -116,6 +120,9 @@ class DecodeConfig(Section):
     """...or this many times as many, whichever is more."""
     allow_unknown: bool = True
     """Whether a shortlist or an imported model may write its unknown word, `⁇`. Subwords learnt by jaxmt have none."""
+    split_sentences: Literal["auto", "always", "never"] = "auto"
+    """Whether a line of several sentences is translated one sentence at a time. `auto` does so if the line is longer
+    than any in training, or if its whole translation is far too short."""
     mask_heads: Annotated[str, BeforeValidator(head_list)] = ""
     """Heads to switch off, as in `"cross:2:1,encoder:1:3"`: kind, layer and head, from 1. Training keeps them."""
     bleu_tokenizer: Literal[
@@ -166,6 +173,15 @@ class Config(Section):
             raise ValueError("each language has its own word shortlist: set model.tie_embeddings: target")
         if self.data.subword_sampling and not self.tokenizer.is_sentencepiece:
             raise ValueError("data.subword_sampling needs a bpe or unigram tokenizer")
+        return self
+
+    @model_validator(mode="after")
+    def _check_options(self) -> Self:
+        for key, parts in registry.BY_KEY.items():
+            section, name = key.split(".")
+            choice = getattr(getattr(self, section), name, None)
+            if isinstance(choice, Choice) and choice.options and str(choice) in parts.reserved:
+                raise ValueError(f"{key}: {choice} takes no options. Remove {', '.join(choice.options)}")
         return self
 
     def settled(self, precision: str, init: str | None = None) -> Self:

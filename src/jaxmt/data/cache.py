@@ -1,6 +1,7 @@
 """Work on a corpus that is done once, and found again by its content."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,15 +11,20 @@ from jaxmt.errors import JaxmtError
 from jaxmt.system import storage
 from jaxmt.system.locks import locked
 
-RECIPE = 4
-"""Part of every cache key. Raise it when the same input should give other ids or rows."""
 WORTH_REMEMBERING = 4_000_000
 """Bytes of files. Less is quick to read again."""
 
 
+@cache
+def _code_sha256() -> str:
+    """Hash this package's code, so that nothing is reused that other code made."""
+    files = sorted(Path(__file__).parent.rglob("*.py"))
+    return storage.json_sha256([storage.file_sha256(path) for path in files])
+
+
 def cached(kind: str, key: Any, build: Callable[[Path], object]) -> Path:
     """The folder that `build` fills for this key. It is rebuilt if missing or damaged."""
-    folder = storage.cache_folder() / kind / storage.json_sha256([RECIPE, key])[:32] / "content"
+    folder = storage.cache_folder() / kind / storage.json_sha256([_code_sha256(), key])[:32] / "content"
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -58,11 +64,10 @@ def _content_key(sources: Sequence[Source]) -> str | None:
         return None
     files = [Path(name) for source in sources for name in source.files]
     shards = [path for each in sources if each.tfds for path in tfds.shards(each.tfds, each.split or "train")]
-    readers = sorted(Path(__file__).parent.rglob("*.py"))
     try:
         if not shards and sum(path.stat().st_size for path in files) < WORTH_REMEMBERING:
             return None
-        hashes = [storage.file_sha256(path) for path in (*files, *shards, *readers)]
+        hashes = [storage.file_sha256(path) for path in (*files, *shards)]
     except OSError:  # its reader says what is wrong
         return None
     return storage.json_sha256([[source.model_dump(mode="json") for source in sources], hashes])

@@ -10,6 +10,7 @@ from jaxmt.config.data import DataConfig, Source, config_key
 from jaxmt.data.sources import Pair, read_pairs
 from jaxmt.data.tokenizing.base import Side, Tokenizer
 from jaxmt.data.tokenizing.shortlists import Words
+from jaxmt.data.unknown_characters import NEW_VOCABULARY
 from jaxmt.errors import JaxmtError
 from jaxmt.tokens import UNK
 
@@ -33,15 +34,15 @@ def check_sources(config: DataConfig, passed: Collection[str] = ()) -> None:
         for split, sources in config.splits.items()
         for source in sources
     ]
-    lean = None if config.train[0].as_is else _language_guesser(samples[0][2])
+    # A tagged source may be a reversed one, so the first plain source says which language is which.
+    training = [(source, pairs) for split, source, pairs in samples if split == "train"]
+    model_source, model_pairs = min(training, key=lambda sample: (sample[0].as_is, bool(sample[0].tag)))
+    lean = None if model_source.as_is else _language_guesser(model_pairs)
 
     def is_swapped(pairs: Sequence[Pair]) -> bool:
         return lean is not None and _nearly_all([lean(first) < lean(second) for first, second in pairs[:200]])
 
-    # Training in both directions is meant if a source says so.
-    meant = any(
-        (source.as_is or source.tag) and is_swapped(pairs) for split, source, pairs in samples if split == "train"
-    )
+    reversed_tags = {source.tag for source, pairs in training if source.tag and is_swapped(pairs)}
     for split, source, pairs in samples:
         if source.as_is or split in passed:
             continue
@@ -58,10 +59,10 @@ def check_sources(config: DataConfig, passed: Collection[str] = ()) -> None:
             )
         if any(_nearly_all([pair[side].isdigit() for pair in pairs]) for side in (0, 1)):
             raise JaxmtError(f"{where} has only numbers on one side. Check the columns, which count from 1. {_AS_IS}")
-        if not meant and is_swapped(pairs):
+        if source.tag not in reversed_tags and is_swapped(pairs):
             raise JaxmtError(
-                f"{where} has its languages swapped: its source reads like the first target of data.train. "
-                f"Exchange `source` and `target`. {_AS_IS}"
+                f"{where} has its languages swapped: its source reads like the targets of data.train. "
+                f"Exchange `source` and `target`, or to train in both directions give it a `tag`. {_AS_IS}"
             )
 
 
@@ -81,7 +82,7 @@ def check_vocabulary(
     if unknown > words / 20 and not isinstance(tokenizer, Words):
         log.warning(
             f"{unknown / words:.0%} of the words in the validation {side}s have letters that this tokenizer lacks. "
-            "To learn one that has them, set tokenizer.kind: bpe and, with train.init_from, train.new_vocabulary."
+            f"To learn one that has them, {NEW_VOCABULARY}."
         )
 
 

@@ -36,7 +36,7 @@ def _content_sha256(path: Path) -> str:
 
 
 def found_in(folder: Path, config: DataConfig, recorded: Mapping[str, str]) -> DataConfig:
-    """Where no content matches, or a run of format 1 recorded none, the name has to do. The text is checked later."""
+    """Point the config at the files in the folder. Where no content matches, the name has to do."""
     if not folder.is_dir():
         raise JaxmtError(f"{folder} is not a folder. Give `data` (--data) the one that holds the run's data files.")
     files = list(islice((path for path in folder.rglob("*") if path.is_file()), limits.SEARCHED_FILES + 1))

@@ -21,4 +21,4 @@ def random_pairs(config: Config, vocab_size: int, reach_the_limit: bool = False)
         ids[np.cumsum(lengths) - 1] = EOS
         sides.append(Sentences(ids, lengths))
     key = f"random {PAIRS} {longest} {vocab_size} {reach_the_limit} {np.__version__}"
-    return TrainingSet(sides[0], sides[1], {}, key)
+    return TrainingSet.plain(sides[0], sides[1], key)

@@ -11,7 +11,7 @@ from sacrebleu.metrics.base import Metric
 
 from jaxmt.config.checking import check
 from jaxmt.config.schema import DecodeConfig
-from jaxmt.data.scripts import is_chinese, is_unspaced
+from jaxmt.data.scripts import has_word_dividers, is_chinese, is_mixed, is_unspaced
 from jaxmt.data.text import BOM, clean, has_text, require_parallel
 from jaxmt.errors import JaxmtError
 from jaxmt.evaluation.sentences import score_of, sentence_counts
@@ -27,7 +27,15 @@ def settle_tokenizer(name: str, references: Sequence[str]) -> str:
     name = check(DecodeConfig, {"bleu_tokenizer": name}).bleu_tokenizer
     if name != "auto":
         return name
-    return "zh" if is_chinese(references) else "char" if is_unspaced(references) else "13a"
+    if is_mixed(references):
+        raise JaxmtError(
+            "The references mix scripts with and without spaces between words, so no one BLEU tokenizer suits them. "
+            "Score each language as a set of its own, or name a tokenizer such as char with decode.bleu_tokenizer "
+            "(--tokenize)."
+        )
+    if is_unspaced(references):
+        return "zh" if is_chinese(references) else "char"
+    return "intl" if has_word_dividers(references) else "13a"
 
 
 def bleu_metric(tokenizer: str) -> BLEU:
@@ -51,7 +59,8 @@ class Scorer:
         self.given, self.references = references, [list(map(clean, lines)) for lines in references]
         self.tokenizer = settle_tokenizer(tokenizer, self.references[0])
         self.metrics: dict[str, Metric] = {"bleu": bleu_metric(self.tokenizer), "chrf": CHRF()}
-        if tokenizer in ("13a", "intl") and is_unspaced(self.references[0]):
+        lacks_spaces = is_unspaced(self.references[0]) or (tokenizer == "13a" and has_word_dividers(self.references[0]))
+        if tokenizer in ("13a", "intl") and lacks_spaces:
             log.warning(
                 f"The references have no spaces between words, so BLEU with {tokenizer} means little. Use auto."
             )

@@ -20,7 +20,7 @@ class Evaluation(NamedTuple):
 
 def token_loss(translator: Translator, sources: Sequence[str], references: Sequence[str]) -> float:
     """The mean negative log-probability of a reference token, without smoothing."""
-    scores = translator.score(sources, references)
+    scores = translator.force(sources, references)
     return -sum(score.log_prob for score in scores) / sum(score.tokens for score in scores)
 
 
@@ -40,9 +40,11 @@ def translate_and_score(
     require_parallel(source=sources, reference=references[0])
     translator = translator.masked(options.pop("mask_heads", None))
     scorer = Scorer(references, options.pop("bleu_tokenizer", None) or translator.settings.bleu_tokenizer)
-    translations = translator.translate(sources, **options)
+    best = [found[0] for found in translator.search(sources, **options)]
+    translations = [each.text for each in best]
     scores = scorer.scores(translations)
-    forced = translator.score(sources, references[0], options.get("batch_size"))
+    scores["split_lines"] = sum(each.sentences > 1 for each in best)
+    forced = translator.force(sources, references[0], options.get("batch_size"))
     loss = -sum(score.log_prob for score in forced)
     scores["perplexity"] = perplexity(loss / sum(score.tokens for score in forced))
     if isinstance(translator.tokenizer, Words):

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
+from functools import partial
 from itertools import islice
 from os import PathLike
 from typing import Any, NamedTuple, TypedDict, Unpack
@@ -18,13 +19,15 @@ from jaxmt.config.schema import DecodeConfig, SamplingOptions
 from jaxmt.data.inputs import checked_lines
 from jaxmt.data.text import clean, has_text, require_parallel
 from jaxmt.data.tokenizing.base import Side, Tokenizer
+from jaxmt.data.unknown_characters import require_spellable, warn_of_unknown
 from jaxmt.decoding.beam import BeamSearch, Hypotheses
 from jaxmt.decoding.mbr import expected_chrf
 from jaxmt.decoding.sampling import Sampler
 from jaxmt.decoding.spelling import spelling_of
-from jaxmt.errors import JaxmtError, advice_on_memory
+from jaxmt.errors import JaxmtError, advice_on_memory, listed
 from jaxmt.inference.batching import BATCH_SIZE, SHORTEST, SHORTEST_FORCED, map_sentences
 from jaxmt.inference.programs import score_program, search_program
+from jaxmt.inference.splitting import Place, Translation, search_lines, sentences_of
 from jaxmt.kernels.numerics import Numerics
 from jaxmt.models.base import Params, Seq2Seq, param_shapes
 from jaxmt.models.heads import masked
@@ -46,14 +49,6 @@ FAR_LONGER = 1.5
 HAS_WEIGHTS = "A Translator has its weights already. Choose others with Translator.load(run, weights)."
 
 
-class Translation(NamedTuple):
-    text: str
-    log_prob: float
-    score: float
-    """The log-probability divided by the length penalty: what search ranks by. With MBR, the expected chrF."""
-    ids: list[int]
-
-
 class DecodeOptions(TypedDict, total=False):
     """What a call may change: the run's `decode` keys, and sampling. None leaves a key as it is."""
 
@@ -62,6 +57,7 @@ class DecodeOptions(TypedDict, total=False):
     max_extra_length: int | None
     max_length_ratio: float | None
     allow_unknown: bool | None
+    split_sentences: str | None
     mask_heads: Heads | None
     bleu_tokenizer: str | None
     sample: bool | None
@@ -85,9 +81,21 @@ class ForcedScore(NamedTuple):
 
 
 def encode_lines(tokenizer: Tokenizer, lines: Sequence[str], side: Side, first_line: int = 1) -> list[list[int]]:
-    sentences = tokenizer.encode([clean(line) for line in checked_lines(lines, side, first_line)], side)
+    """Clean and encode lines, and refuse one that is too long or lacks a tag that the model needs."""
+    cleaned = [clean(line) for line in checked_lines(lines, side, first_line)]
+    if side == "source":
+        require_starts(tokenizer, cleaned, first_line)
+    sentences = tokenizer.encode(cleaned, side)
     require_length(sentences, side, first_line)
     return sentences
+
+
+def require_starts(tokenizer: Tokenizer, sources: Iterable[str], first_line: int = 1) -> None:
+    """Refuse a source that doesn't start with the tag, language code or task that the model needs."""
+    for number, line in enumerate(sources, first_line):
+        problem = tokenizer.start_problem(line) if has_text(line) else None
+        if problem:
+            raise JaxmtError(f"The source on line {number} {problem}")
 
 
 def require_length(sentences: Iterable[list[int]], side: Side, first_line: int = 1) -> None:
@@ -140,6 +148,8 @@ class Translator:
                     f"{other.folder} has another tokenizer than {first.folder}, so they can't be an ensemble. "
                     "Train both on the same text with the same `tokenizer` settings."
                 )
+            if other.tokenizer.tags != first.tokenizer.tags:
+                raise JaxmtError(f"{other.folder} was trained with other tags than {first.folder}. Use them apart.")
             if other.config.decode.mask_heads != first.config.decode.mask_heads:
                 raise JaxmtError(f"{other.folder} has other decode.mask_heads than {first.folder}. Make them the same.")
         if heads := first.config.decode.mask_heads:
@@ -154,7 +164,7 @@ class Translator:
             if model.build and (misfit := shape_misfit(given, param_shapes(model))):
                 raise JaxmtError(f"The weights of {each.folder} don't fit your code: {misfit}. Restore the code.")
         translator.weights = "; ".join(_name_weights(each, weights) for each in runs)
-        translator.longest_trained = min(filter(None, (run.longest_source for run in runs)), default=None)
+        translator.longest_trained = min(filter(None, (run.manifest.longest_source for run in runs)), default=None)
         return translator
 
     def masked(self, heads: Heads | None) -> "Translator":
@@ -194,23 +204,41 @@ class Translator:
         config, sampling = self._settle(settings, n_best)
         lines = checked_lines(lines, "source", first_line)
         sources = encode_lines(self.tokenizer, lines, "source", first_line)
-        numbered = enumerate(zip(lines, sources, strict=True), first_line)
-        filled = {number: ids for number, (line, ids) in numbered if has_text(line)}
-        model = self.masked(config.mask_heads)
-        if sampling:
-            found = model._sample(filled, config, sampling, n_best, batch_size)
-        else:
-            found = model._beam_search(filled, config, n_best, batch_size)
-        self._warn_of_length(filled, found)
+        warn_of_unknown(self.tokenizer, lines, sources, "source", first_line)
+        filled: dict[int, list[int]] = {}
+        sentences: dict[int, list[list[int]]] = {}
+        for number, (line, ids) in enumerate(zip(lines, sources, strict=True), first_line):
+            _, text = self.tokenizer.split_start(clean(line))
+            if has_text(text):
+                filled[number] = ids
+            parts = [] if config.split_sentences == "never" else sentences_of(self.tokenizer, line)
+            if len(parts) > 1:
+                sentences[number] = self.tokenizer.encode(parts, "source")
+
+        def search(sources: dict[Place, list[int]]) -> dict[Place, list[Translation]]:
+            model = self.masked(config.mask_heads)
+            if sampling:
+                return model._sample(sources, config, sampling, n_best, batch_size)
+            return model._beam_search(sources, config, n_best, batch_size)
+
+        found = search_lines(search, filled, sentences, partial(self._must_split, config))
+        whole = {line: ids for line, ids in filled.items() if found[line][0].sentences == 1}
+        longest_parts = {line: max(sentences[line], key=len) for line in filled.keys() - whole.keys()}
+        self._warn_of_length(dict(sorted((whole | longest_parts).items())), found)
         return [found.get(line) or [Translation("", 0.0, 0.0, [])] for line, _ in enumerate(sources, first_line)]
 
+    def _must_split(self, config: DecodeConfig, ids: list[int]) -> bool:
+        is_too_long = self.longest_trained is not None and len(ids) > self.longest_trained
+        return config.split_sentences == "always" or is_too_long
+
     def _program(self, search: Callable, config: DecodeConfig) -> Callable:
-        config = config.model_copy(update={"mask_heads": ""})  # a mask is in the weights, so all share a program
+        # A mask is in the weights, and splitting comes before search, so neither needs a program of its own.
+        config = config.model_copy(update={"mask_heads": "", "split_sentences": "never"})
         return search_program(self.models, search, config, spelling_of(self.tokenizer.spellings(config.allow_unknown)))
 
     def _beam_search(
-        self, sources: dict[int, list[int]], config: DecodeConfig, n_best: int, batch_size: int | None
-    ) -> dict[int, list[Translation]]:
+        self, sources: dict[Place, list[int]], config: DecodeConfig, n_best: int, batch_size: int | None
+    ) -> dict[Place, list[Translation]]:
         # Other tokens can spell the same text, so a list needs some to spare.
         search = BeamSearch(config.beam, config.length_penalty, 1 if n_best == 1 else 2 * n_best)
         size = min(BATCH_SIZE, max(1, MOST_HYPOTHESES // config.beam)) if batch_size is None else batch_size
@@ -219,17 +247,18 @@ class Translator:
 
     def _sample(
         self,
-        sources: dict[int, list[int]],
+        sources: dict[Place, list[int]],
         config: DecodeConfig,
         options: SamplingOptions,
         n_best: int,
         batch_size: int | None,
-    ) -> dict[int, list[Translation]]:
+    ) -> dict[Place, list[Translation]]:
         draws = options.mbr or n_best
         narrowed = options.model_fields_set & {"temperature", "top_k", "top_p", "epsilon"}
         epsilon = MBR_EPSILON if options.mbr and not narrowed else options.epsilon or 0.0
         sampler = Sampler(options.temperature, options.top_k, options.top_p, epsilon, config.length_penalty)
-        identities = np.array([(options.seed, line, draw) for line in sources for draw in range(draws)], np.uint32)
+        numbers = [(line, sentence * limits.SAMPLES + draw) for line, sentence in sources for draw in range(draws)]
+        identities = np.array([(options.seed, *each) for each in numbers], np.uint32)
         repeated = [ids for ids in sources.values() for _ in range(draws)]
         rows = iter(self.run(self._program(sampler, config), [repeated], batch_size, tags=identities))
         found = {line: [self._translations(row)[0] for row in islice(rows, draws)] for line in sources}
@@ -242,7 +271,8 @@ class Translator:
         far = [line for line, ids in sources.items() if len(ids) > FAR_LONGER * self.longest_trained]
         _warn_of_lines(far, f"far longer than the {self.longest_trained} tokens that the model was trained on")
         for rows in sorted(tables)[:1]:
-            past = [line for line, ids in sources.items() if max(len(ids), len(found[line][0].ids)) > rows]
+            written = {line: len(each[0].ids) // each[0].sentences for line, each in found.items()}
+            past = [line for line, ids in sources.items() if max(len(ids), written[line]) > rows]
             _warn_of_lines(past, f"longer than the model's {rows} learned positions")
 
     def _settle(self, settings: DecodeOptions, n_best: int) -> tuple[DecodeConfig, SamplingOptions | None]:
@@ -275,13 +305,25 @@ class Translator:
         batch_size: int | None = None,
         mask_heads: Heads | None = None,
     ) -> list[ForcedScore]:
-        """The natural-log probability of each given translation."""
+        """Return the natural-log probability of each given translation.
+
+        Raises:
+            JaxmtError: If the vocabulary can't spell more than a small share of the targets.
+        """
+        encoded = encode_lines(self.tokenizer, targets, "target")
+        require_spellable(self.tokenizer, targets, encoded)
+        warn_of_unknown(self.tokenizer, targets, encoded, "target")
+        warn_of_unknown(self.tokenizer, sources, encode_lines(self.tokenizer, sources, "source"), "source")
+        return self.masked(mask_heads).force(sources, targets, batch_size)
+
+    def force(self, sources: Sequence[str], targets: Sequence[str], batch_size: int | None = None) -> list[ForcedScore]:
+        """Score pairs whose characters the caller has checked already."""
         require_parallel(source=sources, target=targets)
         sides = (
             encode_lines(self.tokenizer, sources, "source"),
             encode_lines(self.tokenizer, targets, "target"),
         )
-        rows = self.masked(mask_heads).run(score_program(self.models), sides, batch_size, SHORTEST_FORCED)
+        rows = self.run(score_program(self.models), sides, batch_size, SHORTEST_FORCED)
         return [
             ForcedScore(float(row[: len(ids)].sum(dtype=np.float64)), len(ids))
             for row, ids in zip(rows, sides[1], strict=True)
@@ -343,8 +385,8 @@ def _name_weights(run: Run, weights: str | int) -> str:
 
 def _warn_of_lines(numbers: list[int], finding: str) -> None:
     if numbers:
-        listed = ", ".join(map(str, numbers[:10])) + (f" and {len(numbers) - 10:,} more" if len(numbers) > 10 else "")
-        lines = f"Lines {listed} are" if len(numbers) > 1 else f"Line {listed} is"
+        shown = listed(list(map(str, numbers)))
+        lines = f"Lines {shown} are" if len(numbers) > 1 else f"Line {shown} is"
         log.warning(f"{lines} {finding}, so parts may be lost or repeated. Give one sentence on each line.")
 
 

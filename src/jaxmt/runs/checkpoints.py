@@ -11,6 +11,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from jaxmt.errors import JaxmtError
+from jaxmt.migration.run_files import upgraded_optimizer
 from jaxmt.models.base import Params
 from jaxmt.system import storage
 
@@ -37,7 +38,7 @@ class Progress(BaseModel):
     validated_step: int = 0
     best: Validation | None = None
     best_by: dict[str, Validation] = {}
-    """For each measure, whichever of them `train.select_by` names. A run of format 1 has none."""
+    """The best by each measure. It is empty if they were not all followed from the first validation."""
     validations_since_best: int = 0
     log_sizes: dict[str, int] = {}
     params_sha256: str = ""
@@ -109,8 +110,7 @@ class Checkpoints:
     def optimizer(self, step: int, like: Any) -> Any:
         names = named_leaves(like, ":")
         leaves = _orbax().restore(self._checked(step) / "optimizer") if names else {}
-        if leaves.keys() != names.keys():  # format 1 held the optimizer one level higher in its chain
-            leaves = {name.replace("1:", "1:0:", 1): leaf for name, leaf in leaves.items()}
+        leaves = upgraded_optimizer(leaves, names)
         if leaves.keys() != names.keys():
             raise JaxmtError(f"The optimizer has other state than in {self.path(step)}. Restore its code.")
         return jax.tree.unflatten(jax.tree.structure(like), [leaves[name] for name in names])

@@ -13,9 +13,11 @@ from pydantic import BaseModel, Field
 
 from jaxmt.assembly.fingerprints import Fingerprint
 from jaxmt.config.schema import DecodeConfig
+from jaxmt.data.held_out import HeldOut
+from jaxmt.data.tags import Tags
+from jaxmt.migration.run_files import RUN_FORMAT
 from jaxmt.system import runtime, storage
 
-FORMAT = 2
 PACKAGES = "jaxmt jax jaxlib flax optax orbax-checkpoint numpy sentencepiece sacrebleu".split()  # noqa: SIM905
 
 
@@ -26,13 +28,16 @@ class Launch(BaseModel):
     steps: int
     """`train.steps` at the time, which the schedule depends on."""
     accumulation: int = 1
+    rematerialize: bool = False
+    log_every: int = 100
     environment: dict[str, Any]
     in_force: dict[str, Any] = {}
     """The values of the keys whose defaults depend on others, and the keys that were inherited to no effect."""
     computation: dict[str, Fingerprint] = {}
 
-    def conditions(self) -> tuple[int, dict[str, Any], list[str]]:
-        return self.accumulation, self.environment, [each.traced for each in self.computation.values()]
+    def conditions(self) -> tuple[object, ...]:
+        traced = [each.traced for each in self.computation.values()]
+        return self.accumulation, self.rematerialize, self.log_every, self.environment, traced
 
 
 class Finished(BaseModel):
@@ -50,8 +55,22 @@ class Origin(BaseModel):
     revision: str | None = None
 
 
+class Migration(BaseModel):
+    """How a run that an earlier release began has gone on."""
+
+    from_format: int
+    after_step: int | None = None
+    """The updates after this one follow today's rules. It is None until the run trains on."""
+    changed_rules: list[str] = []
+    """The rules that give those updates other batches than the earlier release would have."""
+    earlier_pairs: dict[str, int] | None = None
+    """The counts of pairs up to that step."""
+    held_out: HeldOut | None = None
+    """The sentences that the earlier release held out, which the run keeps."""
+
+
 class Manifest(BaseModel):
-    jaxmt_format: int = FORMAT
+    jaxmt_format: int = RUN_FORMAT
     data_sha256: dict[str, str]
     files_sha256: dict[str, str] = {}
     """Of each data file's content, by which it can be found elsewhere."""
@@ -63,6 +82,8 @@ class Manifest(BaseModel):
     longest_source: int | None = None
     """In tokens, among the training pairs."""
     width: int | None = None
+    tags: Tags = Tags()
+    migration: Migration | None = None
     finished: list[Finished] = []
     imported: Origin | None = None
     """Such a run has one checkpoint, of step 0, and no data."""

@@ -13,11 +13,12 @@ from jaxmt.config.schema import LAST, STEP_LIST, DecodeConfig, weights_name
 from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.data.tokenizing.kinds import load_tokenizer, tokenizer_file
 from jaxmt.errors import JaxmtError
+from jaxmt.migration.run_files import RUN_FORMAT, upgraded_made_with, upgraded_manifest, upgraded_scores
 from jaxmt.models.base import Params, count_params
 from jaxmt.runs.bucket import Bucket
 from jaxmt.runs.checkpoints import Checkpoints, Progress
-from jaxmt.runs.logs import read_metrics
-from jaxmt.runs.manifest import FORMAT, Finished, Manifest
+from jaxmt.runs.logs import read_metrics, read_steps
+from jaxmt.runs.manifest import Finished, Manifest
 from jaxmt.runs.outputs import CONFIG, MANIFEST, is_run
 from jaxmt.system import storage
 from jaxmt.system.storage import FilePath
@@ -47,10 +48,11 @@ class Run:
         self.folder: Path = Bucket(folder).opened() if storage.is_url(folder) else storage.local_path(folder)
         if not is_run(self.folder) or not (self.folder / CONFIG).is_file():
             raise JaxmtError(f"{self.folder} is not a run. Give a folder that `jaxmt train` or `jaxmt import` wrote.")
-        if _Format(**storage.read_json(self.folder / MANIFEST, _Format)).jaxmt_format > FORMAT:
+        if _Format(**storage.read_json(self.folder / MANIFEST, _Format)).jaxmt_format > RUN_FORMAT:
             raise JaxmtError(f"{self.folder} was written by a newer jaxmt. Upgrade to open it.")
-        self.manifest = Manifest(**storage.read_json(self.folder / MANIFEST, Manifest))
+        stored = storage.read_json(self.folder / MANIFEST, Manifest)
         self.config = load_stored_config(self.folder / CONFIG)
+        self.manifest = Manifest(**upgraded_manifest(stored, self.config))
         self.checkpoints = Checkpoints(self.folder / "checkpoints")
 
     @cached_property
@@ -58,17 +60,7 @@ class Run:
         path = self.folder / tokenizer_file(self.config.tokenizer)
         if not path.is_file() or storage.file_sha256(path) != self.manifest.tokenizer_sha256:
             raise JaxmtError(f"The tokenizer {path} is missing or fails its checksum. Restore it from a copy.")
-        return load_tokenizer(self.config.tokenizer, path.read_bytes())
-
-    @property
-    def longest_source(self) -> int:
-        """In tokens. A run of format 1 knows only its limit, and an imported export nothing, which is 0."""
-        return self.manifest.longest_source or (0 if self.manifest.imported else self.config.data.max_length)
-
-    @property
-    def width(self) -> int:
-        """What the default learning rate follows. Format 1 took 512 for a user's model."""
-        return self.manifest.width or getattr(self.config.model, "width", 512)
+        return load_tokenizer(self.config.tokenizer, path.read_bytes()).with_tags(self.manifest.tags)
 
     @property
     def steps(self) -> int:
@@ -79,7 +71,10 @@ class Run:
         """Of the latest checkpoint."""
         steps = self.checkpoints.steps()
         if not steps:
-            raise JaxmtError(f"{self.folder} has no checkpoint yet. Run its training command again.")
+            raise JaxmtError(
+                f"{self.folder} has no checkpoint yet. Wait for one or, if its training has stopped, "
+                "run that command again."
+            )
         return self.checkpoints.progress(steps[-1])
 
     def averaged_steps(self, step: int, count: int | None = None) -> list[int]:
@@ -177,7 +172,15 @@ class Run:
     def test_scores(self, name: str = TEST) -> dict[str, Any] | None:
         """Of `data.test`, or of one of `data.tests`."""
         path, remedy = self.test_folder(name) / SCORES, "Delete it, and run the training command to score it again."
-        return storage.read_json(path, _Scores, remedy) if path.exists() else None
+        if not path.exists():
+            return None
+        overlap = self.manifest.pairs.get("test_in_train") if name == TEST else None
+        return upgraded_scores(storage.read_json(path, _Scores, remedy), overlap)
+
+    def made_with(self, name: str = TEST) -> dict[str, Any] | None:
+        """Return the record of the weights, text, settings and code behind a test set's stored scores."""
+        scores = self.test_scores(name)
+        return scores and upgraded_made_with(scores, self.config)
 
     def test_translations(self, name: str = TEST) -> list[str]:
         return self.test_lines("translation", name)
@@ -186,7 +189,7 @@ class Run:
         return (self.test_folder(name) / f"{kind}.txt").read_text("utf-8", "replace").split("\n")[:-1]
 
     def test_recipe(self, steps: list[int], decode: DecodeConfig, texts: Sequence[Sequence[str]]) -> dict[str, Any]:
-        """All that decides a run's test scores. `texts` are the sources, and then each reference."""
+        """Return all that decides a run's test scores, but for the code. `texts` are sources and references."""
         hashes = [self.checkpoints.progress(step).params_sha256 for step in steps]
         return {
             "weights_sha256": storage.json_sha256(hashes),
@@ -195,15 +198,18 @@ class Run:
         }
 
     def info(self) -> dict[str, Any]:
-        progress = self.progress()
+        """Describe the run as of its latest checkpoint. `reached_step` also counts the updates since then."""
+        is_saved = bool(self.checkpoints.steps())
+        progress = self.progress() if is_saved else Progress()
         return {
             "step": progress.step,
+            "reached_step": max(progress.step, len(read_steps(self.folder))),
             "steps": self.steps,
             "finished": self.is_finished(progress),
             "stopped_early": self.stopped_early(progress),
             "model": self.config.model.kind,
             **self.manifest.model_dump(include={"imported"}, exclude_none=True),
-            "parameters": count_params(self.checkpoints.params(progress.step)),
+            "parameters": count_params(self.checkpoints.params(progress.step)) if is_saved else None,
             "params_sha256": progress.params_sha256,
             "precision": self.config.train.precision,
             "in_force": self.manifest.launches[-1].in_force,
@@ -212,7 +218,15 @@ class Run:
             "checkpoints": self.checkpoints.steps(),
             "finished_before": [each.model_dump(exclude={"kept"}) for each in self.manifest.finished],
             "pairs": self.manifest.pairs,
+            "tags": list(self.manifest.tags.known),
             "best": progress.best and progress.best.model_dump(exclude_none=True),
             "test": self.test_scores(),
             "tests": {name: self.test_scores(name) for name in self.config.data.tests},
         }
+
+
+def parent_of(init_from: str) -> tuple[Run, str]:
+    """Return the run that `train.init_from` names, and which weights: the final ones, or a checkpoint's."""
+    path = Path(init_from)
+    is_checkpoint = path.parent.name == "checkpoints" and is_run(path.parent.parent)
+    return (Run(path.parent.parent), path.name) if is_checkpoint else (Run(path), "final")

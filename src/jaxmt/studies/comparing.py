@@ -7,17 +7,10 @@ from functools import partial
 import numpy as np
 
 from jaxmt.data.corpus import HeldSet
-from jaxmt.data.tokenizing.base import with_unknown_word
+from jaxmt.evaluation.groups import WIDEST_GAP, Scores, compare_groups, group_scores
 from jaxmt.evaluation.metrics import Scorer
 from jaxmt.evaluation.sentences import perplexities, scores_of
-from jaxmt.evaluation.significance import (
-    WIDEST_GAP,
-    Scores,
-    bootstrap_weights,
-    can_resample,
-    compare_groups,
-    group_scores,
-)
+from jaxmt.evaluation.significance import bootstrap_weights, can_resample
 from jaxmt.inference.scoring import characters
 from jaxmt.studies.jobs import Job
 from jaxmt.studies.stored import Record
@@ -44,13 +37,13 @@ class Comparer:
     def score(self, job: Job, variant: Variant) -> Scored:
         """Here and not by each run, so that runs of any age are measured alike."""
         made, tokenizer = job.evaluations()[self.name], variant.start.tokenizer
-        translations = with_unknown_word(made["translations"]) if tokenizer.has_unknown_words else made["translations"]
+        translations = made["translations"]
         counts = self.scorer.counts(translations)
         scores = self.scorer.scores(translations, counts) | {
-            x: made[x] for x in ("perplexity", "no_unk_bleu") if x in made
+            x: made[x] for x in ("perplexity", "no_unk_bleu", "split_lines") if x in made
         }
         del scores["sentences"]
-        if "log_probs" in made:  # format 1 kept only their sum
+        if "log_probs" in made:
             counts["perplexity"] = np.column_stack([made["log_probs"], made["tokens"]])
         if "log_probs" in made and not tokenizer.has_unknown_words:
             each = np.column_stack([made["log_probs"], [characters(line) for line in self.held.references[0]]])

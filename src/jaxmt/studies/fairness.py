@@ -7,6 +7,7 @@ import numpy as np
 from jaxmt.config import Config
 from jaxmt.config.data import config_key
 from jaxmt.data.corpus import Corpus, HeldSet
+from jaxmt.data.overlap import is_seen
 from jaxmt.data.text import clean
 from jaxmt.errors import JaxmtError
 from jaxmt.evaluation.metrics import settle_tokenizer
@@ -42,12 +43,28 @@ def _content(held: HeldSet) -> tuple[list[int], list[list[str]]]:
 
 
 def _require_apart(valid: HeldSet, test: HeldSet, name: str) -> None:
-    ours, theirs = ({*held.hashes[[all(pair) for pair in held.pairs], 0].tolist()} for held in (valid, test))
-    if (shared := len(ours & theirs)) > MOST_SHARED_WITH_VALIDATION * min(len(ours), len(theirs)):
+    # Each side is counted by its own distinct pairs, so that a small set within a large one shows.
+    shares = []
+    for held, other in (valid, test), (test, valid):
+        distinct = np.unique(held.hashes[[all(pair) for pair in held.pairs]], axis=0)
+        shares.append(is_seen(distinct, other.hashes))
+    if max(share.mean() for share in shares) > MOST_SHARED_WITH_VALIDATION:
         raise JaxmtError(
-            f"It validates on its test set: {shared:,} of the {len(theirs):,} sources of {config_key(name)} are in "
-            "data.valid, which chooses the checkpoint. Give data.valid other sentences. To choose settings without "
+            f"It validates on its test set: {shares[1].sum():,} of the {len(shares[1]):,} pairs of {config_key(name)} "
+            "share a sentence with data.valid, which chooses the checkpoint. "
+            "Give data.valid other sentences. To choose settings without "
             "a test set, use `tune`, or `score_on: valid` in the study."
+        )
+
+
+def require_tunable(trials: Sequence[Variant]) -> None:
+    """Refuse to rank by loss the trials of tokenizers that have an unknown word."""
+    tokenizers = [trial.start.tokenizer for trial in trials]
+    differ = len({tokenizer.data for tokenizer in tokenizers}) > 1
+    if differ and any(each.has_unknown_words for each in tokenizers) and trials[0].config.train.select_by == "loss":
+        raise JaxmtError(
+            "`tune` can't rank these vocabularies by loss: an unknown word costs nothing to spell, so the smallest "
+            "would always win. Set train.select_by to bleu or chrf."
         )
 
 
@@ -56,9 +73,7 @@ def require_same_pairs(variants: Iterable[Variant]) -> None:
     groups: dict[tuple, list[Variant]] = {}
     for each in variants:
         data = each.config.data
-        groups.setdefault((each.corpus.sha256["train"], data.max_length, data.max_words, data.max_pairs), []).append(
-            each
-        )
+        groups.setdefault((each.corpus.key, data.max_length, data.max_words, data.max_pairs), []).append(each)
     for group in groups.values():
         first, *others = {each.data.folder: each for each in reversed(group)}.values()
         for other in others:

@@ -2,118 +2,74 @@
 
 import logging
 import re
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from itertools import count
 from pathlib import Path
 
-import numpy as np
-from pydantic import BaseModel
-
-from jaxmt.config import Config
-from jaxmt.data.corpus import Corpus
-from jaxmt.data.moved import shared_ending
-from jaxmt.data.tokenizing.kinds import load_tokenizer, tokenizer_file
-from jaxmt.runs.run import SEEN
-from jaxmt.studies.identity import Identity, identify
+from jaxmt.assembly.fingerprints import Fingerprints, changed
+from jaxmt.migration.study_records import upgraded_records
+from jaxmt.studies.parents import keep_borrowed
+from jaxmt.studies.stored import RECORD, Trained, read_records
+from jaxmt.studies.variants import Variant
 from jaxmt.system import storage
-from jaxmt.training.computation import Computation, changed
-from jaxmt.training.starting import Start, start_of
 
 log = logging.getLogger(__name__)
 
-RECORD = "variant.json"
 
+class Folders:
+    """The folders of a study's variants, each with the record of what it was trained with."""
 
-class Borrowed(BaseModel):
-    """What a variant took from other runs, so that the study outlives them."""
+    def __init__(self, runs: Path, variants: Sequence[Variant]) -> None:
+        self.runs = runs
+        records = upgraded_records(read_records(runs), variants)
+        self.records = {folder: Trained(**record) for folder, record in records.items()}
 
-    paths: list[str]
-    settings: str
-    params_sha256: str | None
+    def new(self, variant: Variant) -> Path:
+        """Return a folder with no record. The same settings get a further one for each further training."""
+        readable = re.sub(r"[^a-z0-9]+", "-", variant.name.lower()).strip("-")[:40] or "variant"
+        whole = variant.identity.whole
+        for version in count():
+            suffix = storage.json_sha256([whole, version])[:12] if version else whole
+            folder = min(self.runs.glob(f"*-{suffix}"), default=self.runs / f"{readable}-{suffix}")
+            if folder not in self.records:
+                break
+        return folder
 
-
-class Trained(BaseModel):
-    training: str
-    computation: Computation
-    borrowed: Borrowed | None = None
-
-
-def _records(runs: Path) -> dict[Path, Trained]:
-    paths = sorted(runs.glob(f"*/{RECORD}"))
-    return {path.parent: Trained(**storage.read_json(path, Trained)) for path in paths}
-
-
-def unrecorded_folder(runs: Path, name: str, identity: Identity) -> Path:
-    """A new one, or the one that format 1 made. The same settings get a further one for each further training."""
-    readable = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40] or "variant"
-    for version in count():
-        suffix = storage.json_sha256([identity.whole, version])[:12] if version else identity.whole
-        folder = min(runs.glob(f"*-{suffix}"), default=runs / f"{readable}-{suffix}")
-        if not (folder / RECORD).exists():
-            break
-    return folder
-
-
-def trained_folder(
-    runs: Path, name: str, identity: Identity, computation: Callable[[], Computation], serves: Callable[[Path], bool]
-) -> Path | None:
-    """One whose runs have this training, by this code, and can give this variant's weights."""
-    same = {folder: record for folder, record in _records(runs).items() if record.training == identity.training}
-    reason = None
-    for folder in sorted(same, key=lambda folder: not folder.name.endswith(identity.whole)):
-        recorded = same[folder].computation
-        if not (what := changed(recorded, computation())):
-            if serves(folder):
+    def trained(
+        self, variant: Variant, serves: Callable[[Path], bool], results_in: Callable[[Path], int]
+    ) -> Path | None:
+        """Return a folder whose runs have this training, by this code, and can give this variant's weights."""
+        same = [folder for folder, record in self.records.items() if record.training == variant.identity.training]
+        same.sort(key=lambda folder: (-results_in(folder), not folder.name.endswith(variant.identity.whole)))
+        refusal = None
+        for folder in same:
+            reason = _change_of_code(self.records[folder].computation, variant.computation())
+            if not reason and serves(folder):
                 return folder
-            reason = "the checkpoints that it needs were not kept", folder
-        elif (libraries := recorded[what].libraries) == computation()[what].libraries:
-            reason = f"its {what} computation has changed", folder
-        else:
-            reason = f"its source code and its libraries (then {libraries}) have both changed", folder
-    if reason:
-        log.warning(f"Variant '{name}' is trained anew, because {reason[0]}. The earlier runs are kept in {reason[1]}.")
-    return None
-
-
-def _lenders(config: Config) -> list[str]:
-    return [path for path in (config.train.init_from, config.tokenizer.pinned) if path]
-
-
-def record_training(
-    folder: Path, config: Config, corpus: Corpus, start: Start, computation: Callable[[], Computation]
-) -> None:
-    if (folder / RECORD).exists():
-        return
-    borrowed = None
-    if paths := _lenders(config):
-        borrowed = Borrowed(
-            paths=paths, settings=identify(config, corpus, None).training, params_sha256=start.params_sha256
-        )
-        storage.write_bytes(folder / tokenizer_file(config.tokenizer), start.tokenizer.data)
-        if start.seen is not None:
-            with storage.staged(folder / SEEN) as scratch, scratch.open("wb") as file:
-                np.save(file, start.seen)
-    record = Trained(training=identify(config, corpus, start).training, computation=computation(), borrowed=borrowed)
-    storage.write_json(folder / RECORD, record.model_dump())
-
-
-def start_in_study(runs: Path, config: Config, corpus: Corpus) -> Start:
-    """From the runs that the config names or, if they are gone, from what the study recorded of them."""
-    paths = [Path(path) for path in _lenders(config)]
-    if not all(map(Path.exists, paths)):
-        settings, known = identify(config, corpus, None).training, []
-        for folder, record in _records(runs).items():
-            if (each := record.borrowed) and each.settings == settings and len(each.paths) == len(paths):
-                likeness = list(map(shared_ending, paths, map(Path, each.paths)))
-                known += [(likeness, (folder / RECORD).stat().st_mtime, folder, each)] if all(likeness) else []
-        if known:
-            *_, folder, borrowed = max(known)
-            tokenizer, seen = (
-                load_tokenizer(config.tokenizer, (folder / tokenizer_file(config.tokenizer)).read_bytes()),
-                None,
+            refusal = (
+                f"{reason or 'the checkpoints that it needs were not kept'}. The earlier runs are kept in {folder}."
             )
-            with suppress(FileNotFoundError):
-                seen = np.load(folder / SEEN)
-            return Start(tokenizer, params_sha256=borrowed.params_sha256, seen=seen)
-    return start_of(config, corpus)
+        if refusal:
+            log.warning(f"Variant '{variant.name}' is trained anew, because {refusal}")
+        return None
+
+    def record(self, folder: Path, variant: Variant) -> None:
+        """Write what the folder is trained with, so that a later edit shows."""
+        if folder not in self.records:
+            borrowed = keep_borrowed(folder, variant.config, variant.corpus, variant.start)
+            training = variant.identity.training
+            self.records[folder] = Trained(training=training, computation=variant.computation(), borrowed=borrowed)
+        path = folder / RECORD
+        if not path.exists() or Trained(**storage.read_json(path, Trained)).training != self.records[folder].training:
+            storage.write_json(path, self.records[folder].model_dump())
+
+
+def _change_of_code(recorded: Fingerprints, now: Fingerprints) -> str | None:
+    what = changed(recorded, now)
+    if not what:
+        return None
+    if what == "batches":
+        return "its tokenizer or its batch plan gives other batches"
+    if recorded[what].libraries == now[what].libraries:
+        return f"its {what} computation has changed"
+    return f"its source code and its libraries (then {recorded[what].libraries}) have both changed"

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 from jaxmt.config import Config, flatten
 from jaxmt.config.data import SPLITS
+from jaxmt.config.schema import SAME_EXPERIMENT
 from jaxmt.data.corpus import Corpus, HeldSet
+from jaxmt.inference import splitting
 from jaxmt.system import registry, storage
 from jaxmt.training.starting import Start
 
-FORMER_DEFAULTS = [("decode.bleu_tokenizer", "13a"), ("model.init", "bahdanau")]
-"""Format 1 left these out of an identity, and its folders keep their names."""
 DEFAULTS = 1
 """Part of every variant's identity. Raise it when a config key's default changes."""
 _NOT_COMPARED = (
@@ -34,13 +34,20 @@ def identify(config: Config, corpus: Corpus, start: Start | None) -> Identity:
     """Without `start`, it leaves out what the variant takes from other runs."""
     # Defaults are left out, so that a release which adds a key doesn't orphan finished runs.
     chosen = comparable_settings(config.settled(config.train.precision), defaults=False)
-    given = config.tokenizer.pinned or registry.TOKENIZER.is_own(config.tokenizer.kind)
-    borrowed = start and start.params_sha256, storage.bytes_sha256(start.tokenizer.data) if start and given else None
+    whole = {key: value for key, value in chosen.items() if key not in SAME_EXPERIMENT}
     afterwards = "decode.", "train.average_last", *(() if config.train.patience else ["train.select_by"])
-    whole = {key: value for key, value in chosen.items() if (key, value) not in FORMER_DEFAULTS}
-    training = {key: value for key, value in chosen.items() if not key.startswith(afterwards)}
-    contents = ([DEFAULTS, (config.model.kind, settings), corpus.sha256, *borrowed] for settings in (whole, training))
-    return Identity(*(storage.json_sha256(content)[:12] for content in contents))
+    training = {key: value for key, value in whole.items() if not key.startswith(afterwards)}
+    inputs: dict[str, Any] = {
+        "defaults": DEFAULTS,
+        "kind": config.model.kind,
+        "data": corpus.sha256,
+        "tags": corpus.tags,
+    }
+    if start:
+        is_given = config.tokenizer.pinned or registry.TOKENIZER.is_own(config.tokenizer.kind)
+        inputs["parent"] = start.params_sha256
+        inputs["tokenizer"] = storage.bytes_sha256(start.tokenizer.data) if is_given else None
+    return Identity(storage.json_sha256([inputs, whole])[:12], storage.json_sha256([inputs, training])[:12])
 
 
 def weights_of(config: Config) -> str:
@@ -52,5 +59,9 @@ def weights_of(config: Config) -> str:
 
 
 def evaluation_key(config: Config, held: HeldSet) -> str:
-    decode = config.decode.model_dump(exclude_defaults=True, exclude={"weights"})
+    """Return the key under which a job stores its translations of a set."""
+    decode = config.decode.model_dump(exclude_defaults=True, exclude={"weights", "split_sentences"})
+    splits = splitting.in_force(config.decode, held.sources).split_sentences
+    if splits != "never":
+        decode["split_sentences"] = splits
     return storage.json_sha256([DEFAULTS, decode, weights_of(config), held.sha256])[:12]

@@ -1,15 +1,18 @@
 """A job: one variant with one seed, trained if need be and then scored. Several jobs can share a run."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from jaxmt.assembly.fingerprints import Fingerprint, Fingerprints, changed
 from jaxmt.config import Config
+from jaxmt.config.data import DataConfig, config_key
 from jaxmt.data.corpus import Corpus
-from jaxmt.errors import JaxmtError
+from jaxmt.errors import Diverged, JaxmtError
+from jaxmt.evaluation.groups import has_diverged
 from jaxmt.inference.scoring import translate_and_score
 from jaxmt.inference.translator import Translator
 from jaxmt.runs.outputs import CONFIG, next_earlier
@@ -24,6 +27,9 @@ from jaxmt.training.train import train_run
 
 log = logging.getLogger(__name__)
 
+DIVERGED = "Diverged: "
+"""This starts the message of a job that failed because its loss was not finite."""
+
 
 @dataclass(frozen=True)
 class Job:
@@ -34,12 +40,16 @@ class Job:
     """The run's own config, which differs from `config` if the run is shared."""
     keys: dict[str, str]
     """The sets to score, each with its key among the result's evaluations."""
-    named_after_it: bool = False
-    """Whether the folder's name is this variant's whole identity."""
+    data_sha256: dict[str, str]
+    """The hashes of the text that the study was planned with. The job runs on no other."""
+    code: Fingerprints
+    """The code that translates and scores. Translations that other code made are made again."""
+    first_key: str | None = None
+    """The key of any translations that its result holds without one."""
     trial: dict[str, Any] | None = None
     """The settings that it tries, when tuning."""
     held_up: str | None = None
-    """`waiting` for its variant's trials, or `failed` if they all did."""
+    """`waiting` for its variant's trials, or `failed` if they give no choice."""
 
     def __str__(self) -> str:
         return ", ".join([self.variant, *(f"{key}={x}" for key, x in (self.trial or {}).items())])
@@ -69,7 +79,7 @@ class Job:
         return f"{self.folder.parent.name[-12:]}/{self.folder.name}"
 
     def record(self) -> Record:
-        record = read_job_result(self.result) if self.result.exists() else {}
+        record = read_job_result(self.result, self.first_key) if self.result.exists() else {}
         if record.get("stamp", self.stamp) != self.stamp:
             raise JaxmtError(
                 f"{self.result} is a copy of another run's result, {record['stamp']}, and one run can't count twice. "
@@ -77,39 +87,78 @@ class Job:
             )
         return record
 
+    def stored_evaluations(self) -> dict[str, Record]:
+        """Return the stored translations and scores by set, whatever code made them."""
+        stored = self.record().get("evaluations", {})
+        return {name: stored[key] for name, key in self.keys.items() if key in stored}
+
     def evaluations(self) -> dict[str, Record]:
-        """Those that are made, by set."""
-        record = self.record()
-        made = {name: each for name, key in self.keys.items() if (each := record.get("evaluations", {}).get(key))}
-        if "translations" in record and "test" in self.keys and self.named_after_it:  # all that format 1 kept
-            made.setdefault(
-                "test", {key: record[key] for key in ("translations", "perplexity", "no_unk_bleu") if key in record}
-            )
-        return made
+        """Return those that need not be made again.
+
+        An upgrade must not cost a training, so those of an earlier release stand if their run is deleted.
+        The tables then say so.
+        """
+        is_deleted = not (self.folder / CONFIG).exists()
+        return {
+            name: made
+            for name, made in self.stored_evaluations().items()
+            if not self.has_other_code(made) or (is_deleted and made.get("is_migrated"))
+        }
+
+    def has_other_code(self, evaluation: Record) -> bool:
+        recorded = {name: Fingerprint(**each) for name, each in evaluation["code"].items()}
+        return changed(recorded, self.code) is not None
+
+    @property
+    def has_diverged(self) -> bool:
+        """Whether its loss was not finite, or its finished model is far worse than guessing."""
+        if self.held_up:
+            return False
+        if self.status == "done":
+            return all(has_diverged(made["perplexity"]) for made in self.evaluations().values())
+        return self.status == "failed" and self.error.startswith(DIVERGED)
+
+    @property
+    def error(self) -> str:
+        """The message of a job that has failed."""
+        return self.failure.read_text("utf-8", "replace")
 
     def can_be_scored(self) -> bool:
         """False if its run has pruned the checkpoints that it needs."""
         if self.status == "done" or not (self.folder / CONFIG).exists() or not Run(self.folder).checkpoints.steps():
             return True
+        weights = weights_of(self.config)
         try:
-            return not Run(self.folder).lacking(weights_of(self.config))
+            return not Run(self.folder).lacking(weights)
         except JaxmtError:
-            return not weights_of(self.config).startswith("best") or self.named_after_it
+            return weights == weights_of(Run(self.folder).config) or not weights.startswith("best")
 
 
-def run_job(job: Job, corpus: Corpus, callbacks: Sequence[Callback] = ()) -> None:
+def run_job(job: Job, corpus_of: Callable[[DataConfig], Corpus], callbacks: Sequence[Callback] = ()) -> None:
     """A failure is recorded and not raised, so that the study goes on."""
     job.folder.parent.mkdir(parents=True, exist_ok=True)
     with locked(job.folder.with_name(f".{job.folder.name}.lock")):
         job.failure.unlink(missing_ok=True)
         try:
             if job.status != "done":
+                corpus = corpus_of(job.config.data)
+                _require_planned_data(job, corpus)
                 _score(job, train_run(_as_begun(job), job.folder, corpus, callbacks=callbacks, test=False), corpus)
         except Exception as error:
             expected = isinstance(error, JaxmtError)
             message = str(error) if expected else f"{type(error).__name__}: {error}"
             log.error(f"Failed: {message}", exc_info=not expected)
-            storage.write_text(job.failure, message)
+            storage.write_text(job.failure, DIVERGED + message if isinstance(error, Diverged) else message)
+
+
+def _require_planned_data(job: Job, corpus: Corpus) -> None:
+    found = corpus.content_sha256
+    differing = [config_key(split) for split, planned in job.data_sha256.items() if found[split] != planned]
+    if differing:
+        raise JaxmtError(
+            f"The text of {' and '.join(differing)} has changed since the study was started. "
+            "Restore it, or run the study again to plan it for the new text."
+        )
 
 
 def _as_begun(job: Job) -> Config:
@@ -135,6 +184,8 @@ def _score(job: Job, run: Run, corpus: Corpus) -> None:
         record = {}
         job.maps.unlink(missing_ok=True)
     made = job.evaluations() if record else {}
+    if record and made.keys() != job.stored_evaluations().keys():  # the maps show the translations that are replaced
+        job.maps.unlink(missing_ok=True)
     record = {**facts, "evaluations": {}, **record, "stamp": job.stamp}
     load, decode = (
         cache(lambda: Translator.load(run, weights_of(job.config))),
@@ -149,11 +200,13 @@ def _score(job: Job, run: Run, corpus: Corpus) -> None:
         log.info(f"Translating the {len(held.pairs):,} sentences of {name}")
         found = translate_and_score(load(), held.sources, held.references, **decode)
         if is_runs_own and name != "valid" and not is_scored(run, name, held):
-            keep_scores(run, name, held, found)
+            keep_scores(run, corpus, name, found)
         record["evaluations"][job.keys[name]] = {
             **{key: found.scores[key] for key in ("bleu", "chrf", "perplexity")},
             **({"no_unk_bleu": found.scores["no_unk"]["bleu"]} if found.scores.get("no_unk") else {}),
             "translations": found.translations,
+            "split_lines": found.scores["split_lines"],
+            "code": {name: each.model_dump() for name, each in job.code.items()},
             "log_probs": [each.log_prob for each in found.forced],
             "tokens": [each.tokens for each in found.forced],
         }

@@ -2,11 +2,9 @@
 
 import logging
 from collections.abc import Callable
-from functools import cache
 from pathlib import Path
 
 from jaxmt.analysis.attention import attention_layers, view_attention
-from jaxmt.config import Config
 from jaxmt.data.scripts import is_unspaced, sentence_lengths
 from jaxmt.errors import JaxmtError
 from jaxmt.inference.translator import Translator
@@ -28,14 +26,16 @@ def alignment_maps(plan: Plan) -> list[Record]:
     test_line = min(range(len(lengths)), key=lambda i: (lengths[i] == 0, abs(lengths[i] - SHOWN_WORDS)))
     shown: list[Record] = [{"source": text, "maps": []} for text in show or [sources[test_line]]]
     for name, candidates in plan.candidates.items():
-        done = [job for job in jobs if job.variant == name and job.status == "done"]
+        done = [job for job in jobs if job.variant == name and job.status == "done" and not job.has_diverged]
         if not done or not attention_layers(
             next(x.model for x in candidates if x.config.model == done[0].config.model)
         ):
             continue
-        load = cache(_translator)
+        load = _Translators().load
         for each in shown:
-            maps = (_map(job, load, each["source"], None if show else test_line) for job in done)
+            # A variant may need a tag of its own before the test sentence.
+            text = each["source"] if show else candidates[0].corpus.held[next(iter(plan.sets))].sources[test_line]
+            maps = (_map(job, load, text, None if show else test_line) for job in done)
             if found := next(filter(None, maps), None):
                 each["maps"].append({**found, "title": name + found["title"]})
             else:
@@ -43,13 +43,21 @@ def alignment_maps(plan: Plan) -> list[Record]:
     return [each for each in shown if each["maps"]]
 
 
-def _translator(folder: Path, config: Config) -> Translator:
-    translator = Translator.load(folder, weights_of(config)).masked(config.decode.mask_heads)
-    translator.settings = config.decode
-    return translator
+class _Translators:
+    """Loads each run once, and only if one of its maps has to be drawn."""
+
+    def __init__(self) -> None:
+        self.loaded: dict[Path, Translator] = {}
+
+    def load(self, job: Job) -> Translator:
+        if job.folder not in self.loaded:
+            translator = Translator.load(job.folder, weights_of(job.config)).masked(job.config.decode.mask_heads)
+            translator.settings = job.config.decode
+            self.loaded[job.folder] = translator
+        return self.loaded[job.folder]
 
 
-def _map(job: Job, load: Callable[[Path, Config], Translator], text: str, test_line: int | None) -> Record | None:
+def _map(job: Job, load: Callable[[Job], Translator], text: str, test_line: int | None) -> Record | None:
     """Kept beside the run, so that it outlives it."""
     path, (first, evaluation) = job.maps, next(iter(job.keys.items()))
     key = f"{evaluation} {text}"
@@ -58,7 +66,7 @@ def _map(job: Job, load: Callable[[Path, Config], Translator], text: str, test_l
         # A test sentence has been translated already, which saves compiling a search for it.
         target = None if test_line is None else job.evaluations()[first]["translations"][test_line]
         try:
-            view = view_attention(load(job.folder, job.config), f", seed {job.config.seed}", text, target)
+            view = view_attention(load(job), f", seed {job.config.seed}", text, target)
         except JaxmtError as error:
             log.warning(f"{job.variant}, seed {job.config.seed}: {error}")
             return None

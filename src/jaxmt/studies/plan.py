@@ -10,9 +10,9 @@ from jaxmt.config import flatten
 from jaxmt.config.loading import nested
 from jaxmt.data.corpus import open_corpus
 from jaxmt.errors import JaxmtError
-from jaxmt.studies.fairness import require_comparable, require_same_pairs, scored_sets
-from jaxmt.studies.folders import record_training, trained_folder, unrecorded_folder
-from jaxmt.studies.identity import evaluation_key, weights_of
+from jaxmt.studies.fairness import require_comparable, require_same_pairs, require_tunable, scored_sets
+from jaxmt.studies.folders import Folders
+from jaxmt.studies.identity import weights_of
 from jaxmt.studies.jobs import Job
 from jaxmt.studies.spec import Study
 from jaxmt.studies.tuning import best_trial, trial_scores
@@ -33,8 +33,9 @@ class Plan:
         idle = [without_effect(each.config) for each in self.variants]
         require_effect((key for key in study.shared_keys if all(key in each for each in idle)), idle[0])
         require_same_pairs(self.variants)
+        self.records = Folders(self.runs, self.variants)
         self.folders: dict[Variant, Path] = {}
-        for each in sorted(self.variants, key=lambda x: not unrecorded_folder(self.runs, x.name, x.identity).exists()):
+        for each in self.variants:
             self.folders[each] = self._folder(each)
 
     def _checked(self, name: str) -> list[Variant]:
@@ -46,26 +47,36 @@ class Plan:
                 require_comparable(config, corpus, baseline, self.corpus_of(baseline.data), study.score_on)
                 require_effect([*study.own_keys.get(name, ()), *flatten(nested(tried))], without_effect(config))
                 variants.append(prepare_variant(name, tried, config, corpus, self.runs))
+            require_tunable(variants)
         except JaxmtError as error:
             raise JaxmtError(f"Variant '{name}': {error}") from None
         return variants
 
     def _folder(self, variant: Variant) -> Path:
-        own, serves = unrecorded_folder(self.runs, variant.name, variant.identity), partial(self._serves, variant)
-        if own.exists():
-            return own
+        serves = partial(self._serves, variant)
         planned = (x for other, x in self.folders.items() if other.identity.training == variant.identity.training)
-        trained = trained_folder(self.runs, variant.name, variant.identity, variant.computation, serves)
-        return trained or next(filter(serves, planned), own)
+        trained = self.records.trained(variant, serves, partial(self._results_in, variant))
+        new = (folder for folder in planned if folder not in self.records.records)
+        return trained or next(new, None) or self.records.new(variant)
 
     def _serves(self, variant: Variant, folder: Path) -> bool:
         return all(self._job(variant, seed, folder).can_be_scored() for seed in self.study.seeds)
 
+    def _results_in(self, variant: Variant, folder: Path) -> int:
+        return sum(bool(self._job(variant, seed, folder).stored_evaluations()) for seed in self.study.seeds)
+
     def _job(self, variant: Variant, seed: int, folder: Path, sets: Sequence[str] = ()) -> Job:
         config = variant.config.model_copy(update={"seed": seed})
-        keys = {name: evaluation_key(config, variant.corpus.held[name]) for name in sets or self.sets}
+        record = self.records.records.get(folder)
         return Job(
-            variant.name, config, folder / f"seed-{seed}", config, keys, folder.name.endswith(variant.identity.whole)
+            variant=variant.name,
+            config=config,
+            folder=folder / f"seed-{seed}",
+            training=config,
+            keys={name: variant.evaluation_keys[name] for name in sets or self.sets},
+            data_sha256=variant.corpus.content_sha256,
+            code=variant.translation_code,
+            first_key=record.first_key if record else None,
         )
 
     def _sharing(self, jobs: list[Job]) -> list[Job]:
@@ -88,13 +99,16 @@ class Plan:
         return [replace(self._job(x, self.study.seeds[0], self.folders[x], ["valid"]), trial=x.tried) for x in tuned]
 
     def chosen(self, name: str) -> Variant | str:
-        """Or why there is none."""
+        """Return the variant with its tuned settings, or `waiting` or `failed` if tuning has no result."""
         candidates, trials = self.candidates[name], self.trials(name)
         if not trials:
             return candidates[0]
         if any(job.status not in ("done", "failed") for job in trials):
             return "waiting"
-        scores = [trial_scores(job, candidates[0].corpus.held["valid"]) for job in trials]
+        # A trial that was killed or ran out of disk might have been the best. Only one that diverged has lost.
+        if any(job.status == "failed" and not job.has_diverged for job in trials):
+            return "failed"
+        scores = list(map(trial_scores, trials, candidates))
         best = best_trial(scores, candidates[0].config.train.select_by)
         return "failed" if best is None else candidates[best]
 
@@ -113,7 +127,7 @@ class Plan:
     def record(self, job: Job) -> None:
         """What the job's folder is trained with, so that a later edit shows."""
         variant = next(each for each in self.variants if self.folders[each] == job.folder.parent)
-        record_training(job.folder.parent, variant.config, variant.corpus, variant.start, variant.computation)
+        self.records.record(job.folder.parent, variant)
 
 
 def describe_plan(jobs: Sequence[Job]) -> str:

@@ -9,10 +9,11 @@ import numpy as np
 
 from jaxmt.data.scripts import sentence_lengths
 from jaxmt.evaluation.sentences import score_of
+from jaxmt.migration.study_results import RESULTS_FORMAT
 from jaxmt.studies.comparing import Comparer, Scored
 from jaxmt.studies.jobs import Job
 from jaxmt.studies.plan import Plan
-from jaxmt.studies.stored import FORMAT, RUN_FACTS, Record
+from jaxmt.studies.stored import RUN_FACTS, Record
 from jaxmt.studies.tuning import at_the_edge, trial_scores
 from jaxmt.studies.variants import Variant
 from jaxmt.system import registry
@@ -27,20 +28,23 @@ def analyse(plan: Plan) -> tuple[Record, list[Record]]:
     """The results, and the examples. The first set's scores are at the top level, and the others' under `tests`."""
     study, jobs, choices = plan.study, plan.stages()[1], {name: plan.chosen(name) for name in plan.candidates}
     variants = {name: plan.candidates[name][0] if isinstance(x, str) else x for name, x in choices.items()}
-    rows = _run_rows(jobs)
+    rows = _run_rows(plan, jobs)
+    diverged = {row["variant"] for row in rows if row.get("diverged")}
     done = [job for job, row in zip(jobs, rows, strict=True) if row["status"] == "done"]
     views, examples = {}, {}
     for name, held in plan.sets.items():
         comparer = Comparer(name, held, study.variants[study.baseline].decode.bleu_tokenizer)
         groups = {x: [comparer.score(job, variants[x]) for job in done if job.variant == x] for x in variants}
-        views[name] = _on_one_set(comparer, variants, groups, study.baseline, jobs)
-        examples[name] = _disagreements(comparer, {x: group[0] for x, group in groups.items() if group})
+        views[name] = _on_one_set(comparer, variants, groups, study.baseline, jobs, diverged, len(plan.sets))
+        examples[name] = _disagreements(
+            comparer, {x: group[0] for x, group in groups.items() if group and x not in diverged}
+        )
     first = next(iter(views))
     main, baseline = views.pop(first), variants[study.baseline]
     summaries = [_summary(plan, variant, baseline, rows) for variant in variants.values()]
     differing, in_force = {key for each in summaries for key in each["changes"]}, baseline.in_force()
     results = {
-        "jaxmt_results": FORMAT,
+        "jaxmt_results": RESULTS_FORMAT,
         **{key: getattr(study, key) for key in ("title", "question", "baseline", "seeds")},
         "baseline_settings": {key: value for key, value in in_force.items() if key in differing},
         **main,
@@ -51,22 +55,33 @@ def analyse(plan: Plan) -> tuple[Record, list[Record]]:
     return results, examples[first]
 
 
-def _run_rows(jobs: Sequence[Job]) -> list[Record]:
+def _run_rows(plan: Plan, jobs: Sequence[Job]) -> list[Record]:
     rows, counted = [], dict[tuple[str, str], int]()
     for job in jobs:
         row: Record = {"variant": job.variant, "seed": job.config.seed, "status": job.status}
+        if job.has_diverged:
+            row["diverged"] = True
         if row["status"] == "failed":
-            row["error"] = "All its trials failed." if job.held_up else job.failure.read_text("utf-8", "replace")
+            row["error"] = _why_untuned(plan.trials(job.variant)) if job.held_up else job.error
         elif row["status"] == "done":
             record = job.record()
             seed = counted.setdefault((job.variant, record["params_sha256"]), row["seed"])
             if seed == row["seed"] or not job.config.train.steps:  # untrained, it is rightly the same for every seed
                 row |= {key: record[key] for key in RUN_FACTS if key in record}
+                if any(map(job.has_other_code, job.evaluations().values())):
+                    row["earlier_search"] = True
             else:
                 error = f"Its weights are those of seed {seed}. If {job.result.name} is a copy, delete it."
                 row |= {"status": "duplicate", "error": error}
         rows.append(row)
     return rows
+
+
+def _why_untuned(trials: Sequence[Job]) -> str:
+    failed = [trial for trial in trials if trial.status == "failed" and not trial.has_diverged]
+    if not failed:
+        return "All its trials diverged."
+    return f"It waits for the trial {failed[0]}, which failed: {failed[0].error}"
 
 
 def _on_one_set(
@@ -75,12 +90,17 @@ def _on_one_set(
     groups: dict[str, list[Scored]],
     baseline: str,
     jobs: Sequence[Job],
+    diverged: set[str],
+    sets: int,
 ) -> Record:
+    """Score and compare the variants. Each of the study's `sets` is one more chance of a false finding."""
+    # Leaving out only the seeds that diverged would flatter a variant, so it gets no test at all.
+    tested = [name for name, group in groups.items() if group and name not in diverged]
     lengths, unit = sentence_lengths(comparer.held.sources)
     bands, bleu, summaries = _length_bands(np.maximum(lengths, 1)), comparer.scorer.metrics["bleu"], []
 
     def compare(names: tuple[str, str], comparisons: int) -> Record:
-        return comparer.compare([variants[x] for x in names], [groups[x] for x in names], comparisons)
+        return comparer.compare([variants[x] for x in names], [groups[x] for x in names], comparisons * sets)
 
     for name, group in groups.items():
         summary: Record = {
@@ -89,7 +109,7 @@ def _on_one_set(
             if group and all(key in x.scores for x in group)
         }
         summary |= {"seen_sentences": int(variants[name].seen[comparer.name].sum()), "versus_baseline": {}}
-        if group and groups[baseline] and name != baseline:
+        if name in tested and baseline in tested and name != baseline:
             # Corrected for the comparisons planned, so that a failed variant doesn't flatter the rest.
             found = compare((baseline, name), len(variants) - 1)
             summary |= {"versus_baseline": found["differences"], "compared_on": found["sentences"]}
@@ -97,7 +117,7 @@ def _on_one_set(
             by_band = ([score_of(bleu, each.counts["bleu"][members]) for each in group] for members in bands.values())
             summary["bleu_by_length"] = list(map(_spread, by_band))
         summaries.append(summary)
-    pairs = combinations(filter(groups.get, groups), 2) if len(groups) <= MOST_PAIRED_VARIANTS else ()
+    pairs = combinations(tested, 2) if len(groups) <= MOST_PAIRED_VARIANTS else ()
     scores = {(name, each.job.config.seed): each.scores for name, group in groups.items() for each in group}
     return {
         "scored_on": comparer.name,
@@ -120,7 +140,12 @@ def _summary(plan: Plan, variant: Variant, baseline: Variant, rows: list[Record]
     config = variant.config
     summary: Record = {"name": variant.name, "changes": _changes(variant, baseline), "runs": len(done)}
     summary["training_pairs"] = variant.data.counts["kept"]
+    diverged = sum("diverged" in row for row in rows if row["variant"] == variant.name)
+    if diverged:
+        summary["diverged"] = diverged
     if done:
+        reached = [variant.batches(row["seed"]).pairs_reached(row["step"]) for row in done]
+        summary["pairs_reached"] = round(statistics.mean(reached))
         summary |= {key: _spread([row[key] for row in done]) for key in ("parameters", "tokens", "seconds")}
         summary["flops"] = _spread([row["tokens"] * variant.flops_per_token() for row in done])
     if own := [str(part) for name in ("model", "train") for part in registry.own_parts(name, getattr(config, name))]:
@@ -128,10 +153,10 @@ def _summary(plan: Plan, variant: Variant, baseline: Variant, rows: list[Record]
     if variant.start.seen is None:
         summary["parent_data_unknown"] = True
     if trials := plan.trials(variant.name):
-        tried = [
-            {"settings": x.trial, "status": x.status, **(trial_scores(x, variant.corpus.held["valid"]) or {})}
-            for x in trials
-        ]
+        tried = []
+        for trial, candidate in zip(trials, plan.candidates[variant.name], strict=True):
+            status = "diverged" if trial.has_diverged else trial.status
+            tried.append({"settings": trial.trial, "status": status, **(trial_scores(trial, candidate) or {})})
         chosen = None if isinstance(plan.chosen(variant.name), str) else variant.tried
         edges = at_the_edge(plan.study.tune[variant.name], chosen) if chosen else []
         measure = "character_perplexity" if config.train.select_by == "loss" else config.train.select_by

@@ -35,7 +35,7 @@ def run_here(plan: Plan, jobs: Sequence[Job], callbacks: Sequence[Callback] = ()
         plan.record(job)
         if job.status != "done":
             log.info(f"\n{'Trial' if job.trial else 'Job'} {number} of {len(jobs)}: {job}, seed {job.config.seed}")
-            run_job(job, plan.corpus_of(job.config.data), callbacks)
+            run_job(job, plan.corpus_of, callbacks)
 
 
 def automatic_workers(plan: Plan) -> int:

@@ -8,8 +8,11 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, Strict, model_validator
 
+from jaxmt.assembly.fingerprints import Fingerprints
 from jaxmt.errors import JaxmtError
-from jaxmt.evaluation.significance import WIDEST_GAP, Difference, Noise
+from jaxmt.evaluation.groups import Difference
+from jaxmt.migration.study_folders import upgraded_job_result
+from jaxmt.migration.study_results import RESULTS_FORMAT, upgraded_results
 from jaxmt.runs.outputs import REPORT_FILES, RESULTS, next_earlier
 from jaxmt.runs.run import Run
 from jaxmt.system import storage
@@ -17,7 +20,7 @@ from jaxmt.system import storage
 log = logging.getLogger(__name__)
 
 EXAMPLES = "examples.json"
-FORMAT = 2
+RECORD = "variant.json"
 CURVE_POINTS = 60
 _FROM_INFO = "parameters", "tokens", "seconds", "step", "params_sha256", "precision", "in_force"
 _OF_ONE_SET = "as_given", "no_unk_bleu", "character_perplexity"
@@ -47,25 +50,36 @@ class _Run(_Trained):
     chrf_signature: str
 
 
-class _Translated(BaseModel):
+class _Evaluation(BaseModel):
     translations: list[str]
-    perplexity: Number
-
-
-class _Evaluation(_Translated):
     bleu: Number
     chrf: Number
-    log_probs: list[Number]
-    tokens: list[int]
+    perplexity: Number
+    code: Fingerprints
+    log_probs: list[Number] | None = None
+    tokens: list[int] | None = None
 
 
 class _JobResult(_Trained):
-    stamp: str
     evaluations: dict[str, _Evaluation]
 
 
-class _JobResultOfFormat1(_Trained, _Translated):
-    pass
+class Borrowed(BaseModel):
+    """What a variant took from other runs, so that the study outlives them."""
+
+    paths: list[str]
+    settings: str
+    params_sha256: str | None
+
+
+class Trained(BaseModel):
+    """What the runs in a variant's folder are trained with."""
+
+    training: str
+    computation: Fingerprints
+    borrowed: Borrowed | None = None
+    first_key: str | None = None
+    """The key of any translations that the folder's results hold without one."""
 
 
 class _Job(BaseModel, extra="allow"):
@@ -102,9 +116,21 @@ class _Results(BaseModel):
     runs: list[_Job]
 
 
-def read_job_result(path: Path) -> Record:
+def read_records(runs: Path) -> dict[Path, Record | None]:
+    """Return the stored record of each variant's folder, or None for one without."""
+    folders = sorted(path for path in runs.glob("*") if path.is_dir())
+    return {x: storage.read_json(x / RECORD, Trained) if (x / RECORD).exists() else None for x in folders}
+
+
+def read_job_result(path: Path, first_key: str | None = None) -> Record:
     remedy = "Delete it: the study then writes it again from the run beside it."
-    return storage.read_json(path, _JobResult | _JobResultOfFormat1, remedy)
+    stored = storage.read_json(path, _Trained, remedy)
+    try:
+        result = upgraded_job_result(stored, first_key)
+        _JobResult.model_validate(result)
+    except (ValueError, TypeError, AttributeError):
+        raise JaxmtError(f"{path} is damaged. {remedy}") from None
+    return result
 
 
 def record_run(run: Run) -> Record:
@@ -138,26 +164,9 @@ def read_results(folder: Path) -> Record:
     path, remedy = folder / RESULTS, "Restore it from a copy, or delete it and run the study again."
     if not path.is_file():
         raise JaxmtError(f"{folder} has no {RESULTS} from `jaxmt study`. Run the study into it first.")
-    if (version := storage.read_json(path, _Format, remedy)["jaxmt_results"]) > FORMAT:
+    if storage.read_json(path, _Format, remedy)["jaxmt_results"] > RESULTS_FORMAT:
         raise JaxmtError(f"{path} was written by a newer jaxmt. Upgrade to open it.")
-    results = storage.read_json(path, _Results, remedy)
-    if version == 1:
-        _upgrade(results)
-    return {"scored_on": "test", "baseline_settings": {}, "pairs": [], "tests": {}} | results
-
-
-def _upgrade(results: Record) -> None:
-    """Format 1 counted words in any script, let an interval reach past the scores' range, and planned no seeds."""
-    results["length_unit"], variants = "words", results["variants"]
-    for variant in variants:
-        sides = [each for each in variants if each["name"] in (results["baseline"], variant["name"])]
-        for measure, versus in variant["versus_baseline"].items():
-            if versus["significant"] is False:
-                seeds = [(each[measure]["sd"] ** 2, each["runs"]) for each in sides]
-                noise = Noise.with_margin(versus["high"] - versus["difference"], seeds, len(variants) - 1)
-                versus["seeds_needed"] = noise.seeds_needed(versus["difference"])
-            for key in "low", "high", "smallest_detectable":
-                versus[key] = min(max(versus[key], -WIDEST_GAP), WIDEST_GAP)
+    return upgraded_results(storage.read_json(path, _Results, remedy))
 
 
 def on_each_set(results: Record) -> dict[str, Record]:

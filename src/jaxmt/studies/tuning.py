@@ -3,21 +3,24 @@
 from collections.abc import Sequence
 from typing import Any
 
-from jaxmt.data.corpus import HeldSet
 from jaxmt.inference.scoring import characters, perplexity
 from jaxmt.studies.jobs import Job
 from jaxmt.studies.stored import Record
+from jaxmt.studies.variants import Variant
 
 
-def trial_scores(job: Job, valid: HeldSet) -> Record | None:
-    if not (made := job.evaluations().get("valid")):
+def trial_scores(job: Job, variant: Variant) -> Record | None:
+    """Return a trial's validation scores, or None if it has none or has diverged."""
+    made = job.evaluations().get("valid")
+    if not made or job.has_diverged:
         return None
-    per_character = perplexity(-sum(made["log_probs"]) / sum(map(characters, valid.references[0])))
+    references = variant.corpus.held["valid"].references[0]
+    per_character = perplexity(-sum(made["log_probs"]) / sum(map(characters, references)))
     return {"bleu": made["bleu"], "chrf": made["chrf"], "character_perplexity": per_character}
 
 
 def best_trial(scores: Sequence[Record | None], select_by: str) -> int | None:
-    """A failed trial loses, and the perplexity breaks ties. That is per character, so tokenizers can be tuned."""
+    """Return the number of the best trial. Perplexity breaks ties: per character, so that tokenizers can be tuned."""
     merits = {i: (each.get(select_by, 0), -each["character_perplexity"]) for i, each in enumerate(scores) if each}
     return max(merits, key=merits.__getitem__, default=None)
 

@@ -2,26 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from jaxmt.assembly.fingerprints import Fingerprint, Fingerprints
 from jaxmt.assembly.flops import training_flops_per_token
 from jaxmt.assembly.models import build_model
 from jaxmt.config import Config
+from jaxmt.data.batches import BatchPlan
 from jaxmt.data.corpus import Corpus
 from jaxmt.data.prepared import TrainingSet
+from jaxmt.inference.provenance import step_fingerprint, translation_code
 from jaxmt.models.base import Seq2Seq
-from jaxmt.studies.folders import start_in_study
-from jaxmt.studies.identity import Identity, comparable_settings, identify
-from jaxmt.training.computation import Computation, computation_of
+from jaxmt.studies.identity import Identity, comparable_settings, evaluation_key, identify
+from jaxmt.studies.parents import start_in_study
+from jaxmt.training.computation import computation_of
 from jaxmt.training.effects import without_effect
 from jaxmt.training.preflight import prepare
 from jaxmt.training.recipe import Recipe
 from jaxmt.training.schedules import rates_used
 from jaxmt.training.starting import Start
+from jaxmt.training.updates import plan_batches
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +42,7 @@ class Variant:
     identity: Identity
     seen: dict[str, np.ndarray]
     """For each set, the pairs that it trains or validates on, or that its parents trained on."""
-    computation: Callable[[], Computation]
+    computation: Callable[[], Fingerprints]
     """Traced on first use, which takes seconds for a large model."""
 
     def in_force(self) -> dict[str, Any]:
@@ -50,9 +54,22 @@ class Variant:
         settings = comparable_settings(config) | {f"train.{key}": value for key, value in rates.items()}
         return {key: value for key, value in settings.items() if key not in without_effect(config)}
 
+    @cached_property
+    def translation_code(self) -> Fingerprints:
+        """The fingerprints of the code that takes its weights to translations and scores."""
+        return {**translation_code(), "step": step_fingerprint(self.config, self.model)}
+
+    @cached_property
+    def evaluation_keys(self) -> dict[str, str]:
+        """For each set, the key under which a job stores its translations."""
+        return {name: evaluation_key(self.config, held) for name, held in self.corpus.held.items()}
+
+    def batches(self, seed: int) -> BatchPlan:
+        return plan_batches(self.config.model_copy(update={"seed": seed}), self.data, self.model.packs)
+
     def flops_per_token(self) -> float:
         """Of training, on a pair of the mean lengths."""
-        lengths = (round(side.lengths.mean()) for side in (self.data.source, self.data.target))
+        lengths = map(round, self.data.mean_lengths())
         return Recipe.of(self.config.train).passes * training_flops_per_token(self.model, *lengths)
 
 
@@ -60,10 +77,16 @@ def prepare_variant(name: str, tried: dict[str, Any], config: Config, corpus: Co
     start = start_in_study(runs, config, corpus)._replace(params=None)
     prepared = prepare(config, corpus, start)
     trained = prepared.data.hashes() if (with_parents := prepared.seen()) is None else with_parents
-    seen = {name: held.among(trained) for name, held in corpus.held.items()}
-    seen |= {name: seen[name] | held.among(corpus.held["valid"].hashes) for name, held in corpus.tests.items()}
+    seen = {name: held.seen_in(trained) for name, held in corpus.held.items()}
+    seen |= {name: seen[name] | held.seen_in(corpus.held["valid"].hashes) for name, held in corpus.tests.items()}
     model = build_model(config.model, start.tokenizer.size)
-    computation = cache(partial(computation_of, config.settled("float32"), start.tokenizer))
+
+    @cache
+    def computation() -> Fingerprints:
+        batches = plan_batches(config.model_copy(update={"seed": 0}), prepared.data, model.packs)
+        traced = computation_of(config.settled("float32"), start.tokenizer)
+        return {**traced, "batches": Fingerprint.of_hash(batches.sha256(config.train.steps))}
+
     return Variant(
         name, tried, config, corpus, start, prepared.data, model, identify(config, corpus, start), seen, computation
     )

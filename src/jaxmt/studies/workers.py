@@ -102,7 +102,7 @@ def serve() -> None:
             with job.folder.with_suffix(".log").open("ab") as output:
                 for stream in 1, 2:
                     os.dup2(output.fileno(), stream)
-            run_job(job, corpus_of(job.config.data))
+            run_job(job, corpus_of)
             os.write(answers, b".")
 
 

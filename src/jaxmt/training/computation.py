@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from jaxmt.assembly.fingerprints import (
-    Fingerprint,
+    Fingerprints,
     example_ids,
     fingerprint,
     initialisation_sha256,
@@ -24,14 +24,12 @@ from jaxmt.training.recipe import Recipe
 from jaxmt.training.schedules import Schedule, rates_in_force
 from jaxmt.training.step import StepInput, first_state, train_step
 
-Computation = dict[str, Fingerprint]
-
 MOST_LISTED_RATES = 1_000_000
 
 
 def computation_of(
     config: Config, tokenizer: Tokenizer, steps: int | None = None, width: int | None = None
-) -> Computation:
+) -> Fingerprints:
     """In float32 on a small batch, so that it doesn't depend on the hardware. `steps` replaces `train.steps`."""
     model, train = build_model(config.model, tokenizer.size, Numerics(fast_gradients=True)), config.train
     rates = rates_in_force(train, steps or train.steps, width or getattr(model, "width", None))
@@ -56,8 +54,3 @@ def _step_sha256(model: Seq2Seq, recipe: Recipe) -> list[str]:
     batch = StepInput._make([source[None], target[None], np.zeros((1, len(source)), np.int32), *scalars])
     step = traced_sha256(partial(train_step, model, recipe), state, batch, axis_env=[(parallel.AXIS, 1)])
     return [initialisation_sha256(model), step]
-
-
-def changed(old: Computation, new: Computation) -> str | None:
-    """Which computation differs, for a message. A changed model changes its training too."""
-    return next((name for name in ("model", "training") if name in old and old[name].differs(new[name])), None)

@@ -7,32 +7,36 @@ from pathlib import Path
 
 import numpy as np
 
+from jaxmt.assembly.fingerprints import changed
 from jaxmt.assembly.models import build_model
 from jaxmt.config import Config, dump_config, flatten
 from jaxmt.config.data import SPLITS
+from jaxmt.config.schema import SAME_EXPERIMENT
 from jaxmt.data.batches import BatchPlan
 from jaxmt.data.checks import check_sources
 from jaxmt.data.corpus import Corpus
+from jaxmt.data.held_out import HeldOut
 from jaxmt.data.moved import files_sha256
 from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.data.tokenizing.kinds import tokenizer_file
 from jaxmt.errors import JaxmtError
 from jaxmt.evaluation.metrics import bleu_metric, settle_tokenizer
+from jaxmt.migration.continuing import kept_held_out, stored_upgrade
 from jaxmt.runs.checkpoints import Checkpoints, Progress, params_sha256
 from jaxmt.runs.logs import EVENTS, METRICS, STEPS, read_steps
 from jaxmt.runs.manifest import Finished, Launch, Manifest, current_environment
-from jaxmt.runs.migration import upgraded
 from jaxmt.runs.outputs import CONFIG, MANIFEST, is_run
 from jaxmt.runs.run import SEEN, TEST, TESTS, Run
 from jaxmt.system import runtime, storage
 from jaxmt.system.locks import locked
-from jaxmt.training.computation import changed, computation_of
+from jaxmt.training.computation import computation_of
 from jaxmt.training.effects import without_effect
-from jaxmt.training.preflight import prepare, require_heads
+from jaxmt.training.preflight import prepare, require_heads, require_readable
 from jaxmt.training.promises import require_promises
 from jaxmt.training.recipe import Recipe
 from jaxmt.training.schedules import rates_used
 from jaxmt.training.starting import initial_params, pinned_tokenizer, starting_point
+from jaxmt.training.testing import has_scores_of
 from jaxmt.training.updates import fresh_state, require_same_data, training_model
 
 log = logging.getLogger(__name__)
@@ -78,13 +82,37 @@ def launch(folder: Path, config: Config, corpus: Corpus) -> BatchPlan | None:
     return _create_run(folder, config.settled(runtime.fastest_precision()), corpus)
 
 
-def _gives_way(run: Run, config: Config, corpus: Corpus) -> bool:
-    """A run that never got as far as a checkpoint holds no work, so another config may start it afresh."""
+def held_out_of(folder: Path, config: Config) -> HeldOut | None:
+    """Return the sentences that the run in this folder has to go on holding out, if it has any of its own."""
+    run = Run(folder) if (folder / CONFIG).exists() else None
+    if run and not run.manifest.imported and _holds_work(run):
+        return kept_held_out(run, config.data)
+    return None
+
+
+def require_finished_as(run: Run, config: Config, corpus: Corpus) -> None:
+    """Refuse a run that can't be written to, unless it has nothing left to do under this config."""
+    config = config.settled_like(run.config)
+    _require_same_config(run, config)
+    require_same_data(run, corpus)
+    asks_the_same = config.train.steps == run.config.train.steps and config.decode == run.config.decode
+    is_scored = all(has_scores_of(run, name, held) for name, held in corpus.tests.items())
+    if not (asks_the_same and run.checkpoints.steps() and run.is_finished(run.progress()) and is_scored):
+        raise JaxmtError(f"{run.folder} is read-only, and has training or scoring left to do. Train a copy of it.")
+
+
+def _holds_work(run: Run) -> bool:
     saved = [path for path in run.checkpoints.folder.glob("[!.]*") if path.name != "0"]
     is_scored = (run.folder / TEST).exists() or (run.folder / TESTS).exists()
-    if saved or is_scored or len(read_steps(run.folder)) > run.config.train.checkpoint_every:
+    return bool(saved) or is_scored or len(read_steps(run.folder)) > run.config.train.checkpoint_every
+
+
+def _gives_way(run: Run, config: Config, corpus: Corpus) -> bool:
+    """A run that never got as far as a checkpoint holds no work, so another config or release may start it afresh."""
+    if _holds_work(run):
         return False
-    return config.settled_like(run.config) != run.config or corpus.sha256 != run.manifest.data_sha256
+    is_same = config.settled_like(run.config) == run.config and corpus.sha256 == run.manifest.data_sha256
+    return not is_same or run.manifest.migration is not None
 
 
 def _create_run(folder: Path, config: Config, corpus: Corpus) -> BatchPlan:
@@ -102,6 +130,7 @@ def _create_run(folder: Path, config: Config, corpus: Corpus) -> BatchPlan:
         validation=config.decode.model_copy(update={"bleu_tokenizer": prepared.bleu_tokenizer, "mask_heads": ""}),
         longest_source=prepared.longest_source,
         width=prepared.width,
+        tags=tokenizer.tags,
     )
     if checkpoints.steps() not in ([], [0]) or (folder / TEST).exists() or (folder / TESTS).exists():
         raise JaxmtError(f"{folder} has checkpoints or scores but no {CONFIG}. Restore that file, or use a new folder.")
@@ -136,6 +165,8 @@ def _launch_now(after_step: int, config: Config, tokenizer: Tokenizer, width: in
         after_step=after_step,
         steps=train.steps,
         accumulation=train.accumulation,
+        rematerialize=train.rematerialize,
+        log_every=train.log_every,
         environment=current_environment(),
         in_force=in_force,
         computation=computation_of(config, tokenizer, width=width),
@@ -145,7 +176,7 @@ def _launch_now(after_step: int, config: Config, tokenizer: Tokenizer, width: in
 def _require_same_computation(run: Run) -> None:
     """A user's edit stops the run. An upgrade of jaxmt must not, so that is only recorded."""
     last = run.manifest.launches[-1]
-    old, new = last.computation, computation_of(run.config, run.tokenizer, last.steps, run.width)
+    old, new = last.computation, computation_of(run.config, run.tokenizer, last.steps, run.manifest.width)
     if not (what := changed(old, new)):
         return
     if old[what].differs_in_own_code(new[what]):
@@ -163,6 +194,7 @@ def _continue_run(run: Run, config: Config, corpus: Corpus) -> None:
     bleu_metric(settle_tokenizer(config.decode.bleu_tokenizer, corpus.held["valid"].references[0]))
     if added := {name for name, each in config.data.tests.items() if each != run.config.data.tests.get(name)}:
         check_sources(config.data, passed=config.data.splits.keys() - added)
+        require_readable(corpus, run.tokenizer, sorted(added))
     if (weights := config.decode.weights) != run.config.decode.weights and run.checkpoints.steps():
         _require_kept(run, weights, config.train.steps)
     require_heads(config, build_model(config.model, run.tokenizer.size))
@@ -173,14 +205,15 @@ def _continue_run(run: Run, config: Config, corpus: Corpus) -> None:
             "before you change that."
         )
     _require_reachable(run, progress, config.train.steps)
-    now = _launch_now(progress.step, config, run.tokenizer, run.width)
-    if config.train.steps > progress.step and not run.stopped_early(progress):
+    now = _launch_now(progress.step, config, run.tokenizer, run.manifest.width)
+    trains_on = config.train.steps > progress.step and not run.stopped_early(progress)
+    if trains_on:
         _require_same_computation(run)
     for problem in dict.fromkeys(problems):
         log.warning(f"{problem}. Falling back to step {progress.step}.")
     for later in (step for step in run.checkpoints.steps() if step > progress.step):
         run.checkpoints.set_aside(later)
-    run = upgraded(run)
+    run = stored_upgrade(run, corpus, progress.step, trains_on)
     # The manifest comes first, so that a finished model is protected before anything can train past it.
     manifest = _relaunched(run, progress, now)
     if config.data != run.config.data:
@@ -232,13 +265,7 @@ def _relaunched(run: Run, progress: Progress, now: Launch) -> Manifest:
 def _require_same_config(run: Run, config: Config) -> None:
     old, new = flatten(run.config), flatten(config)
     # Data is compared by content, so files may move.
-    free = {
-        "train.steps",
-        "train.accumulation",
-        "train.keep",
-        "data.max_dropped",
-        *(f"data.{split}" for split in SPLITS),
-    }
+    free = {"train.steps", *SAME_EXPERIMENT, *(f"data.{split}" for split in SPLITS)}
     free |= {key for key in (*old, *new) if key.startswith(("decode.", "data.tests."))}
     free |= without_effect(run.config).keys() | without_effect(config).keys()
     pinned = config.tokenizer.pinned
@@ -253,8 +280,9 @@ def _require_same_config(run: Run, config: Config) -> None:
     if differing:
         listed = "; ".join(f"{key} was {old.get(key)} and is now {new.get(key)}" for key in differing)
         raise JaxmtError(
-            f"{run.folder} was started with another config: {listed}. Only train.steps, train.accumulation, "
-            "train.keep, data.tests and `decode` may change on a run. Undo the change, or train into a new folder."
+            f"{run.folder} was started with another config: {listed}. Only train.steps, "
+            f"{', '.join(SAME_EXPERIMENT)}, data.tests and `decode` may change on a run. "
+            "Undo the change, or train into a new folder."
         )
 
 

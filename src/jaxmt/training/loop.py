@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 from jaxmt.data.corpus import Corpus
-from jaxmt.errors import Interrupted, JaxmtError
+from jaxmt.errors import Diverged, Interrupted
 from jaxmt.evaluation.metrics import Scorer
 from jaxmt.inference.scoring import perplexity, token_loss
 from jaxmt.inference.translator import Translator
@@ -228,7 +228,7 @@ class Loop:
         if not math.isfinite(value):
             saved = self.run.checkpoints.steps()
             kept = f"The checkpoint of step {saved[-1]} is intact." if saved else "No checkpoint was saved."
-            raise JaxmtError(
+            raise Diverged(
                 f"{what} is non-finite ({value}) at step {self.progress.step}. {kept} "
                 "Start a new run with a lower train.learning_rate, a longer train.warmup or a train.clip_norm."
             )

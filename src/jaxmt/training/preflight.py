@@ -1,7 +1,9 @@
 """Everything that can refuse a config, done before a run's folder is written."""
 
 import logging
-from itertools import product
+import math
+from collections.abc import Iterable
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -15,10 +17,12 @@ from jaxmt.data.batches import BatchPlan
 from jaxmt.data.checks import check_sources, check_vocabulary
 from jaxmt.data.corpus import Corpus
 from jaxmt.data.prepared import TrainingSet, prepare_training_set, review_dropped
-from jaxmt.data.tokenizing.base import SIDES
+from jaxmt.data.tokenizing.base import SIDES, Tokenizer
+from jaxmt.data.tokenizing.shortlists import Words
+from jaxmt.data.unknown_characters import require_spellable, warn_of_unknown
 from jaxmt.errors import JaxmtError
 from jaxmt.evaluation.metrics import bleu_metric, settle_tokenizer
-from jaxmt.inference.translator import encode_lines
+from jaxmt.inference.translator import encode_lines, require_starts
 from jaxmt.models.base import Seq2Seq, param_shapes
 from jaxmt.models.heads import closed_gates
 from jaxmt.tokens import UNK
@@ -28,6 +32,8 @@ from jaxmt.training.starting import Start, start_of
 from jaxmt.training.updates import plan_batches
 
 log = logging.getLogger(__name__)
+
+SAMPLED_PAIRS = 50_000
 
 
 class Prepared(NamedTuple):
@@ -51,18 +57,15 @@ def prepare(config: Config, corpus: Corpus, start: Start | None = None) -> Prepa
     bleu_metric(bleu_tokenizer)
     start = start or start_of(config, corpus)
     tokenizer, parent = start.tokenizer, start.parent
-    for (split, held), (i, side) in product(corpus.held.items(), enumerate(SIDES)):
-        try:
-            encoded = encode_lines(tokenizer, lines := [pair[i] for pair in held.pairs], side)
-        except JaxmtError as error:
-            raise JaxmtError(f"{config_key(split)}: {error}") from None
-        if split == "valid":
-            check_vocabulary(config.data, tokenizer, side, lines, encoded)
-    for tag in filter(None, (source.tag for source in config.data.train)):
+    require_readable(corpus, tokenizer, corpus.held)
+    for side, lines in zip(SIDES, zip(*corpus.valid, strict=True), strict=True):
+        check_vocabulary(config.data, tokenizer, side, lines, encode_lines(tokenizer, lines, side))
+    for tag in corpus.tags:
         if UNK in tokenizer.encode([tag], "source")[0]:
             raise JaxmtError(f"The tag {tag} is unknown to this tokenizer. Use one of its words, or learn a new one.")
     model, data = build_model(config.model, tokenizer.size), prepare_training_set(corpus, tokenizer)
     review_dropped(data, config.data)
+    _require_learnable(corpus, tokenizer)
     plan = plan_batches(config, data, model.packs)
     Recipe.of(config.train).require_freezable(param_shapes(model))
     require_heads(config, model)
@@ -72,17 +75,53 @@ def prepare(config: Config, corpus: Corpus, start: Start | None = None) -> Prepa
         log.warning(
             f"train.warmup is {rates.warmup} and train.steps {rates.steps}, so the rate never reaches its peak."
         )
-    pairs = {**data.counts, "valid": len(corpus.valid), "test": len(corpus.test)}
+    pairs = {**data.counts, "withheld": corpus.withheld, "valid": len(corpus.valid), "test": len(corpus.test)}
     for split in "valid", "test":
-        pairs[f"{split}_in_train"] = corpus.overlap[split]
+        pairs[f"{split}_in_train"] = int(corpus.held[split].seen_in(data.hashes()).sum())
         if parent and start.seen is not None:
-            pairs[f"{split}_in_parent"] = int(np.isin(corpus.held[split].hashes[:, 0], start.seen).sum())
+            pairs[f"{split}_in_parent"] = int(corpus.held[split].seen_in(start.seen).sum())
     if parent and start.seen is None:
         log.warning(
             f"The training data of {parent.folder} is not at hand, so any overlap with these test sets is unknown."
         )
-    longest = max(int(data.source.lengths.max()), parent.longest_source if parent else 0)
+    inherited = parent.manifest.longest_source if parent else None
+    longest = max(int(data.source.lengths.max()), inherited or 0)
     return Prepared(start, width, pairs, longest, bleu_tokenizer, data, plan)
+
+
+def require_readable(corpus: Corpus, tokenizer: Tokenizer, splits: Iterable[str]) -> None:
+    """Refuse a validation or test set that the model could not translate or be scored on."""
+    for split in splits:
+        held = corpus.held[split]
+        targets = [target for _, target in held.pairs]
+        try:
+            encode_lines(tokenizer, held.sources, "source")
+            encoded = encode_lines(tokenizer, targets, "target")
+            if not _is_meant(corpus):
+                require_spellable(tokenizer, targets, encoded)
+        except JaxmtError as error:
+            raise JaxmtError(f"{config_key(split)}: {error}") from None
+
+
+def _require_learnable(corpus: Corpus, tokenizer: Tokenizer) -> None:
+    """Refuse training pairs that a vocabulary from elsewhere can't spell, or that start in the wrong way."""
+    if isinstance(tokenizer, Words) or not (tokenizer.has_unknown_words or tokenizer.prefix):
+        return
+    stride = math.ceil(corpus.size / SAMPLED_PAIRS)
+    sources, targets = zip(*islice(corpus.train(), 0, None, stride), strict=True)
+    try:
+        require_starts(tokenizer, sources)
+        encoded = tokenizer.encode(targets, "target")
+        if not _is_meant(corpus):
+            require_spellable(tokenizer, targets, encoded)
+    except JaxmtError as error:
+        sampled = f", counting one line in {stride}" if stride > 1 else ""
+        raise JaxmtError(f"data.train{sampled}: {error}") from None
+    warn_of_unknown(tokenizer, targets, encoded, "target")
+
+
+def _is_meant(corpus: Corpus) -> bool:
+    return any(source.as_is for source in corpus.config.train)
 
 
 def require_heads(config: Config, model: Seq2Seq) -> None:

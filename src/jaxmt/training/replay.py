@@ -35,7 +35,7 @@ def replay(updates: Updates, start: int, end: int) -> Stretch:
     run, state, found = updates.run, updates.state_at(start), Stretch(end)
     records, saved, step = read_steps(run.folder), run.checkpoints.steps(), start
     while (step := step + 1) <= found.end:
-        state, result = updates.apply(state, updates.input(step))
+        state, result = updates.step_function(step)(state, updates.input(step))
         then, now = records[step - 1], step_record(jax.device_get(result))
         unequal = _unequal(then, now, dict.fromkeys(now.dtype.names or (), 0.0))
         if unequal and not found.first_differing_step:

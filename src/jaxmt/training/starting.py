@@ -8,16 +8,20 @@ import numpy as np
 
 from jaxmt.assembly.models import build_model
 from jaxmt.config import Config
+from jaxmt.config.data import TokenizerConfig
 from jaxmt.data.corpus import Corpus
 from jaxmt.data.prepared import prepare_tokenizer
-from jaxmt.data.tokenizing.base import Side, Tokenizer
+from jaxmt.data.tags import Tags
+from jaxmt.data.tokenizing.base import SPECIAL, Side, Tokenizer
+from jaxmt.data.tokenizing.imported import Imported
 from jaxmt.data.tokenizing.kinds import load_tokenizer, tokenizer_file
+from jaxmt.data.vocabulary_size import suited_tokenizer
 from jaxmt.errors import JaxmtError
+from jaxmt.migration.continuing import trained_sentences
 from jaxmt.models.base import Params, param_shapes
 from jaxmt.runs.checkpoints import params_sha256, shape_misfit
 from jaxmt.runs.outputs import CONFIG
-from jaxmt.runs.run import Run
-from jaxmt.training.exposure import parent_of, trained_sentences
+from jaxmt.runs.run import Run, parent_of
 from jaxmt.training.updates import seeded_params
 
 
@@ -42,7 +46,7 @@ def start_of(config: Config, corpus: Corpus) -> Start:
     if parent and config.tokenizer.kind == "imported":
         _require_prefix(config, parent)
     if parent is None or config.train.new_vocabulary:
-        tokenizer = pinned_tokenizer(config) if config.tokenizer.pinned else prepare_tokenizer(corpus, config.tokenizer)
+        tokenizer = _new_tokenizer(config, corpus, parent)
     elif config.tokenizer == parent.config.tokenizer or (
         config.tokenizer.pinned and pinned_tokenizer(config).data == parent.tokenizer.data
     ):
@@ -56,9 +60,26 @@ def start_of(config: Config, corpus: Corpus) -> Start:
         raise JaxmtError(
             f"The weights of train.init_from don't fit this model: {misfit}. Use the same `model` settings."
         )
+    tags = Tags.of(config.data)
     if parent is None:
-        return Start(tokenizer)
-    return Start(tokenizer, parent, params, params_sha256(params), trained_sentences(parent))
+        return Start(tokenizer.with_tags(tags))
+    tags = tags.after(parent.manifest.tags) if config.train.steps else parent.manifest.tags
+    return Start(tokenizer.with_tags(tags), parent, params, params_sha256(params), trained_sentences(parent))
+
+
+def _new_tokenizer(config: Config, corpus: Corpus, parent: Run | None) -> Tokenizer:
+    wanted = config.tokenizer
+    if wanted.pinned:
+        return pinned_tokenizer(config)
+    if parent is None or wanted.kind != "imported":
+        return prepare_tokenizer(corpus, wanted)
+    # An imported model's config can't say how its vocabulary was learnt, and its size suits a far larger corpus.
+    if wanted.vocab_size == parent.config.tokenizer.vocab_size:
+        learnt = suited_tokenizer(corpus)
+    else:
+        learnt = prepare_tokenizer(corpus, TokenizerConfig(vocab_size=wanted.vocab_size))
+    pieces = learnt.vocabulary("target")[len(SPECIAL) :]
+    return Imported.of([learnt.data] * 2, [pieces] * 2, wanted.prefix)
 
 
 def _require_prefix(config: Config, lender: Run) -> None:

@@ -1,9 +1,11 @@
 """One run, from its config to its test scores."""
 
 import logging
+import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from itertools import product
+from pathlib import Path
 
 import jax
 
@@ -13,10 +15,11 @@ from jaxmt.errors import JaxmtError, advice_on_memory
 from jaxmt.models.base import count_params
 from jaxmt.runs.checkpoints import Progress
 from jaxmt.runs.logs import EVENTS
+from jaxmt.runs.outputs import is_run
 from jaxmt.runs.run import Run
 from jaxmt.system import parallel, runtime, storage
 from jaxmt.training.callbacks import Callback
-from jaxmt.training.launch import claim, launch
+from jaxmt.training.launch import claim, held_out_of, launch, require_finished_as
 from jaxmt.training.loop import Loop
 from jaxmt.training.testing import score_test_sets
 from jaxmt.training.updates import LESS_MEMORY, Updates
@@ -38,12 +41,17 @@ def train_run(
 ) -> Run:
     """`corpus` is the config's own, from a caller that has read it already."""
     runtime.configure(config.train.deterministic)
+    if not storage.is_url(out) and is_run(Path(out)) and not os.access(out, os.W_OK):
+        run = Run(out)
+        require_finished_as(run, config, corpus or open_corpus(config.data, held_out_of(run.folder, config)))
+        return run
     try:
         with advice_on_memory(LESS_MEMORY), ExitStack() as stack:
             home = stack.enter_context(home_at(out))
             folder = home.folder
             parallel.on_main_host(lambda: stack.enter_context(claim(folder)))
-            opened = parallel.on_every_host(lambda: corpus or open_corpus(config.data))
+            held_out = parallel.from_each_host(parallel.on_main_host(lambda: held_out_of(folder, config)))[0]
+            opened = parallel.on_every_host(lambda: corpus or open_corpus(config.data, held_out))
             plan = parallel.on_main_host(lambda: launch(folder, config, opened))
             home.share()
             run = parallel.on_every_host(lambda: Run(folder))
@@ -75,18 +83,28 @@ def _train(loop: Loop, corpus: Corpus, profile: bool) -> None:
         f"{pairs['kept']:,} training pairs ({pairs['empty']:,} empty and {pairs['too_long']:,} too long were "
         f"dropped), {pairs['valid']:,} for validation, {pairs['test']:,} for testing"
     )
+    if pairs.get("withheld"):
+        log.info(f"{pairs['withheld']:,} more share a sentence with a held-out pair, and are left out.")
     for split, (key, where) in product(("valid", "test"), OVERLAPS.items()):
         if count := pairs.get(f"{split}_in_{key}"):
-            log.warning(f"Overlap: {count:,} of the {pairs[split]:,} {split} sources are also in {where}.")
+            log.warning(f"Overlap: {count:,} of the {pairs[split]:,} {split} pairs share a sentence with {where}.")
     for name, held in corpus.tests.items():
-        if count := int(held.among(corpus.held["valid"].hashes).sum()):
-            log.warning(f"Overlap: {count:,} of the {len(held.pairs):,} sentences of {name} are also in validation.")
+        if count := int(held.seen_in(corpus.held["valid"].hashes).sum()):
+            log.warning(
+                f"Overlap: {count:,} of the {len(held.pairs):,} pairs of {name} share a sentence with validation."
+            )
     log.info(
         f"{count_params(loop.state.params):,} parameters, {run.config.train.precision} products, "
         f"on {len(devices)} × {devices[0].device_kind}"
     )
-    epochs = run.steps * loop.updates.plan.tokens_per_step() / loop.updates.plan.data.epoch_tokens
+    plan = loop.updates.plan
+    epochs = run.steps * plan.tokens_per_step() / plan.data.epoch_tokens
     log.info(f"{run.steps:,} steps, or {epochs:,.1f} epochs")
+    if any(source.weight != 1 for source in corpus.config.train):
+        log.info(f"By the sources' weights, an epoch draws {plan.data.epoch_pairs:,.0f} pairs.")
+    reached = pairs["kept"] if progress.step else plan.pairs_reached(run.steps)  # resuming has to be quick
+    if reached < pairs["kept"]:
+        log.info(f"These steps reach {reached:,} of the {pairs['kept']:,} pairs.")
     if epochs > MANY_EPOCHS and run.steps > MANY_EPOCHS:
         log.warning("That is far more than a corpus of this size can use. `jaxmt init` writes a config that suits it.")
     in_force = run.manifest.launches[-1].in_force

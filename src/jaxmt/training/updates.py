@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from jaxmt.data.corpus import Corpus
 from jaxmt.data.prepared import TrainingSet, prepare_training_set
 from jaxmt.errors import JaxmtError
 from jaxmt.kernels.numerics import Numerics
+from jaxmt.migration.continuing import expected_data_sha256
 from jaxmt.models.base import Params, Seq2Seq, count_params, init_params
 from jaxmt.runs.logs import STEP_RECORD
 from jaxmt.runs.run import Run
@@ -115,9 +117,14 @@ class Updates:
         self.recipe = Recipe.of(run.config.train)
         self.apply = mapped_step(self.model, self.recipe)
         self.schedules = {
-            launch.steps: Schedule(run.config.train, rates_in_force(run.config.train, launch.steps, run.width))
+            launch.steps: Schedule(run.config.train, rates_in_force(run.config.train, launch.steps, run.manifest.width))
             for launch in run.manifest.launches
         }
+
+    def step_function(self, step: int) -> Any:
+        """Return the compiled step as it was when this update was first made, for a replay."""
+        numerics = replace(self.model.numerics, rematerialize=self.run.manifest.launch_of(step).rematerialize)
+        return mapped_step(self.model.clone(numerics=numerics), self.recipe)
 
     def state_at(self, step: int) -> TrainState:
         """From a checkpoint, or for step 0 from the seed."""
@@ -140,7 +147,9 @@ class Updates:
 
 
 def require_same_data(run: Run, corpus: Corpus) -> None:
-    changed = [f"data.{split}" for split, digest in run.manifest.data_sha256.items() if corpus.sha256[split] != digest]
+    changed = [
+        f"data.{split}" for split, digest in expected_data_sha256(run, corpus).items() if corpus.sha256[split] != digest
+    ]
     if changed:
         raise JaxmtError(
             f"The text of {' and '.join(changed)} differs from what {run.folder} was trained with. "

@@ -1,8 +1,7 @@
 """Word alignments from attention, taken from the layers and readings that the model's own behaviour bears out."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache
-from itertools import islice
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import jax.numpy as jnp
@@ -11,7 +10,7 @@ from jax.scipy.special import entr
 from jaxtyping import Array, Bool, Float
 
 from jaxmt.analysis.alignment.links import Links, strongest
-from jaxmt.analysis.alignment.probing import links_by_deletion, probed_words
+from jaxmt.analysis.alignment.probing import links_by_deletion, probe_pairs
 from jaxmt.analysis.attention import NO_ATTENTION, READINGS, attention_layers, choose_layer
 from jaxmt.analysis.words import Sentence, from_text, pool
 from jaxmt.data.text import require_parallel
@@ -19,13 +18,12 @@ from jaxmt.errors import JaxmtError
 from jaxmt.inference.batching import SHORTEST_FORCED
 from jaxmt.inference.programs import Models
 from jaxmt.inference.scoring import token_loss
-from jaxmt.inference.translator import Translator, require_length
+from jaxmt.inference.translator import Translator
 from jaxmt.models.base import Params, Seq2Seq, weights_and_norms
 from jaxmt.system import parallel
 from jaxmt.tokens import PAD
 
 CLEARLY_WORSE_NATS = 1.5
-PROBED_WORDS = 500
 SHARPNESS = 4
 """A head or layer that is twice as telling as another counts 2⁴ times as much."""
 PAIRS_AT_ONCE = 512
@@ -40,7 +38,10 @@ class Choice(NamedTuple):
 
 
 class Aligner:
-    """`reading` and `layer` narrow the choices. The first pairs that it is given settle how much each counts."""
+    """Links words by a mix of the model's layers and readings. `reading` and `layer` narrow the choices.
+
+    The mix depends on the model alone, so a pair gets the same links whatever is aligned with it.
+    """
 
     def __init__(self, translator: Translator, reading: str | None = None, layer: int | None = None) -> None:
         self.translator, self.depths = translator, tuple(map(attention_layers, translator.models))
@@ -52,30 +53,38 @@ class Aligner:
         ]
         if not self.choices:
             raise JaxmtError(NO_ATTENTION)
-        # Until the pairs show better: an upper layer's output reading, which is never off by a word.
-        safe = [x[1:] == ("output", choose_layer(None, self.depths[x.member], "output")) for x in self.choices]
-        self.agreements, self.probed = 0.5 + 0.5 * np.array(safe), 0
 
-    @property
+    @cached_property
     def shares(self) -> np.ndarray:
-        return self.agreements**SHARPNESS / np.sum(self.agreements**SHARPNESS)
+        """How much each choice counts, by how many of the links that deleting words shows it finds too."""
+        # Unless the probes show better: an upper layer's output reading, which is never off by a word.
+        safe = [x[1:] == ("output", choose_layer(None, self.depths[x.member], "output")) for x in self.choices]
+        agreements = 0.5 + 0.5 * np.array(safe)
+        pairs = probe_pairs(self.translator) if len(self.choices) > 1 else []
+        shown = links_by_deletion(self.translator, pairs)
+        for maps, links in zip(self._maps(pairs, None), shown, strict=True):
+            agreements += [len(strongest(each) & links) for each in maps]
+        return agreements**SHARPNESS / np.sum(agreements**SHARPNESS)
 
     def align(self, sources: Sequence[str], targets: Sequence[str], batch_size: int | None = None) -> list[Links]:
         return list(map(strongest, self.weights(sources, targets, batch_size)))
 
     def weights(self, sources: Sequence[str], targets: Sequence[str], batch_size: int | None) -> Iterator[np.ndarray]:
-        """[target word, source word] for each pair: the geometric mean of the choices, by their shares."""
+        """Yield [target word, source word] for each pair: the geometric mean of the choices, by their shares."""
         require_parallel(source=sources, target=targets)
-        program, tokenizer = alignment_program(self.translator.models, self.depths), self.translator.tokenizer
+        tokenizer = self.translator.tokenizer
         for start in range(0, len(sources), PAIRS_AT_ONCE):
             part = slice(start, start + PAIRS_AT_ONCE)
-            sides = from_text(tokenizer, sources[part], "source"), from_text(tokenizer, targets[part], "target")
-            ids = [[sentence.ids for sentence in side] for side in sides]
-            require_length(ids[0], "source", start + 1)
-            require_length(ids[1], "target", start + 1)
-            maps = list(map(self._by_words, self.translator.run(program, ids, batch_size, SHORTEST_FORCED), *sides))
-            self._weigh_choices(maps, *sides)
-            yield from (np.prod(each ** self.shares[:, None, None], axis=0) for each in maps)
+            source_side = from_text(tokenizer, sources[part], "source", start + 1)
+            target_side = from_text(tokenizer, targets[part], "target", start + 1)
+            for maps in self._maps(list(zip(source_side, target_side, strict=True)), batch_size):
+                yield np.prod(maps ** self.shares[:, None, None], axis=0)
+
+    def _maps(self, pairs: Sequence[tuple[Sentence, Sentence]], batch_size: int | None) -> list[np.ndarray]:
+        program = alignment_program(self.translator.models, self.depths)
+        ids = [source.ids for source, _ in pairs], [target.ids for _, target in pairs]
+        rows = self.translator.run(program, ids, batch_size, SHORTEST_FORCED)
+        return [self._by_words(members, *pair) for members, pair in zip(rows, pairs, strict=True)]
 
     def _by_words(self, members: dict[int, np.ndarray], source: Sentence, target: Sentence) -> np.ndarray:
         """[choice, target word, source word]. The end tokens are not words, though they draw much attention."""
@@ -86,17 +95,6 @@ class Aligner:
         ]
         # Without a floor, one layer's zero would be a veto, however little it counts.
         return np.maximum(pool(np.stack(maps), target, source), 1e-12)[:, :-1, source.first_word : -1]
-
-    def _weigh_choices(self, maps: list[np.ndarray], sources: list[Sentence], targets: list[Sentence]) -> None:
-        """Counts how many of the links that deleting words shows each choice finds."""
-        numbers = []
-        for number, each in enumerate(maps):
-            if self.probed < PROBED_WORDS and min(each.shape) > 1:
-                numbers.append(number)
-                self.probed += len(probed_words(sources[number]))
-        shown = links_by_deletion(self.translator, [(sources[number], targets[number]) for number in numbers])
-        for number, links in zip(numbers, shown, strict=True):
-            self.agreements += [len(strongest(each) & links) for each in maps[number]]
 
 
 @lru_cache(64)
@@ -132,8 +130,15 @@ def _mix_heads(
 
 def runs_backwards(translator: Translator, sources: list[str], targets: list[str]) -> bool:
     """A run doesn't know its languages, but it predicts the one that it was trained to write far better."""
-    short = ((s, t) for s, t in zip(sources, targets, strict=True) if s and t and len(s) + len(t) < 600)
-    if not (sides := list(zip(*islice(short, 32), strict=True))):
+    forward: tuple[list[str], list[str]] = [], []
+    backward: tuple[list[str], list[str]] = [], []
+    for source, target in zip(sources, targets, strict=True):
+        starts, text = translator.tokenizer.split_start(source)
+        if text and target and len(source) + len(target) < 600 and len(forward[0]) < 32:
+            forward[0].append(source)
+            forward[1].append(target)
+            backward[0].append(" ".join([*starts, target]))
+            backward[1].append(text)
+    if not forward[0]:
         return False
-    first, second = sides
-    return token_loss(translator, first, second) > token_loss(translator, second, first) + CLEARLY_WORSE_NATS
+    return token_loss(translator, *forward) > token_loss(translator, *backward) + CLEARLY_WORSE_NATS

@@ -1,10 +1,12 @@
 """What every tokenizer does: text to ids, and back."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from collections.abc import Sequence
+from copy import copy
+from typing import Any, Literal, Self
 
-from jaxmt.tokens import UNK
+from jaxmt.data.tags import Tags, split_tag
+from jaxmt.errors import brief
 
 Side = Literal["source", "target"]
 SIDES: tuple[Side, Side] = ("source", "target")
@@ -21,6 +23,8 @@ class Tokenizer(ABC):
     has_unknown_words = False
     prefix = ""
     """Text that `encode` puts before every source that has none of its own."""
+    tags = Tags()
+    """The tags of the model that uses this tokenizer. Its run keeps them, and not the tokenizer's file."""
 
     @abstractmethod
     def encode(self, lines: Sequence[str], side: Side) -> list[list[int]]:
@@ -40,6 +44,35 @@ class Tokenizer(ABC):
     def prefix_for(self, source: str) -> str:
         return ""
 
+    def with_tags(self, tags: Tags) -> Self:
+        """Return a copy for a model that was trained with these tags."""
+        tagged = copy(self)
+        tagged.tags = tags
+        return tagged
+
+    def split_start(self, source: str) -> tuple[list[str], str]:
+        """Return the prefix and the tag with which a line starts, if any, and the text to translate."""
+        tag, text = split_tag(source, self.tags.known)
+        return [tag] if tag else [], text
+
+    def possible_starts(self) -> list[list[str]]:
+        """Return the ways in which a source may start: with nothing, unless the model needs a tag or a code."""
+        return [[tag] for tag in self.tags.known] if self.tags.required else [[]]
+
+    def start_problem(self, source: str) -> str | None:
+        """Say what is wrong with the way that a line starts, and the remedy; or return None."""
+        starts, text = self.split_start(source)
+        if not self.tags.required or any(start in self.tags.known for start in starts):
+            return None
+        return (
+            f"starts with {brief(text.partition(' ')[0])}, but every source that this model was trained on had a tag. "
+            f"Begin each line with one of {', '.join(self.tags.known)}, or in a config give the source a `tag`."
+        )
+
+    def unknown_characters(self, line: str, side: Side) -> str:
+        """Return the line's characters that the vocabulary can't spell. A shortlist's rare words don't count."""
+        return ""
+
     def starts_word(self, token: int) -> bool:
         return True
 
@@ -53,8 +86,3 @@ class Tokenizer(ABC):
     @abstractmethod
     def spellings(self, allow_unknown: bool) -> tuple[bytes | None, ...]:
         """The UTF-8 that each target id writes, or None if it writes nothing: it is special or unused."""
-
-
-def with_unknown_word(translations: Iterable[str]) -> list[str]:
-    """Runs and studies of format 1 stored it as `<unk>`."""
-    return [line.replace(SPECIAL[UNK], UNKNOWN_WORD) for line in translations]

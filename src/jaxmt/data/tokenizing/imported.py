@@ -11,17 +11,25 @@ import sentencepiece
 from jaxmt.data.text import clean
 from jaxmt.data.tokenizing.base import SIDES, SPECIAL, UNKNOWN_WORD, Side, Tokenizer
 from jaxmt.data.tokenizing.subwords import piece_bytes
+from jaxmt.errors import listed
 from jaxmt.tokens import EOS, PAD, UNK
 
 UNUSED = "<unused {}>"
 _NEVER_WRITTEN = re.compile(r"<unused \d+>|<extra_id_\d+>|<s>")
 LANGUAGE_CODE = re.compile(r">>\S+?<<")
 """At the start of a line, it tells a multilingual Marian model which language to write."""
+_TASK = re.compile(r"(translate \w+ to \w+|summarize):|<2[\w-]+>", re.IGNORECASE)
+"""At the start of a line, it tells T5 what to do, or MADLAD which language to write."""
+_ASCII_FORMS = {
+    **dict.fromkeys("‘’‚‛´`", "'"),
+    **dict.fromkeys("“”„‟«»「」《》", '"'),
+    **dict.fromkeys("‐‑‒–−━", "-"),
+    **{"—": " - ", "…": "...", "。": ". ", "、": ",", "∶": ":", "〈": "<", "〉": ">", "【": "[", "】": "]"},
+}
+"""The text behind opus-mt had its punctuation normalised like this, so their vocabularies may lack the rest."""
 
 
 class Imported(Tokenizer):
-    has_unknown_words = True
-
     def __init__(self, data: bytes) -> None:
         self.data, content = data, json.loads(data)
         sides = {side: content.get(side, content["source"]) for side in SIDES}
@@ -30,6 +38,7 @@ class Imported(Tokenizer):
         self._pieces = {side: SPECIAL + each["pieces"] for side, each in sides.items()}
         self._ids = {x: {piece: i for i, piece in enumerate(sides[x]["pieces"], len(SPECIAL))} for x in SIDES}
         self.size, self.prefix = len(self._pieces["target"]), content["prefix"]
+        self.has_unknown_words = "<0x00>" not in self._ids["target"]  # byte fallback spells anything
 
     @classmethod
     def of(cls, models: Sequence[bytes], pieces: Sequence[Sequence[str]], prefix: str) -> "Imported":
@@ -41,11 +50,81 @@ class Imported(Tokenizer):
         content = {"prefix": prefix, "source": source} | ({} if target == source else {"target": target})
         return cls(json.dumps(content, ensure_ascii=False).encode())
 
+    def _split(self, text: str, side: Side) -> list[str]:
+        code = LANGUAGE_CODE.match(text)
+        if code and code[0] in self._ids[side]:
+            return [code[0], *self._split(text[code.end() :], side)]
+        return self._processors[side].encode(text.translate(self._replacements[side]), out_type=str)
+
     def _encode(self, text: str, side: Side) -> list[int]:
-        ids, code = self._ids[side], LANGUAGE_CODE.match(text)
-        if code and code[0] in ids:
-            return [ids[code[0]], *self._encode(text[code.end() :], side)]
-        return [ids.get(piece, UNK) for piece in self._processors[side].encode(text, out_type=str)]
+        return [self._ids[side].get(piece, UNK) for piece in self._split(text, side)]
+
+    @cached_property
+    def _replacements(self) -> dict[Side, dict[int, str]]:
+        """For each side, the ASCII forms of the punctuation that its vocabulary lacks."""
+
+        def can_spell(text: str, side: Side) -> bool:
+            pieces = self._processors[side].encode(text, out_type=str)
+            return all(piece in self._ids[side] for piece in pieces if piece != "▁")
+
+        return {
+            side: {
+                ord(mark): form
+                for mark, form in _ASCII_FORMS.items()
+                if can_spell(form, side) and not can_spell(mark, side)
+            }
+            for side in SIDES
+        }
+
+    @cached_property
+    def language_codes(self) -> list[str]:
+        """The codes by which a multilingual model is told which language to write."""
+        words = (piece.lstrip("▁") for piece in self._pieces["source"])
+        return [word for word in words if LANGUAGE_CODE.fullmatch(word) or _TASK.fullmatch(word)]
+
+    def _own_start(self, source: str) -> str:
+        """Return the prefix, language code or task with which the line itself starts."""
+        if self.prefix and source.startswith(self.prefix):
+            return self.prefix
+        found = LANGUAGE_CODE.match(source) or _TASK.match(source)
+        return found[0] if found else ""
+
+    def split_start(self, source: str) -> tuple[list[str], str]:
+        start = self._own_start(source)
+        if not start or start in self.tags.known:
+            return super().split_start(source)
+        tags, text = super().split_start(source[len(start) :].lstrip())
+        return [start, *tags], text
+
+    @property
+    def _needs_code(self) -> bool:
+        return len(self.language_codes) > 1 and not self.prefix
+
+    def possible_starts(self) -> list[list[str]]:
+        codes = [[code] for code in self.language_codes] if self._needs_code else [[]]
+        tags = super().possible_starts()
+        return [[*code, *tag] for code in codes for tag in tags]
+
+    def start_problem(self, source: str) -> str | None:
+        start = self._own_start(source)
+        codes = self.language_codes
+        if start in (self.prefix or None, *self.tags.known):
+            return super().start_problem(source)
+        if start and _TASK.fullmatch(self.prefix):
+            return (
+                f"starts with '{start}', but this run puts '{self.prefix}' before every source. "
+                "Remove it, or import the model again with that `prefix` (--prefix)."
+            )
+        is_unknown_code = LANGUAGE_CODE.fullmatch(start) and start not in codes
+        if is_unknown_code or (self._needs_code and start not in codes):
+            return (
+                "starts with no language code that this model knows. Begin it with one, or import the model again "
+                f"with one as `prefix` (--prefix). The codes are: {listed(codes, most=40) or 'none'}."
+            )
+        return super().start_problem(source)
+
+    def unknown_characters(self, line: str, side: Side) -> str:
+        return "".join(piece for piece in self._split(line, side) if piece not in self._ids[side]).replace("▁", "")
 
     def encode(self, lines: Sequence[str], side: Side) -> list[list[int]]:
         prefixes = (self.prefix_for(line) if side == "source" else "" for line in lines)
@@ -72,7 +151,8 @@ class Imported(Tokenizer):
         return self._pieces["target"][token].startswith("▁")
 
     def spellings(self, allow_unknown: bool) -> tuple[bytes | None, ...]:
-        return None, UNKNOWN_WORD.encode() if allow_unknown else None, None, *self._spellings
+        unknown = UNKNOWN_WORD.encode() if allow_unknown and self.has_unknown_words else None
+        return None, unknown, None, *self._spellings
 
     @cached_property
     def _spellings(self) -> list[bytes | None]:

@@ -1,6 +1,6 @@
 """Which tokenizer a config means."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from jaxmt.config.data import TokenizerConfig
 from jaxmt.data.tokenizing import moses
@@ -28,12 +28,14 @@ def load_tokenizer(config: TokenizerConfig, data: bytes) -> Tokenizer:
     return Words(data) if config.kind == "words" else OwnTokens(data, registry.TOKENIZER.find(config.kind)())
 
 
-def train_tokenizer(config: TokenizerConfig, pairs: Iterable[tuple[str, str]], count: int) -> Tokenizer:
-    """`count` is the number of pairs, at most."""
+def train_tokenizer(
+    config: TokenizerConfig, pairs: Iterable[tuple[str, str]], count: int, tags: Sequence[str] = ()
+) -> Tokenizer:
+    """Learn a tokenizer from at most `count` pairs without their tags. Each tag becomes one token."""
     if config.is_sentencepiece:
-        return learn_subwords(config, pairs, count)
+        return learn_subwords(config, pairs, count, tags)
     if config.kind == "imported":
         raise JaxmtError("An imported tokenizer can't be learnt. Name its run in train.init_from or tokenizer.pinned.")
     if config.kind == "words":
-        return count_words(config, moses.spaced(moses.rules_of(config), pairs))
-    return count_own_tokens(config, pairs)
+        return count_words(config, moses.spaced(moses.rules_of(config), pairs), tags)
+    return count_own_tokens(config, pairs, tags)

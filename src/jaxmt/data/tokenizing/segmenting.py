@@ -17,13 +17,16 @@ DRAWS_FOR_A_WORD = 64
 class Segmenter:
     def __init__(self, tokenizer: Subwords, strength: float) -> None:
         self.tokenizer, self.strength, self.pieces = tokenizer, strength, tokenizer.vocabulary("target")
-        self.ids = {piece: token for token, piece in enumerate(self.pieces) if tokenizer.is_text(token)}
+        whole = tokenizer.whole_pieces()
+        self.ids = {
+            piece: token for token, piece in enumerate(self.pieces) if tokenizer.is_text(token) and piece not in whole
+        }
         self.scores = {piece: tokenizer.score(token) for piece, token in self.ids.items()}
         self.sample = self._unigram_sample if tokenizer.is_unigram else self._bpe_dropout
         self._drawn = lru_cache(2**20)(self._draw)
 
     def resegment(self, ids: Sequence[int], rng: random.Random) -> list[int]:
-        """Bytes and the end token stay as they are, and bound the stretches that are split anew."""
+        """Bytes, tags and the end token stay as they are, and bound the stretches that are split anew."""
         result: list[int] = []
         word = ""
         for token in ids:

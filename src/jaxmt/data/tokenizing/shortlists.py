@@ -11,9 +11,11 @@ from itertools import accumulate
 from typing import Any
 
 from jaxmt.config.data import TokenizerConfig
+from jaxmt.data.tags import split_tag
 from jaxmt.data.text import clean
 from jaxmt.data.tokenizing import moses
 from jaxmt.data.tokenizing.base import SIDES, SPECIAL, UNKNOWN_WORD, Side, Tokenizer
+from jaxmt.errors import JaxmtError
 from jaxmt.system import registry
 from jaxmt.tokens import EOS, UNK
 
@@ -30,16 +32,23 @@ class Words(Tokenizer):
         self.rules = {"moses": None} | {key: content[key] for key in ("moses", "keeps_marks") if key in content}
         self.splitters = dict.fromkeys(SIDES, splitter) if splitter else moses.splitters(self.rules)
         self.size = max(map(len, self.words.values()))
+        self.whole_tags = tuple(content.get("tags", ()))
+        """The tags that the shortlist holds as words, whatever the splitter would make of them."""
+
+    def _split(self, line: str, side: Side) -> list[str]:
+        tag, text = split_tag(line, self.whole_tags) if self.whole_tags and side == "source" else ("", line)
+        words = list(self.splitters[side].split(text))
+        return [tag, *words] if tag else words
 
     def encode(self, lines: Sequence[str], side: Side) -> list[list[int]]:
-        ids, split = self.ids[side], self.splitters[side].split
-        return [[*(ids.get(word, UNK) for word in split(line)), EOS] for line in lines]
+        ids = self.ids[side]
+        return [[*(ids.get(word, UNK) for word in self._split(line, side)), EOS] for line in lines]
 
     def encode_words(self, words: Sequence[str], side: Side) -> list[list[int]]:
         # Moses looks at the neighbours, so the line is split whole, and tokens find their word by counting letters.
         ends, letters = list(accumulate(len("".join(word.split())) for word in words)), 0
         groups: list[list[int]] = [[] for _ in words]
-        for token in self.splitters[side].split(" ".join(words)):
+        for token in self._split(" ".join(words), side):
             groups[min(bisect_right(ends, letters), len(words) - 1)].append(self.ids[side].get(token, UNK))
             letters += len(token)
         return groups
@@ -70,25 +79,39 @@ class OwnTokens(Words):
         return text, self.encode([*forms, " ".join(f"a{mark}b {mark}" for mark in string.printable[:94])], "source")
 
 
-def count_own_tokens(config: TokenizerConfig, pairs: Iterable[tuple[str, str]]) -> OwnTokens:
+def count_own_tokens(config: TokenizerConfig, pairs: Iterable[tuple[str, str]], tags: Sequence[str]) -> OwnTokens:
     splitter, counts, digest = registry.TOKENIZER.find(config.kind)(), Counter[str](), hashlib.sha256()
     for line in (line for pair in pairs for line in pair):
         tokens = list(splitter.split(line))
         counts.update(tokens)
         digest.update(json.dumps(tokens).encode())  # so that other splits are another tokenizer, with other cached ids
-    shortlist = [token for token, _ in counts.most_common(config.vocab_size - len(SPECIAL))]
-    content = {"splits_sha256": digest.hexdigest(), "source": shortlist, "target": shortlist}
+    shortlist = _shortlist(counts, config.vocab_size, tags)
+    content = {"splits_sha256": digest.hexdigest(), "source": shortlist, "target": shortlist, **_tag_entry(tags)}
     return OwnTokens(json.dumps(content, ensure_ascii=False).encode(), splitter)
 
 
-def count_words(config: TokenizerConfig, spaced: Iterable[tuple[str, str]]) -> Words:
+def count_words(config: TokenizerConfig, spaced: Iterable[tuple[str, str]], tags: Sequence[str]) -> Words:
     """From pairs that have spaces between their words already."""
     counts: list[Counter[str]] = [Counter(), Counter()]
     for pair in spaced:
         for count, line in zip(counts, pair, strict=True):
             count.update(line.split())
-    shortlists = {
-        side: [word for word, _ in count.most_common(config.vocab_size - len(SPECIAL))]
-        for side, count in zip(SIDES, counts, strict=True)
+    content = {
+        **moses.rules_of(config),
+        "source": _shortlist(counts[0], config.vocab_size, tags),
+        "target": _shortlist(counts[1], config.vocab_size, ()),
+        **_tag_entry(tags),
     }
-    return Words(json.dumps({**moses.rules_of(config), **shortlists}, ensure_ascii=False).encode())
+    return Words(json.dumps(content, ensure_ascii=False).encode())
+
+
+def _shortlist(counts: Counter[str], vocab_size: int, tags: Sequence[str]) -> list[str]:
+    room = vocab_size - len(SPECIAL)
+    if len(tags) >= room:
+        raise JaxmtError(f"tokenizer.vocab_size {vocab_size} leaves no room beside {len(tags)} tags. Raise it.")
+    frequent = [word for word, _ in counts.most_common(room) if word not in tags]
+    return [*tags, *frequent][:room]
+
+
+def _tag_entry(tags: Sequence[str]) -> dict[str, list[str]]:
+    return {"tags": list(tags)} if tags else {}

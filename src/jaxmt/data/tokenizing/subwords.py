@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import islice
+from typing import Any
 
 import sentencepiece
 
@@ -17,6 +18,8 @@ from jaxmt.tokens import EOS, PAD, UNK
 
 LONGEST_LEARNT_LINE = 4192
 """SentencePiece passes over lines of more bytes."""
+FEWEST_IDS = 260
+"""The special tokens, the bytes and one character."""
 _BYTE = re.compile("<0x[0-9A-F]{2}>")
 
 
@@ -37,6 +40,7 @@ class Subwords(Tokenizer):
         self._ours = {theirs: ours for ours, theirs in enumerate(self._theirs)}
         self.size, self._renumbers = len(self._theirs), special != [PAD, UNK, EOS]
         self._pieces = SPECIAL + self.processor.id_to_piece(self._theirs[len(SPECIAL) :])
+        self.has_unknown_words = "<0x00>" not in self._pieces  # a pinned model may lack byte fallback
 
     def _encode(self, texts: Sequence[str]) -> list[list[int]]:
         found = self.processor.encode(list(texts), num_threads=None if len(texts) > 100 else 1)
@@ -54,6 +58,17 @@ class Subwords(Tokenizer):
 
     def pieces(self, ids: Sequence[int], side: Side) -> list[str]:
         return [self._pieces[token] for token in ids]
+
+    def unknown_characters(self, line: str, side: Side) -> str:
+        pieces = self.processor.encode(line, out_type=str)
+        return "".join(piece for piece in pieces if self.processor.is_unknown(self.processor.piece_to_id(piece)))
+
+    def whole_pieces(self) -> set[str]:
+        """Return the pieces, such as tags, that must never be split."""
+        from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
+
+        pieces = ModelProto.FromString(self.data).pieces
+        return {piece.piece for piece in pieces if piece.type == piece.USER_DEFINED}
 
     def starts_word(self, token: int) -> bool:
         return self._pieces[token].startswith("▁")
@@ -86,8 +101,10 @@ def piece_bytes(piece: str) -> bytes:
     return bytes.fromhex(piece[3:5]) if _BYTE.fullmatch(piece) else piece.replace("▁", " ").encode()
 
 
-def learn_subwords(config: TokenizerConfig, pairs: Iterable[tuple[str, str]], count: int) -> Subwords:
-    """`count` is the number of pairs, at most."""
+def learn_subwords(
+    config: TokenizerConfig, pairs: Iterable[tuple[str, str]], count: int, tags: Sequence[str]
+) -> Subwords:
+    """Learn subwords from at most `count` pairs, with one more piece for each tag."""
     # SentencePiece's own sampling differs from process to process, whatever its seed.
     sample = islice(pairs, 0, None, math.ceil(count / config.sample_pairs))
     lines = [line if len(line.encode()) <= LONGEST_LEARNT_LINE else None for pair in sample for line in pair]
@@ -98,11 +115,13 @@ def learn_subwords(config: TokenizerConfig, pairs: Iterable[tuple[str, str]], co
         )
     if not any(lines):
         raise JaxmtError("data.train holds only blank lines.")
-    return _train(config, [line for line in lines if line is not None])
+    return _train(config, [line for line in lines if line is not None], tags)
 
 
-def _train(config: TokenizerConfig, lines: list[str]) -> Subwords:
+def _train(config: TokenizerConfig, lines: list[str], tags: Sequence[str]) -> Subwords:
     model = io.BytesIO()
+    # With the mark of a word's start, or the space before a tag would be a second token.
+    whole: dict[str, Any] = {"user_defined_symbols": [f"▁{tag}" for tag in tags]} if tags else {}
     try:
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(lines),
@@ -118,6 +137,7 @@ def _train(config: TokenizerConfig, lines: list[str]) -> Subwords:
             eos_id=EOS,
             bos_id=-1,
             minloglevel=2,
+            **whole,
         )
     except (RuntimeError, ValueError) as error:
         raise _explained(config.vocab_size, str(error)) from None
@@ -131,7 +151,7 @@ def _explained(vocab_size: int, message: str) -> JaxmtError:
     if least := re.search(r"required_chars\. \d+ vs (\d+)", message):
         finding = f"{start} small for the 256 bytes and this corpus's characters. Set it to {least[1]} or more."
         return VocabularyMisfit(finding, int(least[1]))
-    if vocab_size < 260:
+    if vocab_size < FEWEST_IDS:
         return VocabularyMisfit(
             f"{start} small: bytes and special tokens alone take 259 ids. Set it to 400 or more.", 400
         )

@@ -1,0 +1,106 @@
+"""Runs and a study that 0.2.0, commit 97ea9e2, wrote open, score, resume and extend."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from released.own_part import SquaredReLU
+from scipy import stats
+from support.project import lines_of, losses, overlap, snapshot
+
+import jaxmt
+from jaxmt.data.corpus import open_corpus
+from jaxmt.migration.study_results import upgraded_results
+
+ARCHIVE = Path(__file__).with_name("format-2.tar.xz")
+TRAINED = "tagged", "own-part", "interrupted", "both-directions"
+
+
+@pytest.fixture
+def old(tmp_path, monkeypatch, own_parts):
+    """What that commit read in each run. The files are in the current folder."""
+    monkeypatch.chdir(tmp_path)
+    jaxmt.register_feed_forward("squared")(SquaredReLU)
+    with tarfile.open(ARCHIVE) as archive:
+        archive.extractall(filter="data")
+    return json.loads(Path("expected.json").read_text())
+
+
+def test_the_fixtures_are_small_and_name_no_machines_path(old, tmp_path):
+    assert ARCHIVE.stat().st_size < 400_000
+    assert not [name for name, content in snapshot(tmp_path).items() if b"/tmp" in content or b": /" in content]
+
+
+@pytest.mark.parametrize("name", [*TRAINED, "imported"])
+def test_a_run_opens_and_translates_without_being_written_to(old, name):
+    expected, before = old[name], snapshot(Path(name))
+    assert jaxmt.info(name).items() >= expected["info"].items()
+    scores = jaxmt.score(name, expected["sources"], "valid.fr")
+    assert [score.log_prob for score in scores] == pytest.approx(expected["log_probs"], rel=1e-5)
+    assert all(jaxmt.translate(name, expected["sources"])) and snapshot(Path(name)) == before
+
+
+@pytest.mark.parametrize("name", TRAINED)
+def test_a_run_goes_on_with_its_tokenizer_and_sets_and_its_manifest_says_how(old, name):
+    expected, tokenizer = old[name], Path(name, "tokenizer.model").read_bytes()
+    finished = jaxmt.train(f"{name}.yaml", name)
+    assert finished.test_lines("source") == [source for source, _ in expected["test"]]
+    assert not Path(name, "earlier").exists()
+    extended = jaxmt.train(f"{name}.yaml", name, {"train.steps": 50})
+    assert extended.info()["finished"] and extended.tokenizer.data == tokenizer
+    migration = json.loads(Path(name, "manifest.json").read_text())["migration"]
+    assert (migration["from_format"], migration["after_step"]) == (2, expected["info"]["step"])
+    changed = " ".join(migration["changed_rules"])
+    assert ("sampling rate" in changed, "held-out" in changed) == (name == "tagged", name == "both-directions")
+    assert (losses(extended.folder) == pytest.approx(expected["losses"], rel=1e-4)) == (not changed)
+
+
+def test_a_run_that_leaked_stops_leaking_and_owns_up_to_it(old):
+    run = jaxmt.train("both-directions.yaml", "both-directions")
+    corpus = open_corpus(run.config.data, run.manifest.migration.held_out)
+    assert [list(map(list, pairs)) for pairs in (corpus.valid, corpus.test)] == [
+        old["both-directions"][split] for split in ("valid", "test")
+    ]
+    assert overlap(corpus) == {"valid": 0, "test": 0} and run.manifest.pairs["kept"] == corpus.size < 360
+    assert run.test_scores()["sources_in_train"] == run.manifest.pairs["test_in_train"] == 18
+    assert "can't be replayed" in jaxmt.verify(run).problems[0]
+    with pytest.raises(jaxmt.JaxmtError, match="<2en>, <2fr>"):
+        jaxmt.translate(run, "valid.en")
+
+
+def test_an_imported_model_is_fine_tuned(old):
+    data = {f"data.{split}": {"source": f"{split}.en", "target": f"{split}.fr"} for split in ("train", "valid")}
+    child = jaxmt.train("imported/config.yaml", "child", {**data, "train.steps": 2, "train.batch_tokens": 256})
+    assert child.info()["finished"] and len(jaxmt.translate(child, "valid.en")) == len(lines_of(Path("valid.en")))
+
+
+def test_a_tuned_study_trains_nothing_again_and_takes_another_seed(old):
+    stored, before = json.loads(Path("study/results.json").read_text()), snapshot(Path("study/runs"))
+    assert jaxmt.report("study").results["runs"] == stored["runs"]
+    assert not {job.status for job in jaxmt.plan_study("study.yaml", "study")} - {"done", "unscored"}
+    assert snapshot(Path("study/runs")) == before
+    folders = sorted(Path("study/runs").iterdir())
+    report = jaxmt.study({**json.loads(Path("study.yaml").read_text()), "seeds": [1, 2, 3]}, "study")
+    assert [run["params_sha256"] for run in report.runs[:4]] == [run["params_sha256"] for run in stored["runs"]]
+    assert sorted(Path("study/runs").iterdir()) == folders and not [*Path("study/runs").glob("one-head-*/seed-[12]")]
+    chosen = [[each["tuning"]["chosen"] for each in results["variants"]] for results in (stored, report.results)]
+    assert chosen[0] == chosen[1]
+    assert {job.status for job in jaxmt.plan_study("study.yaml", "study")} == {"done"}
+
+
+def test_an_old_interval_gives_back_its_test_set_variance(old):
+    results = json.loads(Path("study/results.json").read_text())
+    scores, test_set = np.array([[30.0, 30.4], [31.0, 31.9]]), 0.09
+    for run in results["runs"]:
+        run["bleu"] = scores[int(run["variant"] != "base"), run["seed"] - 1]
+    # As that release made it: Student's t with Satterthwaite's degrees of freedom.
+    parts = np.array([*scores.var(axis=1, ddof=1) / 2, test_set])
+    t = stats.t(parts.sum() ** 2 / (parts**2 / [1, 1, 999]).sum(), scale=parts.sum() ** 0.5)
+    margin = t.isf(0.025)
+    interval = {"low": 1.25 - margin, "high": 1.25 + margin, "smallest_detectable": margin + t.ppf(0.8)}
+    results["variants"][1]["versus_baseline"]["bleu"] |= {"difference": 1.25, **interval}
+    again = upgraded_results(results)["variants"][1]["versus_baseline"]["bleu"]
+    assert again["test_set_variance"] == pytest.approx(test_set, rel=1e-4)
+    assert again["high"] - 1.25 == pytest.approx(stats.t.isf(0.025, 1) * parts[1] ** 0.5)
