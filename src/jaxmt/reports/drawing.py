@@ -12,6 +12,8 @@ import matplotlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from jaxmt.analysis.words import split_words
+from jaxmt.reports.bidi import sentence_direction
 from jaxmt.reports.fonts import families_for
 
 _STYLE: Any = {
@@ -60,4 +62,5 @@ def svg_address(svg: bytes) -> str:
 def render(template: str, **values: Any) -> str:
     loader = PackageLoader("jaxmt.reports")
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    environment.filters["direction"] = lambda text: sentence_direction(split_words(text))
     return environment.get_template(template).render(values)

@@ -2,7 +2,6 @@
 
 import base64
 import html
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from jaxmt.analysis.attention import READINGS, AttentionView, choose_layer
-from jaxmt.analysis.words import END, Sentence
+from jaxmt.analysis.words import Sentence
 from jaxmt.errors import JaxmtError
 from jaxmt.reports import drawing
-from jaxmt.reports.maps import direction_of, draw_maps, reads_right_to_left
+from jaxmt.reports.bidi import Arrangement, arrange
+from jaxmt.reports.maps import draw_maps
 from jaxmt.runs.outputs import output_file
 from jaxmt.system import storage
 from jaxmt.system.storage import FilePath
@@ -46,9 +46,12 @@ class Inspection:
         if file_format == "html":
             storage.write_text(path, self.page(**options))
             return
-        maps = [view.map(**chosen) for view, chosen in self._choices(options)]
+        choices = self._choices(options)
+        maps = [view.map(**chosen) for view, chosen in choices]
+        arrangements = [_arrange_keys(view, chosen) for view, chosen in choices]
         with drawing.style("".join(label for each in maps for label in (*each.rows, *each.columns, each.title))):
-            storage.write_bytes(path, drawing.figure_bytes(draw_maps(maps), file_format))
+            figure = draw_maps(maps, arrangements=arrangements)
+            storage.write_bytes(path, drawing.figure_bytes(figure, file_format))
 
     def page(self, **options: Any) -> str:
         """The viewer, which opens on the map that `options` choose."""
@@ -92,6 +95,12 @@ def format_of(path: FilePath) -> str:
     return file_format
 
 
+def _arrange_keys(view: AttentionView, options: dict[str, Any]) -> Arrangement:
+    """Arrange the columns of the map that `options` choose."""
+    _, (keys, _) = view.axes(options.get("kind", "cross"))
+    return arrange(keys, by_words=options.get("words", True))
+
+
 def _panel(view: AttentionView, options: dict[str, Any]) -> dict[str, Any]:
     view.map(**options)  # refuses what this model lacks
     kind, reading = options.get("kind", "cross"), options.get("reading", "output")
@@ -112,24 +121,17 @@ def _kind(view: AttentionView, kind: str) -> dict[str, Any]:
         "weights": base64.b64encode(np.round(weights.clip(0, 1) * 65535).astype("<u2").tobytes()).decode(),
         "norms": view.norms[kind][:, :, 0].astype(float).round(5).tolist(),
         "entropy": view.entropy(kind).round(2).tolist(),
-        "axes": {reading: [_axis(*axis) for axis in view.axes(kind, reading)] for reading in READINGS},
+        "axes": {reading: [_axis(view, *axis) for axis in view.axes(kind, reading)] for reading in READINGS},
     }
 
 
-def _axis(sentence: Sentence, title: str) -> dict[str, Any]:
-    labels = {"pieces": sentence.pieces, "words": sentence.words, "owners": sentence.owners}
-    direction = "rtl" if reads_right_to_left(sentence.words) else "ltr"
-    return {"title": title, "direction": direction, "against": _against(sentence.words, direction), **labels}
-
-
-def _against(words: Sequence[str], direction: str) -> list[bool]:
-    """The words that run against their sentence, as "Range Rover 3" does in Arabic, with any signs between them."""
-    directions = [direction_of(word) for word in words]
-    for i in range(1, len(words)):
-        if directions[i] is None and words[i] != END and any(map(str.isdigit, words[i])):
-            directions[i] = directions[i - 1]
-
-    def nearest(candidates: Sequence[str | None]) -> str:
-        return next(filter(None, candidates), direction)
-
-    return [direction not in (nearest(directions[i::-1]), nearest(directions[i:])) for i in range(len(words))]
+def _axis(view: AttentionView, sentence: Sentence, title: str) -> dict[str, Any]:
+    """Describe one side of a map for the viewer's script, both by words and by pieces."""
+    axis: dict[str, Any] = {"title": title, "owners": sentence.owners}
+    for unit, labels in ("words", sentence.words), ("pieces", sentence.pieces):
+        arranged = arrange(sentence, by_words=unit == "words")
+        axis[unit] = {"labels": labels, "order": arranged.order, **arranged._asdict()}
+    # These let the script find a chosen word again: the decoder's input has the start token first.
+    axis["side"] = "source" if sentence is view.source else "target"
+    axis["shift"] = 0 if sentence is view.source or sentence is view.target else 1
+    return axis

@@ -8,46 +8,38 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from jaxmt.analysis.attention import Map
-from jaxmt.analysis.words import END, START
+from jaxmt.reports.bidi import Arrangement, arrange_labels
 
 CELL_INCHES = 0.2
 LETTER_INCHES = 0.075
 
 
-def direction_of(word: str) -> str | None:
-    """That of its first letter: "ltr" or "rtl". Numbers, punctuation and special tokens have none."""
-    letters = "" if word in (START, END) or word.startswith(("<0x", "<unk>")) else word
-    classes = map(unicodedata.bidirectional, letters)
-    return next(("ltr" if kind == "L" else "rtl" for kind in classes if kind in ("L", "R", "AL")), None)
+def draw_maps(maps: Sequence[Map], most_across: int = 4, arrangements: Sequence[Arrangement] | None = None) -> Figure:
+    """Draw maps as in Bahdanau's Figure 3: keys along the top, and queries down the side.
 
-
-def reads_right_to_left(labels: Sequence[str]) -> bool:
-    """By most of its words, since a sentence in Arabic may well open with a name in Latin script; else by its first."""
-    directions = list(filter(None, map(direction_of, labels)))
-    return bool(directions) and max(directions, key=directions.count) == "rtl"
-
-
-def draw_maps(maps: Sequence[Map], most_across: int = 4) -> Figure:
-    """As in Bahdanau's Figure 3: keys along the top, in reading order, and queries down the side."""
+    The keys stand as they do in their sentence. Without `arrangements`, their labels decide that.
+    """
+    arrangements = arrangements or [arrange_labels(each.columns) for each in maps]
     down = math.ceil(len(maps) / most_across)
     across = math.ceil(len(maps) / down)
     width = max(max(_extent(each.columns, each.rows), LETTER_INCHES * len(each.title) + 1) for each in maps)
     height = max(_extent(each.rows, each.columns) for each in maps) + 0.3
     figure = Figure((across * width + 0.7, down * height), layout="compressed")
-    for place, each in enumerate(maps, 1):
+    for place, (each, keys) in enumerate(zip(maps, arrangements, strict=True), 1):
+        weights = np.asarray(each.weights)[:, keys.order]
         axes = figure.add_subplot(down, across, place)
         rows, columns = np.arange(len(each.rows)), np.arange(len(each.columns))
         edges = np.append(columns, len(columns)) - 0.5, np.append(rows, len(rows)) - 0.5
         # Cells and not an image, which PDF readers would blur.
-        mesh = axes.pcolormesh(*edges, each.weights, cmap="Blues", vmin=0, vmax=1, edgecolors="face", linewidth=0.2)
-        axes.set_xticks(columns, each.columns, rotation=90)
+        mesh = axes.pcolormesh(*edges, weights, cmap="Blues", vmin=0, vmax=1, edgecolors="face", linewidth=0.2)
+        axes.set_xticks(columns, [each.columns[key] for key in keys.order], rotation=90)
         axes.set_yticks(rows, each.rows)
         axes.tick_params(length=0, labeltop=True, labelbottom=False)
         axes.set(aspect="equal", xlabel=each.column_title, ylabel=each.row_title)
         axes.set_title(each.title, fontsize="medium")
         axes.spines[:].set(visible=True, color="#bbbbbb")
         axes.invert_yaxis()
-        if reads_right_to_left(each.columns):
+        if keys.direction == "rtl":
             axes.invert_xaxis()
     figure.colorbar(mesh, ax=figure.axes, label="Attention weight", shrink=0.7 / down, aspect=25)
     return figure

@@ -12,8 +12,12 @@ function element(tag, properties = {}, ...children) {
   return node;
 }
 
-// Isolated, so that a right-to-left word doesn't reorder its neighbours.
-const isolated = (text) => element("bdi", { textContent: text });
+// An axis's labels with their arrangement, from reports/bidi.py.
+const shown = (axis) => (subwords.checked ? axis.pieces : axis.words);
+const labels = (axis) => shown(axis).labels;
+
+// A label is isolated, so that a right-to-left word doesn't reorder its neighbours.
+const label = (axis, i) => element("bdi", { textContent: labels(axis)[i], dir: shown(axis).directions[i] });
 
 function colour(weight) {
   const none = [247, 251, 255], half = [107, 174, 214], all = [8, 48, 107];
@@ -25,7 +29,7 @@ function colour(weight) {
 function matrix(kind, layer, chosenHeads, axes) {
   const [, heads, rows, columns] = kind.shape;
   kind.bytes ??= atob(kind.weights);
-  const [rowOf, columnOf] = axes.map((axis) => (subwords.checked ? range(axis.pieces.length) : axis.owners));
+  const [rowOf, columnOf] = axes.map((axis) => (subwords.checked ? range(axis.owners.length) : axis.owners));
   const result = labels(axes[0]).map(() => labels(axes[1]).map(() => 0));
   for (const q of range(rows)) {
     const share = 1 / chosenHeads.length / rowOf.filter((row) => row === rowOf[q]).length;
@@ -40,19 +44,11 @@ function matrix(kind, layer, chosenHeads, axes) {
   return result;
 }
 
-const labels = (axis) => (subwords.checked ? axis.pieces : axis.words);
-
-// Words are boxes, which the browser lays out in the sentence's direction. A stretch in the other gets its own.
-function inReadingOrder(words, axis) {
-  const nodes = [];
-  let stretch = null;
-  words.forEach((word, i) => {
-    const against = axis.against[subwords.checked ? axis.owners[i] : i];
-    if (against && !stretch) nodes.push(stretch = element("span", { dir: axis.direction === "rtl" ? "ltr" : "rtl" }));
-    if (!against) stretch = null;
-    stretch ? stretch.append(word) : nodes.push(word);
-  });
-  return nodes;
+// Nested spans, unlike boxes in a fixed order, still wrap and take the focus in spoken order.
+function nested(run, words, direction) {
+  const dir = direction === "rtl" ? "ltr" : "rtl";
+  return run.map((item) =>
+    Array.isArray(item) ? element("span", { dir }, ...nested(item, words, dir)) : words[item]);
 }
 
 class Panel {
@@ -103,16 +99,17 @@ class Panel {
 
   drawSentences() {
     const [queries, keys] = this.axes;
-    const word = (text, ...below) => element("span", { className: "word" }, isolated(text), ...below);
-    this.keyWords = labels(keys).map((text) => word(text, element("small")));
-    this.queryWords = labels(queries).map((text, row) => {
+    const word = (...children) => element("span", { className: "word" }, ...children);
+    this.keyWords = labels(keys).map((_, column) => word(label(keys, column), element("small")));
+    this.queryWords = labels(queries).map((_, row) => {
       const focus = { tabIndex: 0, onfocus: () => this.light(row), onblur: () => this.light(this.pointed) };
-      return Object.assign(word(text), this.pointing(row), focus);
+      return Object.assign(word(label(queries, row)), this.pointing(row), focus);
     });
     for (const [name, axis, words] of [[".keys", keys, this.keyWords], [".queries", queries, this.queryWords]]) {
       this.find(`${name}-title`).textContent = axis.title;
-      this.find(name).dir = axis.direction;
-      this.find(name).replaceChildren(...inReadingOrder(words, axis));
+      const { runs, direction } = shown(axis);
+      this.find(name).dir = direction;
+      this.find(name).replaceChildren(...nested(runs, words, direction));
     }
   }
 
@@ -135,14 +132,15 @@ class Panel {
 
   drawMap(kind) {
     const { data } = this, [queries, keys] = this.axes;
-    const heading = (text, scope) => element("th", { scope }, isolated(text));
+    const { order, direction } = shown(keys);
+    const heading = (axis, i, scope) => element("th", { scope }, label(axis, i));
+    const cell = (weight) => element("td", { title: weight.toFixed(3), style: `background: ${colour(weight)}` });
     this.rows = this.weights.map((weights, row) => {
-      const cells = weights.map((weight) =>
-        element("td", { title: weight.toFixed(3), style: `background: ${colour(weight)}` }));
-      return element("tr", this.pointing(row), heading(labels(queries)[row], "row"), ...cells);
+      const cells = order.map((column) => cell(weights[column]));
+      return element("tr", this.pointing(row), heading(queries, row, "row"), ...cells);
     });
-    const top = element("tr", {}, element("th"), ...labels(keys).map((text) => heading(text, "col")));
-    this.find(".map table").dir = keys.direction;
+    const top = element("tr", {}, element("th"), ...order.map((column) => heading(keys, column, "col")));
+    this.find(".map table").dir = direction;
     this.find(".map table").replaceChildren(element("thead", {}, top), element("tbody", {}, ...this.rows));
     const head = data.head || (kind.shape[1] === 1 ? 1 : 0);
     const entropy = head ? ` Entropy: ${kind.entropy[data.layer - 1][head - 1].toFixed(2)} bits.` : "";
@@ -153,9 +151,9 @@ class Panel {
   drawGlance(kind) {
     const { data } = this, [layers, heads] = kind.shape, table = this.find(".glance table");
     this.find(".glance").hidden = layers * heads === 1;
-    const shown = [data.kind, data.reading, subwords.checked, byNorm.checked].join();
-    if (shown !== this.glanceShows) { // kept otherwise, so that a pressed button keeps the focus
-      this.glanceShows = shown;
+    const settings = [data.kind, data.reading, subwords.checked, byNorm.checked].join();
+    if (settings !== this.glanceShows) { // kept otherwise, so that a pressed button keeps the focus
+      this.glanceShows = settings;
       const title = (text) => element("th", { textContent: text });
       table.replaceChildren(
         element("tr", {}, title(""), ...range(heads).map((head) => title(`Head ${head + 1}`))),
@@ -170,9 +168,10 @@ class Panel {
   thumbnail(kind, layer, head) {
     const weights = matrix(kind, layer, [head], this.axes), width = weights[0].length;
     const canvas = element("canvas", { width, height: weights.length }), pen = canvas.getContext("2d");
-    weights.forEach((row, y) => row.forEach((weight, x) => {
-      pen.fillStyle = colour(weight);
-      pen.fillRect(this.axes[1].direction === "rtl" ? width - 1 - x : x, y, 1, 1);
+    const { order, direction } = shown(this.axes[1]);
+    weights.forEach((row, y) => order.forEach((column, x) => {
+      pen.fillStyle = colour(row[column]);
+      pen.fillRect(direction === "rtl" ? width - 1 - x : x, y, 1, 1);
     }));
     const onclick = () => {
       Object.assign(this.data, { layer: layer + 1, head: head + 1 });
@@ -192,11 +191,11 @@ class Panel {
     for (const nodes of [this.queryWords, this.rows]) {
       nodes.forEach((node, i) => node.classList.toggle("active", i === row));
     }
-    const [queries, keys] = this.axes.map(labels);
-    const strongest = weights ? range(keys.length).sort((a, b) => weights[b] - weights[a]).slice(0, 3) : [];
+    const [queries, keys] = this.axes;
+    const strongest = weights ? range(weights.length).sort((a, b) => weights[b] - weights[a]).slice(0, 3) : [];
     this.find(".readout").replaceChildren(...strongest.flatMap((column, rank) => [
-      ...(rank ? [", "] : [isolated(queries[row]), " looks at "]),
-      isolated(keys[column]),
+      ...(rank ? [", "] : [label(queries, row), " looks at "]),
+      label(keys, column),
       ` ${weights[column].toFixed(2)}`,
     ]));
   }
