@@ -7,7 +7,7 @@ from matplotlib.textpath import TextPath
 from scipy.stats import entropy
 from support import equations, studies
 from support.architectures import CONFIGS
-from support.browser import opened
+from support.browser import WIDTHS, opened
 from support.project import cli
 
 import jaxmt
@@ -104,6 +104,44 @@ def test_hovers_keys_and_clicks_show_the_right_weights(seen, tmp_path):
         page.get_by_label("Weight by norm").check()
         check(kind="decoder", layer=1, head=2, words=False, by_norm=True)
         check(second, both.views[1], words=False, by_norm=True)
+
+
+@pytest.mark.parametrize("width", WIDTHS)
+def test_the_chosen_word_is_kept_and_the_map_is_named(seen, tmp_path, width):
+    one = seen("transformer")
+    one.save(tmp_path / "page.html")
+    with opened(tmp_path / "page.html", width) as page:
+
+        def check(label, name, **options):
+            page.mouse.move(0, 0)
+            expected = one.views[0].map(**options)
+            shown = [float(text) for text in page.locator(".keys small").all_inner_texts()]
+            assert page.locator(".queries .active, .map .active th").all_inner_texts() == [label] * 2
+            assert shown == pytest.approx(expected.weights[expected.rows.index(label)], abs=0.006)
+            assert page.inner_text(".map .name") == name
+
+        page.locator(".queries .word").nth(1).click()
+        page.locator(".queries .word").nth(3).hover()
+        page.locator("[name=layer]").focus()
+        page.locator("[name=layer]").select_option("1")
+        check("zèbre", "Target to source, layer 1, mean of heads", layer=1)
+        page.get_by_title("Layer 2, head 1").click()
+        check("zèbre", "Target to source, layer 2, head 1", layer=2, head=1)
+        page.locator("[name=head]").select_option("2")
+        page.locator("[name=reading]").select_option("input")
+        check("zèbre", "Target to source, layer 2, head 2", layer=2, head=2, reading="input")
+        page.locator("[name=kind]").select_option("encoder")
+        page.mouse.move(0, 0)
+        assert not page.locator(".active").count()  # The chosen word is not in the source.
+        page.locator("[name=kind]").select_option("decoder")
+        page.get_by_label("Weight by norm").check()
+        options = {"kind": "decoder", "layer": 2, "head": 2, "by_norm": True}
+        check("zèbre", "Decoder, layer 2, head 2, by norm", **options)
+        page.get_by_label("Subwords").check()
+        target = one.views[0].target
+        check(target.pieces[target.owners.index(1)], "Decoder, layer 2, head 2, by norm", **options, words=False)
+        page.keyboard.press("Escape")
+        assert not page.locator(".active").count()
 
 
 def test_text_stays_text_on_the_page_in_a_notebook_and_in_figures(seen, tmp_path):

@@ -54,12 +54,14 @@ function nested(run, words, direction) {
 class Panel {
   constructor(data) {
     this.data = data;
+    this.chosen = null;
     this.root = document.getElementById("panel").content.firstElementChild.cloneNode(true);
     this.find("h2").textContent = data.name;
     this.root.addEventListener("change", ({ target }) => {
       data[target.name] = ["layer", "head"].includes(target.name) ? Number(target.value) : target.value;
       this.draw();
     });
+    addEventListener("keydown", ({ key }) => key === "Escape" && this.choose(null));
     for (const box of [subwords, byNorm]) box.addEventListener("change", () => this.draw());
     // Going back, a browser may refill the controls by their places, whatever the page draws.
     addEventListener("pageshow", () => setTimeout(() => this.draw()));
@@ -85,8 +87,7 @@ class Panel {
     this.drawSentences();
     this.drawMap(kind);
     this.drawGlance(kind);
-    this.pointed = null;
-    this.light(null);
+    this.light(this.chosenRow());
     this.keepLabelsInSight();
   }
 
@@ -102,7 +103,7 @@ class Panel {
     const word = (...children) => element("span", { className: "word" }, ...children);
     this.keyWords = labels(keys).map((_, column) => word(label(keys, column), element("small")));
     this.queryWords = labels(queries).map((_, row) => {
-      const focus = { tabIndex: 0, onfocus: () => this.light(row), onblur: () => this.light(this.pointed) };
+      const focus = { tabIndex: 0, onfocus: () => this.choose(row) };
       return Object.assign(word(label(queries, row)), this.pointing(row), focus);
     });
     for (const [name, axis, words] of [[".keys", keys, this.keyWords], [".queries", queries, this.queryWords]]) {
@@ -113,14 +114,29 @@ class Panel {
     }
   }
 
-  // A tap moves the pointer and then takes the focus away, so the pointer's row is remembered.
+  // Pointing shows a row for the moment, and a click or a tap chooses it.
   pointing(row) {
-    const point = (at) => {
-      this.pointed = at;
-      const focused = this.queryWords.indexOf(document.activeElement);
-      this.light(at ?? (focused < 0 ? null : focused));
+    return {
+      onmouseenter: () => this.light(row),
+      onmouseleave: () => this.light(this.chosenRow()),
+      onclick: () => this.choose(row),
     };
-    return { onmouseenter: () => point(row), onclick: () => point(row), onmouseleave: () => point(null) };
+  }
+
+  // The choice is kept as a place in the sentence, because the controls can renumber the rows.
+  choose(row) {
+    const { side, shift, owners } = this.axes[0];
+    const piece = subwords.checked ? row : owners.indexOf(row);
+    const word = subwords.checked ? owners[row] : row;
+    this.chosen = row === null ? null : { side, word: word - shift, piece: piece - shift };
+    this.light(row);
+  }
+
+  chosenRow() {
+    const axis = this.axes[0];
+    if (this.chosen?.side !== axis.side) return null;
+    const row = (subwords.checked ? this.chosen.piece : this.chosen.word) + axis.shift;
+    return row in labels(axis) ? row : null;
   }
 
   // The map scrolls sideways in a box of its own, within which `position: sticky` can't follow the page.
@@ -142,10 +158,21 @@ class Panel {
     const top = element("tr", {}, element("th"), ...order.map((column) => heading(keys, column, "col")));
     this.find(".map table").dir = direction;
     this.find(".map table").replaceChildren(element("thead", {}, top), element("tbody", {}, ...this.rows));
+    this.find(".map .name").textContent = this.mapName(kind);
     const head = data.head || (kind.shape[1] === 1 ? 1 : 0);
     const entropy = head ? ` Entropy: ${kind.entropy[data.layer - 1][head - 1].toFixed(2)} bits.` : "";
-    this.find(".map figcaption").textContent =
+    this.find(".map .note").textContent =
       `Across: ${keys.title}. Down: ${queries.title}. White is 0, and the darkest blue is 1.${entropy}`;
+  }
+
+  mapName(kind) {
+    const { data } = this;
+    const [layers, heads] = kind.shape;
+    const parts = [KIND_NAMES[data.kind]];
+    if (layers * heads > 1) parts.push(`layer ${data.layer}`);
+    if (heads > 1) parts.push(data.head ? `head ${data.head}` : "mean of heads");
+    if (byNorm.checked) parts.push("by norm");
+    return parts.join(", ");
   }
 
   drawGlance(kind) {
