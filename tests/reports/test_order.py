@@ -7,7 +7,7 @@ import shutil
 
 import numpy as np
 import pytest
-from support.browser import WIDTHS, opened
+from support.browser import WIDTHS, cut_off, opened
 
 import jaxmt
 from jaxmt.analysis.attention import AttentionView, Map
@@ -142,6 +142,14 @@ def test_still_figures_have_that_order_too(tmp_path, monkeypatch, words, expecte
         labels, weights = columns_from_the_left(figure)
         assert labels == expected
         np.testing.assert_allclose(weights, drawn.weights[:, [drawn.columns.index(x) for x in labels]])
+
+
+def test_on_a_phone_a_number_is_not_split_and_the_map_opens_at_the_start(tmp_path):
+    inspection_of("جد|يد 1|2|3|4|5 " * 6).save(tmp_path / "page.html", words=False)
+    with opened(tmp_path / "page.html", min(WIDTHS)) as page:
+        tops = np.reshape([x.bounding_box()["y"] for x in page.locator(".keys .word").all()[:-1]], (6, 7))
+        assert np.ptp(tops) > 0 and not np.ptp(tops[:, 2:], axis=1).any()
+        assert cut_off(page, "h1, p, label, .map tbody th, .map thead th:nth-child(2)") == []
 
 
 def test_bytes_unknown_pieces_and_a_prefix_keep_their_words_places():

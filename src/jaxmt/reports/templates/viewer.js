@@ -156,7 +156,7 @@ class Panel {
       return element("tr", this.pointing(row), heading(queries, row, "row"), ...cells);
     });
     const top = element("tr", {}, element("th"), ...order.map((column) => heading(keys, column, "col")));
-    this.find(".map table").dir = direction;
+    this.find(".map .scroll").dir = direction; // so that a wide map opens where its sentence starts
     this.find(".map table").replaceChildren(element("thead", {}, top), element("tbody", {}, ...this.rows));
     this.find(".map .name").textContent = this.mapName(kind);
     const head = data.head || (kind.shape[1] === 1 ? 1 : 0);
