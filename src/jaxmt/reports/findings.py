@@ -21,19 +21,124 @@ def _bleu(variant: Record) -> Record:
 
 
 def answer(results: Record) -> str:
+    """Say who won, how each variant compares with the baseline, and what would settle the rest."""
     baseline = next(each for each in results["variants"] if each["name"] == results["baseline"])
     others = [each for each in results["variants"] if each is not baseline and each["runs"]]
     if not baseline["runs"]:
         return f"No run of the baseline, {baseline['name']}, has finished, so nothing can be compared yet."
     compared = sorted((x for x in others if x["versus_baseline"]), key=lambda x: -abs(_bleu(x)["difference"]))
     found, open_ = ([x for x in compared if bool(_bleu(x)["significant"]) == side] for side in (True, False))
-    sentences = [_found(results, found) if found else "", _cannot_tell(results, open_, bool(found)) if open_ else ""]
+    sentences = [_verdict(results)]
+    if found:
+        sentences.append(_found(results, found))
+    if open_:
+        sentences.append(_cannot_tell(results, open_, bool(found)))
+    sentences.append(_perplexity(results, compared))
     if leaked := [x["name"] for x in others if x.get("compared_on") == 0]:
         sentences.append(f"Can't tell for {_listed(leaked)}: it or the baseline had seen every test sentence.")
     if same := [x["name"] for x in others if not x["versus_baseline"] and x.get("compared_on")]:
         sentences.append(f"The baseline is the same experiment as {_listed(same)}.")
     alone = f"{baseline['name']} scores {tables.spread(baseline['bleu'])} BLEU, with nothing to compare it with."
     return " ".join(filter(None, sentences)) or alone
+
+
+def _verdict(results: Record) -> str:
+    """Name the winner if the tests show one, or else say why there is none."""
+    finished = [each for each in results["variants"] if each["runs"]]
+    ranked = sorted(finished, key=lambda each: -each["bleu"]["mean"])
+    best = ranked[0]
+    if not _rivals(results, best, ranked):
+        return ""
+    for variant in ranked:
+        rivals = _rivals(results, variant, ranked)
+        if rivals and all(_beats(results, variant, rival) for rival in rivals):
+            return _wins(results, variant, rivals)
+    if any(tables.is_on_fewer(results, each) for each in ranked):
+        # The order of the means is no guide, because sentences that were seen flatter them.
+        return "No variant is shown to beat all the others on unseen sentences."
+
+    rivals = _rivals(results, best, ranked)
+    rival = next(each for each in rivals if not _beats(results, best, each))
+    highest = f"{best['name']} has the highest BLEU, {best['bleu']['mean']:.2f}"
+    other = f"{rival['name']} ({rival['bleu']['mean']:.2f})"
+    if not _comparison(results, best, rival):
+        return f"{highest}, but was not tested against {other}."
+    # The test against the baseline is corrected for fewer comparisons, so it can pass alone.
+    alone = _against_baseline(results, best, rival).get("differences", {}).get("bleu", {})
+    correction = " after correcting for all pairs" if alone.get("significant") else ""
+    if rival is not rivals[0]:
+        return f"{highest}, but can't be told apart from {other}{correction}."
+    leader = f"{best['name']} ({best['bleu']['mean']:.2f} BLEU)"
+    both = "The best two" if len(ranked) > 2 else "The two"
+    return f"{both}, {leader} and {other}, can't be told apart{correction}."
+
+
+def _wins(results: Record, winner: Record, rivals: list[Record]) -> str:
+    """Say that a variant beat all its rivals, with any limit to that claim."""
+    beaten = rivals[0]["name"] if len(rivals) == 1 else f"each of the other {len(rivals)}"
+    if len(rivals) > 1 and not all(each["runs"] for each in results["variants"]):
+        beaten += " that finished"
+    tested_on = min(_comparison(results, winner, rival)["sentences"] for rival in rivals)
+    if tested_on < results["test_sentences"]:
+        beaten += " on unseen sentences"
+    score = f"{winner['bleu']['mean']:.2f}"
+    return f"{winner['name']} wins, with {score} BLEU: it is significantly better than {beaten}."
+
+
+def _rivals(results: Record, variant: Record, variants: list[Record]) -> list[Record]:
+    """Return the other variants, without any that is the same experiment under another name."""
+    rivals = []
+    for other in variants:
+        comparison = _comparison(results, variant, other)
+        is_same = comparison.get("sentences") and not comparison["differences"]
+        if other is not variant and not is_same:
+            rivals.append(other)
+    return rivals
+
+
+def _beats(results: Record, variant: Record, rival: Record) -> bool:
+    """Return whether the variant's BLEU is significantly higher than the rival's."""
+    comparison = _comparison(results, variant, rival)
+    bleu = comparison.get("differences", {}).get("bleu")
+    if not bleu or not bleu["significant"]:
+        return False
+    first, second = comparison["variants"]
+    return variant["name"] == (second if bleu["difference"] > 0 else first)
+
+
+def _comparison(results: Record, one: Record, other: Record) -> Record:
+    """Return two variants' entry in `pairs`, or an empty record if they were not compared."""
+    for pair in results["pairs"]:
+        if set(pair["variants"]) == {one["name"], other["name"]}:
+            return pair
+    return _against_baseline(results, one, other)  # Old and very large studies have no pairs.
+
+
+def _against_baseline(results: Record, one: Record, other: Record) -> Record:
+    """Return two variants' test in the form of a pair if one is the baseline, or an empty record."""
+    for baseline, variant in (one, other), (other, one):
+        if baseline["name"] == results["baseline"] and variant is not baseline:
+            return {
+                "variants": [baseline["name"], variant["name"]],
+                "sentences": variant.get("compared_on", results["test_sentences"]),
+                "differences": variant["versus_baseline"],
+            }
+    return {}
+
+
+def _perplexity(results: Record, variants: list[Record]) -> str:
+    """Say whose perplexity is significantly better than the baseline's, and whose is worse."""
+    names: dict[str, list[str]] = {"better": [], "worse": []}
+    for variant in variants:
+        for key in "perplexity", "character_perplexity":
+            versus = variant["versus_baseline"].get(key)
+            if versus and versus["significant"]:
+                names["better" if versus["difference"] < 0 else "worse"].append(variant["name"])
+                break
+    clauses = [f"{side} for {_listed(each)}" for side, each in names.items() if each]
+    if not clauses:
+        return ""
+    return f"Against {results['baseline']}, perplexity is {', and '.join(clauses)}."
 
 
 def _found(results: Record, variants: list[Record]) -> str:
@@ -62,13 +167,7 @@ def _cannot_tell(results: Record, variants: list[Record], others_differ: bool) -
         remedy = f"about {versus['seeds_needed']} seeds would settle {gap}"
     else:
         remedy = f"more seeds alone would not settle {gap}, which takes a larger test set"
-    clear = [
-        x["name"]
-        for x in variants
-        if any(x["versus_baseline"].get(key, {}).get("significant") for key in ("perplexity", "character_perplexity"))
-    ]
-    perplexity = f" Perplexity does differ, for {_listed(clear)}." if clear else ""
-    return f"BLEU can't tell {who} from {results['baseline']}; {remedy}.{perplexity}"
+    return f"BLEU can't tell {who} from {results['baseline']}; {remedy}."
 
 
 def caveats(results: Record) -> list[str]:
@@ -85,9 +184,7 @@ def caveats(results: Record) -> list[str]:
             "† With one seed, seed variation is unknown: these figures leave it out and can't settle a difference."
         )
     for variant in results["variants"]:
-        if edges := (tuning := variant.get("tuning", {})).get("at_edge"):
-            chosen = "; ".join(tables.settings({key: tuning["chosen"][key] for key in edges}))
-            lines.append(f"{variant['name']} chose {chosen}, at the edge of the range tried. Widen it.")
+        lines += _edges(variant)
         if variant.get("compared_on") and not variant["versus_baseline"]:
             lines.append(f"{variant['name']} is the same experiment as the baseline, so there is nothing to test.")
     if len({run["tokenizer_sha256"] for run in done}) > 1:
@@ -108,6 +205,17 @@ def caveats(results: Record) -> list[str]:
             f"{missing} of {len(results['runs'])} runs failed, are unfinished or repeat another, and are left out."
         )
     return lines
+
+
+def _edges(variant: Record) -> Iterator[str]:
+    """Say which way to widen each tuned range whose lowest or highest value was chosen."""
+    tuning = variant.get("tuning", {})
+    for key in tuning.get("at_edge", []):
+        chosen = tuning["chosen"][key]
+        highest = max(trial["settings"][key] for trial in tuning["trials"])
+        way = "higher" if chosen == highest else "lower"
+        choice = f"{variant['name']} chose {key}: {chosen}"
+        yield f"{choice}, at the edge of the range tried. Widen it with {way} values."
 
 
 def _exposure(results: Record) -> Iterator[str]:
