@@ -8,6 +8,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
+from matplotlib.transforms import offset_copy
 
 from jaxmt.reports import curves, tables
 from jaxmt.reports.curves import Curve
@@ -20,6 +21,7 @@ Plot = Callable[[float], Figure | None]
 LOOKS = ("#0072B2", "-"), ("#D55E00", "--"), ("#009E73", "-."), ("#CC79A7", ":")
 PANEL_INCHES = 1.85
 LETTERS_TO_AN_INCH = 13
+BAR_GAP_POINTS = 9
 
 
 def plots(results: Record) -> dict[str, Plot]:
@@ -103,12 +105,18 @@ def _panels(
         if (leader := leaders.setdefault(group[0].definition, axes)) is not axes:
             axes.sharey(leader)
             axes.sharex(leader)
-        for line in (x for x in alike[group[0].definition] if x.name == baseline != group[0].name and not overlaid):
-            axes.plot(line.x, line.mean, "--", color="#777777", linewidth=1.1, marker="." * (len(line.x) < 2))
-        drawn = [
-            _draw(axes, line, LOOKS[[x.name for x in lines].index(line.name) * overlaid], ringed or {})
-            for line in group
-        ]
+        beside = []
+        if not overlaid and group[0].name != baseline:
+            beside = [x for x in alike[group[0].definition] if x.name == baseline]
+        shifts = _shifts([*beside, *group])
+        for line in beside:
+            _draw_baseline(axes, line, shifts[line.name])
+        drawn = []
+        for line in group:
+            look = LOOKS[[x.name for x in lines].index(line.name) if overlaid else 0]
+            drawn.append(_draw(axes, line, look, shifts[line.name]))
+            if ringed and line.name in ringed:
+                _ring(axes, line, ringed[line.name])
         if overlaid:
             legend = axes.legend(
                 drawn,
@@ -129,12 +137,58 @@ def _panels(
     return figure
 
 
-def _draw(axes: Any, line: Curve, look: tuple[str, str], ringed: Mapping[str, int]) -> Any:
+def _shifts(lines: Sequence[Curve]) -> dict[str, float]:
+    """Return how far to move each line sideways, in points, so that no bar hides another."""
+    shifts = {line.name: 0.0 for line in lines}
+    bars = [line for line in lines if _is_bar(line)]
+    for bar in bars:
+        together = [x.name for x in bars if math.isclose(x.x[0], bar.x[0], rel_tol=1e-3)]
+        shifts[bar.name] = BAR_GAP_POINTS * (together.index(bar.name) - (len(together) - 1) / 2)
+    return shifts
+
+
+def _is_bar(line: Curve) -> bool:
+    """Return whether a line is one point with a range, where a band would have no width."""
+    return len(line.x) == 1 and line.low[0] < line.high[0]
+
+
+def _draw_bar(axes: Any, line: Curve, colour: str, shift: float) -> Any:
+    """Draw a line's only point with its range, and return the point."""
+    ends = [line.low[0], line.high[0]]
+    (bar,) = axes.plot([line.x[0]] * 2, ends, marker="_", color=colour, linewidth=1.1)
+    (point,) = axes.plot(line.x, line.mean, "o", color=colour, markersize=4)
+    # They are moved only now, so that the axes' limits have already taken them in.
+    moved = offset_copy(axes.transData, axes.figure, x=shift, units="points")
+    bar.set_transform(moved)
+    point.set_transform(moved)
+    axes.margins(x=0.2)
+    return point
+
+
+def _draw_baseline(axes: Any, line: Curve, shift: float) -> None:
+    """Draw the baseline in grey, in another variant's panel."""
+    if _is_bar(line):
+        _draw_bar(axes, line, "#777777", shift)
+    else:
+        marker = "." if len(line.x) == 1 else ""
+        axes.plot(line.x, line.mean, "--", color="#777777", linewidth=1.1, marker=marker)
+
+
+def _draw(axes: Any, line: Curve, look: tuple[str, str], shift: float) -> Any:
+    """Draw a variant's mean and range, and return what stands for it in a legend."""
     colour, dashes = look
+    if _is_bar(line):
+        return _draw_bar(axes, line, colour, shift)
     axes.fill_between(line.x, line.low, line.high, color=colour, alpha=0.2, linewidth=0)
-    chosen = line.x == ringed.get(line.name, -1)
-    axes.plot(line.x[chosen], line.mean[chosen], "o", markersize=11, markerfacecolor="none", color=LOOKS[1][0])
     return axes.plot(line.x, line.mean, linestyle=dashes, color=colour, marker="." * (len(line.x) < 16))[0]
+
+
+def _ring(axes: Any, line: Curve, place: int) -> None:
+    """Ring the chosen point. It is usually the highest or the lowest, so the axes make room."""
+    chosen = line.x == place
+    look = {"markersize": 11, "markerfacecolor": "none", "color": LOOKS[1][0]}
+    axes.plot(line.x[chosen], line.mean[chosen], "o", clip_on=False, **look)
+    axes.margins(y=0.18)
 
 
 def _label(axes: Any, ticks: Sequence[str], inches: float) -> None:
@@ -142,7 +196,8 @@ def _label(axes: Any, ticks: Sequence[str], inches: float) -> None:
         room = max(2, int((inches - 0.4) * LETTERS_TO_AN_INCH / (max(map(len, ticks)) + 1)))
         stride = math.ceil(len(ticks) / room)
         axes.set_xticks(range(0, len(ticks), stride), ticks[::stride])
-        axes.set_xlim(-0.4, len(ticks) - 0.6)
+        margin = max(0.4, 0.1 * len(ticks))  # A ring fits at either end, however many ticks there are.
+        axes.set_xlim(-margin, len(ticks) - 1 + margin)
     else:
         axes.xaxis.set_major_locator(MaxNLocator(max(2, int(inches * 1.4))))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
