@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 from support import studies
-from support.browser import opened
+from support.browser import WIDTHS, cut_off, opened
 from support.project import cli, copy
 
 import jaxmt
@@ -15,6 +15,9 @@ from jaxmt.config.loading import shipped_folder
 from jaxmt.reports import curves, findings
 from jaxmt.reports.study import marked
 from jaxmt.studies.stored import read_results
+
+BOLD_CELLS = """all => all.filter(x => getComputedStyle(x).fontWeight > 500)
+    .map(x => (x.closest("td") ?? x).textContent)"""
 
 
 def test_the_page_opens_offline_and_text_stays_text(shared, files, tmp_path):
@@ -85,6 +88,7 @@ def test_the_answer_is_made_from_the_numbers():
     assert "more seeds alone would not settle the +0.47 of learned positions" in findings.answer(results)
     results["variants"][6]["versus_baseline"]["bleu"]["seeds_needed"] = 14
     assert findings.answer(results) == (
+        "no dropout has the highest BLEU, 31.02, but was not tested against learned positions (29.79). "
         "Against base, no positions is worse by 5.89 BLEU and no dropout is better by 1.70 BLEU. "
         "BLEU can't tell the other 5 from base; about 14 seeds would settle the +0.47 of learned positions."
     )
@@ -105,6 +109,23 @@ def test_differing_words_are_marked():
         assert [piece for piece, differs in pieces if differs] == expected.split()
 
 
+def test_no_interval_or_name_is_cut_off(tmp_path):
+    results = read_results(shipped_folder("experiments") / "vaswani-table-3-tuned")
+    wide = {"difference": 1234.5, "low": -1000.25, "high": 3469.25, "significant": True}
+    for versus in results["variants"][1]["versus_baseline"].values():
+        versus |= wide
+    name = "a_name_with_no_space_in_it_" * 3
+    (tmp_path / "results.json").write_text(json.dumps(results).replace("small keys", name))
+    path = jaxmt.report(tmp_path).page
+    for width in WIDTHS:
+        with opened(path, width) as page:
+            assert "+1234.500 [−1000.250, +3469.250]" in page.inner_text("body")
+            assert cut_off(page) == []
+    with opened(path, 660) as page:  # Too wide for cards, so some tables scroll.
+        page.eval_on_selector_all(".scroll", "boxes => boxes.forEach(box => box.scrollBy(9999, 0))")
+        assert cut_off(page, "td:first-child") == []
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("count", [8, 30])
 def test_the_page_is_readable_on_a_phone_and_on_paper(tmp_path, count):
@@ -112,18 +133,15 @@ def test_the_page_is_readable_on_a_phone_and_on_paper(tmp_path, count):
     sticks_out = """() => [...document.querySelectorAll('td, img, p')].filter(
         x => x.checkVisibility() && x.getBoundingClientRect().right > innerWidth + 1).length"""
     scales = "plots => plots.map(plot => Math.min(plot.width / plot.naturalWidth, plot.height / plot.naturalHeight))"
-    for width, media in (400, "screen"), (688, "print"):  # A4 less its margins
+    for width, media in (360, "screen"), (688, "print"):  # A4 less its margins
         with opened(report.page, viewport={"width": width, "height": 900}) as page:
             page.emulate_media(media=media)
             page.wait_for_function("[...document.images].every(image => image.complete)")
             assert page.evaluate(sticks_out) == 0
             assert min(page.eval_on_selector_all(".plot", scales)) * 9.5 > 6.5  # the figures' text, in points
-            bold = page.eval_on_selector_all(
-                "body *", "all => all.filter(x => getComputedStyle(x).fontWeight > 500).map(x => x.textContent)"
-            )
-            assert {text[:5] for text in bold} == {"+1.70", "−5.89"} and "Bold means significant" in page.inner_text(
-                "body"
-            )
+            bold = page.eval_on_selector_all("body *", BOLD_CELLS)
+            assert {text[:5] for text in bold} == {"+1.70", "−5.89"}
+            assert "Bold means significant" in page.inner_text("body")
 
 
 @pytest.mark.slow
