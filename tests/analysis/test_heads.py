@@ -10,6 +10,8 @@ from support.project import cli, lines_of
 
 import jaxmt
 from jaxmt import JaxmtError
+from jaxmt.analysis.heads import spare_heads
+from jaxmt.config.heads import Head
 from jaxmt.inference.programs import search_program
 
 SOURCES = ["The zebra sees a qux.", "Two kings want a car.", "A cat."]
@@ -100,6 +102,49 @@ def test_the_curves_are_evaluates_scores_on_other_sentences_with_one_program(fil
             == jaxmt.evaluate(trained(), *(x[1::2] for x in pair), beam=1, mask_heads=mask)["bleu"]
         )
     assert all(name in page.read_text() for name in (*pruning["order"], "data:image/svg+xml"))
+
+
+@pytest.mark.parametrize("spare", [0, 1, 5, 13, 14, 15, 100, 143, 144])
+def test_the_spare_heads_are_counted_exactly_in_few_more_passes(spare):
+    order = [Head("encoder", 1, head) for head in range(1, 145)]
+    counts = [144 * point // 10 for point in range(10)]
+    scored = set()
+
+    def bleu(heads):
+        scored.add(len(heads))
+        return 30 - len(heads) / 200 if len(heads) <= spare else 29  # A cost of just 1 is too much.
+
+    found = spare_heads(bleu, order, counts)
+    assert found["count"] == spare
+    assert found["heads"] == [f"encoder:1:{head + 1}" for head in range(spare)]
+    assert len(scored - set(counts)) <= 4
+
+
+def test_the_count_is_never_less_than_the_curve_shows():
+    scores = [30, 29.5, 28.8, 28.9, 29.2, 29.1, 20, 10]
+    order = [Head("cross", 1, head) for head in range(1, 8)]
+    assert spare_heads(lambda heads: scores[len(heads)], order, [0, 2, 4, 6])["count"] == 5
+
+
+def test_the_text_the_json_and_the_page_name_the_same_spare_heads(files, trained, tmp_path):
+    given = "heads", trained(), "--source", files / "test.en", "--reference", files / "test.fr", "--points", 1
+    pruning = json.loads(cli(*given, "--json").stdout)["pruning"]
+    spare = pruning["spare"]
+    count = spare["count"]
+    scored = [lines_of(files / f"test.{x}")[1::2] for x in ("en", "fr")]
+    whole, without, one_more = (
+        jaxmt.evaluate(trained(), *scored, beam=1, mask_heads=pruning["order"][:x])["bleu"]
+        for x in (0, count, count + 1)
+    )
+    assert count > 0 and spare["heads"] == pruning["order"][:count]
+    assert (spare["bleu_with_all"], spare["bleu"]) == (whole, without)
+    assert whole - without < 1 <= whole - one_more
+
+    printed = cli(*given, "--out", tmp_path / "heads.html").stdout
+    page = (tmp_path / "heads.html").read_text("utf-8").replace("<wbr>", "")
+    for text in printed, page:
+        assert f"{count} of 6 heads can go for under 1 BLEU" in text
+        assert ",".join(spare["heads"]) in text
 
 
 def test_sentences_that_rank_the_heads_are_not_scored(untrained):

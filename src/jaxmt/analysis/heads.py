@@ -25,9 +25,12 @@ log = logging.getLogger(__name__)
 
 GRADIENT_BATCH = 8
 """Each sentence of a batch has its own gradient of every W^O."""
+SPARE_BLEU = 1.0
+"""Heads are spare if masking them all costs less BLEU than this."""
 ROLES = "previous_word", "next_word", "end_token", "entropy"
 
 Sides = tuple[Sequence[Sentence], Sequence[Sentence]]
+MaskedBleu = Callable[[Sequence[Head]], float]
 
 
 def all_heads(translator: Translator) -> list[Head]:
@@ -92,26 +95,62 @@ def _roles_program(model: Seq2Seq) -> Callable:
     return parallel.map_rows(program)
 
 
-def pruning_curves(
-    translator: Translator,
-    order: list[Head],
-    sources: list[str],
-    scorer: Scorer,
-    points: int,
-    random_orders: int,
-    beam: int,
-) -> list[dict[str, Any]]:
-    """BLEU with none of the heads masked, then the first 1 / `points` of `order`, and so on; and at random."""
-    rng, always = np.random.default_rng(0), heads_named(translator.settings.mask_heads)
-    shuffled = [[order[i] for i in rng.permutation(len(order))] for _ in range(random_orders)]
+def masked_bleu(translator: Translator, sources: list[str], scorer: Scorer, beam: int) -> MaskedBleu:
+    """Return a function from heads to the BLEU without them. It translates once for each set."""
+    always = heads_named(translator.settings.mask_heads)
 
     @lru_cache(None)
     def bleu(heads: frozenset[Head]) -> float:
-        return scorer.scores(translator.translate(sources, beam=beam, mask_heads=[*always, *heads]))["bleu"]
+        translations = translator.translate(sources, beam=beam, mask_heads=[*always, *heads])
+        return scorer.scores(translations)["bleu"]
 
+    return lambda heads: bleu(frozenset(heads))
+
+
+def pruning_curves(
+    bleu: MaskedBleu,
+    order: list[Head],
+    points: int,
+    random_orders: int,
+) -> list[dict[str, Any]]:
+    """Score BLEU at evenly spaced counts of masked heads, taken in `order` and in random orders."""
+    rng = np.random.default_rng(0)
+    shuffled = [[order[i] for i in rng.permutation(len(order))] for _ in range(random_orders)]
     curve = []
     for count in sorted({len(order) * point // points for point in range(points)}):
-        by_importance, *at_random = (bleu(frozenset(each[:count])) for each in (order, *shuffled))
+        by_importance = bleu(order[:count])
+        at_random = [bleu(each[:count]) for each in shuffled]
         log.info(f"{count} of {len(order)} heads pruned: BLEU {by_importance:.2f}")
         curve.append({"pruned": count, "by_importance": by_importance, "at_random": at_random})
     return curve
+
+
+def spare_heads(bleu: MaskedBleu, order: list[Head], counts: Sequence[int]) -> dict[str, Any]:
+    """Find how many of the first heads of `order` can go for under `SPARE_BLEU`.
+
+    `counts` are the curve's points, which start at 0 and are scored already. The search bisects
+    from the last of them that is cheap enough to the next. BLEU need not fall steadily, so it finds
+    a count that is cheap enough where one more is not, and not always the largest such count.
+    """
+    whole = bleu([])
+
+    def is_cheap(count: int) -> bool:
+        return whole - bleu(order[:count]) < SPARE_BLEU
+
+    cheap = max(filter(is_cheap, counts))
+    costly = min((count for count in counts if count > cheap), default=len(order) + 1)
+    while costly - cheap > 1:
+        middle = (cheap + costly) // 2
+        log.info(f"Trying without {middle} of {len(order)} heads")
+        if is_cheap(middle):
+            cheap = middle
+        else:
+            costly = middle
+    spare = order[:cheap]
+    return {
+        "count": cheap,
+        "heads": list(map(str, spare)),
+        "bleu": bleu(spare),
+        "bleu_with_all": whole,
+        "tolerance": SPARE_BLEU,
+    }

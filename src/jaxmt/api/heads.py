@@ -3,7 +3,15 @@
 import numpy as np
 
 from jaxmt import limits
-from jaxmt.analysis.heads import Sides, all_heads, gate_gradients, pruning_curves, roles
+from jaxmt.analysis.heads import (
+    Sides,
+    all_heads,
+    gate_gradients,
+    masked_bleu,
+    pruning_curves,
+    roles,
+    spare_heads,
+)
 from jaxmt.analysis.words import from_text
 from jaxmt.data.inputs import Encoding, Text, parallel_lines
 from jaxmt.data.text import has_text
@@ -26,9 +34,27 @@ def heads(
     weights: str | int = "final",
     encoding: Encoding = "utf-8",
 ) -> HeadReport:
-    """Pruning is scored on other sentences than ranked the heads: the test files, or else every second pair.
+    """Rank a Transformer's heads, say what each looks at, and find how many it can spare.
 
-    Its curves have this many `points`, and with 0 there are none.
+    Args:
+        run: A run's folder, or a loaded `Translator` of one model.
+        source: The sentences on which the heads are ranked.
+        reference: Their correct translations.
+        test_source: Other sentences, on which pruning is scored. By default, every second pair is.
+        test_reference: Their correct translations.
+        points: How many points each pruning curve has. With 0, nothing is translated.
+        random_orders: How many curves prune in a random order, to compare with.
+        beam: The beam size for pruning.
+        weights: Which of the run's weights to load.
+        encoding: The encoding of the files.
+
+    Returns:
+        Each head's importance and role, the pruning curves, and the heads that can go for under
+        1 BLEU.
+
+    Raises:
+        JaxmtError: If the model has no multi-head attention, no pair has text, a count is out of
+            range, or over a quarter of the test sources also rank the heads.
     """
     for name, count in ("points", points), ("random_orders", random_orders):
         if not 0 <= count <= limits.PRUNING_PASSES:
@@ -63,12 +89,15 @@ def heads(
 
     order = [names[i] for i in np.argsort(sizes[ranking].sum(axis=0), kind="stable")]
     scorer = Scorer([scored[1]], translator.settings.bleu_tokenizer)
+    bleu = masked_bleu(translator, scored[0], scorer, beam)
+    curve = pruning_curves(bleu, order, points, random_orders)
     pruning = {
         "ranked_on": len(sizes[ranking]),
         "scored_on": len(scored[0]),
         "beam": beam,
         "signature": scorer.scores(scored[1])["signature"],
         "order": list(map(str, order)),
-        "curve": pruning_curves(translator, order, scored[0], scorer, points, random_orders, beam),
+        "curve": curve,
+        "spare": spare_heads(bleu, order, [point["pruned"] for point in curve]),
     }
     return HeadReport(listed, len(kept), pruning)

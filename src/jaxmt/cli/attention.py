@@ -131,5 +131,8 @@ def heads(
         print("\nPruned    BLEU  At random")
         for point in found.pruning["curve"]:
             print(f"{point['pruned']:>6}{point['by_importance']:>8.2f} ", *(f"{x:6.2f}" for x in point["at_random"]))
+        print(f"\n{found.answer}")
+        if found.pruning["spare"]["heads"]:
+            print("--mask-heads", ",".join(found.pruning["spare"]["heads"]))
     if out:
         found.save(out)

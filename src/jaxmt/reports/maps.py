@@ -14,7 +14,11 @@ CELL_INCHES = 0.2
 LETTER_INCHES = 0.075
 
 
-def draw_maps(maps: Sequence[Map], most_across: int = 4, arrangements: Sequence[Arrangement] | None = None) -> Figure:
+def draw_maps(
+    maps: Sequence[Map],
+    most_across: int = 4,
+    arrangements: Sequence[Arrangement] | None = None,
+) -> Figure:
     """Draw maps as in Bahdanau's Figure 3: keys along the top, and queries down the side.
 
     The keys stand as they do in their sentence. Without `arrangements`, their labels decide that.
