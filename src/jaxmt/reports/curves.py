@@ -31,6 +31,7 @@ def learning(results: Record, key: str, axis: str) -> list[Curve]:
     curves = []
     for variant in results["variants"]:
         runs = [run for run in results["runs"] if run["variant"] == variant["name"] and run["status"] == "done"]
+        runs = [run for run in runs if "diverged" not in run]  # their losses would flatten every other curve
         if points := min((len(run["curves"][key]["value"]) for run in runs), default=0):
             first = min((run["curves"][key] for run in runs), key=lambda curve: curve["tokens"][-1])
             own = [run["curves"][key] for run in runs]

@@ -23,7 +23,9 @@ def _bleu(variant: Record) -> Record:
 def answer(results: Record) -> str:
     """Say who won, how each variant compares with the baseline, and what would settle the rest."""
     baseline = next(each for each in results["variants"] if each["name"] == results["baseline"])
-    others = [each for each in results["variants"] if each is not baseline and each["runs"]]
+    others = [each for each in _sound(results) if each is not baseline]
+    if "diverged" in baseline:
+        return f"The baseline, {baseline['name']}, diverged, so nothing is compared with it."
     if not baseline["runs"]:
         return f"No run of the baseline, {baseline['name']}, has finished, so nothing can be compared yet."
     compared = sorted((x for x in others if x["versus_baseline"]), key=lambda x: -abs(_bleu(x)["difference"]))
@@ -38,14 +40,20 @@ def answer(results: Record) -> str:
         sentences.append(f"Can't tell for {_listed(leaked)}: it or the baseline had seen every test sentence.")
     if same := [x["name"] for x in others if not x["versus_baseline"] and x.get("compared_on")]:
         sentences.append(f"The baseline is the same experiment as {_listed(same)}.")
+    diverged = [each["name"] for each in results["variants"] if "diverged" in each]
     alone = f"{baseline['name']} scores {tables.spread(baseline['bleu'])} BLEU, with nothing to compare it with."
-    return " ".join(filter(None, sentences)) or alone
+    told = " ".join(filter(None, sentences)) or alone
+    return f"{told} {_listed(diverged)} diverged." if diverged else told
+
+
+def _sound(results: Record) -> list[Record]:
+    """Return the variants that have finished runs, none of which diverged."""
+    return [each for each in results["variants"] if each["runs"] and "diverged" not in each]
 
 
 def _verdict(results: Record) -> str:
     """Name the winner if the tests show one, or else say why there is none."""
-    finished = [each for each in results["variants"] if each["runs"]]
-    ranked = sorted(finished, key=lambda each: -each["bleu"]["mean"])
+    ranked = sorted(_sound(results), key=lambda each: -each["bleu"]["mean"])
     best = ranked[0]
     if not _rivals(results, best, ranked):
         return ""
@@ -76,7 +84,7 @@ def _verdict(results: Record) -> str:
 def _wins(results: Record, winner: Record, rivals: list[Record]) -> str:
     """Say that a variant beat all its rivals, with any limit to that claim."""
     beaten = rivals[0]["name"] if len(rivals) == 1 else f"each of the other {len(rivals)}"
-    if len(rivals) > 1 and not all(each["runs"] for each in results["variants"]):
+    if len(rivals) > 1 and len(_sound(results)) < len(results["variants"]):
         beaten += " that finished"
     tested_on = min(_comparison(results, winner, rival)["sentences"] for rival in rivals)
     if tested_on < results["test_sentences"]:
@@ -111,7 +119,7 @@ def _comparison(results: Record, one: Record, other: Record) -> Record:
     for pair in results["pairs"]:
         if set(pair["variants"]) == {one["name"], other["name"]}:
             return pair
-    return _against_baseline(results, one, other)  # Old and very large studies have no pairs.
+    return _against_baseline(results, one, other)  # a study may have no pairs
 
 
 def _against_baseline(results: Record, one: Record, other: Record) -> Record:
@@ -185,6 +193,11 @@ def caveats(results: Record) -> list[str]:
         )
     for variant in results["variants"]:
         lines += _edges(variant)
+        if "diverged" in variant:
+            lines.append(
+                f"{variant['name']} diverged with {variant['diverged']} of {len(results['seeds'])} seeds, so it is "
+                "not tested. Lower its learning rate."
+            )
         if variant.get("compared_on") and not variant["versus_baseline"]:
             lines.append(f"{variant['name']} is the same experiment as the baseline, so there is nothing to test.")
     if len({run["tokenizer_sha256"] for run in done}) > 1:
@@ -200,6 +213,12 @@ def caveats(results: Record) -> list[str]:
         )
     if len({json.dumps(run["environment"], sort_keys=True) for run in done}) > 1:
         lines.append("The runs were made with different hardware, versions or code: see `environment` in results.json.")
+    earlier = sum("earlier_search" in run for run in done)
+    if earlier:
+        lines.append(
+            f"{earlier} runs were translated by an earlier release's search, and their weights are deleted. "
+            "To train and translate them again, delete their seed-N.json."
+        )
     if missing := len(results["runs"]) - len(done):
         lines.append(
             f"{missing} of {len(results['runs'])} runs failed, are unfinished or repeat another, and are left out."
@@ -241,13 +260,17 @@ def notes(results: Record) -> list[str]:
     done = [run for run in results["runs"] if run["status"] == "done"]
     lines = [f"Mean ± standard deviation over seeds, on {results['test_sentences']:,} sentences."]
     if any(variant["versus_baseline"] for variant in results["variants"]):
+        comparisons = (len(results["variants"]) - 1) * (1 + len(results["tests"]))
         lines[0] += (
             f" Differences are from the baseline, {results['baseline']}. Bold means significant: p < 0.05, after "
-            f"correcting for {len(results['variants']) - 1} comparison(s), as the intervals are. Detectable is the "
+            f"correcting for {comparisons} comparison(s), as the intervals are. Detectable is the "
             "smallest true difference in BLEU that would be found four times in five."
         )
     if any("tuning" in variant for variant in results["variants"]):
         lines.append(f"Tuned settings were chosen on the validation set, with seed {results['seeds'][0]}.")
+    split = max((run.get("split_lines", 0) for run in done), default=0)
+    if split:
+        lines.append(f"Up to {split:,} lines were translated one sentence at a time: see decode.split_sentences.")
     if given := [run for run in done if "as_given" in run]:
         names = dict.fromkeys(run["variant"] for run in given)
         means = {name: statistics.mean(r["as_given"]["bleu"] for r in given if r["variant"] == name) for name in names}

@@ -10,7 +10,8 @@ from jaxmt.studies.stored import Record
 
 MEASURES = {"bleu": "BLEU", "chrf": "chrF", "perplexity": "Perplexity", "character_perplexity": "Per character"}
 DIGITS = {"character_perplexity": 3}
-EFFORT = "pairs", "tokens", "parameters", "flops"
+_COUNTS = "training_pairs", "pairs_reached", "seen_sentences", "compared_on", "diverged"
+EFFORT = "pairs", "reached", "tokens", "parameters", "flops"
 
 
 class Cell(NamedTuple):
@@ -69,9 +70,11 @@ def _columns(results: Record) -> dict[str, tuple[str, Callable[[Record], Any]]]:
         def difference(variant: Record) -> Cell:
             return difference_cell(variant["versus_baseline"].get(key), key, is_on_fewer(results, variant))
 
+        digits = DIGITS.get(key, 2)
+        has_scores = any(key in variant for variant in results["variants"])
         name, lower = key.replace("_", "-"), label if key in ("bleu", "chrf") else label.lower()
         return {
-            name: (label, lambda x: spread(x.get(key), DIGITS.get(key, 2))),
+            name: (label, lambda x: "Diverged" if "diverged" in x and has_scores else spread(x.get(key), digits)),
             f"{name}-difference": (f"Δ {lower} [95% CI]", difference),
             f"{name}-p": ("p" if key == "bleu" else f"p, {lower}", lambda x: p_value(x["versus_baseline"].get(key))),
         }
@@ -83,6 +86,12 @@ def _columns(results: Record) -> dict[str, tuple[str, Callable[[Record], Any]]]:
         size = variant["versus_baseline"].get("bleu", {}).get("smallest_detectable")
         return "" if size is None else f"{size:.2f}"
 
+    def reached(variant: Record) -> str:
+        """Count the pairs that the steps got to, if any variant's fell short of all."""
+        counted = [each for each in results["variants"] if "pairs_reached" in each]
+        any_short = any(each["pairs_reached"] < each["training_pairs"] for each in counted)
+        return f"{variant['pairs_reached']:,}" if any_short and "pairs_reached" in variant else ""
+
     def changes(variant: Record) -> str:
         is_baseline = variant["name"] == results["baseline"]
         return "; ".join(settings(results["baseline_settings"] if is_baseline else variant["changes"]))
@@ -93,6 +102,7 @@ def _columns(results: Record) -> dict[str, tuple[str, Callable[[Record], Any]]]:
         "detectable": ("Detectable", detectable),
         "no-unk": ("BLEU, no UNK", lambda x: spread(x.get("no_unk_bleu"))),
         "pairs": ("Pairs", lambda x: f"{x['training_pairs']:,}" if "training_pairs" in x else ""),
+        "reached": ("Pairs reached", reached),
         "tokens": ("Tokens", mean("tokens")),
         "parameters": ("Parameters", mean("parameters")),
         "flops": ("FLOPs", mean("flops")),
@@ -190,12 +200,16 @@ def variant_rows(results: Record) -> list[Record]:
     rows = []
     for variant in results["variants"]:
         row = {"variant": variant["name"], "changes": "; ".join(settings(variant["changes"])), "runs": variant["runs"]}
-        row |= {key: variant[key] for key in ("training_pairs", "seen_sentences", "compared_on") if key in variant}
+        row |= {key: variant[key] for key in _COUNTS if key in variant}
         for key, value in variant.items():
             if isinstance(value, dict) and "mean" in value:
                 row |= {key: value["mean"], f"{key}_sd": value["sd"]}
         for metric, versus in variant["versus_baseline"].items():
-            row |= {f"{metric}_{key}": value for key, value in versus.items() if key != "seeds_needed"}
+            row |= {
+                f"{metric}_{key}": value
+                for key, value in versus.items()
+                if key not in ("seeds_needed", "test_set_variance")
+            }
         if tuning := variant.get("tuning"):
             row |= {"tuned": "; ".join(settings(tuning["chosen"] or {})), "tuned_at_edge": bool(tuning["at_edge"])}
         rows.append(row)

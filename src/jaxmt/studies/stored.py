@@ -23,7 +23,7 @@ EXAMPLES = "examples.json"
 RECORD = "variant.json"
 CURVE_POINTS = 60
 _FROM_INFO = "parameters", "tokens", "seconds", "step", "params_sha256", "precision", "in_force"
-_OF_ONE_SET = "as_given", "no_unk_bleu", "character_perplexity"
+_OF_ONE_SET = "as_given", "no_unk_bleu", "character_perplexity", "split_lines"
 RUN_FACTS = *_FROM_INFO, "tokenizer_sha256", "train_sha256", "environment", "curves"
 
 Record = dict[str, Any]
