@@ -18,7 +18,7 @@ from support.formats import read
 from xopen import xopen
 
 from jaxmt import JaxmtError
-from jaxmt.data.inputs import read_lines
+from jaxmt.data.inputs import parallel_lines, read_lines
 from jaxmt.system import storage
 
 PAIRS = [('He said "yes", twice.', "Il a dit « oui » ; deux fois."), ("Salt & 1 < 2", "Sel & thé"), ("NA", "007")]
@@ -155,6 +155,52 @@ def test_wmts_xml_gives_what_sacrebleu_reads(tmp_path):
     assert read_lines(tmp_path / "file") == theirs["src"] == list(EN)
     with pytest.raises(JaxmtError, match=r"several texts in 'fr'\. Choose from: fr:A, fr:B"):
         read_as("xml", tmp_path, content)
+
+
+def wmt_documents(*documents):
+    """Write WMT's XML. A document maps each part's start tag to its one segment."""
+    content = ""
+    for number, parts in enumerate(documents):
+        content += f'<doc id="d{number}">'
+        for start, text in parts.items():
+            content += f'<{start}><p><seg id="1">{text}</seg></p></{start[:3]}>'
+        content += "</doc>"
+    return f"<dataset>{content}</dataset>"
+
+
+@pytest.mark.parametrize("translator", ["A", "Z"])
+def test_a_reverse_translated_document_gives_whole_pairs(tmp_path, translator):
+    forward = {"src lang='en'": "Tea.", "ref lang='fr' translator='A'": "Thé."}
+    reverse = {f"src lang='en' translator='{translator}'": "Salt.", "ref lang='fr'": "Sel."}
+    content = wmt_documents(forward, reverse)
+    pairs = [("Tea.", "Thé."), ("Salt.", "Sel.")]
+    assert read_as("xml", tmp_path, content) == pairs
+    assert read_as("xml", tmp_path, content, target="fr:A") == pairs
+    assert read(tmp_path, {"file": content}, source="file", target="file") == pairs
+    assert read_as("xml", tmp_path, wmt_documents(reverse)) == pairs[1:]
+
+    path = tmp_path / "both.xml"
+    path.write_text(content, "utf-8")
+    assert read_lines(path) == ["Tea.", "Salt."]
+    assert parallel_lines(source=path, target=path) == [["Tea.", "Salt."], ["Thé.", "Sel."]]
+
+
+def test_an_original_goes_with_every_translators_version(tmp_path):
+    forward = {
+        "src lang='en'": "Tea.",
+        "ref lang='fr' translator='A'": "Thé.",
+        "ref lang='fr' translator='B'": "Du thé.",
+    }
+    reverse = {
+        "src lang='en' translator='A'": "Salt.",
+        "src lang='en' translator='B'": "Some salt.",
+        "ref lang='fr'": "Sel.",
+    }
+    content = wmt_documents(forward, reverse)
+    found = read_as("xml", tmp_path, content, source="en:A", target="fr:B")
+    assert found == [("Tea.", "Du thé."), ("Salt.", "Sel.")]
+    with pytest.raises(JaxmtError, match=r"several texts in 'en'\. Choose from: en:A, en:B"):
+        read_as("xml", tmp_path, content, target="fr:B")
 
 
 @pytest.mark.parametrize("key", ["csv", "tsv", "jsonl", "parquet", "tmx"])

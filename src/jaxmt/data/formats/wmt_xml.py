@@ -11,6 +11,8 @@ from jaxmt.data.formats.xml import elements, text_of
 from jaxmt.errors import JaxmtError, suggest
 
 _ROLES = {"src": "source", "ref": "reference", "hyp": "system"}
+_COMMON = "\0"
+"""The author of a text that belongs to every version. No name in XML can hold this character."""
 
 
 class Column(NamedTuple):
@@ -24,21 +26,65 @@ Row = tuple[str, dict[Column, str]]
 
 
 def _read(binary: Any, name: str) -> tuple[list[Column], list[Row]]:
-    """As sacreBLEU does, this leaves out test suites, and segments that were given no reference."""
+    """Return a file's columns and rows.
+
+    As in sacreBLEU, test suites are left out, and so are segments that were given no reference.
+    """
     rows: list[Row] = []
     for document in elements(binary, name, "doc"):
-        by_number: dict[str, dict[Column, str]] = {}
-        for part in (part for part in document if part.tag in _ROLES and "testsuite" not in document.attrib):
-            column = Column(_ROLES[part.tag], part.get("lang", ""), part.get("translator") or part.get("system", ""))
-            repeats = Counter[str]()
-            for segment in part.iter("seg"):
-                repeats[number := segment.get("id", "")] += 1
-                place = number if repeats[number] == 1 else f"{number} ({repeats[number]})"
-                by_number.setdefault(place, {})[column] = text_of(segment)
-        rows += [(f"segment {number} of document {document.get('id')}", row) for number, row in by_number.items()]
-    referenced = [row for row in rows if any(text for column, text in row[1].items() if column.role == "reference")]
-    rows = referenced or rows
-    return sorted({column for _, texts in rows for column in texts}), rows
+        if "testsuite" not in document.attrib:
+            rows += _rows_of(document)
+    referenced = [row for row in rows if _has_reference(row)]
+    return _fill_in_common_texts(referenced or rows)
+
+
+def _has_reference(row: Row) -> bool:
+    _, texts = row
+    return any(text for column, text in texts.items() if column.role == "reference")
+
+
+def _rows_of(document: Any) -> list[Row]:
+    by_number: dict[str, dict[Column, str]] = {}
+    for part in document.iterchildren(*_ROLES):
+        column = Column(_ROLES[part.tag], part.get("lang", ""), _author_of(part, document))
+        repeats = Counter[str]()
+        for segment in part.iter("seg"):
+            number = segment.get("id", "")
+            repeats[number] += 1
+            if repeats[number] > 1:
+                number = f"{number} ({repeats[number]})"
+            by_number.setdefault(number, {})[column] = text_of(segment)
+    place = f"of document {document.get('id')}"
+    return [(f"segment {number} {place}", texts) for number, texts in by_number.items()]
+
+
+def _author_of(part: Any, document: Any) -> str:
+    """Return the name that tells this part from the other versions of its text.
+
+    A document's only source goes with every version, whoever translated it. So does the original
+    of a reverse-translated document, which is a bare <ref> beside a <src> with a translator.
+    """
+    sources = document.findall("src")
+    author = part.get("translator") or part.get("system", "")
+    is_only_source = part.tag == "src" and len(sources) == 1
+    is_reversed = any(source.get("translator") for source in sources)
+    is_original = part.tag == "ref" and is_reversed and not author
+    return _COMMON if is_only_source or is_original else author
+
+
+def _fill_in_common_texts(rows: list[Row]) -> tuple[list[Column], list[Row]]:
+    """Copy each common text into every column of its role and language that lacks one."""
+    found = {column for _, texts in rows for column in texts}
+    columns = {column for column in found if column.author != _COMMON}
+    for common in found - columns:
+        alike = [column for column in columns if column._replace(author=_COMMON) == common]
+        alike = alike or [common._replace(author="")]
+        columns.update(alike)
+        for _, texts in rows:
+            if common in texts:
+                for column in alike:
+                    texts.setdefault(column, texts[common])
+    return sorted(columns), rows
 
 
 def segments(binary: Any, name: str, role: Role) -> Iterator[Segment]:
