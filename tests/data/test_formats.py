@@ -8,6 +8,7 @@ import re
 import tarfile
 import zipfile
 from contextlib import suppress
+from xml.sax.saxutils import escape
 
 import pytest
 from hypothesis import given, settings
@@ -126,6 +127,47 @@ def test_a_translation_memory_as_translators_tools_export_it(tmp_path):
     ]
     with pytest.raises(JaxmtError, match="both en-gb and en-us"):
         read_as("tmx", tmp_path, formats.tmx(PAIRS).replace("FR-fr", "en-GB"))
+
+
+def placeholder(code):
+    return f"<ph>{escape(code)}</ph>"
+
+
+def read_segment(folder, markup):
+    content = formats.tmx([("SEGMENT", "Oui.")]).replace("SEGMENT", markup)
+    return read_as("tmx", folder, content)[0][0]
+
+
+SPACE_CODES = [
+    *["<w:tab/>", '<w:br w:type="page"/>', "</w:t><w:cr/><w:t>", "<BR>", "</li><li>"],
+    *["<text:line-break/>", '<text:s text:c="2"/>', '<mq:ch val="&#9;"/>'],
+    *["&nbsp;", "&#160;", "\t", " ", r"\t", r"\r\n", r"{\tab}", r"\line ", r"\~"],
+]
+OTHER_CODES = [
+    *["<sub>", '<font face="Times New Roman">', "<w:proofErr/>", "<pre>", "<s>", "<track>"],
+    *["&shy;", "{1}", r"{\b ", r"\pard ", ""],
+]
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        *map(placeholder, SPACE_CODES),
+        *(f'<ph type="{kind}"/>' for kind in ("lb", "pb", "cb", "x-tab")),
+        '<it pos="begin">&lt;p&gt;</it>',
+        ' <ph type="lb"/><ph type="lb"/> ',
+    ],
+)
+def test_a_placeholder_for_a_tab_a_break_or_a_space_is_one_space(tmp_path, markup):
+    assert read_segment(tmp_path, f"Price{markup}Total") == "Price Total"
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [*map(placeholder, OTHER_CODES), '<bpt i="1" type="bold"/><ept i="1"/>', '<ph type="index"/>'],
+)
+def test_a_formatting_code_does_not_split_a_word(tmp_path, markup):
+    assert read_segment(tmp_path, f"un{markup}locked") == "unlocked"
 
 
 def test_no_entity_is_loaded(tmp_path):

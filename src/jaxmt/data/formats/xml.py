@@ -1,7 +1,6 @@
 """What the XML formats share. No DTD, entity or network address is ever loaded."""
 
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from jaxmt import limits
@@ -31,12 +30,21 @@ def elements(binary: Any, name: str, tag: str) -> Iterator[Any]:
         ) from None
 
 
-def text_of(element: Any, skipped: Collection[str] = ()) -> str:
-    """Without its tags, the content of `skipped` tags, or the line breaks of pretty-printing."""
+def text_of(element: Any, replacement: Callable[[Any], str | None] = lambda node: None) -> str:
+    """Return an element's text, without its tags or the line breaks of pretty-printing.
+
+    Args:
+        element: A segment.
+        replacement: Gives the text that stands for an inner element, or None to keep its own.
+
+    Raises:
+        JaxmtError: If the text is longer than a line may be.
+    """
 
     def gather(node: Any) -> str:
-        if node.tag.rpartition("}")[2] in skipped:
-            return "\n" if re.match(r"(?i)<br\b|\\n$", node.text or "") else ""
+        replaced = replacement(node)
+        if replaced is not None:
+            return replaced
         return (node.text or "") + "".join(gather(child) + (child.tail or "") for child in node)
 
     text = " ".join(part.strip() for part in gather(element).split("\n") if part.strip())
