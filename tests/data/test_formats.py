@@ -181,6 +181,64 @@ def test_no_entity_is_loaded(tmp_path):
         )
 
 
+@pytest.mark.parametrize("key", ["tmx", "xml"])
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        ("&#x1F;", r"line \d, holds the character U\+001F, which XML forbids.*Replace it"),
+        ("&#11;", r"U\+000B, which XML forbids"),
+        ("\x02", r"U\+0002, which XML forbids"),
+        ("<![CDATA[\x1f]]>", "control character"),
+        ("R&D", "bare & as &amp;"),
+        ("this & that", "bare & as &amp;"),
+        ("1 < 2", "bare < as &lt;"),
+    ],
+)
+def test_what_xml_forbids_is_named_and_not_blamed_on_the_encoding(tmp_path, key, damage, message):
+    with pytest.raises(JaxmtError, match=message) as caught:
+        read_as(key, tmp_path, FORMATS[key][0].replace("007", damage))
+    assert "check the encoding" not in str(caught.value)
+
+
+def test_xml_that_is_cut_short_or_in_another_encoding_says_so(tmp_path):
+    content = formats.tmx(PAIRS)
+    with pytest.raises(JaxmtError, match="ends before its markup does"):
+        read_as("tmx", tmp_path, content[: content.index("007")])
+    with pytest.raises(JaxmtError, match="check the encoding"):
+        read_as("tmx", tmp_path, content.encode("cp1252"))
+
+
+XLIFF = """<xliff version="1.2" xmlns="urn:oasis:names:tc:xliff:document:1.2"><file><body>
+<trans-unit id="1"><source>Yes.</source><target>Oui.</target></trans-unit></body></file></xliff>"""
+
+
+def iwslt(lines):
+    return f'<?xml version="1.0"?>\n<mteval>\n{formats.sgml(lines)}</mteval>\n'
+
+
+@pytest.mark.parametrize(
+    ("key", "content", "message"),
+    [
+        ("xml", XLIFF, r"is XLIFF.*as TMX.*\{tmx: FILE"),
+        ("tmx", '<?xml version="1.0"?>\n' + XLIFF, "is XLIFF"),
+        ("xml", iwslt(EN), r"IWSLT.*\{source: FILE, target: FILE\}"),
+        ("xml", FORMATS["tmx"][0], r"is a TMX file, where WMT's XML is expected.*\{tmx: "),
+        ("tmx", FORMATS["xml"][0], r"is WMT's XML, where TMX is expected.*\{xml: "),
+        ("xml", "<book><doc>Yes.</doc></book>", "no segments in WMT's layout"),
+    ],
+    ids=["xliff", "xliff as tmx", "iwslt", "tmx", "wmt as tmx", "other"],
+)
+def test_markup_under_another_formats_key_is_named_with_the_remedy(tmp_path, key, content, message):
+    with pytest.raises(JaxmtError, match=message):
+        read_as(key, tmp_path, content)
+
+
+def test_iwslts_xml_is_read_as_two_files_and_xliff_is_not_taken_for_text(tmp_path):
+    assert read(tmp_path, {"a": iwslt(EN), "b": iwslt(FR)}, source="a", target="b") == PAIRS
+    with pytest.raises(JaxmtError, match="is XLIFF"):
+        read(tmp_path, {"a": XLIFF}, source="a", target="a")
+
+
 def test_sgml_gives_its_segments_with_their_bare_signs(tmp_path):
     contents = {"a": formats.sgml(EN, "srcset"), "b": formats.sgml(FR).replace("&", "&amp;").replace("seg", "SEG")}
     assert read(tmp_path, contents, source="a", target="b") == PAIRS

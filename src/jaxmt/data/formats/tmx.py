@@ -9,6 +9,7 @@ from typing import Any
 
 from jaxmt.config.data import Source
 from jaxmt.data.files import open_bytes
+from jaxmt.data.formats.detection import refuse_other_markup
 from jaxmt.data.formats.xml import elements, text_of
 from jaxmt.errors import JaxmtError
 
@@ -37,6 +38,7 @@ def pairs(source: Source) -> Iterator[tuple[str, str]]:
     name, wanted = str(source.tmx), [_code(str(side)) for side in (source.source, source.target)]
     languages, paired, unpaired = set[str](), 0, 0
     with open_bytes(name) as binary:
+        refuse_other_markup(binary, name, "tmx")
         for unit in elements(binary, name, "tu"):
             texts = [
                 (_code(variant.get(_LANGUAGE) or variant.get("lang", "")), text_of(segment, _in_place_of))

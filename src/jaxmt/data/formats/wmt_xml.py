@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from jaxmt.config.data import Source
 from jaxmt.data.files import open_bytes
+from jaxmt.data.formats.detection import refuse_other_markup
 from jaxmt.data.formats.segments import Role, Segment
 from jaxmt.data.formats.xml import elements, text_of
 from jaxmt.errors import JaxmtError, suggest
@@ -30,10 +31,16 @@ def _read(binary: Any, name: str) -> tuple[list[Column], list[Row]]:
 
     As in sacreBLEU, test suites are left out, and so are segments that were given no reference.
     """
+    refuse_other_markup(binary, name, "xml")
     rows: list[Row] = []
     for document in elements(binary, name, "doc"):
         if "testsuite" not in document.attrib:
             rows += _rows_of(document)
+    if not rows:
+        raise JaxmtError(
+            f"{name} has no segments in WMT's layout, which is <seg> within the <src> or <ref> of "
+            "a <doc> that is no test suite. Save other XML as one sentence on each line."
+        )
     referenced = [row for row in rows if _has_reference(row)]
     return _fill_in_common_texts(referenced or rows)
 

@@ -1,5 +1,6 @@
 """What the XML formats share. No DTD, entity or network address is ever loaded."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -25,9 +26,33 @@ def elements(binary: Any, name: str, tag: str) -> Iterator[Any]:
             while element.getprevious() is not None:
                 del element.getparent()[0]
     except etree.XMLSyntaxError as error:
-        raise JaxmtError(
-            f"{name} is not well-formed XML: {error.msg}. Mend it there, and check the encoding in its first line."
-        ) from None
+        raise JaxmtError(_explanation(error, name)) from None
+
+
+def _explanation(error: Any, name: str) -> str:
+    """Return the cause of a syntax error and its remedy. libxml2's own words seldom say either."""
+    from lxml.etree import ErrorTypes
+
+    place = f"{name}, line {error.lineno},"
+    forbidden = re.search(r"invalid (?:xml)?Char value (\d+)", error.msg)
+    if forbidden:
+        code = int(forbidden[1])
+        return (
+            f"{place} holds the character U+{code:04X}, which XML forbids, even as &#x{code:X}; or "
+            f"&#{code};. Replace it throughout the file with a space, or with the sign that it stood for."
+        )
+    match error.code:
+        case ErrorTypes.ERR_UNDECLARED_ENTITY | ErrorTypes.ERR_ENTITYREF_SEMICOL_MISSING:
+            remedy = "Write a bare & as &amp;, and an entity of HTML as the character itself."
+        case ErrorTypes.ERR_NAME_REQUIRED:
+            remedy = "Write a bare & as &amp;, and a bare < as &lt;."
+        case ErrorTypes.ERR_CDATA_NOT_FINISHED:
+            remedy = "End that CDATA section, or take the control character out of it."
+        case ErrorTypes.ERR_TAG_NOT_FINISHED:
+            remedy = "The file ends before its markup does. Copy or download it again."
+        case _:
+            remedy = "Mend it there, and check the encoding in its first line."
+    return f"{name} is not well-formed XML: {error.msg}. {remedy}"
 
 
 def text_of(element: Any, replacement: Callable[[Any], str | None] = lambda node: None) -> str:
