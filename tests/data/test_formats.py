@@ -18,8 +18,10 @@ from support import formats
 from support.formats import read
 from xopen import xopen
 
-from jaxmt import JaxmtError
+from jaxmt import JaxmtError, limits
+from jaxmt.config.data import Source
 from jaxmt.data.inputs import parallel_lines, read_lines
+from jaxmt.data.sources import read_pairs
 from jaxmt.system import storage
 
 PAIRS = [('He said "yes", twice.', "Il a dit « oui » ; deux fois."), ("Salt & 1 < 2", "Sel & thé"), ("NA", "007")]
@@ -109,6 +111,62 @@ def test_an_undeclared_header_is_not_trained_on(tmp_path, first):
 @pytest.mark.parametrize("first", ["Hi\tOi", "Go.\tVa !", "No\tNon", "I speak English\tJe parle anglais", "1\t2"])
 def test_a_short_pair_is_no_header(tmp_path, first):
     assert len(read(tmp_path, {"t": first}, tsv="t", source=1, target=2)) == 1
+
+
+RECORDS = [{"en": en, "fr": fr} for en, fr in PAIRS]
+
+
+def json_lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_array_is_read(tmp_path, indent, encoding):
+    content = "\n" + json.dumps(RECORDS, indent=indent, ensure_ascii=False)
+    assert read_as("jsonl", tmp_path, content.encode(encoding)) == PAIRS
+    assert read_as("jsonl", tmp_path, gzip.compress(content.encode(encoding))) == PAIRS
+
+
+def test_the_limit_on_a_line_holds_for_an_arrays_sentences_and_not_for_the_array(tmp_path):
+    half = "a" * (limits.LINE_CHARACTERS // 2 + 1)
+    assert read_as("jsonl", tmp_path, json.dumps([{"en": half, "fr": half}])) == [(half, half)]
+    with pytest.raises(JaxmtError, match="item 1, is over the limit"):
+        read_as("jsonl", tmp_path, json.dumps([{"en": half * 2, "fr": "b"}]))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (json.dumps(RECORDS, indent=1)[:-3], r"line 13, column \d+, breaks the file's JSON array"),
+        (json_lines(PAIRS), "line 2.*Each line must be one object"),
+        (json.dumps([*RECORDS, "Oui."]), "item 4, has no key 'en'. It holds 'Oui.' there"),
+        (json.dumps(RECORDS, ensure_ascii=False).encode("cp1252"), "Save it as UTF-8"),
+        ("[" * 100_000, "nested too deeply"),
+    ],
+    ids=["cut short", "an array on each line", "no object", "cp1252", "deep"],
+)
+def test_a_bad_json_array_is_refused_with_the_place_and_cause(tmp_path, content, message):
+    with pytest.raises(JaxmtError, match=message):
+        read_as("jsonl", tmp_path, content)
+
+
+@pytest.mark.parametrize("write", [json_lines, json.dumps])
+def test_a_record_that_lacks_a_language_has_an_empty_side(tmp_path, write):
+    records = [{"en": "Alone."}, *RECORDS, {"fr": "Seul."}]
+    pairs = [("Alone.", ""), *PAIRS, ("", "Seul.")]
+    assert read_as("jsonl", tmp_path, write(records)) == pairs
+    nested = write([{"t": None}, *({"t": record} for record in records)])
+    assert read_as("jsonl", tmp_path, nested, source="t.en", target="t.fr") == [("", ""), *pairs]
+
+    mistyped = Source(jsonl=str(tmp_path / "file"), source="t.en", target="t.fra")
+    with pytest.raises(JaxmtError, match=r"no key 't\.fra', nor has any other.*Did you mean 't\.fr'"):
+        next(read_pairs([mistyped], "train"))
+
+
+def test_a_key_that_a_parquet_file_lacks_is_refused(tmp_path):
+    with pytest.raises(JaxmtError, match=r"no key 't\.fra'\. Did you mean 't\.fr'"):
+        read_as("parquet", tmp_path, formats.parquet(PAIRS), target="t.fra")
 
 
 def test_a_translation_memory_as_translators_tools_export_it(tmp_path):
