@@ -1,5 +1,6 @@
 """What reading any checkpoint takes: its tensors, its numbering of tokens, and its names for our weights."""
 
+import logging
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -17,6 +18,8 @@ from jaxmt.data.tokenizing.imported import UNUSED, Imported
 from jaxmt.errors import JaxmtError
 from jaxmt.models.base import Params, param_shapes
 from jaxmt.system import storage
+
+log = logging.getLogger(__name__)
 
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 ADDED_TOKENS = "tokenizer.json", "tokenizer_config.json", "added_tokens.json"
@@ -125,8 +128,32 @@ def tokenizer_of(sides: Sequence[Vocabulary], size: int, prefix: str) -> Importe
         raise JaxmtError(f"The tokenizer's SentencePiece model is damaged. {AGAIN}") from None
 
 
+def output_table(table: np.ndarray, lm_head: np.ndarray | None, is_tied: bool, to_untie: str) -> np.ndarray:
+    """Return the matrix that makes the logits.
+
+    A tied model never used its `lm_head`. Some converters left a random one in the checkpoint.
+
+    Args:
+        table: The target's embeddings.
+        lm_head: The checkpoint's output matrix, if it has one.
+        is_tied: Whether the model's settings say that the two are the same weights.
+        to_untie: The settings that say otherwise, for the warning.
+    """
+    if lm_head is None:
+        return table
+    if not is_tied:
+        return lm_head
+    if not np.array_equal(table, lm_head):
+        log.warning(
+            "The model's config.json ties its output to its embeddings, so the checkpoint's "
+            "lm_head.weight, which differs from them, is left out. If the model was trained with "
+            f"that matrix, set {to_untie} in config.json, and import its folder."
+        )
+    return table
+
+
 def tied(source: np.ndarray, target: np.ndarray, output: np.ndarray) -> tuple[str, dict[str, np.ndarray]]:
-    """`model.tie_embeddings`, and the tables that it keeps. Configs misstate this, so the weights decide."""
+    """`model.tie_embeddings`, and the tables that it keeps. Equal tables are stored once."""
     inputs, outputs = np.array_equal(source, target), np.array_equal(target, output)
     tables = {"target": target, **({} if inputs else {"source": source}), **({} if outputs else {"output": output})}
     tie = {(True, True): "all", (True, False): "inputs", (False, True): "target", (False, False): "none"}

@@ -17,6 +17,7 @@ BLOCKS = {"relu": "relu", "swish": "silu", "silu": "silu", "gelu": "exact_gelu",
 NEVER = -1e4
 """The bias of an id that only fills up the smaller vocabulary."""
 
+_TO_UNTIE = '"tie_word_embeddings": false'
 _PROJECTIONS = {"query": "q_proj", "key": "k_proj", "value": "v_proj", "output": "out_proj"}
 _IN_LAYER = {
     **{f"self_attention/{ours}": f"self_attn.{theirs}" for ours, theirs in _PROJECTIONS.items()},
@@ -85,11 +86,12 @@ def read(folder: Path, theirs: Settings, prefix: str) -> Foreign:
     stand_in = shared if may_share and shared is not None else output if theirs.tie_word_embeddings else None
     target_table = take(tensors, "model.decoder.embed_tokens.weight", default=stand_in)
     source_table = take(tensors, "model.encoder.embed_tokens.weight", default=target_table if may_share else shared)
+    output = foreign.output_table(target_table, output, theirs.tie_word_embeddings, _TO_UNTIE)
     size = max(len(source_table), len(target_table))
     tie, tables = foreign.tied(
         source.renumbered(source_table, size),
         target.renumbered(target_table, size),
-        target.renumbered(target_table if output is None else output, size),
+        target.renumbered(output, size),
     )
     bias = take(tensors, "final_logits_bias", default=np.zeros(len(target_table))).ravel()
     tables["logit_bias"] = target.renumbered(bias, size, NEVER)

@@ -14,6 +14,7 @@ from jaxmt.system import storage
 FILES = ("spiece.model",)
 BLOCKS = {"relu": "relu", "gelu": "exact_gelu", "gelu_new": "gelu", "gated-gelu_new": "geglu", "gated-silu": "swiglu"}
 
+_TO_UNTIE = '"tie_word_embeddings": false and "scale_decoder_outputs": true'
 _PROJECTIONS = {"query": "q", "key": "k", "value": "v", "output": "o"}
 _ATTENTIONS = {
     "encoder_#/self_attention": "encoder.block.#.layer.0.SelfAttention",
@@ -64,6 +65,11 @@ class Settings(BaseModel):
     def scales_outputs(self) -> bool:
         return self.tie_word_embeddings if self.scale_decoder_outputs is None else self.scale_decoder_outputs
 
+    @property
+    def is_tied(self) -> bool:
+        """Whether the output is the embeddings. transformers 5 saves T5 1.1 as tied, but unscaled."""
+        return self.tie_word_embeddings and self.scales_outputs
+
 
 def model_settings(theirs: Settings) -> dict[str, Any]:
     *gated, activation = theirs.feed_forward_proj.replace("gated-gelu", "gated-gelu_new").split("-")
@@ -99,7 +105,9 @@ def read(folder: Path, theirs: Settings, prefix: str) -> Foreign:
     tensors, vocabulary = foreign.read_tensors(folder), _vocabulary(folder, theirs)
     copies = "shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"
     inputs = take(tensors, *copies, default=tensors.get("lm_head.weight") if theirs.scales_outputs else None)
-    output, size = take(tensors, "lm_head.weight", default=inputs), len(inputs)
+    lm_head = tensors.pop("lm_head.weight", None)
+    output = foreign.output_table(inputs, lm_head, theirs.is_tied, _TO_UNTIE)
+    size = len(inputs)
     # T5 1.0 divides the logits by √d. With its tables divided instead, that is Vaswani's √d on the inputs.
     divisor = theirs.d_model**0.5 if theirs.scales_outputs else 1
     inputs, output = (vocabulary.renumbered(x, size) / divisor for x in (inputs, output))

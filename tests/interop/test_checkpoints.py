@@ -1,0 +1,55 @@
+"""How T5's and Marian's checkpoints are read, on tiny ones that need no download."""
+
+import json
+import sys
+
+import numpy as np
+import pytest
+from safetensors.numpy import load_file, save_file
+from support import checkpoints
+from support.checkpoints import PIECES, WIDTH, changed, random_weights, with_tensor
+from support.project import cli
+
+import jaxmt
+from jaxmt import JaxmtError
+
+LM_HEAD = random_weights(PIECES, WIDTH)
+
+
+def weights_of(run):
+    return jaxmt.info(run)["params_sha256"]
+
+
+@pytest.mark.parametrize("write", [checkpoints.marian, checkpoints.t5])
+def test_a_tied_model_leaves_out_a_stray_output_matrix_and_says_so(tmp_path, write):
+    model = write(tmp_path / "model")
+    plain = jaxmt.import_model(model, tmp_path / "plain")
+
+    tensors = load_file(model / "model.safetensors")
+    shared = next(tensor for name, tensor in tensors.items() if name.endswith("shared.weight"))
+    with_tensor(model, "lm_head.weight", shared)
+    assert "lm_head" not in cli("import", model, "--out", tmp_path / "copy").stderr
+
+    with_tensor(model, "lm_head.weight", LM_HEAD)
+    warning = cli("import", model, "--out", tmp_path / "stray").stderr
+    assert "lm_head.weight, which differs from them, is left out" in warning
+    assert weights_of(tmp_path / "stray") == weights_of(tmp_path / "copy") == weights_of(plain)
+
+    remedy = warning.split("that matrix, set ")[1].split(" in config.json")[0]
+    changed(model / "config.json", **json.loads("{" + remedy.replace(" and ", ", ") + "}"))
+    untied = jaxmt.import_model(model, tmp_path / "untied")
+    assert untied.config.model == plain.config.model.model_copy(update={"tie_embeddings": "inputs"})
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"tie_word_embeddings": False}, {"tie_word_embeddings": True, "scale_decoder_outputs": False}],
+    ids=["transformers 4", "transformers 5"],
+)
+def test_t5_1_1_keeps_its_output_matrix(tmp_path, caplog, settings):
+    model = checkpoints.t5(tmp_path / "model")
+    changed(model / "config.json", **settings)
+    with_tensor(model, "lm_head.weight", LM_HEAD)
+    run = jaxmt.import_model(model, tmp_path / "run")
+    assert np.array_equal(run.params()["embeddings"]["output"][3:], LM_HEAD[3:])
+    assert "lm_head" not in caplog.text

@@ -1,0 +1,84 @@
+"""Tiny random checkpoints in the layouts that transformers saves, written without it."""
+
+import io
+import json
+
+import numpy as np
+import sentencepiece
+from safetensors.numpy import load_file, save_file
+
+from support.project import short_pairs
+
+WIDTH = 4
+PIECES = 90
+MADLAD_IDS = {"decoder_start_token_id": 0, "pad_token_id": 1, "eos_token_id": 2}
+
+
+def learn_pieces(**options):
+    """Return a SentencePiece model for English and French."""
+    model = io.BytesIO()
+    lines = (line for pair in short_pairs(200) for line in pair)
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=lines, model_writer=model, vocab_size=PIECES, minloglevel=2, **options
+    )
+    return model.getvalue()
+
+
+def random_weights(*shape, seed=1):
+    return np.random.default_rng(seed).normal(size=shape).astype(np.float32)
+
+
+def write_model(folder, settings, shapes):
+    tensors = {name: random_weights(*shape, seed=[0, i]) for i, (name, shape) in enumerate(shapes.items())}
+    save_file(tensors, folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps(settings))
+    return folder
+
+
+def marian(folder):
+    """Write a model that is numbered as opus-mt is: the end token first, and padding last."""
+    folder.mkdir()
+    model = learn_pieces()
+    for side in "source", "target":
+        (folder / f"{side}.spm").write_bytes(model)
+    learnt = sentencepiece.SentencePieceProcessor(model_proto=model).id_to_piece([*range(3, PIECES)])
+    ids = {piece: number for number, piece in enumerate(["</s>", "<unk>", *learnt, "<pad>"])}
+    (folder / "vocab.json").write_text(json.dumps(ids))
+
+    settings = {"model_type": "marian", "d_model": WIDTH}
+    settings |= {"pad_token_id": ids["<pad>"], "decoder_start_token_id": ids["<pad>"]}
+    shapes = {"model.shared.weight": (PIECES, WIDTH)}
+    for stack, attentions in ("encoder", ["self_attn"]), ("decoder", ["self_attn", "encoder_attn"]):
+        settings |= {f"{stack}_layers": 1, f"{stack}_attention_heads": 2, f"{stack}_ffn_dim": WIDTH}
+        projections = [f"{name}.{part}_proj" for name in attentions for part in ("q", "k", "v", "out")]
+        modules = dict.fromkeys(["fc1", "fc2", *projections], (WIDTH, WIDTH))
+        modules |= {f"{name}_layer_norm": (WIDTH,) for name in ("final", *attentions)}
+        for name, shape in modules.items():
+            shapes[f"model.{stack}.layers.0.{name}.weight"] = shape
+            shapes[f"model.{stack}.layers.0.{name}.bias"] = (WIDTH,)
+    return write_model(folder, settings, shapes)
+
+
+def t5(folder):
+    """Write a model of T5 1.0."""
+    folder.mkdir()
+    (folder / "spiece.model").write_bytes(learn_pieces(pad_id=0, eos_id=1, unk_id=2, bos_id=-1))
+    settings = {"model_type": "t5", "d_model": WIDTH, "d_kv": 2, "d_ff": WIDTH, "num_heads": 2, "num_layers": 1}
+    shapes = {"shared.weight": (PIECES, WIDTH)}
+    for stack, attentions in ("encoder", ["SelfAttention"]), ("decoder", ["SelfAttention", "EncDecAttention"]):
+        shapes[f"{stack}.final_layer_norm.weight"] = (WIDTH,)
+        shapes[f"{stack}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"] = (32, 2)
+        for number, name in enumerate([*attentions, "DenseReluDense"]):
+            layer = f"{stack}.block.0.layer.{number}"
+            shapes[f"{layer}.layer_norm.weight"] = (WIDTH,)
+            for part in "qkvo" if name in attentions else ("wi", "wo"):
+                shapes[f"{layer}.{name}.{part}.weight"] = (WIDTH, WIDTH)
+    return write_model(folder, settings, shapes)
+
+
+def changed(path, **settings):
+    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
+
+
+def with_tensor(folder, name, tensor):
+    save_file({**load_file(folder / "model.safetensors"), name: tensor}, folder / "model.safetensors")
