@@ -81,6 +81,21 @@ def random_t5(out, settings, tokenizer):
     transformers.AutoTokenizer.from_pretrained(tokenizer).save_pretrained(out)
 
 
+def as_pytorch_files(model, out, shards=1, dtype="float32", zipped=True):
+    """Save a model's weights as transformers did before safetensors, with each name of a tied table."""
+    loaded = transformers.AutoModelForSeq2SeqLM.from_pretrained(model, dtype=getattr(torch, dtype))
+    tensors = loaded.state_dict()
+    files = [f"pytorch_model-{i + 1:05}-of-{shards:05}.bin" for i in range(shards)]
+    if shards == 1:
+        files = ["pytorch_model.bin"]
+    file_of = {name: files[i % shards] for i, name in enumerate(tensors)}
+    for file in files:
+        shard = {name: x for name, x in tensors.items() if file_of[name] == file}
+        torch.save(shard, Path(out, file), _use_new_zipfile_serialization=zipped)
+    if shards > 1:
+        Path(out, "pytorch_model.bin.index.json").write_text(json.dumps({"weight_map": file_of}))
+
+
 with torch.no_grad():
     for name, arguments in json.loads(Path(sys.argv[1]).read_text()):
         globals()[name](**arguments)

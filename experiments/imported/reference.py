@@ -13,12 +13,17 @@ from experiments.speed import peers
 PACKAGES = "torch==2.13.0", "transformers==5.27.1 sentencepiece protobuf sacremoses"
 
 
+def transformers_python():
+    """Return the interpreter of the environment that has PyTorch and transformers."""
+    return peers.environment(".venv-transformers", *PACKAGES)
+
+
 def in_transformers(*jobs):
     with tempfile.NamedTemporaryFile("w") as file:
         json.dump(jobs, file, default=str)
         file.flush()
-        python = peers.environment(".venv-transformers", *PACKAGES)
-        subprocess.run([python, Path(__file__).with_name("in_transformers.py"), file.name], check=True)
+        script = Path(__file__).with_name("in_transformers.py")
+        subprocess.run([transformers_python(), script, file.name], check=True)
 
 
 def compare(translator, stem, sources, targets, orders, **options):

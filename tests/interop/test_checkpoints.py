@@ -53,3 +53,24 @@ def test_t5_1_1_keeps_its_output_matrix(tmp_path, caplog, settings):
     run = jaxmt.import_model(model, tmp_path / "run")
     assert np.array_equal(run.params()["embeddings"]["output"][3:], LM_HEAD[3:])
     assert "lm_head" not in caplog.text
+
+
+def test_without_pytorch_its_files_are_refused_with_both_remedies(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    model = checkpoints.marian(tmp_path / "model")
+    (model / "pytorch_model.bin").write_text("never opened")
+    jaxmt.import_model(model, tmp_path / "both")
+
+    (model / "model.safetensors").unlink()
+    with pytest.raises(JaxmtError, match=r"--revision refs/pr/NUMBER.*install PyTorch 2\.6"):
+        jaxmt.import_model(model, tmp_path / "run")
+    (model / "pytorch_model.bin").unlink()
+    with pytest.raises(JaxmtError, match=r"neither model\.safetensors nor pytorch_model\.bin"):
+        jaxmt.import_model(model, tmp_path / "run")
+
+
+def test_a_folder_has_no_revision(tmp_path):
+    model = checkpoints.marian(tmp_path / "model")
+    result = cli("import", model, "--revision", "main", "--out", tmp_path / "run", status=1)
+    assert "only a model on the hub has revisions" in result.stderr
+    assert not (tmp_path / "run").exists()

@@ -50,13 +50,11 @@ def test_an_imported_run_is_fine_tuned_elsewhere_and_never_replaced(files, expor
     [
         ({"model_type": "bart"}, "architecture is 'bart'. jaxmt imports t5 and marian"),
         ({"model_type": "t5", "auto_map": {"AutoModel": "mine.Model"}}, "code of its own"),
-        ({"model_type": "t5"}, "no pickle"),
         ([], "damaged"),
     ],
 )
 def test_other_models_are_refused_by_name(tmp_path, settings, message):
     (tmp_path / "config.json").write_text(json.dumps(settings))
-    (tmp_path / "pytorch_model.bin").write_bytes(b"")
     with pytest.raises(JaxmtError, match=message):
         jaxmt.import_model(tmp_path, tmp_path / "run")
     assert not (tmp_path / "run").exists()

@@ -8,7 +8,7 @@ import ctranslate2
 import numpy as np
 import pytest
 import sentencepiece
-from safetensors.numpy import load_file, save_file
+from support.checkpoints import changed, with_tensor
 from support.project import cli, lines_of, short_pairs, write_lines
 
 import jaxmt
@@ -142,18 +142,9 @@ def test_an_imported_model_is_fine_tuned_verified_and_studied(saved, files, tmp_
     }
 
 
-def changed(path, **settings):
-    path.write_text(json.dumps(json.loads(path.read_text()) | settings))
-
-
-def with_tensor(folder, name, tensor):
-    save_file({**load_file(folder / "model.safetensors"), name: tensor}, folder / "model.safetensors")
-
-
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda x: (x / "model.safetensors").rename(x / "pytorch_model.bin"), "no pickle.*save_pretrained"),
         (lambda x: (x / "model.safetensors").write_text("version https://git-lfs"), "Cannot read"),
         (lambda x: (x / "target.spm").unlink(), r"no target\.spm"),
         (lambda x: (x / "target.spm").write_text("text"), "damaged"),

@@ -17,15 +17,35 @@ from jaxmt.system import runtime, storage
 from jaxmt.system.storage import FilePath
 
 
-def import_model(model: FilePath, out: FilePath, prefix: str = "") -> Run:
-    """`model` is a Hugging Face name or folder, or jaxmt's safetensors export. `prefix` goes before each source."""
+def import_model(model: FilePath, out: FilePath, prefix: str = "", revision: str | None = None) -> Run:
+    """Make a run of a T5 or Marian model, or of jaxmt's own safetensors export.
+
+    Args:
+        model: A name on the Hugging Face hub, or a folder.
+        out: A new or empty folder for the run.
+        prefix: Text to put before each source, such as T5's task or a language code.
+        revision: A branch, tag, commit or pull request (`refs/pr/N`) of a model on the hub. By
+            default, its main branch.
+
+    Returns:
+        The run, which has one checkpoint and no data.
+
+    Raises:
+        JaxmtError: If the model can't be fetched or read, if jaxmt can't compute what it does, or
+            if a revision is given with a folder.
+    """
     if has_surrogates(prefix):
         raise JaxmtError("The prefix is not UTF-8 text. Set your terminal's encoding to UTF-8.")
     runtime.configure()
     out = new_folder(out)
     if isinstance(model, str) and huggingface.is_hub_name(model):
-        folder = huggingface.download(model)
+        folder = huggingface.download(model, revision)
         origin = Origin(name=model, revision=folder.name)
+    elif revision is not None:
+        raise JaxmtError(
+            f"{model} is a path on this machine, and only a model on the hub has revisions. "
+            "Leave out `revision` (--revision), or give the model's name on the hub."
+        )
     else:
         folder = storage.local_path(model)
         origin = Origin(name=folder.resolve().name)

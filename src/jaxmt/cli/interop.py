@@ -15,9 +15,13 @@ def import_(
     model: Annotated[str, Argument(metavar="MODEL", help="A Hugging Face name or folder, or a safetensors export.")],
     out: NewFolder,
     prefix: Annotated[str, Option(help="Text to put before every source sentence.")] = "",
+    revision: Annotated[
+        str | None,
+        Option(metavar="REF", help="A branch, commit or pull request (refs/pr/N) of a model on the hub."),
+    ] = None,
 ) -> None:
     """Make a run of a T5 or Marian model."""
-    run = jaxmt.import_model(model, out, prefix)
+    run = jaxmt.import_model(model, out, prefix, revision)
     print(f"{run.folder}: {run.info()['parameters']:,} parameters")
 
 

@@ -1,4 +1,4 @@
-"""What reading any checkpoint takes: its tensors, its numbering of tokens, and its names for our weights."""
+"""What reading any checkpoint takes: its numbering of tokens, and its names for our weights."""
 
 import logging
 import re
@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from pydantic import BaseModel
 
 from jaxmt.assembly.models import build_model
 from jaxmt.config import Config
@@ -21,14 +20,8 @@ from jaxmt.system import storage
 
 log = logging.getLogger(__name__)
 
-WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 ADDED_TOKENS = "tokenizer.json", "tokenizer_config.json", "added_tokens.json"
 AGAIN = "Download or save the model again."
-NO_SAFETENSORS = (
-    "jaxmt reads no pickle, such as pytorch_model.bin, because opening one can run code. If you trust it, convert it "
-    "where transformers is installed: save_pretrained(FOLDER) on the AutoModelForSeq2SeqLM and on its AutoTokenizer "
-    "writes safetensors. Then import FOLDER."
-)
 _LEAVES = {"kernel": "weight", "scale": "weight", "table": "weight", "bias": "bias"}
 
 
@@ -39,36 +32,10 @@ class Foreign(NamedTuple):
     longest_source: int | None = None
 
 
-class _Index(BaseModel):
-    weight_map: dict[str, str]
-
-
 def required(folder: Path, name: str) -> Path:
     if not (folder / name).is_file():
         raise JaxmtError(f"{folder} has no {name}. Save the tokenizer beside the model, or download both again.")
     return folder / name
-
-
-def read_tensors(folder: Path) -> dict[str, np.ndarray]:
-    """From one file or from shards, as float32."""
-    from safetensors import SafetensorError
-    from safetensors.numpy import load_file
-
-    if (folder / WEIGHTS).is_file():
-        names = {WEIGHTS}
-    elif (folder / INDEX).is_file():
-        names = {Path(name).name for name in storage.read_json(folder / INDEX, _Index, AGAIN)["weight_map"].values()}
-    else:
-        raise JaxmtError(f"The model has no {WEIGHTS}. {NO_SAFETENSORS}")
-    tensors: dict[str, np.ndarray] = {}
-    for path in (required(folder, name) for name in sorted(names)):
-        try:
-            tensors |= {name: x.astype(np.float32, copy=False) for name, x in load_file(path).items()}
-        except (SafetensorError, TypeError, AttributeError) as error:
-            raise JaxmtError(f"Cannot read {path}: {error}. {AGAIN}") from None
-    if broken := [name for name, x in tensors.items() if not np.isfinite(x).all()]:
-        raise JaxmtError(f"The weights {broken[0]} are not all finite. {AGAIN}")
-    return tensors
 
 
 def take(tensors: dict[str, np.ndarray], *names: str, default: np.ndarray | None = None) -> np.ndarray:

@@ -8,7 +8,8 @@ from typing import Any
 from jaxmt.data.tokenizing.imported import LANGUAGE_CODE
 from jaxmt.errors import JaxmtError, brief, explained, suggest
 from jaxmt.interop import marian, t5
-from jaxmt.interop.foreign import ADDED_TOKENS, AGAIN, INDEX, Foreign, require_no_added_tokens
+from jaxmt.interop.foreign import ADDED_TOKENS, AGAIN, Foreign, require_no_added_tokens
+from jaxmt.interop.weight_files import PYTORCH, SAFETENSORS, require_torch
 from jaxmt.system import storage
 
 log = logging.getLogger(__name__)
@@ -21,18 +22,40 @@ def is_hub_name(model: str) -> bool:
     return bool(re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model)) and not Path(model.split("/")[0]).exists()
 
 
-def download(name: str) -> Path:
-    """Into the hub's own cache, in a folder named by the commit. The settings come first, in case they are refused."""
+def download(name: str, revision: str | None = None) -> Path:
+    """Fetch a model into the hub's own cache. Small files come first, in case they are refused.
+
+    Args:
+        name: The model's name on the hub.
+        revision: A branch, tag, commit or pull request (`refs/pr/N`). By default, the main branch.
+
+    Returns:
+        The model's folder, which is named by its commit.
+
+    Raises:
+        JaxmtError: If the hub doesn't give the model, or jaxmt can't import it.
+    """
     from huggingface_hub import snapshot_download
 
-    def fetch(*patterns: str, revision: str | None = None) -> Path:
-        with explained(f"'{name}' is not a folder, and could not be fetched from the Hugging Face hub"):
-            return Path(snapshot_download(name, revision=revision, allow_patterns=[*patterns], ignore_patterns="*/*"))
+    at_revision = "" if revision is None else f" at revision '{revision}'"
+    failure = f"'{name}' is not a folder, and could not be fetched from the Hugging Face hub{at_revision}"
 
-    folder = fetch("config.json")
+    def fetch(revision: str | None, *patterns: str) -> Path:
+        # Always with config.json, because the hub's client warns of patterns that match nothing.
+        wanted = ["config.json", *patterns]
+        with explained(failure):
+            return Path(snapshot_download(name, revision=revision, allow_patterns=wanted, ignore_patterns="*/*"))
+
+    folder = fetch(revision)
+    commit = folder.name  # so that all the files belong together, even if a branch moves
     architecture, _ = _architecture(folder)
-    log.info(f"Fetching {name}")
-    return fetch("model*.safetensors", INDEX, *ADDED_TOKENS, *architecture.FILES, revision=folder.name)
+    log.info(f"Fetching {name}{at_revision}")
+    fetch(commit, *ADDED_TOKENS, *architecture.FILES)
+    fetch(commit, *SAFETENSORS.patterns)
+    if not SAFETENSORS.is_in(folder):
+        require_torch()
+        fetch(commit, *PYTORCH.patterns)
+    return folder
 
 
 def read(folder: Path, prefix: str) -> Foreign:

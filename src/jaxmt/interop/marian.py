@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from jaxmt.errors import JaxmtError
 from jaxmt.interop import foreign
 from jaxmt.interop.foreign import AGAIN, Foreign, Vocabulary, required, take
+from jaxmt.interop.weight_files import read_tensors
 from jaxmt.models.positions import split_sinusoids
 from jaxmt.system import storage
 
@@ -78,7 +79,7 @@ def model_settings(theirs: Settings) -> dict[str, Any]:
 
 
 def read(folder: Path, theirs: Settings, prefix: str) -> Foreign:
-    tensors, (source, target) = foreign.read_tensors(folder), _vocabularies(folder, theirs)
+    tensors, (source, target) = read_tensors(folder), _vocabularies(folder, theirs)
     _drop_positions(tensors)
     # Of the tables that are tied, a file may hold any.
     shared, output = tensors.pop("model.shared.weight", None), tensors.pop("lm_head.weight", None)

@@ -9,6 +9,7 @@ from jaxmt.config.yaml import dump_yaml, read_yaml
 from jaxmt.data.tokenizing.kinds import load_tokenizer, tokenizer_file
 from jaxmt.errors import JaxmtError
 from jaxmt.interop import foreign
+from jaxmt.interop.weight_files import SAFETENSORS, read_tensors
 from jaxmt.models.base import Params
 from jaxmt.runs.checkpoints import named_leaves
 from jaxmt.runs.outputs import CONFIG
@@ -18,7 +19,7 @@ from jaxmt.runs.run import Run
 def write_safetensors(run: Run, params: Params, folder: Path) -> None:
     from safetensors.numpy import save_file
 
-    save_file(named_leaves(params, "."), folder / foreign.WEIGHTS)
+    save_file(named_leaves(params, "."), folder / SAFETENSORS.file)
     (folder / CONFIG).write_text(dump_yaml(_standing_alone(run.config.model_dump(mode="json"))), "utf-8")
 
 
@@ -30,7 +31,7 @@ def read_safetensors(folder: Path) -> foreign.Foreign:
     except (KeyError, TypeError, ValueError, RuntimeError):
         raise JaxmtError(f"The {CONFIG} or tokenizer in {folder} is not as `jaxmt export` writes it.") from None
     config = foreign.config_of(tokenizer, **settings)
-    params = foreign.as_params(config, tokenizer.size, foreign.read_tensors(folder), ".")
+    params = foreign.as_params(config, tokenizer.size, read_tensors(folder), ".")
     return foreign.Foreign(config, tokenizer, params)
 
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from jaxmt.errors import JaxmtError
 from jaxmt.interop import foreign
 from jaxmt.interop.foreign import AGAIN, Foreign, Vocabulary, take
+from jaxmt.interop.weight_files import read_tensors
 from jaxmt.system import storage
 
 FILES = ("spiece.model",)
@@ -102,7 +103,7 @@ def model_settings(theirs: Settings) -> dict[str, Any]:
 
 
 def read(folder: Path, theirs: Settings, prefix: str) -> Foreign:
-    tensors, vocabulary = foreign.read_tensors(folder), _vocabulary(folder, theirs)
+    tensors, vocabulary = read_tensors(folder), _vocabulary(folder, theirs)
     copies = "shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"
     inputs = take(tensors, *copies, default=tensors.get("lm_head.weight") if theirs.scales_outputs else None)
     lm_head = tensors.pop("lm_head.weight", None)
