@@ -5,13 +5,14 @@ import sys
 
 import numpy as np
 import pytest
-from safetensors.numpy import load_file, save_file
+from safetensors.numpy import load_file
 from support import checkpoints
 from support.checkpoints import PIECES, WIDTH, changed, random_weights, with_tensor
 from support.project import cli
 
 import jaxmt
 from jaxmt import JaxmtError
+from jaxmt.tokens import UNK
 
 LM_HEAD = random_weights(PIECES, WIDTH)
 
@@ -74,3 +75,31 @@ def test_a_folder_has_no_revision(tmp_path):
     result = cli("import", model, "--revision", "main", "--out", tmp_path / "run", status=1)
     assert "only a model on the hub has revisions" in result.stderr
     assert not (tmp_path / "run").exists()
+
+
+def test_madlad_starts_from_the_unknown_token_and_has_language_codes(tmp_path):
+    model = checkpoints.madlad(tmp_path / "model")
+    assert "'<2de>', '<2fr>'" in cli("import", model, "--out", tmp_path / "bare").stderr
+    with pytest.raises(JaxmtError, match=r"no language code <2fra>\. Did you mean '<2fr>'"):
+        jaxmt.import_model(model, tmp_path / "run", "<2fra>")
+
+    run = jaxmt.import_model(model, tmp_path / "run", "<2fr>")
+    assert run.config.model.decoder_start == "unknown"
+    (ids,) = run.tokenizer.encode(["A cat."], "source")
+    assert run.tokenizer.pieces(ids[:2], "source") == ["▁", "<2fr>"]
+    assert UNK in run.tokenizer.encode(["猫"], "source")[0]
+    jaxmt.export(run, "ctranslate2", tmp_path / "ct2")
+    assert json.loads((tmp_path / "ct2/config.json").read_text())["decoder_start_token"] == "<unk>"
+
+    changed(model / "config.json", decoder_start_token_id=7)
+    with pytest.raises(JaxmtError, match="decoder_start_token_id is 7"):
+        jaxmt.import_model(model, tmp_path / "other")
+
+
+@pytest.mark.parametrize("name", ["config.json", "tokenizer_config.json"])
+def test_byt5_is_refused_by_name(tmp_path, name):
+    (tmp_path / "config.json").write_text('{"model_type": "t5"}')
+    (tmp_path / "tokenizer_config.json").write_text("{}")
+    changed(tmp_path / name, tokenizer_class="ByT5Tokenizer")
+    with pytest.raises(JaxmtError, match="This model is ByT5"):
+        jaxmt.import_model(tmp_path, tmp_path / "run")

@@ -98,6 +98,16 @@ def test_a_branch_a_commit_or_a_pull_request_is_imported(tmp_path, without_torch
     assert not (tmp_path / "none").exists()
 
 
+def test_byt5_is_refused_before_its_weights_are_fetched(tmp_path):
+    model = checkpoints.t5(tmp_path / "model")
+    (model / "spiece.model").unlink()
+    (model / "tokenizer_config.json").write_text('{"tokenizer_class": "ByT5Tokenizer"}')
+    with serving({"main": model}, tmp_path / "home") as hub:
+        result = cli_process("import", NAME, "--out", tmp_path / "run", env=hub.env, status=1)
+    assert "This model is ByT5" in result.stderr
+    assert hub.downloaded == {"config.json", "tokenizer_config.json"}
+
+
 @pytest.mark.parametrize("layout", PYTORCH_LAYOUTS)
 def test_with_pytorch_its_files_give_the_same_model(pytorch_files, with_torch, tmp_path, layout):
     with serving({"main": pytorch_files / layout}, tmp_path / "home") as hub:

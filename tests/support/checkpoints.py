@@ -6,6 +6,7 @@ import json
 import numpy as np
 import sentencepiece
 from safetensors.numpy import load_file, save_file
+from sentencepiece.sentencepiece_model_pb2 import ModelProto
 
 from support.project import short_pairs
 
@@ -19,7 +20,7 @@ def learn_pieces(**options):
     model = io.BytesIO()
     lines = (line for pair in short_pairs(200) for line in pair)
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=lines, model_writer=model, vocab_size=PIECES, minloglevel=2, **options
+        sentence_iterator=lines, model_writer=model, vocab_size=PIECES, character_coverage=1.0, minloglevel=2, **options
     )
     return model.getvalue()
 
@@ -74,6 +75,30 @@ def t5(folder):
             for part in "qkvo" if name in attentions else ("wi", "wo"):
                 shapes[f"{layer}.{name}.{part}.weight"] = (WIDTH, WIDTH)
     return write_model(folder, settings, shapes)
+
+
+def madlad_tokenizer(folder):
+    """Write a tokenizer that is laid out as MADLAD-400's.
+
+    It starts with <unk>, <s> as padding, </s>, a line feed, and the language codes, which are
+    ordinary pieces with a score of 0. It keeps runs of spaces.
+    """
+    learnt = learn_pieces(user_defined_symbols=["\n", "<2de>", "<2fr>"], remove_extra_whitespaces=False)
+    model = ModelProto.FromString(learnt)
+    for piece in model.pieces[3:]:
+        piece.type = piece.NORMAL
+    (folder / "spiece.model").write_bytes(model.SerializeToString())
+    added = {str(i): {"content": model.pieces[i].piece, "special": True} for i in range(3)}
+    settings = {"tokenizer_class": "T5Tokenizer", "pad_token": "<s>", "extra_ids": 0}
+    (folder / "tokenizer_config.json").write_text(json.dumps({**settings, "added_tokens_decoder": added}))
+
+
+def madlad(folder):
+    """Write a T5 with MADLAD-400's tokenizer and special ids."""
+    t5(folder)
+    madlad_tokenizer(folder)
+    changed(folder / "config.json", **MADLAD_IDS)
+    return folder
 
 
 def changed(path, **settings):

@@ -18,7 +18,7 @@ from jaxmt.system.storage import FilePath
 
 
 def import_model(model: FilePath, out: FilePath, prefix: str = "", revision: str | None = None) -> Run:
-    """Make a run of a T5 or Marian model, or of jaxmt's own safetensors export.
+    """Make a run of a T5, MADLAD-400 or Marian model, or of jaxmt's own safetensors export.
 
     Args:
         model: A name on the Hugging Face hub, or a folder.

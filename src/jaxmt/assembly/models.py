@@ -13,7 +13,7 @@ from jaxmt.models.attention import AdditiveScore, Attention, MultiHeadAttention
 from jaxmt.models.base import Seq2Seq
 from jaxmt.part import Part
 from jaxmt.system import registry
-from jaxmt.tokens import EOS, PAD
+from jaxmt.tokens import EOS, PAD, UNK
 
 registry.ATTENTION.built_in |= {
     "scaled_dot": luong.ScaledDotScore,
@@ -36,6 +36,7 @@ registry.ENCODER_LAYER.built_in["standard"] = transformer.EncoderLayer
 registry.DECODER_LAYER.built_in["standard"] = transformer.DecoderLayer
 
 INITIALIZERS = {"bahdanau": initializers.BAHDANAU, "uniform": initializers.LUONG}
+START_TOKENS = {"end": EOS, "padding": PAD, "unknown": UNK}
 
 
 def build_model(config: ModelConfig, vocab_size: int, numerics: Numerics = FLOAT32) -> Seq2Seq:
@@ -64,7 +65,7 @@ def _transformer(config: TransformerConfig) -> Part:
         use_bias=config.bias,
         scale_embeddings=config.scale_embeddings,
         output_bias=config.output_bias,
-        start_token=PAD if config.decoder_start == "padding" else EOS,
+        start_token=START_TOKENS[config.decoder_start],
         self_attention=attention,
         cross_attention=attention,
         feed_forward=registry.FEED_FORWARD.find(config.feed_forward_block).given(

@@ -20,7 +20,7 @@ def import_(
         Option(metavar="REF", help="A branch, commit or pull request (refs/pr/N) of a model on the hub."),
     ] = None,
 ) -> None:
-    """Make a run of a T5 or Marian model."""
+    """Make a run of a T5, MADLAD-400 or Marian model."""
     run = jaxmt.import_model(model, out, prefix, revision)
     print(f"{run.folder}: {run.info()['parameters']:,} parameters")
 

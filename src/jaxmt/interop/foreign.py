@@ -63,6 +63,11 @@ class Vocabulary(NamedTuple):
             raise JaxmtError(f"The tokenizer's ids don't fit the model's {size:,} embeddings. Use its own tokenizer.")
         return [*self.special, *(token for token in range(size) if token not in self.special)]
 
+    def decoder_start(self, token: int) -> str:
+        """Return `model.decoder_start` for a decoder that reads this id first."""
+        names = dict(zip(self.special, ("padding", "unknown", "end"), strict=True))
+        return setting("decoder_start_token_id", token, names)
+
     def renumbered(self, table: np.ndarray, size: int, filler: float = 0.0) -> np.ndarray:
         """A row for each of our ids. The smaller of two vocabularies is filled up."""
         filled = np.full((size, *table.shape[1:]), filler, np.float32)
@@ -70,18 +75,22 @@ class Vocabulary(NamedTuple):
         return filled
 
 
+def optional_json(folder: Path, name: str) -> dict[str, Any]:
+    """Return the content of a file that transformers may have saved, or an empty dictionary."""
+    if not (folder / name).is_file():
+        return {}
+    return storage.read_json(folder / name, dict[str, Any], AGAIN)
+
+
 def require_no_added_tokens(folder: Path, known: Iterable[str]) -> None:
-    """transformers has kept them in each of three files."""
-
-    def saved(name: str) -> dict[str, Any]:
-        return storage.read_json(folder / name, dict[str, Any], AGAIN) if (folder / name).is_file() else {}
-
+    """Raise if the tokenizer has tokens beyond `known`. transformers has kept them in each of three files."""
     listed = [
-        *saved("tokenizer.json").get("added_tokens", []),
-        *saved("tokenizer_config.json").get("added_tokens_decoder", {}).values(),
+        *optional_json(folder, "tokenizer.json").get("added_tokens", []),
+        *optional_json(folder, "tokenizer_config.json").get("added_tokens_decoder", {}).values(),
     ]
-    added = {*saved("added_tokens.json"), *(each["content"] for each in listed)} - {*known}
-    if words := [token for token in added if not token.startswith("<extra_id_")]:
+    added = {*optional_json(folder, "added_tokens.json"), *(each["content"] for each in listed)}
+    words = [token for token in added - {*known} if not token.startswith("<extra_id_")]
+    if words:
         raise JaxmtError(
             f"Tokens such as {min(words)} were added to the tokenizer, and jaxmt can't split text by them."
         )
@@ -166,7 +175,3 @@ def setting(name: str, value: Any, choices: Mapping[Any, Any]) -> Any:
     if value not in choices:
         raise JaxmtError(f"The model's {name} is {value}, and jaxmt has only {', '.join(map(str, choices))}.")
     return choices[value]
-
-
-def start_of(token: int, padding: int, end: int) -> str:
-    return setting("decoder_start_token_id", token, {padding: "padding", end: "end"})

@@ -5,16 +5,19 @@ import re
 from pathlib import Path
 from typing import Any
 
+from jaxmt.data.tokenizing.base import SPECIAL
 from jaxmt.data.tokenizing.imported import LANGUAGE_CODE
 from jaxmt.errors import JaxmtError, brief, explained, suggest
 from jaxmt.interop import marian, t5
-from jaxmt.interop.foreign import ADDED_TOKENS, AGAIN, Foreign, require_no_added_tokens
+from jaxmt.interop.foreign import ADDED_TOKENS, AGAIN, Foreign, Vocabulary, optional_json, require_no_added_tokens
 from jaxmt.interop.weight_files import PYTORCH, SAFETENSORS, require_torch
 from jaxmt.system import storage
 
 log = logging.getLogger(__name__)
 
 ARCHITECTURES = {"t5": t5, "marian": marian}
+_LANGUAGE_CODE = re.compile(rf"{LANGUAGE_CODE.pattern}|<2[\w-]+>")
+"""Marian's `>>fr<<`, or MADLAD-400's `<2fr>`."""
 
 
 def is_hub_name(model: str) -> bool:
@@ -48,9 +51,10 @@ def download(name: str, revision: str | None = None) -> Path:
 
     folder = fetch(revision)
     commit = folder.name  # so that all the files belong together, even if a branch moves
-    architecture, _ = _architecture(folder)
+    architecture, settings = _architecture(folder)
     log.info(f"Fetching {name}{at_revision}")
     fetch(commit, *ADDED_TOKENS, *architecture.FILES)
+    _vocabularies(folder, architecture, settings)
     fetch(commit, *SAFETENSORS.patterns)
     if not SAFETENSORS.is_in(folder):
         require_torch()
@@ -59,12 +63,31 @@ def download(name: str, revision: str | None = None) -> Path:
 
 
 def read(folder: Path, prefix: str) -> Foreign:
+    """Read the model that transformers saved in a folder. `prefix` goes before each source."""
     architecture, settings = _architecture(folder)
-    found = architecture.read(folder, settings, prefix)
-    pieces = found.tokenizer.vocabulary("source")
-    require_no_added_tokens(folder, pieces)
-    codes = list(filter(LANGUAGE_CODE.fullmatch, pieces))
-    if (code := LANGUAGE_CODE.match(prefix)) and code[0] not in codes:
+    sides = _vocabularies(folder, architecture, settings)
+    _check_prefix(folder, sides[0], prefix)
+    return architecture.read(folder, settings, sides, prefix)
+
+
+def _vocabularies(folder: Path, architecture: Any, settings: Any) -> list[Vocabulary]:
+    """Return the source's vocabulary and the target's, or raise if jaxmt can't split text as they do."""
+    for name in "config.json", "tokenizer_config.json":
+        if optional_json(folder, name).get("tokenizer_class") == "ByT5Tokenizer":
+            raise JaxmtError(
+                "This model is ByT5, which reads bytes, and jaxmt imports only models with a "
+                "SentencePiece vocabulary. For many languages, import MADLAD-400 or an opus-mt model."
+            )
+    sides = architecture.vocabularies(folder, settings)
+    require_no_added_tokens(folder, [*SPECIAL, *sides[0].pieces.values()])
+    return sides
+
+
+def _check_prefix(folder: Path, source: Vocabulary, prefix: str) -> None:
+    """Refuse a language code that the model lacks, and warn if the model expects another prefix."""
+    codes = [piece for piece in source.pieces.values() if _LANGUAGE_CODE.fullmatch(piece)]
+    code = _LANGUAGE_CODE.match(prefix)
+    if code and code[0] not in codes:
         raise JaxmtError(f"This model has no language code {code[0]}. {suggest(code[0], codes)}")
     tasks = (_settings(folder).get("task_specific_params") or {}).items()
     known = [x["prefix"].strip() for name, x in tasks if name.startswith("translation") and "prefix" in x] or codes
@@ -73,7 +96,6 @@ def read(folder: Path, prefix: str) -> Foreign:
             f"This model was trained on sources that start as in {', '.join(map(repr, known[:3]))}. "
             "To translate, begin each line with such a start, or import it with one as `prefix` (--prefix)."
         )
-    return found
 
 
 def _settings(folder: Path) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Marian (Junczys-Dowmunt et al. 2018) and so opus-mt, as settings of our Transformer and a table of names."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -73,13 +74,14 @@ def model_settings(theirs: Settings) -> dict[str, Any]:
         "normalization": {"name": "layer", "epsilon": 1e-5},
         "positions": "split-sinusoidal",
         "scale_embeddings": theirs.scale_embedding,
-        "decoder_start": foreign.start_of(theirs.decoder_start_token_id, theirs.pad_token_id, theirs.eos_token_id),
         "output_bias": True,
     }
 
 
-def read(folder: Path, theirs: Settings, prefix: str) -> Foreign:
-    tensors, (source, target) = read_tensors(folder), _vocabularies(folder, theirs)
+def read(folder: Path, theirs: Settings, sides: Sequence[Vocabulary], prefix: str) -> Foreign:
+    source, target = sides
+    start = target.decoder_start(theirs.decoder_start_token_id)
+    tensors = read_tensors(folder)
     _drop_positions(tensors)
     # Of the tables that are tied, a file may hold any.
     shared, output = tensors.pop("model.shared.weight", None), tensors.pop("lm_head.weight", None)
@@ -96,15 +98,15 @@ def read(folder: Path, theirs: Settings, prefix: str) -> Foreign:
     )
     bias = take(tensors, "final_logits_bias", default=np.zeros(len(target_table))).ravel()
     tables["logit_bias"] = target.renumbered(bias, size, NEVER)
-    model = {**model_settings(theirs), "tie_embeddings": tie}
-    tokenizer = foreign.tokenizer_of([source, target], size, prefix)
+    model = {**model_settings(theirs), "tie_embeddings": tie, "decoder_start": start}
+    tokenizer = foreign.tokenizer_of(sides, size, prefix)
     config = foreign.config_of(tokenizer, model=model, train={"steps": 1000, "learning_rate": 5e-5})
     weights = foreign.renamed(config, size, NAMES, tensors)
     params = foreign.as_params(config, size, tables | weights | tensors)
     return Foreign(config, tokenizer, params, theirs.max_position_embeddings)
 
 
-def _vocabularies(folder: Path, theirs: Settings) -> list[Vocabulary]:
+def vocabularies(folder: Path, theirs: Settings) -> list[Vocabulary]:
     """Each side splits text by its own model. They number the pieces alike, unless there is a second list."""
     lists = "vocab.json", "target_vocab.json" if (folder / "target_vocab.json").is_file() else "vocab.json"
     sides = []

@@ -1,6 +1,7 @@
-"""T5 1.0 and 1.1 (Raffel et al. 2020), as settings of our Transformer and a table of names."""
+"""T5 1.0 and 1.1 (Raffel et al. 2020) and so MADLAD-400, as settings of our Transformer and a table of names."""
 
 import base64
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -76,7 +77,6 @@ def model_settings(theirs: Settings) -> dict[str, Any]:
     *gated, activation = theirs.feed_forward_proj.replace("gated-gelu", "gated-gelu_new").split("-")
     is_gated = gated if theirs.is_gated_act is None else theirs.is_gated_act
     block = ("gated-" if is_gated else "") + (theirs.dense_act_fn or activation)
-    start = theirs.pad_token_id if theirs.decoder_start_token_id is None else theirs.decoder_start_token_id
     return {
         "layers": theirs.num_layers,
         "decoder_layers": theirs.num_decoder_layers,
@@ -98,12 +98,14 @@ def model_settings(theirs: Settings) -> dict[str, Any]:
             "max_distance": theirs.relative_attention_max_distance,
         },
         "scale_embeddings": theirs.scales_outputs,
-        "decoder_start": foreign.start_of(start, theirs.pad_token_id, theirs.eos_token_id),
     }
 
 
-def read(folder: Path, theirs: Settings, prefix: str) -> Foreign:
-    tensors, vocabulary = read_tensors(folder), _vocabulary(folder, theirs)
+def read(folder: Path, theirs: Settings, sides: Sequence[Vocabulary], prefix: str) -> Foreign:
+    vocabulary = sides[0]
+    first = theirs.decoder_start_token_id
+    start = vocabulary.decoder_start(theirs.pad_token_id if first is None else first)
+    tensors = read_tensors(folder)
     copies = "shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"
     inputs = take(tensors, *copies, default=tensors.get("lm_head.weight") if theirs.scales_outputs else None)
     lm_head = tensors.pop("lm_head.weight", None)
@@ -113,15 +115,16 @@ def read(folder: Path, theirs: Settings, prefix: str) -> Foreign:
     divisor = theirs.d_model**0.5 if theirs.scales_outputs else 1
     inputs, output = (vocabulary.renumbered(x, size) / divisor for x in (inputs, output))
     tie, tables = foreign.tied(inputs, inputs, output)
-    model = {**model_settings(theirs), "tie_embeddings": tie}
-    tokenizer = foreign.tokenizer_of([vocabulary, vocabulary], size, prefix)
+    model = {**model_settings(theirs), "tie_embeddings": tie, "decoder_start": start}
+    tokenizer = foreign.tokenizer_of(sides, size, prefix)
     config = foreign.config_of(tokenizer, model=model, train={"steps": 1000, "learning_rate": 3e-4})
     weights = foreign.renamed(config, size, names(model["feed_forward_block"].endswith("glu")), tensors)
     tensors.pop("decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight", None)  # never used
     return Foreign(config, tokenizer, foreign.as_params(config, size, tables | weights | tensors), theirs.n_positions)
 
 
-def _vocabulary(folder: Path, theirs: Settings) -> Vocabulary:
+def vocabularies(folder: Path, theirs: Settings) -> list[Vocabulary]:
+    """Return the source's vocabulary and the target's, which are the same."""
     from google.protobuf.message import DecodeError
     from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
 
@@ -135,15 +138,20 @@ def _vocabulary(folder: Path, theirs: Settings) -> Vocabulary:
     except (DecodeError, KeyError, TypeError, ValueError):
         raise JaxmtError(f"The tokenizer in {folder} is damaged, or is not T5's kind. {AGAIN}") from None
     pieces = dict(enumerate(piece.piece for piece in model.pieces))
-    return Vocabulary(model.SerializeToString(), pieces, (theirs.pad_token_id, unknown, theirs.eos_token_id))
+    special = theirs.pad_token_id, unknown, theirs.eos_token_id
+    return [Vocabulary(model.SerializeToString(), pieces, special)] * 2
 
 
 def _fill(model: Any, saved: dict[str, Any]) -> None:
     """The SentencePiece model that a tokenizer.json was made from."""
-    special, kinds = {each["content"] for each in saved["added_tokens"]}, model.SentencePiece
-    for token, (piece, score) in enumerate(saved["model"]["vocab"]):
-        kind = kinds.UNKNOWN if token == saved["model"]["unk_id"] else kinds.CONTROL if piece in special else None
-        model.pieces.add(piece=piece, score=score, type=kind)
+    kinds = model.SentencePiece
+    kind_of = {
+        each["content"]: kinds.CONTROL if each["special"] else kinds.USER_DEFINED for each in saved["added_tokens"]
+    }
+    # By name: transformers 5 saves every T5 with an `unk_id` of 2, which in MADLAD-400 is the end.
+    kind_of["<unk>"] = kinds.UNKNOWN
+    for piece, score in saved["model"]["vocab"]:
+        model.pieces.add(piece=piece, score=score, type=kind_of.get(piece))
     normalizer = saved["normalizer"] or {}
     for step in normalizer.get("normalizers", [normalizer]):
         model.normalizer_spec.precompiled_charsmap += base64.b64decode(step.get("precompiled_charsmap") or "")

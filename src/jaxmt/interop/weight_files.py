@@ -34,21 +34,21 @@ class WeightFormat(NamedTuple):
     load: Callable[[Path], Tensors]
 
     @property
-    def index(self) -> str:
+    def index_file(self) -> str:
         return f"{self.file}.index.json"
 
     @property
     def patterns(self) -> list[str]:
         """Patterns for the names of all its files."""
-        return [self.file.replace(".", "*."), self.index]
+        return [self.file.replace(".", "*."), self.index_file]
 
     def is_in(self, folder: Path) -> bool:
-        return (folder / self.file).is_file() or (folder / self.index).is_file()
+        return (folder / self.file).is_file() or (folder / self.index_file).is_file()
 
     def paths(self, folder: Path) -> list[Path]:
         if (folder / self.file).is_file():
             return [folder / self.file]
-        shards = storage.read_json(folder / self.index, _Index, AGAIN)["weight_map"].values()
+        shards = storage.read_json(folder / self.index_file, _Index, AGAIN)["weight_map"].values()
         return [required(folder, name) for name in sorted({Path(shard).name for shard in shards})]
 
 
