@@ -258,10 +258,12 @@ def test_what_xml_forbids_is_named_and_not_blamed_on_the_encoding(tmp_path, key,
     assert "check the encoding" not in str(caught.value)
 
 
-def test_xml_that_is_cut_short_or_in_another_encoding_says_so(tmp_path):
+def test_xml_that_is_cut_short_empty_or_in_another_encoding_says_so(tmp_path):
     content = formats.tmx(PAIRS)
     with pytest.raises(JaxmtError, match="ends before its markup does"):
         read_as("tmx", tmp_path, content[: content.index("007")])
+    with pytest.raises(JaxmtError, match="is empty"):
+        read_as("tmx", tmp_path, "")
     with pytest.raises(JaxmtError, match="check the encoding"):
         read_as("tmx", tmp_path, content.encode("cp1252"))
 

@@ -33,13 +33,15 @@ def _explanation(error: Any, name: str) -> str:
     """Return the cause of a syntax error and its remedy. libxml2's own words seldom say either."""
     from lxml.etree import ErrorTypes
 
-    place = f"{name}, line {error.lineno},"
+    if error.msg == "no element found":
+        return f"{name} is empty. Export or download it again."
     forbidden = re.search(r"invalid (?:xml)?Char value (\d+)", error.msg)
     if forbidden:
         code = int(forbidden[1])
         return (
-            f"{place} holds the character U+{code:04X}, which XML forbids, even as &#x{code:X}; or "
-            f"&#{code};. Replace it throughout the file with a space, or with the sign that it stood for."
+            f"{name}, line {error.lineno}, holds the character U+{code:04X}, which XML forbids, "
+            f"even as &#x{code:X}; or &#{code};. Replace it throughout the file with a space, "
+            "or with the sign that it stood for."
         )
     match error.code:
         case ErrorTypes.ERR_UNDECLARED_ENTITY | ErrorTypes.ERR_ENTITYREF_SEMICOL_MISSING:
