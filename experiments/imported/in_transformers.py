@@ -82,7 +82,7 @@ def random_t5(out, settings, tokenizer):
 
 
 def random_madlad(out, settings, saved_again):
-    """Save a T5 with an output matrix of its own beside the tokenizer in `out`, then both in `saved_again`."""
+    """Save an untied T5 beside the tokenizer in `out`, and then both in `saved_again`."""
     model = transformers.T5ForConditionalGeneration(transformers.T5Config(**settings))
     model.lm_head.weight = torch.nn.Parameter(model.lm_head.weight.clone())
     randomised(model).save_pretrained(out)
@@ -91,7 +91,7 @@ def random_madlad(out, settings, saved_again):
 
 
 def as_pytorch_files(model, out, shards=1, dtype="float32", zipped=True):
-    """Save a model's weights as transformers did before safetensors, with each name of a tied table."""
+    """Save weights as transformers did before safetensors, with each name of a tied table."""
     loaded = transformers.AutoModelForSeq2SeqLM.from_pretrained(model, dtype=getattr(torch, dtype))
     tensors = loaded.state_dict()
     files = [f"pytorch_model-{i + 1:05}-of-{shards:05}.bin" for i in range(shards)]

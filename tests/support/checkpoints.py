@@ -20,7 +20,12 @@ def learn_pieces(**options):
     model = io.BytesIO()
     lines = (line for pair in short_pairs(200) for line in pair)
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=lines, model_writer=model, vocab_size=PIECES, character_coverage=1.0, minloglevel=2, **options
+        sentence_iterator=lines,
+        model_writer=model,
+        vocab_size=PIECES,
+        character_coverage=1.0,
+        minloglevel=2,
+        **options,
     )
     return model.getvalue()
 
@@ -30,7 +35,9 @@ def random_weights(*shape, seed=1):
 
 
 def write_model(folder, settings, shapes):
-    tensors = {name: random_weights(*shape, seed=[0, i]) for i, (name, shape) in enumerate(shapes.items())}
+    tensors = {}
+    for number, (name, shape) in enumerate(shapes.items()):
+        tensors[name] = random_weights(*shape, seed=[0, number])
     save_file(tensors, folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps(settings))
     return folder
@@ -64,9 +71,11 @@ def t5(folder):
     """Write a model of T5 1.0."""
     folder.mkdir()
     (folder / "spiece.model").write_bytes(learn_pieces(pad_id=0, eos_id=1, unk_id=2, bos_id=-1))
-    settings = {"model_type": "t5", "d_model": WIDTH, "d_kv": 2, "d_ff": WIDTH, "num_heads": 2, "num_layers": 1}
+    settings = {"model_type": "t5", "d_model": WIDTH, "d_kv": 2, "d_ff": WIDTH}
+    settings |= {"num_heads": 2, "num_layers": 1}
     shapes = {"shared.weight": (PIECES, WIDTH)}
-    for stack, attentions in ("encoder", ["SelfAttention"]), ("decoder", ["SelfAttention", "EncDecAttention"]):
+    stacks = {"encoder": ["SelfAttention"], "decoder": ["SelfAttention", "EncDecAttention"]}
+    for stack, attentions in stacks.items():
         shapes[f"{stack}.final_layer_norm.weight"] = (WIDTH,)
         shapes[f"{stack}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"] = (32, 2)
         for number, name in enumerate([*attentions, "DenseReluDense"]):
@@ -90,7 +99,8 @@ def madlad_tokenizer(folder):
     (folder / "spiece.model").write_bytes(model.SerializeToString())
     added = {str(i): {"content": model.pieces[i].piece, "special": True} for i in range(3)}
     settings = {"tokenizer_class": "T5Tokenizer", "pad_token": "<s>", "extra_ids": 0}
-    (folder / "tokenizer_config.json").write_text(json.dumps({**settings, "added_tokens_decoder": added}))
+    settings["added_tokens_decoder"] = added
+    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
 
 
 def madlad(folder):

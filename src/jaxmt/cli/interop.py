@@ -17,7 +17,7 @@ def import_(
     prefix: Annotated[str, Option(help="Text to put before every source sentence.")] = "",
     revision: Annotated[
         str | None,
-        Option(metavar="REF", help="A branch, commit or pull request (refs/pr/N) of a model on the hub."),
+        Option(metavar="REF", help="A hub model's branch, commit or pull request (refs/pr/N)."),
     ] = None,
 ) -> None:
     """Make a run of a T5, MADLAD-400 or Marian model."""

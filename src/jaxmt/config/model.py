@@ -63,7 +63,8 @@ class TransformerConfig(Section):
     output_bias: bool = False
     """Add a bias to the logits."""
     decoder_start: Literal["end", "padding", "unknown"] = "end"
-    """The token that the decoder reads first. T5 and Marian read padding, and MADLAD-400 the unknown token."""
+    """The token that the decoder reads first. T5 and Marian read padding, and MADLAD-400 the
+    unknown token."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

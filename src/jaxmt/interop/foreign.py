@@ -83,7 +83,7 @@ def optional_json(folder: Path, name: str) -> dict[str, Any]:
 
 
 def require_no_added_tokens(folder: Path, known: Iterable[str]) -> None:
-    """Raise if the tokenizer has tokens beyond `known`. transformers has kept them in each of three files."""
+    """Raise if the tokenizer has tokens beyond `known`, in any of transformers' three files."""
     listed = [
         *optional_json(folder, "tokenizer.json").get("added_tokens", []),
         *optional_json(folder, "tokenizer_config.json").get("added_tokens_decoder", {}).values(),
@@ -104,7 +104,12 @@ def tokenizer_of(sides: Sequence[Vocabulary], size: int, prefix: str) -> Importe
         raise JaxmtError(f"The tokenizer's SentencePiece model is damaged. {AGAIN}") from None
 
 
-def output_table(table: np.ndarray, lm_head: np.ndarray | None, is_tied: bool, to_untie: str) -> np.ndarray:
+def output_table(
+    table: np.ndarray,
+    lm_head: np.ndarray | None,
+    is_tied: bool,
+    to_untie: str,
+) -> np.ndarray:
     """Return the matrix that makes the logits.
 
     A tied model never used its `lm_head`. Some converters left a random one in the checkpoint.

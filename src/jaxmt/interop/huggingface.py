@@ -8,8 +8,8 @@ from typing import Any
 from jaxmt.data.tokenizing.base import SPECIAL
 from jaxmt.data.tokenizing.imported import LANGUAGE_CODE
 from jaxmt.errors import JaxmtError, brief, explained, suggest
-from jaxmt.interop import marian, t5
-from jaxmt.interop.foreign import ADDED_TOKENS, AGAIN, Foreign, Vocabulary, optional_json, require_no_added_tokens
+from jaxmt.interop import foreign, marian, t5
+from jaxmt.interop.foreign import ADDED_TOKENS, AGAIN, Foreign, Vocabulary, optional_json
 from jaxmt.interop.weight_files import PYTORCH, SAFETENSORS, require_torch
 from jaxmt.system import storage
 
@@ -41,13 +41,19 @@ def download(name: str, revision: str | None = None) -> Path:
     from huggingface_hub import snapshot_download
 
     at_revision = "" if revision is None else f" at revision '{revision}'"
-    failure = f"'{name}' is not a folder, and could not be fetched from the Hugging Face hub{at_revision}"
+    failure = f"'{name}' is not a folder, and could not be fetched from the Hugging Face hub"
 
     def fetch(revision: str | None, *patterns: str) -> Path:
         # Always with config.json, because the hub's client warns of patterns that match nothing.
         wanted = ["config.json", *patterns]
-        with explained(failure):
-            return Path(snapshot_download(name, revision=revision, allow_patterns=wanted, ignore_patterns="*/*"))
+        with explained(failure + at_revision):
+            path = snapshot_download(
+                name,
+                revision=revision,
+                allow_patterns=wanted,
+                ignore_patterns="*/*",
+            )
+        return Path(path)
 
     folder = fetch(revision)
     commit = folder.name  # so that all the files belong together, even if a branch moves
@@ -71,7 +77,7 @@ def read(folder: Path, prefix: str) -> Foreign:
 
 
 def _vocabularies(folder: Path, architecture: Any, settings: Any) -> list[Vocabulary]:
-    """Return the source's vocabulary and the target's, or raise if jaxmt can't split text as they do."""
+    """Return each side's vocabulary, or raise if jaxmt can't split text as the tokenizer does."""
     for name in "config.json", "tokenizer_config.json":
         if optional_json(folder, name).get("tokenizer_class") == "ByT5Tokenizer":
             raise JaxmtError(
@@ -79,7 +85,7 @@ def _vocabularies(folder: Path, architecture: Any, settings: Any) -> list[Vocabu
                 "SentencePiece vocabulary. For many languages, import MADLAD-400 or an opus-mt model."
             )
     sides = architecture.vocabularies(folder, settings)
-    require_no_added_tokens(folder, [*SPECIAL, *sides[0].pieces.values()])
+    foreign.require_no_added_tokens(folder, [*SPECIAL, *sides[0].pieces.values()])
     return sides
 
 

@@ -1,4 +1,4 @@
-"""T5 1.0 and 1.1 (Raffel et al. 2020) and so MADLAD-400, as settings of our Transformer and a table of names."""
+"""T5 1.0 and 1.1 (Raffel et al. 2020) and MADLAD-400, as settings of our Transformer."""
 
 import base64
 from collections.abc import Sequence
@@ -145,9 +145,9 @@ def vocabularies(folder: Path, theirs: Settings) -> list[Vocabulary]:
 def _fill(model: Any, saved: dict[str, Any]) -> None:
     """The SentencePiece model that a tokenizer.json was made from."""
     kinds = model.SentencePiece
-    kind_of = {
-        each["content"]: kinds.CONTROL if each["special"] else kinds.USER_DEFINED for each in saved["added_tokens"]
-    }
+    kind_of = {}
+    for added in saved["added_tokens"]:
+        kind_of[added["content"]] = kinds.CONTROL if added["special"] else kinds.USER_DEFINED
     # By name: transformers 5 saves every T5 with an `unk_id` of 2, which in MADLAD-400 is the end.
     kind_of["<unk>"] = kinds.UNKNOWN
     for piece, score in saved["model"]["vocab"]:

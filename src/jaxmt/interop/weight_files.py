@@ -68,9 +68,8 @@ def _load_pytorch(path: Path) -> Tensors:
         try:
             tensors = torch.load(path, map_location="cpu", weights_only=True)
         except UnpicklingError:  # its own message advises turning the protection off
-            raise JaxmtError(
-                f"{path} is damaged, or holds more than tensors, and loading that could run code. {AGAIN}"
-            ) from None
+            problem = "is damaged, or holds more than tensors, and loading that could run code"
+            raise JaxmtError(f"{path} {problem}. {AGAIN}") from None
         return {name: x.detach().float().numpy() for name, x in tensors.items()}
 
 
@@ -97,14 +96,15 @@ def require_torch() -> ModuleType:
 
 
 def read_tensors(folder: Path) -> Tensors:
-    """Return a checkpoint's tensors by name, as float32. Safetensors come first if it has both formats.
+    """Return a checkpoint's tensors by name, as float32. Safetensors are preferred.
 
     Raises:
         JaxmtError: If the weights are absent, damaged or not finite, or need PyTorch and it is absent.
     """
     stored = next((each for each in (SAFETENSORS, PYTORCH) if each.is_in(folder)), None)
     if stored is None:
-        raise JaxmtError(f"The model has neither {SAFETENSORS.file} nor {PYTORCH.file}. {_USE_A_REVISION}")
+        problem = f"The model has neither {SAFETENSORS.file} nor {PYTORCH.file}"
+        raise JaxmtError(f"{problem}. {_USE_A_REVISION}")
     tensors: Tensors = {}
     for path in stored.paths(folder):
         tensors |= stored.load(path)

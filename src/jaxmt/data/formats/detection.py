@@ -8,7 +8,12 @@ from jaxmt.errors import JaxmtError
 from jaxmt.system.storage import COMPRESSIONS
 
 _HEAD_BYTES = 4096
-_ROOT_TAG = re.compile(rb"[\x80-\xff]{0,3}\s*(?>(?:<!--.*?-->|<[?!][^>]*>)\s*)*+<(?:\w+:)?(\w+)", re.DOTALL)
+_ROOT_TAG = re.compile(
+    rb"[\x80-\xff]{0,3}\s*"  # a BOM
+    rb"(?>(?:<!--.*?-->|<[?!][^>]*>)\s*)*+"  # comments and declarations
+    rb"<(?:\w+:)?(\w+)",
+    re.DOTALL,
+)
 _ROOTS = {
     **dict.fromkeys(("srcset", "refset", "tstset", "mteval"), "sgml"),
     "tmx": "tmx",

@@ -75,9 +75,7 @@ def _array_records(name: str) -> list[Record] | None:
         place = f"{name}, line {error.lineno}, column {error.colno},"
         raise JaxmtError(f"{place} breaks the file's JSON array ({error.msg}). {_LAYOUT}") from None
     except UnicodeDecodeError:
-        raise JaxmtError(
-            f"{name} is a JSON array, which must be UTF-8 or UTF-16 whatever `encoding` says. Save it as UTF-8."
-        ) from None
+        raise JaxmtError(f"{name} is a JSON array, to which `encoding` doesn't apply. Save it as UTF-8.") from None
     except (RecursionError, ValueError):
         raise JaxmtError(f"{name} {_TOO_LARGE}") from None
     return [Record(item, f"{name}, item {number},") for number, item in enumerate(items, 1)]
