@@ -1,18 +1,22 @@
 PYTHON ?= python3
 VENV ?= .venv
+LOWEST ?= .venv-lowest
 BIN := $(VENV)/bin
-PYTEST := $(BIN)/pytest -n 2 --dist worksteal --durations=15
+PYTEST := pytest -n 2 --dist worksteal --durations=15
 
-.PHONY: demo test test-all lint docs constraints install
+.PHONY: demo test test-all test-lowest lint docs constraints install
 
 demo: install
 	$(BIN)/jaxmt study demo --out runs/demo
 
 test: install
-	$(PYTEST) -m 'not slow'
+	$(BIN)/$(PYTEST) -m 'not slow'
 
 test-all: $(VENV)/installed-plan
-	$(PYTEST)
+	$(BIN)/$(PYTEST)
+
+test-lowest: $(LOWEST)/installed-lowest
+	$(LOWEST)/bin/$(PYTEST) -m 'not slow'
 
 lint: install
 	$(BIN)/ruff check .
@@ -35,4 +39,14 @@ $(VENV)/installed: pyproject.toml constraints.txt
 
 $(VENV)/installed-plan: $(VENV)/installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[plan]'
+	touch $@
+
+# Each bound is pinned without regard to the others, so one that cannot be installed fails here.
+$(LOWEST)/installed-lowest: pyproject.toml
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet uv
+	$(LOWEST)/bin/uv pip compile pyproject.toml --python $(LOWEST)/bin/python --quiet \
+		--extra ctranslate2 --resolution lowest-direct --no-deps --output-file $(LOWEST)/bounds.txt
+	$(LOWEST)/bin/uv pip install --python $(LOWEST)/bin/python --quiet \
+		--constraint $(LOWEST)/bounds.txt --editable '.[dev]'
 	touch $@
