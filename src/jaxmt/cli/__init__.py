@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -10,7 +11,7 @@ import typer
 from jaxmt.cli import attention, interop, study, train, translate
 from jaxmt.cli.command import Command
 from jaxmt.errors import JaxmtError, advice_on_memory
-from jaxmt.system import runtime
+from jaxmt.system import runtime, storage
 
 app = typer.Typer(
     help="Train, compare and explain attention-based translation models.",
@@ -79,6 +80,29 @@ def main() -> None:
     logging.getLogger("absl").setLevel(logging.ERROR)
     try:
         with advice_on_memory("Give less input at a time, or use a machine with more."):
-            app()
-    except (JaxmtError, OSError) as error:
+            _run()
+    except JaxmtError as error:
         sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {_describe(error)}")
+
+
+def _run() -> None:
+    """Run the command and flush its output, since a failure at Python's exit gets no message."""
+    try:
+        app()
+    finally:
+        try:
+            sys.stdout.flush()
+        except OSError:
+            with suppress(OSError):  # or Python would try once more
+                sys.stdout.close()
+            raise
+
+
+def _describe(error: OSError) -> str:
+    """Add the remedy to a full disk that was met outside `storage`, as by redirected output."""
+    if error.errno not in storage.FULL_DISK:
+        return str(error)
+    place = error.filename or "the output"
+    return f"Could not write {place}: {error.strerror}. {storage.FULL_DISK[error.errno]}."

@@ -9,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from jaxmt.errors import JaxmtError
+from jaxmt.system import storage
 
 log = logging.getLogger(__name__)
 
@@ -17,11 +18,13 @@ QUIET_SECONDS = 5
 
 @contextmanager
 def locked(path: Path, refusal: str | None = None) -> Iterator[None]:
-    """Waits for another process that holds it or, given a `refusal`, raises that."""
+    """Hold the lock at `path`. If another process has it, wait, or raise `refusal` if given."""
     # Without flock, as on some Lustre mounts, the lock is the file's being there.
-    lock, if_stale = FileLock(path), f"If there is none, a killed one has left {path} behind: delete it."
+    lock = FileLock(path)
+    if_stale = f"If there is none, a killed one has left {path} behind: delete it."
     try:
-        lock.acquire(timeout=0 if refusal else QUIET_SECONDS)
+        with storage.writing(path):
+            lock.acquire(timeout=0 if refusal else QUIET_SECONDS)
     except Timeout:
         if refusal:
             raise JaxmtError(f"{refusal} {if_stale}") from None

@@ -1,16 +1,18 @@
 """Where shared files live, and writes that are whole or absent."""
 
 import errno
+import fcntl
 import hashlib
 import json
 import os
 import re
 import shutil
+import socket
 import stat
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -24,6 +26,20 @@ FilePath = str | os.PathLike[str]
 PARTIAL = ".partial-"
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 _URL = re.compile(r"(\w+::)*[A-Za-z][A-Za-z0-9+.-]+:/")  # one slash, because Path("gs://a") keeps only one
+
+FULL_DISK = {
+    errno.ENOSPC: "Free some space there",
+    errno.EDQUOT: "Free some of your quota there",
+    errno.EFBIG: "Raise the limit on a file's size (ulimit -f)",
+}
+"""The remedy for each way of running out of room."""
+_UNWRITABLE = {
+    errno.EACCES: "Fix the permissions there",
+    errno.EPERM: "Fix the permissions there",
+    errno.EROFS: "Make that disk writable",
+    errno.ENOTDIR: "Move the file that is in a folder's place",
+    errno.EEXIST: "Move the file that is in a folder's place",
+}
 
 
 def is_url(path: FilePath) -> bool:
@@ -52,8 +68,13 @@ def local_path(path: FilePath, folder: Path | None = None) -> Path:
 
 
 def cache_folder() -> Path:
-    """Tokenizers, token ids and compiled programs, which can be rebuilt; and working copies of runs in buckets."""
+    """Return the folder for what can be rebuilt, such as token ids and compiled programs."""
     return local_path(os.environ.get("JAXMT_CACHE") or platformdirs.user_cache_dir("jaxmt"))
+
+
+def state_folder() -> Path:
+    """Return the folder for work that exists nowhere else until it has been uploaded."""
+    return local_path(os.environ.get("JAXMT_STATE") or platformdirs.user_state_dir("jaxmt"))
 
 
 def corpora_folder() -> Path:
@@ -84,12 +105,38 @@ def remove(path: Path) -> None:
 
 
 @contextmanager
-def staged(path: Path) -> Iterator[Path]:
-    """Yields a scratch name for a file or folder, which becomes `path` if the block succeeds."""
-    require_unprotected(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch, replaced = (path.with_name(PARTIAL + uuid.uuid4().hex) for _ in range(2))
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failure to write `path` into a JaxmtError that names the path and the remedy."""
     try:
+        yield
+    except JaxmtError:
+        raise
+    except Exception as error:
+        code = _write_error_code(error)
+        # A scratch name means nothing to the user. The enclosing `staged` knows the real one.
+        is_scratch = any(part.startswith(PARTIAL) for part in path.parts)
+        if code is None or is_scratch:
+            raise
+        remedy = (FULL_DISK | _UNWRITABLE)[code]
+        raise JaxmtError(
+            f"Could not write to disk at {path}: {os.strerror(code)}. "
+            f"{remedy} and run the same command again, or write elsewhere."
+        ) from error
+
+
+def _write_error_code(error: Exception) -> int | None:
+    """Return the errno of a failed write, or None for any other error."""
+    if isinstance(error, OSError) and error.errno in FULL_DISK | _UNWRITABLE:
+        return error.errno
+    # safetensors, TensorStore and shutil.copytree pass on only the system's words.
+    return next((code for code in FULL_DISK if os.strerror(code) in str(error)), None)
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """Yield a scratch name for a file or folder, which becomes `path` if the block succeeds."""
+    require_unprotected(path)
+    with writing(path), _scratch_for(path) as scratch:
         if path.is_file():  # a private file's new content is private from its first byte
             scratch.touch(stat.S_IMODE(path.stat().st_mode))
         yield scratch
@@ -98,12 +145,52 @@ def staged(path: Path) -> Iterator[Path]:
         for written in [*scratch.rglob("*"), scratch]:
             _sync(written)
         if path.is_dir() and scratch.is_dir():
-            path.rename(replaced)
+            path.rename(scratch.with_suffix(".replaced"))
         scratch.replace(path)
         _sync(path.parent)
-    finally:
-        remove(scratch)
-        remove(replaced)
+
+
+@contextmanager
+def _scratch_for(path: Path) -> Iterator[Path]:
+    """Yield an unused name beside `path`, after removing what killed writers have left there.
+
+    A writer locks a file beside its scratch name. The lock ends with the process, so a free
+    lock marks a leftover. Some clusters' locks don't reach other hosts, so another host's
+    scratch is considered only if it was meant for this same path.
+    """
+    host = bytes_sha256(socket.gethostname().encode())[:8]
+    target = bytes_sha256(os.fsencode(path.name))[:8]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    for pattern in f"{PARTIAL}{host}-*.lock", f"{PARTIAL}*-{target}-*.lock":
+        for lock in path.parent.glob(pattern):
+            _remove_if_abandoned(lock)
+
+    scratch = path.with_name(f"{PARTIAL}{host}-{target}-{uuid.uuid4().hex}")
+    lock = scratch.with_suffix(".lock")
+    try:
+        with lock.open("wb") as file:
+            # Where there are no locks, `_remove_if_abandoned` gets none either, and removes nothing.
+            with suppress(OSError):
+                fcntl.flock(file, fcntl.LOCK_EX)
+            try:
+                yield scratch
+            finally:
+                _remove_scratch(scratch)
+    finally:  # after it is closed: until then NFS would keep a trace of it in the folder
+        lock.unlink(missing_ok=True)
+
+
+def _remove_if_abandoned(lock: Path) -> None:
+    """Remove the scratch that `lock` guards, unless its writer is alive or it is another user's."""
+    with suppress(OSError), lock.open("r+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        _remove_scratch(lock.with_suffix(""))
+        lock.unlink()
+
+
+def _remove_scratch(scratch: Path) -> None:
+    remove(scratch)
+    remove(scratch.with_suffix(".replaced"))
 
 
 def require_unprotected(path: Path) -> None:
@@ -137,6 +224,7 @@ def text_writer(path: Path) -> Iterator[TextIO]:
     """UTF-8, compressed if the name says so."""
     compression = path.suffix.lower()[1:] if path.suffix.lower() in COMPRESSIONS else None
     with (
+        writing(path),
         nullcontext(path) if is_stream(path) else staged(path.resolve()) as destination,
         xopen(destination, "at", threads=0, encoding="utf-8", newline="\n", format=compression) as file,
     ):
