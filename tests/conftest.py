@@ -13,6 +13,7 @@ from support import project
 if "PYTEST_XDIST_WORKER" not in os.environ:
     _cache = tempfile.TemporaryDirectory(prefix="jaxmt-tests-")
     os.environ["JAXMT_CACHE"] = os.environ.get("JAXMT_TEST_CACHE", _cache.name)
+    os.environ["JAXMT_STATE"] = str(Path(_cache.name) / "state")
 os.environ |= {"JAX_PLATFORMS": "cpu", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 # The tests' time goes into compiling tiny models. These flags hurry the code generator; XLA's own passes still run.
 os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"

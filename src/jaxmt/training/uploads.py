@@ -35,7 +35,9 @@ class Home:
 
 class BucketHome(Home):
     def __init__(self, bucket: Bucket, pool: ThreadPoolExecutor) -> None:
-        self.folder, self.bucket, self.pool = bucket.folder, bucket, pool
+        super().__init__(bucket.folder)
+        self.bucket = bucket
+        self.pool = pool
         self.latest: Future | None = None
         self.taken_over: TakenOver | None = None
 
@@ -47,7 +49,9 @@ class BucketHome(Home):
             if self.latest:
                 self.latest.cancel()
             snapshot = self.folder.with_name(storage.PARTIAL + uuid.uuid4().hex)
-            shutil.copytree(self.folder, snapshot, copy_function=os.link, ignore=shutil.ignore_patterns(".*"))
+            hidden = shutil.ignore_patterns(".*")
+            with storage.writing(self.folder.parent):
+                shutil.copytree(self.folder, snapshot, copy_function=os.link, ignore=hidden)
             self.latest = self.pool.submit(self._upload, snapshot)
             self.latest.add_done_callback(lambda _: storage.remove(snapshot))
 
@@ -82,13 +86,13 @@ def home_at(out: storage.FilePath) -> Iterator[Home]:
     with ExitStack() as stack:
 
         def arrive() -> BucketHome:
-            bucket = Bucket(out, f"host-{jax.process_index()}")
+            bucket = Bucket(out, f"host-{jax.process_index()}", uploads=parallel.is_main_host())
             stack.enter_context(locked(bucket.lock, f"Another process is training {bucket.name}. Stop it first."))
             for leftover in bucket.folder.parent.glob(storage.PARTIAL + "*"):
                 storage.remove(leftover)
             if parallel.is_main_host():
                 bucket.require_usable()
-                bucket.download(keep_unsent=True)
+                bucket.resume()
             return BucketHome(bucket, stack.enter_context(ThreadPoolExecutor(1)))
 
         home = parallel.on_every_host(arrive)
