@@ -9,6 +9,8 @@ import sys
 
 import jax
 import pytest
+from jax._src.clusters import ClusterEnv, SlurmCluster
+from support.project import cli_process
 
 import jaxmt
 from jaxmt import JaxmtError
@@ -63,16 +65,87 @@ def test_several_hosts_use_no_private_cache_of_programs(tmp_path):
     assert "7\n" in python(COMPILE.format(connect), JAXMT_CACHE=str(tmp_path)) and not list(tmp_path.glob("*/*"))
 
 
-def test_the_coordinator_listens_where_it_is_told_and_a_private_name_is_named(monkeypatch, caplog):
-    calls = []
-    monkeypatch.setattr(jax.distributed, "initialize", lambda *a, **k: calls.append(k["coordinator_bind_address"]))
-    monkeypatch.setattr(socket, "gethostbyname", lambda name: "127.0.1.1")
-    jaxmt.connect("node0:1234", 2, 0)
-    assert "node0 means 127.0.1.1" in caplog.text
+@pytest.fixture
+def bind_addresses(monkeypatch):
+    """Collect the addresses at which JAX is told to listen. The name node0 means 127.0.0.1."""
+    addresses = []
+    resolve = socket.getaddrinfo
+    monkeypatch.setattr(jax.distributed, "initialize", lambda *a, **k: addresses.append(k["coordinator_bind_address"]))
+    monkeypatch.setattr(socket, "gethostbyname", lambda name: "127.0.0.1")
+    monkeypatch.setattr(socket, "getaddrinfo", lambda name, port, **k: resolve("127.0.0.1", port, **k))
+    return addresses
+
+
+@pytest.fixture
+def port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@pytest.fixture
+def slurm(monkeypatch, port):
+    """Mock the first of two Slurm tasks, and turn off the detection of every other cluster."""
+    monkeypatch.setattr(ClusterEnv, "_cluster_types", [SlurmCluster])
+    for name in [name for name in os.environ if name.startswith(("SLURM_", "JAX_COORDINATOR_"))]:
+        monkeypatch.delenv(name)
+    job = {"JOB_ID": "7", "STEP_NODELIST": "node[0-1]", "NTASKS": "2", "PROCID": "0", "LOCALID": "0"}
+    for name, value in job.items():
+        monkeypatch.setenv(f"SLURM_{name}", value)
+    monkeypatch.setenv("JAX_COORDINATOR_PORT", str(port))
+
+
+def test_the_coordinator_listens_where_it_is_told_and_a_private_name_is_named(
+    bind_addresses, port, monkeypatch, caplog
+):
+    jaxmt.connect(f"node0:{port}", 2, 0)
+    assert "node0 means 127.0.0.1" in caplog.text
     caplog.clear()
-    monkeypatch.setenv("JAX_COORDINATOR_BIND_ADDRESS", "127.0.0.2:1234")
-    jaxmt.connect("node0:1234", 2, 0)
-    assert calls == ["node0:1234", "127.0.0.2:1234"] and not caplog.text
+    monkeypatch.setenv("JAX_COORDINATOR_BIND_ADDRESS", f"127.0.0.1:{port}")
+    jaxmt.connect(f"node0:{port}", 2, 0)
+    assert bind_addresses == [f"node0:{port}", f"127.0.0.1:{port}"]
+    assert not caplog.text
+
+
+def test_a_detected_coordinator_listens_only_where_the_others_look(slurm, bind_addresses, port, monkeypatch, caplog):
+    jaxmt.connect(detect=True)
+    assert bind_addresses == [f"node0:{port}"]
+    assert "node0 means 127.0.0.1" in caplog.text
+    monkeypatch.delenv("SLURM_JOB_ID")
+    with pytest.raises(JaxmtError, match="No cluster was found"):
+        jaxmt.connect(detect=True)
+
+
+def test_a_port_in_use_is_refused_by_host_0_alone(slurm, bind_addresses, port):
+    with socket.create_server(("127.0.0.1", port)):
+        with pytest.raises(JaxmtError, match=f"in use at 127.0.0.1:{port}"):
+            jaxmt.connect(f"127.0.0.1:{port}", 2, 0)
+        with pytest.raises(JaxmtError, match="JAX_COORDINATOR_PORT"):
+            jaxmt.connect(detect=True)
+        assert not bind_addresses
+        jaxmt.connect(f"127.0.0.1:{port}", 2, 1)
+
+
+@pytest.mark.slow
+def test_a_port_in_use_ends_the_command_with_a_message(files, port, tmp_path):
+    options = "--coordinator", f"127.0.0.1:{port}", "--hosts", 2, "--host-id", 0
+    with socket.create_server(("127.0.0.1", port)):
+        result = cli_process("train", files / "transformer.yaml", "--out", tmp_path, *options, status=1)
+    assert "port is in use" in result.stderr
+
+
+@pytest.mark.parametrize("address", ["node0", "node0:http", "node0:70000", ":1234"])
+def test_a_coordinator_needs_a_name_and_a_port(bind_addresses, address):
+    with pytest.raises(JaxmtError, match="is not ADDRESS:PORT"):
+        jaxmt.connect(address, 2, 1)
+
+
+def test_another_machines_address_is_refused_by_host_0(bind_addresses, port, monkeypatch):
+    def refuse(*arguments, **options):
+        raise OSError(errno.EADDRNOTAVAIL, os.strerror(errno.EADDRNOTAVAIL))
+
+    monkeypatch.setattr(socket, "create_server", refuse)
+    with pytest.raises(JaxmtError, match="one of its own addresses"):
+        jaxmt.connect(f"node0:{port}", 2, 0)
 
 
 @pytest.mark.parametrize(

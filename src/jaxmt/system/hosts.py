@@ -1,5 +1,6 @@
 """Joining several hosts into one computation."""
 
+import errno
 import logging
 import os
 import re
@@ -8,29 +9,46 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 import jax
+from jax._src.clusters import ClusterEnv
 
-from jaxmt.errors import JaxmtError
+from jaxmt.errors import JaxmtError, explained
 from jaxmt.system.compiled import keep_programs
 
 log = logging.getLogger(__name__)
 
 BIND_ADDRESS = "JAX_COORDINATOR_BIND_ADDRESS"
+DETECTION_SECONDS = 300
+"""How long a cluster may take to name its first host. It is JAX's default."""
 
 
 def connect(
     coordinator: str | None = None, hosts: int | None = None, host_id: int | None = None, detect: bool = False
 ) -> None:
-    """Joins the other hosts. Call it before anything else uses JAX.
+    """Join the other hosts. Call this before anything else uses JAX.
 
-    Give the first host's `ADDRESS:PORT`, the number of hosts and this one's number from 0; or
-    `detect`, to let JAX read them from Slurm or the TPU environment.
+    Args:
+        coordinator: The first host's `ADDRESS:PORT`. That host listens on this address alone.
+        hosts: The number of hosts.
+        host_id: This host's number, from 0.
+        detect: Whether to read those that are not given from Slurm or the TPU environment.
+
+    Raises:
+        JaxmtError: If a setting is missing, or the first host cannot listen at its address.
     """
-    if not detect and (coordinator is None or hosts is None or host_id is None):
-        raise JaxmtError(
-            "Give all of `coordinator`, `hosts` and `host_id` (--host-id), or `detect` (--detect-cluster)."
-        )
-    if coordinator and not host_id and not os.environ.get(BIND_ADDRESS):
-        _warn_if_unreachable(coordinator)
+    if detect:
+        coordinator, hosts, host_id = _detect(coordinator, hosts, host_id)
+    if coordinator is None or hosts is None or host_id is None:
+        needed = "all of `coordinator`, `hosts` and `host_id` (--host-id)"
+        if detect:
+            raise JaxmtError(f"No cluster was found. Give {needed}.")
+        raise JaxmtError(f"Give {needed}, or `detect` (--detect-cluster).")
+    _split_address(coordinator)  # every host refuses a malformed one
+    # JAX's default is every interface, and the coordinator has no authentication.
+    bind_address = os.environ.get(BIND_ADDRESS) or coordinator
+    if host_id == 0:
+        _require_free(bind_address)
+        if not os.environ.get(BIND_ADDRESS):
+            _warn_if_unreachable(coordinator)
     # jaxmt answers SIGTERM itself, by saving.
     jax.config.update("jax_enable_preemption_service", False)
     try:
@@ -40,17 +58,70 @@ def connect(
             host_id,
             local_device_ids=slurm_gpus(os.environ) if detect else None,
             cluster_detection_method=None if detect else "deactivate",
-            coordinator_bind_address=os.environ.get(BIND_ADDRESS) or coordinator,  # JAX's default is every interface
+            coordinator_bind_address=bind_address,
         )
     except (ValueError, TypeError, RuntimeError) as error:
         raise JaxmtError(f"Could not join the other hosts: {error}") from None
     keep_programs()
 
 
+def _detect(
+    coordinator: str | None, hosts: int | None, host_id: int | None
+) -> tuple[str | None, int | None, int | None]:
+    """Fill in the missing settings as JAX would. Its public call tells them only once it listens."""
+    with explained("Could not read the cluster's settings"):
+        found = ClusterEnv.auto_detect_unset_distributed_params(
+            coordinator_address=coordinator or os.environ.get("JAX_COORDINATOR_ADDRESS"),
+            num_processes=hosts,
+            process_id=host_id,
+            local_device_ids=None,
+            cluster_detection_method=None,
+            initialization_timeout=DETECTION_SECONDS,
+        )
+    return found[:3]
+
+
+def _split_address(address: str) -> tuple[str, int]:
+    """Return the name and the port of `ADDRESS:PORT`, without the brackets of an IPv6 address."""
+    name, _, port = address.rpartition(":")
+    if not (name and port.isdecimal() and 0 < int(port) < 65536):
+        raise JaxmtError(f"The coordinator '{address}' is not ADDRESS:PORT. Write it as in node0:1234.")
+    return name.strip("[]"), int(port)
+
+
+def _require_free(address: str) -> None:
+    """Check that this host can listen at `address`, because JAX crashes the process if it cannot."""
+    name, port = _split_address(address)
+    try:
+        candidates = socket.getaddrinfo(name, port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        raise JaxmtError(f"The name {name} is unknown here. Give host 0's IP address.") from None
+    failures = []
+    for family, _, _, _, socket_address in candidates:
+        try:
+            socket.create_server(socket_address, family=family).close()
+        except OSError as error:
+            failures.append(error.errno or 0)
+    if errno.EADDRINUSE in failures:
+        raise JaxmtError(
+            f"The coordinator's port is in use at {address}. Stop the program that has it, or "
+            "give every host another port: in --coordinator, or with --detect-cluster in "
+            "JAX_COORDINATOR_PORT."
+        )
+    # One address is enough: a name often has an IPv6 address that the machine does not use.
+    if len(failures) == len(candidates):
+        raise JaxmtError(
+            f"Host 0 cannot listen at {address}: {os.strerror(failures[0])}. Give one of its own "
+            f"addresses and a port above 1023, as the coordinator or in {BIND_ADDRESS}."
+        )
+
+
 def _warn_if_unreachable(coordinator: str) -> None:
-    name, _, port = coordinator.rpartition(":")
-    with suppress(OSError, UnicodeError):
-        if (address := socket.gethostbyname(name)).startswith("127.") and name not in (address, "localhost"):
+    """Warn if the coordinator's name means a loopback address here, as Debian often has it."""
+    name, port = _split_address(coordinator)
+    with suppress(OSError):
+        address = socket.gethostbyname(name)
+        if address.startswith("127.") and name not in (address, "localhost"):
             log.warning(
                 f"On this machine {name} means {address}, so no other machine can reach the coordinator. If one has "
                 f"to, give this machine's IP address, or set {BIND_ADDRESS}=ADDRESS:{port}."
