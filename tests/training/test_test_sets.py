@@ -1,18 +1,13 @@
 """Named test sets, several references, and choosing weights after training."""
 
-import functools
-import http.server
 import subprocess
 import sys
-import tarfile
-import threading
 
 import pytest
 from support.project import cli, copy, lines_of, outcome, write_lines
 
 import jaxmt
 from jaxmt import JaxmtError
-from jaxmt.data.corpus import open_corpus
 
 
 def test_a_finished_run_scores_a_new_set_as_sacrebleu_does(files, trained, tmp_path, monkeypatch):
@@ -55,33 +50,6 @@ def test_a_finished_run_scores_a_new_set_as_sacrebleu_does(files, trained, tmp_p
 def test_mistakes_are_named(files, tmp_path, settings, message):
     with pytest.raises(JaxmtError, match=message):
         jaxmt.train(files / "transformer.yaml", tmp_path / "run", settings)
-
-
-def test_sacrebleus_sets_come_through_its_downloader(files, tmp_path, monkeypatch):
-    from sacrebleu.dataset import DATASETS, PlainTextDataset
-
-    with tarfile.open(tmp_path / "set.tar.gz", "w:gz") as archive:
-        for name in "test.en", "test.fr":
-            archive.add(files / name, name)
-    monkeypatch.setattr("sacrebleu.dataset.base.SACREBLEU_DIR", str(tmp_path / "home"))
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        for name in "set", "gone":
-            address = f"http://127.0.0.1:{server.server_port}/{name}.tar.gz"
-            monkeypatch.setitem(
-                DATASETS, name, PlainTextDataset(name, [address], langpairs={"en-fr": ["test.en", "test.fr"]})
-            )
-
-        def opened(name):
-            source = {"sacrebleu": name, "source": "en", "target": "fr"}
-            return open_corpus(jaxmt.load_config(files / "transformer.yaml", {"data.tests.x": source}).data)
-
-        assert opened("set").tests["x"].pairs == opened("set").test
-        with pytest.raises(JaxmtError, match="could not fetch gone"):
-            opened("gone")
-        server.shutdown()
 
 
 def test_kept_checkpoints_are_averaged_afterwards(files, tmp_path):

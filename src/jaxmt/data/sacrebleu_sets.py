@@ -1,25 +1,81 @@
 """The test sets that sacreBLEU knows by name, through its own downloader."""
 
+import os
+from contextlib import nullcontext
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
 from jaxmt.config.data import Source
+from jaxmt.data.cache import cached
 from jaxmt.errors import JaxmtError, suggest
+from jaxmt.system import storage
+from jaxmt.system.locks import locked
 
 
 def as_files(source: Source) -> list[Source]:
-    """One source for each of the references that sacreBLEU's command would use."""
+    """Return one source for each of the references that sacreBLEU's command would use."""
     from sacrebleu.dataset import DATASETS
-    from sacrebleu.utils import SACREBLEU_DIR
 
-    name, languages = source.sacrebleu or "", f"{source.source}-{source.target}"
+    name = source.sacrebleu or ""
+    languages = f"{source.source}-{source.target}"
     if name not in DATASETS:
         raise JaxmtError(f"sacreBLEU has no test set '{name}'. {suggest(name, DATASETS)}")
     dataset = DATASETS[name]
     if languages not in dataset.langpairs:
         raise JaxmtError(f"sacreBLEU's {name} has no {languages}. It has {', '.join(dataset.langpairs)}.")
-    try:
-        sentences, references = dataset.get_source_file(languages), dataset.get_reference_files(languages)
-    except (OSError, SystemExit) as error:  # it exits on a wrong checksum
-        raise JaxmtError(
-            f"sacreBLEU could not fetch {name} ({error}). Remove {SACREBLEU_DIR}/{name} and try again with a network, "
-            "or copy that folder from a machine that has one."
-        ) from None
-    return [Source(source=sentences, target=each) for each in references]
+    source_file, references = _fetch(dataset, languages)
+    return [Source(source=source_file, target=str(_saved(lines))) for lines in _without_gaps(references)]
+
+
+def _fetch(dataset: Any, languages: str) -> tuple[str, list[list[bytes]]]:
+    """Return the source's file and each reference's lines. One process fetches while others wait."""
+    from sacrebleu.utils import SACREBLEU_DIR
+
+    name = dataset.name
+    home = Path(SACREBLEU_DIR)
+    with storage.writing(home):
+        home.mkdir(parents=True, exist_ok=True)
+    # sacreBLEU's own lock gives up after a minute, and does not cover the text files it writes.
+    lock = locked(home / f".{name.replace('/', '_')}.lock")
+    folder = home / name
+    remedy = f"Remove {folder} and try again with a network, or copy it from a machine that has one."
+    with lock if os.access(home, os.W_OK) else nullcontext():
+        try:
+            with storage.writing(folder):
+                source_file = dataset.get_source_file(languages)
+                # sacreBLEU lists them in the order of a set, which differs between processes.
+                reference_files = sorted(dataset.get_reference_files(languages))
+        except (OSError, SystemExit) as error:  # it exits on a wrong checksum
+            raise JaxmtError(f"sacreBLEU could not fetch {name} ({error}). {remedy}") from None
+    if not reference_files:
+        raise JaxmtError(f"sacreBLEU's {name} has no reference for {languages}. Choose another set.")
+    references = [Path(file).read_bytes().splitlines() for file in reference_files]
+    segments = len(Path(source_file).read_bytes().splitlines())
+    if any(len(lines) != segments for lines in references):
+        raise JaxmtError(f"sacreBLEU's files of {name} differ in length, as after a kill. {remedy}")
+    return source_file, references
+
+
+def _without_gaps(references: list[list[bytes]]) -> list[tuple[bytes, ...]]:
+    """Move each segment's references to the front, and drop any file that this leaves blank.
+
+    sacreBLEU writes a file for each translator, with blank lines for the documents that were not
+    theirs. In wmt21/dev, the references of reverse-translated documents are originals, and have
+    a file of their own. So neither file is whole, and together they are one reference.
+    """
+    by_segment = []
+    for versions in zip(*references, strict=True):
+        present = [line for line in versions if line.strip()]
+        by_segment.append(present or [b""])
+    return list(zip_longest(*by_segment, fillvalue=b""))
+
+
+def _saved(lines: tuple[bytes, ...]) -> Path:
+    """Return a file in the cache that holds these lines."""
+    text = b"".join(line + b"\n" for line in lines)
+
+    def write(folder: Path) -> None:
+        (folder / "reference.txt").write_bytes(text)
+
+    return cached("references", storage.bytes_sha256(text), write) / "reference.txt"
