@@ -25,16 +25,22 @@ class Event:
 
 Callback = Callable[[Event], Mapping[str, Any] | None]
 
+VALIDATION_METRICS = frozenset(
+    f"valid_{name}" for name in ("loss", "perplexity", "bleu", "signature", "chrf", "chrf_signature")
+)
+"""The names in jaxmt's validation rows, by which readers tell those rows from the others."""
+
 
 def measurements(callbacks: Iterable[Callback], event: Event) -> dict[str, Any]:
-    """What the callbacks return, as JSON can hold it."""
+    """Call each callback, and return their metrics in a form that JSON can hold."""
+    taken = VALIDATION_METRICS | event.metrics.keys()
     row: dict[str, Any] = {}
     for callback in callbacks:
         returned = callback(event)
         if not isinstance(returned, Mapping | None):
             raise JaxmtError(f"A callback returns a dictionary of metrics, or None, not {brief(returned)}.")
         for key, value in (returned or {}).items():
-            if not isinstance(key, str) or key in row or key in event.metrics or key.startswith("valid_"):
+            if not isinstance(key, str) or key in row or key in taken:
                 raise JaxmtError(f"A callback returned the metric {brief(key)}, whose name is taken. Choose another.")
             row[key] = _plain(key, value)
     return row
