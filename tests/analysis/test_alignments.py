@@ -5,13 +5,14 @@ import pytest
 from scipy.stats import entropy, gmean
 from support import equations
 from support.architectures import CONFIGS
-from support.project import cli, write_lines
+from support.project import cli, lines_of, write_lines
 
 import jaxmt
 from jaxmt import JaxmtError
 from jaxmt.analysis.alignment.aligner import Aligner
 from jaxmt.analysis.alignment.gold import alignment_scores, read_gold, warn_if_misread
 from jaxmt.analysis.alignment.symmetrize import by_weights, grow_diag
+from jaxmt.analysis.words import from_text
 from jaxmt.data.inputs import read_lines
 
 SOURCES = ["The zebra sees a qux.", "", "Two\tkings want a\u00a0car.", "A cat."]
@@ -79,10 +80,23 @@ def test_each_choice_counts_by_how_often_it_agrees_with_deleting_words(untrained
     shown = {(i, j) for i, j in enumerate(losses.argmax(axis=1)) if losses[i, j] == losses[:, j].max() > 0}
     maps = [word_weights("transformer", translator, source, target, x, n) for x in ("output", "input") for n in (1, 2)]
     shares = (np.array([len(links_of(each) & shown) for each in maps]) + np.array([0.5, 1, 0.5, 0.5])) ** 4
+    probe = (
+        from_text(translator.tokenizer, [source], "source")[0],
+        from_text(translator.tokenizer, [target], "target")[0],
+    )
+    monkeypatch.setattr("jaxmt.analysis.alignment.aligner.probe_pairs", lambda _: [probe])
     aligner = Aligner(translator)
     (found,) = aligner.weights([source], [target], None)
     assert len(set(shares)) > 1 and aligner.shares == pytest.approx(shares / shares.sum())
     assert found == pytest.approx(gmean(maps, weights=np.ones_like(maps) * shares[:, None, None]), rel=5e-3)
+
+
+def test_a_pair_gets_the_same_links_alone_and_anywhere_in_a_file(untrained, files):
+    translator = untrained("transformer")
+    sources, targets = lines_of(files / "train.en")[:150], lines_of(files / "train.fr")[:150]
+    forward, backward = (jaxmt.align(translator, sources[::step], targets[::step]) for step in (1, -1))
+    assert forward.links == backward.links[::-1] and forward.settings == backward.settings
+    assert jaxmt.align(translator, sources[77:78], targets[77:78]).links == forward.links[77:78]
 
 
 def test_a_trained_model_aligns_by_the_reading_that_it_uses(files, trained):

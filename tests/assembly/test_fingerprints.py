@@ -12,10 +12,11 @@ from support.project import snapshot
 import jaxmt
 from jaxmt import JaxmtError
 from jaxmt.assembly import fingerprints
+from jaxmt.assembly.fingerprints import changed
 from jaxmt.assembly.models import build_model
 from jaxmt.models.positions import SINUSOIDS
 from jaxmt.training import computation
-from jaxmt.training.computation import changed, computation_of
+from jaxmt.training.computation import computation_of
 
 HELPER = "def squash(x):\n    return 0.5 * x\n"
 PLUGIN = """

@@ -12,10 +12,11 @@ from support.architectures import transformer
 
 import jaxmt
 from jaxmt import JaxmtError
+from jaxmt.assembly.fingerprints import changed
 from jaxmt.assembly.models import build_model
 from jaxmt.config.schema import TrainConfig
 from jaxmt.models.base import param_shapes
-from jaxmt.training.computation import changed, computation_of
+from jaxmt.training.computation import computation_of
 from jaxmt.training.losses import forward
 from jaxmt.training.recipe import Recipe
 from jaxmt.training.schedules import rates_used

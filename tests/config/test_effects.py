@@ -10,6 +10,7 @@ from jaxmt import JaxmtError, load_config
 from jaxmt.config.choice import Choice
 from jaxmt.data.corpus import open_corpus
 from jaxmt.training.preflight import prepare
+from jaxmt.training.schedules import rates_in_force
 
 RNN, LUONG = "multi30k-en-fr-rnnsearch", "multi30k-en-fr-luong"
 
@@ -70,3 +71,37 @@ def test_a_recurrent_models_start_suits_its_optimizer(optimizer, init):
     config = load_config({"extends": "demo", "model": {"kind": "recurrent"}, "train": {"optimizer": optimizer}})
     stored = load_config(config.settled("float32"), ["model.init=bahdanau"])
     assert (config.settled("float32").model.init, config.settled_like(stored).model.init) == (init, "bahdanau")
+
+
+GENERATED = {"corpus": "generated", "source": "en", "target": "fr"}
+
+
+@pytest.mark.parametrize(
+    ("key", "name", "options"), [("optimizer", "adadelta", {"rho": 0.9}), ("schedule", "inverse_sqrt", {"warmup": 150})]
+)
+def test_a_parts_options_change_nothing_that_follows_from_its_name(key, name, options):
+    def defaults(choice):
+        config = load_config({"data": {"train": GENERATED}, "model": {"kind": "recurrent"}, "train": {key: choice}})
+        return config.settled("float32").model.init, rates_in_force(config.train, 1500, 64).learning_rate
+
+    assert defaults({"name": name, **options}) == defaults(name) != defaults("adam" if key == "optimizer" else "linear")
+
+
+def test_a_name_that_is_no_part_takes_no_options():
+    with pytest.raises(JaxmtError, match="takes no options"):
+        load_config("demo", {"tokenizer.kind": {"name": "bpe", "merges": 3}})
+
+
+def test_a_copy_of_a_runs_config_gets_the_checks_of_a_short_one(trained, tmp_path):
+    stored = (trained() / "config.yaml").read_text()
+    (tmp_path / "copy.yaml").write_text(stored)
+    assert load_config(tmp_path / "copy.yaml").train == jaxmt.Run(trained()).config.train
+    (tmp_path / "copy.yaml").write_text(stored.replace("rho: 0.95", "rho: 0.5"))
+    with pytest.raises(JaxmtError, match=r"train\.rho has no effect"):
+        load_config(tmp_path / "copy.yaml")
+
+
+def test_a_run_that_inherited_an_idle_key_can_be_repeated_from_its_own_config(files, tmp_path):
+    (tmp_path / "base.yaml").write_text(f"extends: {files}/transformer.yaml\ntrain: {{rho: 0.5, steps: 1}}")
+    run = jaxmt.train({"extends": str(tmp_path / "base.yaml"), "data": {"test": []}}, tmp_path / "run")
+    assert load_config(run.folder / "config.yaml") == run.config

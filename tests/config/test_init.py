@@ -5,6 +5,9 @@ from support.project import cli, lines_of, short_pairs, write_lines
 
 import jaxmt
 from jaxmt import JaxmtError
+from jaxmt.data import generated
+from jaxmt.data.corpus import open_corpus
+from jaxmt.data.prepared import prepare_tokenizer
 
 
 def test_the_config_suits_the_corpus_and_moves_with_its_files(tmp_path, monkeypatch):
@@ -45,3 +48,15 @@ def test_mistakes_write_nothing(files, tmp_path):
         with pytest.raises(JaxmtError, match=message):
             jaxmt.init(*arguments)
     assert list(tmp_path.iterdir()) == [kept] and lines_of(kept) == ["seed: 7"]
+
+
+@pytest.mark.parametrize("pairs", [500, 6000])
+def test_a_script_of_thousands_of_characters_leaves_room_for_merges(tmp_path, pairs):
+    rng = random.Random(0)
+    words = ["".join(chr(0x4E00 + rng.randrange(1900)) for _ in range(3)) for _ in range(3000)]
+    english = [source for source, _ in generated.pairs("train", "en", "fr")[:pairs]]
+    source = write_lines(tmp_path / "ja", ["".join(rng.choices(words, k=6)) for _ in english])
+    config = jaxmt.init(source, write_lines(tmp_path / "en", english), tmp_path / "config.yaml")
+    tokenizer = prepare_tokenizer(open_corpus(config.data), config.tokenizer)
+    merges = [piece for piece in tokenizer.vocabulary("target")[259:] if len(piece) > 1]
+    assert len(merges) >= 0.5 * 70 * pairs**0.4

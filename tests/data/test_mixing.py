@@ -7,7 +7,7 @@ from collections import Counter
 import numpy as np
 import sentencepiece
 from scipy.stats import chisquare
-from support.project import overlap, short_pairs, write_lines
+from support.project import overlap, pair_file, short_pairs
 
 from jaxmt.config.data import DataConfig, TokenizerConfig
 from jaxmt.data.corpus import open_corpus
@@ -20,10 +20,6 @@ from jaxmt.tokens import EOS, PAD, UNK
 PAIRS = short_pairs(700)
 
 
-def source(path, pairs, **keys):
-    return {"tsv": str(write_lines(path, map("\t".join, pairs))), "source": 1, "target": 2, **keys}
-
-
 def trained_on(config):
     corpus = open_corpus(config)
     tokenizer = prepare_tokenizer(corpus, TokenizerConfig(vocab_size=500))
@@ -34,8 +30,8 @@ def trained_on(config):
 
 def test_back_translations_are_tagged_weighted_and_never_held_out(tmp_path):
     real, synthetic = (
-        source(tmp_path / "a", PAIRS[:200], weight=3),
-        source(tmp_path / "b", PAIRS[200:], tag="<bt>", weight=0.5),
+        pair_file(tmp_path / "a", PAIRS[:200], weight=3),
+        pair_file(tmp_path / "b", PAIRS[200:], tag="<bt>", weight=0.5),
     )
     corpus, _, pairs = trained_on(DataConfig(train=[real, synthetic]))
     counts, held_out = Counter(pairs), {*corpus.valid, *corpus.test}
@@ -47,13 +43,13 @@ def test_back_translations_are_tagged_weighted_and_never_held_out(tmp_path):
 
 
 def test_a_tag_does_not_hide_a_test_sentence(tmp_path):
-    tested = source(tmp_path / "test", PAIRS[:9])
-    config = DataConfig(train=source(tmp_path / "a", PAIRS, tag="<bt>"), valid=tested, test=tested)
+    tested = pair_file(tmp_path / "test", PAIRS[:9])
+    config = DataConfig(train=pair_file(tmp_path / "a", PAIRS, tag="<bt>"), valid=tested, test=tested)
     assert overlap(open_corpus(config))["test"] == 9
 
 
 def test_sampled_subwords_spell_the_same_pairs_within_the_limit_and_repeat(tmp_path, monkeypatch):
-    keys = {"train": source(tmp_path / "a", PAIRS), "valid": source(tmp_path / "b", PAIRS[:9]), "max_length": 30}
+    keys = {"train": pair_file(tmp_path / "a", PAIRS), "valid": pair_file(tmp_path / "b", PAIRS[:9]), "max_length": 30}
     (_, usual, pairs), (_, drawn, again) = (
         trained_on(DataConfig(**keys, **more)) for more in ({}, {"subword_sampling": 0.3, "segmentations": 3})
     )

@@ -9,7 +9,7 @@ from urllib.error import URLError
 import pytest
 from sacrebleu import BLEU
 from support import formats
-from support.project import cli, copy, lines_of, write_lines
+from support.project import cli, copy, lines_of, short_pairs, write_lines
 
 import jaxmt
 from jaxmt import JaxmtError
@@ -147,3 +147,23 @@ def test_tokenised_output_against_raw_references_gets_a_warning(files, caplog):
     assert not caplog.messages
     jaxmt.compare([raw], [raw, tokenised])
     assert ["forgot to detokenize" in message for message in caplog.messages] == [True]
+
+
+@pytest.mark.parametrize("japanese", [10, 25, 26, 60])
+def test_references_in_mixed_scripts_need_a_tokenizer_to_be_named(japanese):
+    references = [target for _, target in short_pairs(40)] + ["猫は本を見つけました。"] * japanese
+    with pytest.raises(JaxmtError, match=r"mix scripts.*set of its own.*--tokenize"):
+        jaxmt.compare([references], [references, references])
+    assert "tok:char" in jaxmt.compare([references], [references, references], "char")["signature"]
+
+
+def test_a_stray_line_in_another_script_changes_no_tokenizer():
+    french, chinese = [target for _, target in short_pairs(40)], ["小猫在花园里找到了一本红色的书。"] * 40
+    assert (Scorer([french + chinese[:1]]).tokenizer, Scorer([chinese + french[:2]]).tokenizer) == ("13a", "zh")
+
+
+def test_the_ethiopic_wordspace_separates_words():
+    lines = ["ድመቷ፡ቀይ፡መጽሐፍ፡አገኘች።", "ውሻው፡ትልቅ፡ኳስ፡ይፈልጋል።"]
+    scores = Scorer([lines]).scores(lines)
+    assert scores["bleu"] == pytest.approx(100) and "tok:intl" in scores["signature"]
+    assert Scorer([[line.replace("፡", " ") for line in lines]]).tokenizer == "13a"

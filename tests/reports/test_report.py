@@ -85,6 +85,8 @@ def many_variants(folder, names):
 
 def test_the_answer_is_made_from_the_numbers():
     results = read_results(shipped_folder("experiments") / "vaswani-table-3")
+    assert "about 5 seeds would settle the +1.70 of no dropout" in findings.answer(results)
+    results["variants"][4]["versus_baseline"]["bleu"]["significant"] = True
     assert "more seeds alone would not settle the +0.47 of learned positions" in findings.answer(results)
     results["variants"][6]["versus_baseline"]["bleu"]["seeds_needed"] = 14
     assert findings.answer(results) == (

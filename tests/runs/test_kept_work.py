@@ -107,9 +107,10 @@ def test_a_child_counts_the_test_sentences_that_its_ancestors_were_trained_on(fi
         return cli("train", files / "transformer.yaml", "--out", tmp_path / name, *settings)
 
     assert (
-        "Overlap: 20 of the 20 sources are also in the training data behind" in child("a", trained(), slice(400)).stdout
+        "Overlap: 20 of the 20 pairs share a sentence with the training data behind"
+        in child("a", trained(), slice(400)).stdout
     )
-    assert "Overlap: 10 of the 10 test sources" in child("b", tmp_path / "a", slice(400, 600)).stderr
+    assert "Overlap: 10 of the 10 test pairs" in child("b", tmp_path / "a", slice(400, 600)).stderr
 
 
 def test_no_output_lands_inside_a_run_or_over_a_study(files, trained, shared, tmp_path):

@@ -26,7 +26,7 @@ def test_each_variant_chooses_on_validation_and_only_chosen_runs_see_the_test_se
 
     base, gentle = (variant["tuning"] for variant in report.results["variants"])
     direct = jaxmt.evaluate(jobs[1].folder, files / "valid.en", files / "valid.fr")
-    assert base["trials"][1]["bleu"] == direct["bleu"] and base["trials"][3]["status"] == "failed"
+    assert base["trials"][1]["bleu"] == direct["bleu"] and base["trials"][3]["status"] == "diverged"
     assert base["trials"][1]["character_perplexity"] == pytest.approx(direct["character_perplexity"])
     assert (base["chosen"], base["at_edge"]) == ({"train.learning_rate": 0.01}, [])
     assert (gentle["chosen"], gentle["at_edge"]) == ({"train.learning_rate": 0.003}, ["train.learning_rate"])

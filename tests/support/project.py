@@ -44,6 +44,11 @@ def lines_of(path):
     return path.read_text(encoding="utf-8").split("\n")[:-1]
 
 
+def pair_file(path, pairs, **keys):
+    """Writes the pairs as a TSV, and returns it as a config's source."""
+    return {"tsv": str(write_lines(path, map("\t".join, pairs))), "source": 1, "target": 2, **keys}
+
+
 def overlap(corpus):
     """How many pairs of each set share a sentence with training, by comparing the text itself."""
 

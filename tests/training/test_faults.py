@@ -71,9 +71,9 @@ def test_a_signal_saves_and_exits_and_meanwhile_the_run_is_locked(files, trained
 
 
 def test_a_signal_cuts_validation_short_and_resuming_makes_it_up(files, trained, tmp_path, monkeypatch):
-    score = Translator.score
+    score = Translator.force
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
-        patch.setattr(Translator, "score", lambda *a: (signal.raise_signal(signal.SIGTERM), score(*a))[1])
+        patch.setattr(Translator, "force", lambda *a: (signal.raise_signal(signal.SIGTERM), score(*a))[1])
         jaxmt.train(files / "transformer.yaml", tmp_path)
     assert (jaxmt.info(tmp_path)["step"], jaxmt.info(tmp_path)["best"]) == (40, None)
     jaxmt.train(files / "transformer.yaml", tmp_path)

@@ -109,3 +109,11 @@ def test_on_other_hardware_only_rounding_differs(files, tmp_path, precision):
     for old, new in EDITS[0], *EDITS[2:]:
         (tmp_path / "config.yaml").write_text(config.replace(old, new))
         assert "does not reproduce" in cli_process("verify", tmp_path, "--close", env=elsewhere, status=1).stdout
+
+
+@pytest.mark.parametrize(("error", "reproduces"), [(1e-13, True), (1e-6, False)])
+def test_a_stored_score_may_differ_in_its_last_digits_as_between_pythons(trained, tmp_path, error, reproduces):
+    path = copy(trained(), tmp_path) / "test/scores.json"
+    scores = json.loads(path.read_text())
+    path.write_text(json.dumps({**scores, "bleu": scores["bleu"] + error}))
+    assert jaxmt.verify(path.parents[1], full=True).reproduces == reproduces

@@ -17,7 +17,7 @@ from jaxmt.data.inputs import Encoding, Text, parallel_lines
 from jaxmt.data.text import has_text
 from jaxmt.errors import JaxmtError
 from jaxmt.evaluation.metrics import Scorer
-from jaxmt.inference.translator import OneRun, Translator, require_length
+from jaxmt.inference.translator import OneRun, Translator
 from jaxmt.reports.heads import HeadReport
 
 
@@ -77,8 +77,6 @@ def heads(
     translator = Translator.load(run, weights).require_one_model()
     names, tokenizer = all_heads(translator), translator.tokenizer
     whole = from_text(tokenizer, given[0], "source"), from_text(tokenizer, given[1], "target")
-    require_length((sentence.ids for sentence in whole[0]), "source")
-    require_length((sentence.ids for sentence in whole[1]), "target")
     sides: Sides = [whole[0][number] for number in kept], [whole[1][number] for number in kept]
     sizes = np.abs(gate_gradients(translator, sides))
     importance = sizes.sum(axis=0) / sum(len(sentence.ids) for sentence in sides[1])

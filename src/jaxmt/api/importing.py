@@ -73,6 +73,7 @@ def _write_run(out: Path, model: Foreign, origin: Origin) -> None:
         pairs={},
         launches=[Launch(after_step=0, steps=0, environment=current_environment())],
         longest_source=model.longest_source,
+        tags=model.tokenizer.tags,
         imported=origin,
     )
     with storage.staged(out) as scratch:

@@ -60,7 +60,7 @@ class Source(Section):
     csv: str | None = None
     """A CSV file."""
     jsonl: str | None = None
-    """A JSON Lines file."""
+    """A JSON Lines file, or one JSON array."""
     parquet: str | None = None
     """A Parquet file."""
     tmx: str | None = None

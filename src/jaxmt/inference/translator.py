@@ -148,18 +148,17 @@ class Translator:
                     f"{other.folder} has another tokenizer than {first.folder}, so they can't be an ensemble. "
                     "Train both on the same text with the same `tokenizer` settings."
                 )
-            if other.tokenizer.tags != first.tokenizer.tags:
-                raise JaxmtError(f"{other.folder} was trained with other tags than {first.folder}. Use them apart.")
             if other.config.decode.mask_heads != first.config.decode.mask_heads:
                 raise JaxmtError(f"{other.folder} has other decode.mask_heads than {first.folder}. Make them the same.")
         if heads := first.config.decode.mask_heads:
             log.warning(f"The config of {first.folder} masks the heads {heads}.")
+        tokenizer = next((each.tokenizer for each in runs if each.tokenizer.tags.required), first.tokenizer)
         models = [build_model(each.config.model, first.tokenizer.size) for each in runs]
         for each in runs:
             _check_code(each)
         with advice_on_memory("The weights don't fit. Use a machine with more, or fewer runs at once."):
             params = [each.params(weights) for each in runs]
-            translator = cls(models, params, first.tokenizer, first.config.decode)
+            translator = cls(models, params, tokenizer, first.config.decode)
         for each, model, given in zip(runs, models, params, strict=True):
             if model.build and (misfit := shape_misfit(given, param_shapes(model))):
                 raise JaxmtError(f"The weights of {each.folder} don't fit your code: {misfit}. Restore the code.")

@@ -16,8 +16,6 @@ from jaxmt.system import storage
 log = logging.getLogger(__name__)
 
 ARCHITECTURES = {"t5": t5, "marian": marian}
-_LANGUAGE_CODE = re.compile(rf"{LANGUAGE_CODE.pattern}|<2[\w-]+>")
-"""Marian's `>>fr<<`, or MADLAD-400's `<2fr>`."""
 
 
 def is_hub_name(model: str) -> bool:
@@ -91,8 +89,8 @@ def _vocabularies(folder: Path, architecture: Any, settings: Any) -> list[Vocabu
 
 def _check_prefix(folder: Path, source: Vocabulary, prefix: str) -> None:
     """Refuse a language code that the model lacks, and warn if the model expects another prefix."""
-    codes = [piece for piece in source.pieces.values() if _LANGUAGE_CODE.fullmatch(piece)]
-    code = _LANGUAGE_CODE.match(prefix)
+    codes = [piece for piece in source.pieces.values() if LANGUAGE_CODE.fullmatch(piece)]
+    code = LANGUAGE_CODE.match(prefix)
     if code and code[0] not in codes:
         raise JaxmtError(f"This model has no language code {code[0]}. {suggest(code[0], codes)}")
     tasks = (_settings(folder).get("task_specific_params") or {}).items()

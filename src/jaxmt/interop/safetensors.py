@@ -3,9 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from pydantic import BaseModel
+
 from jaxmt.config.checking import check
 from jaxmt.config.data import TokenizerConfig
 from jaxmt.config.yaml import dump_yaml, read_yaml
+from jaxmt.data.tags import Tags
 from jaxmt.data.tokenizing.kinds import load_tokenizer, tokenizer_file
 from jaxmt.errors import JaxmtError
 from jaxmt.interop import foreign
@@ -14,6 +17,16 @@ from jaxmt.models.base import Params
 from jaxmt.runs.checkpoints import named_leaves
 from jaxmt.runs.outputs import CONFIG
 from jaxmt.runs.run import Run
+from jaxmt.system import storage
+
+INPUTS = "inputs.json"
+
+
+class _Inputs(BaseModel):
+    """What the model's training sources were like, which decides the lines that it refuses or splits."""
+
+    tags: Tags = Tags()
+    longest_source: int | None = None
 
 
 def write_safetensors(run: Run, params: Params, folder: Path) -> None:
@@ -21,6 +34,7 @@ def write_safetensors(run: Run, params: Params, folder: Path) -> None:
 
     save_file(named_leaves(params, "."), folder / SAFETENSORS.file)
     (folder / CONFIG).write_text(dump_yaml(_standing_alone(run.config.model_dump(mode="json"))), "utf-8")
+    storage.write_json(folder / INPUTS, run.manifest.model_dump(include=set(_Inputs.model_fields)))
 
 
 def read_safetensors(folder: Path) -> foreign.Foreign:
@@ -32,7 +46,8 @@ def read_safetensors(folder: Path) -> foreign.Foreign:
         raise JaxmtError(f"The {CONFIG} or tokenizer in {folder} is not as `jaxmt export` writes it.") from None
     config = foreign.config_of(tokenizer, **settings)
     params = foreign.as_params(config, tokenizer.size, read_tensors(folder), ".")
-    return foreign.Foreign(config, tokenizer, params)
+    inputs = _Inputs(**storage.read_json(folder / INPUTS, _Inputs)) if (folder / INPUTS).exists() else _Inputs()
+    return foreign.Foreign(config, tokenizer.with_tags(inputs.tags), params, inputs.longest_source)
 
 
 def _standing_alone(settings: dict[str, Any]) -> dict[str, Any]:

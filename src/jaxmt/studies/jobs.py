@@ -136,7 +136,8 @@ class Job:
 
 def run_job(job: Job, corpus_of: Callable[[DataConfig], Corpus], callbacks: Sequence[Callback] = ()) -> None:
     """A failure is recorded and not raised, so that the study goes on."""
-    job.folder.parent.mkdir(parents=True, exist_ok=True)
+    with storage.writing(job.folder.parent):
+        job.folder.parent.mkdir(parents=True, exist_ok=True)
     with locked(job.folder.with_name(f".{job.folder.name}.lock")):
         job.failure.unlink(missing_ok=True)
         try:

@@ -16,10 +16,11 @@ from jaxmt.tokens import EOS, PAD, UNK
 
 UNUSED = "<unused {}>"
 _NEVER_WRITTEN = re.compile(r"<unused \d+>|<extra_id_\d+>|<s>")
-LANGUAGE_CODE = re.compile(r">>\S+?<<")
-"""At the start of a line, it tells a multilingual Marian model which language to write."""
-_TASK = re.compile(r"(translate \w+ to \w+|summarize):|<2[\w-]+>", re.IGNORECASE)
-"""At the start of a line, it tells T5 what to do, or MADLAD which language to write."""
+_MARIAN_CODE = re.compile(r">>\S+?<<")
+LANGUAGE_CODE = re.compile(rf"{_MARIAN_CODE.pattern}|<2[\w-]+>")
+"""At the start of a line, it tells a multilingual Marian or MADLAD-400 which language to write."""
+_TASK = re.compile(r"(translate \w+ to \w+|summarize):", re.IGNORECASE)
+"""At the start of a line, it tells T5 what to do."""
 _ASCII_FORMS = {
     **dict.fromkeys("‘’‚‛´`", "'"),
     **dict.fromkeys("“”„‟«»「」《》", '"'),
@@ -51,7 +52,7 @@ class Imported(Tokenizer):
         return cls(json.dumps(content, ensure_ascii=False).encode())
 
     def _split(self, text: str, side: Side) -> list[str]:
-        code = LANGUAGE_CODE.match(text)
+        code = _MARIAN_CODE.match(text)  # its SentencePiece model doesn't know these
         if code and code[0] in self._ids[side]:
             return [code[0], *self._split(text[code.end() :], side)]
         return self._processors[side].encode(text.translate(self._replacements[side]), out_type=str)
@@ -79,8 +80,7 @@ class Imported(Tokenizer):
     @cached_property
     def language_codes(self) -> list[str]:
         """The codes by which a multilingual model is told which language to write."""
-        words = (piece.lstrip("▁") for piece in self._pieces["source"])
-        return [word for word in words if LANGUAGE_CODE.fullmatch(word) or _TASK.fullmatch(word)]
+        return list(filter(LANGUAGE_CODE.fullmatch, self._pieces["source"]))
 
     def _own_start(self, source: str) -> str:
         """Return the prefix, language code or task with which the line itself starts."""
@@ -115,7 +115,8 @@ class Imported(Tokenizer):
                 f"starts with '{start}', but this run puts '{self.prefix}' before every source. "
                 "Remove it, or import the model again with that `prefix` (--prefix)."
             )
-        is_unknown_code = LANGUAGE_CODE.fullmatch(start) and start not in codes
+        takes_codes = codes or LANGUAGE_CODE.fullmatch(self.prefix)
+        is_unknown_code = takes_codes and LANGUAGE_CODE.fullmatch(start) and start not in codes
         if is_unknown_code or (self._needs_code and start not in codes):
             return (
                 "starts with no language code that this model knows. Begin it with one, or import the model again "

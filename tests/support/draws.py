@@ -1,0 +1,156 @@
+"""Small projects drawn from all of jaxmt's options. A draw's number decides everything in it."""
+
+import random
+from dataclasses import dataclass
+
+import flax.linen as nn
+import optax
+
+import jaxmt
+from jaxmt.models import RNNsearch, Transformer
+from support.project import pair_file, short_pairs
+
+PAIRS = short_pairs(330)
+STEPS = 6
+
+
+class Squared(nn.Module):
+    width: int
+
+    @nn.compact
+    def __call__(self, x):
+        return nn.Dense(self.width)(nn.relu(nn.Dense(self.width)(x)) ** 2)
+
+
+class Letters:
+    def split(self, line):
+        return list(line)
+
+    def join(self, tokens):
+        return "".join(tokens)
+
+
+class MyTransformer(Transformer):
+    pass
+
+
+class MyRNN(RNNsearch):
+    pass
+
+
+def momentum(learning_rate):
+    return optax.sgd(learning_rate, momentum=0.5)
+
+
+def register_parts():
+    jaxmt.register_feed_forward("squared")(Squared)
+    jaxmt.register_tokenizer("letters")(Letters)
+    jaxmt.register_model("my-transformer")(MyTransformer)
+    jaxmt.register_model("my-rnn")(MyRNN)
+    jaxmt.register_optimizer("momentum")(momentum)
+
+
+@dataclass
+class Draw:
+    config: dict
+    tag: str
+    """What has to stand before an English sentence."""
+    parent: str | None
+    """How the run gets its first weights: from a `run` or an `import`, perhaps with a `new vocabulary`."""
+    devices: int
+    on_resume: dict
+    """Settings that change when the run is resumed."""
+
+
+def draw(number, folder):
+    rng = random.Random(number)
+    data, tag = _data(rng, folder)
+    tokenizer = _tokenizer(rng, data)
+    model = _model(rng, tokenizer["kind"] == "words")
+    decode = {"beam": rng.choice([1, 2]), "max_extra_length": 4, "max_length_ratio": 1}
+    decode["split_sentences"] = rng.choice(["auto", "auto", "always", "never"])
+    config = {"seed": number, "data": data, "tokenizer": tokenizer, "model": model, "decode": decode}
+    config["train"] = _train(rng, model)
+    parent = rng.choice([None, None, None, "run", "import", "import, new vocabulary"])
+    on_resume = rng.choice([{}, {}, {"train.log_every": 3}, {"train.keep": "all"}])
+    return Draw(config, tag, parent, rng.choice([1, 1, 2, 3]), on_resume)
+
+
+def _data(rng, folder):
+    train, extra = PAIRS[30:230], PAIRS[230:]
+    layout = rng.choice(["one", "back-translated", "both ways", "both ways, all tagged", "two source languages"])
+    tag = "<2fr>" if layout == "both ways, all tagged" else None
+    sources = [pair_file(folder / "train", train, tag=tag, weight=rng.choice([1, 1, 2, 0.5]))]
+    weight = rng.choice([1, 0.1, 1.5])
+    if layout == "back-translated":
+        sources.append(pair_file(folder / "extra", extra + train[:20], tag="<bt>", weight=weight))
+    if layout.startswith("both ways"):
+        sources.append(pair_file(folder / "extra", [pair[::-1] for pair in train], tag="<2en>", weight=weight))
+    if layout == "two source languages":
+        other = [(source.replace("e", "ee"), target) for source, target in train]
+        sources.append(pair_file(folder / "extra", other, weight=weight))
+    data = {"train": sources}
+    # A paragraph, a blank line, and a pair that training has too.
+    paragraph = tuple(" ".join(side) for side in zip(*PAIRS[26:28], strict=True))
+    test = pair_file(folder / "test", [*PAIRS[5:26], paragraph, ("", "Rien."), train[0]], tag=tag)
+    given = rng.choice(["none", "test", "both"])
+    if given != "none":
+        data["test"] = test
+    if given == "both":
+        data["valid"] = pair_file(folder / "valid", PAIRS[:5], tag=tag)
+    else:
+        data["held_out"] = rng.choice([4, 8])
+    if rng.random() < 0.2:
+        data["tests"] = {"more": pair_file(folder / "more", [*PAIRS[28:30], train[1]], tag=tag)}
+    if rng.random() < 0.25:
+        data["max_pairs"] = 150
+    return data, f"{tag} " if tag else ""
+
+
+def _tokenizer(rng, data):
+    kind = rng.choice(["bpe", "bpe", "unigram", "words", "moses", "letters"])
+    if kind in ("bpe", "unigram"):
+        if rng.random() < 0.3:
+            data |= {"subword_sampling": 0.2, "segmentations": 2}
+        return {"kind": kind, "vocab_size": 380}
+    if kind == "moses":
+        return {"kind": "words", "vocab_size": 120, "moses": {"source": "en", "target": "fr"}}
+    return {"kind": kind, "vocab_size": 120}
+
+
+def _model(rng, has_two_vocabularies):
+    kind = rng.choice(["transformer", "transformer", "recurrent", "custom"])
+    tying = rng.choice(["target", "none"] if has_two_vocabularies else ["all", "target", "none"])
+    if kind == "custom":
+        name = rng.choice(["my-transformer", "my-rnn"])
+        sizes = {"layers": 1, "heads": 2} if name == "my-transformer" else {"embedding_size": 8}
+        return {"kind": "custom", "name": name, "options": {"width": 8, "tie_embeddings": "none", **sizes}}
+    shared = {"kind": kind, "width": 8, "dropout": rng.choice([0, 0.1]), "tie_embeddings": tying}
+    if kind == "recurrent":
+        return shared | {
+            "cell": rng.choice(["gru", "lstm"]),
+            "attention": rng.choice(["additive", "general", "local-p", "none"]),
+            "attend": rng.choice(["before", "after"]),
+            "reverse_source": rng.random() < 0.3,
+        }
+    return shared | {
+        "layers": rng.choice([1, 2]),
+        "heads": 2,
+        "norm": rng.choice(["pre", "post"]),
+        "positions": rng.choice(["sinusoidal", "rotary", "learned", "none"]),
+        "position_bias": rng.choice(["none", "none", "t5", "alibi"]),
+        "feed_forward_block": rng.choice(["relu", "swiglu", "squared"]),
+        "decoder_start": rng.choice(["end", "end", "padding", "unknown"]),
+    }
+
+
+def _train(rng, model):
+    train = {"steps": STEPS, "batch_tokens": 256, "checkpoint_every": 2, "validate_every": 4, "log_every": 1}
+    train |= {"precision": "float32", "learning_rate": 0.01, "accumulation": rng.choice([1, 1, 2])}
+    train["optimizer"] = rng.choice(["adam", "adam", "muon", "momentum", {"name": "adadelta", "rho": 0.9}])
+    train |= rng.choice([{}, {}, {"moving_average": 0.5}, {"average_last": 2}, {"select_by": "loss"}])
+    if model.get("dropout") and rng.random() < 0.2:
+        train["loss"] = "r_drop"
+    if model["kind"] == "transformer" and rng.random() < 0.3:
+        train["row_length"] = 24
+    return train
