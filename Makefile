@@ -4,7 +4,7 @@ LOWEST ?= .venv-lowest
 BIN := $(VENV)/bin
 PYTEST := pytest -n 2 --dist worksteal --durations=15
 
-.PHONY: demo test test-all test-lowest lint docs constraints install
+.PHONY: demo test test-all test-lowest test-combinations lint docs constraints install
 
 demo: install
 	$(BIN)/jaxmt study demo --out runs/demo
@@ -14,6 +14,9 @@ test: install
 
 test-all: $(VENV)/installed-plan
 	$(BIN)/$(PYTEST)
+
+test-combinations: install
+	cd tests && $(abspath $(BIN))/python -m support.journey 0 199
 
 test-lowest: $(LOWEST)/installed-lowest
 	$(LOWEST)/bin/$(PYTEST) -m 'not slow'

@@ -1,5 +1,5 @@
 # jaxmt train chren-chr-en --out runs/chr-en
-# Under an hour on one core. The study `chren-choice` is behind the model, the optimizer and the vocabulary.
+# Under an hour on one core. The model, the optimizer and the vocabulary follow the leads of the study `chren-choice`.
 data:
   train: {corpus: chren, source: chr, target: en}
   tests:

@@ -58,7 +58,7 @@ def newstest(_):
     results = {}
     for language in PREFIXES:
         (sources, references), translator = news(language), jaxmt.Translator.load(imported(language))
-        translations = translator.translate(sources)
+        translations = translator.translate(sources, split_sentences="never")
         compared = {x: jaxmt.compare(references, [translations, sources], x) for x in ("13a", "intl")}
         results[f"en-{language}"] = {
             x: {"signature": each["signature"], **{key: each["systems"][0][key] for key in ("bleu", "chrf")}}
@@ -72,7 +72,7 @@ def speed(scratch):
     prefixed, translator = [f"{PREFIXES['de']} {line}" for line in sources], jaxmt.Translator.load(run)
     for _ in range(2):
         began = time.perf_counter()
-        translations = translator.translate(sources, batch_size=16)
+        translations = translator.translate(sources, batch_size=16, split_sentences="never")
     found = {"jaxmt": {"rate": len(sources) / (time.perf_counter() - began), "translations": translations}}
     jaxmt.export(run, "ctranslate2", scratch / "ct2")
     (scratch / "ct2/tokenizer.model").write_bytes((scratch / "ct2/source.spm").read_bytes())

@@ -47,7 +47,7 @@ def compare(translator, stem, sources, targets, orders, **options):
         np.abs(a[: len(b), : b.shape[1]] - b[:, orders[1][: b.shape[1]]]).max()
         for a, b in zip(found, logits, strict=True)
     ]
-    greedy = [each[0] for each in translator.search(sources, beam=1, **options)]
+    greedy = [each[0] for each in translator.search(sources, beam=1, split_sentences="never", **options)]
     return {
         "transformers": theirs["version"],
         "lines": len(sources),
