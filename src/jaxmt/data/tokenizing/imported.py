@@ -22,7 +22,7 @@ LANGUAGE_CODE = re.compile(rf"{_MARIAN_CODE.pattern}|<2[\w-]+>")
 _TASK = re.compile(r"(translate \w+ to \w+|summarize):", re.IGNORECASE)
 """At the start of a line, it tells T5 what to do."""
 _ASCII_FORMS = {
-    **dict.fromkeys("‘’‚‛´`", "'"),
+    **dict.fromkeys("‘’‚‛´", "'"),
     **dict.fromkeys("“”„‟«»「」《》", '"'),
     **dict.fromkeys("‐‑‒–−━", "-"),
     **{"—": " - ", "…": "...", "。": ". ", "、": ",", "∶": ":", "〈": "<", "〉": ">", "【": "[", "】": "]"},
