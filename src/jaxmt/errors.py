@@ -16,6 +16,9 @@ class JaxmtError(Exception):
 class Diverged(JaxmtError):
     """Training met a loss, gradient or weight that is not finite."""
 
+    MARK = "Diverged: "
+    """A study puts this before the message when it stores it."""
+
 
 class Interrupted(KeyboardInterrupt):
     """Training stopped on a signal, after saving. Running it again resumes."""

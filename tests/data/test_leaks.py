@@ -11,6 +11,7 @@ import jaxmt
 from jaxmt import JaxmtError
 from jaxmt.config.data import DataConfig
 from jaxmt.data.corpus import open_corpus
+from jaxmt.data.overlap import pair_hashes
 from jaxmt.training.preflight import prepare
 
 PAIRS = short_pairs(600)
@@ -75,3 +76,9 @@ def test_overlap_counts_either_side_and_only_the_pairs_that_are_trained_on(files
 
     assert (counted()["test_in_train"], counted()["valid_in_train"]) == (17, 0)
     assert 0 < counted(max_pairs=200)["test_in_train"] < 17
+
+
+def test_a_tag_that_is_written_within_a_test_line_hides_nothing(tmp_path):
+    tested = pair_file(tmp_path / "test", [(f"<2fr> {source}", "Autre.") for source, _ in PAIRS[:9]])
+    corpus = open_corpus(DataConfig(train=pair_file(tmp_path / "a", PAIRS, tag="<2fr>"), test=tested))
+    assert corpus.held["test"].seen_in(pair_hashes(corpus.examples())).all()

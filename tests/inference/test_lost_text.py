@@ -5,6 +5,8 @@ import json
 
 import pytest
 import sentencepiece
+from hypothesis import given
+from hypothesis import strategies as st
 from support.project import cli, lines_of, pair_file, short_pairs, write_lines
 
 import jaxmt
@@ -61,6 +63,36 @@ def test_splitting_loses_no_character_and_leaves_abbreviations_and_numbers():
     assert join_sentences(split_sentences("猫在睡觉。狗在跑。")) == "猫在睡觉。狗在跑。"
     for text in "« Non. » Puis rien… Oui ?", 'a.b "c. D" e? ? F', "\u200b. .", "قال. ثم ذهب؟ نعم", "😀. Ok. 😀":
         assert "".join("".join(split_sentences(text)).split()) == "".join(text.split())
+
+
+@pytest.mark.parametrize(
+    "sentences",
+    [
+        ['"The cat sleeps.', 'The dog runs."', "(Yes.", "No.)"],
+        ["« Non. »", "Puis rien.", "« Oui. »"],
+        ["It likes plan B\u00a0.", "The\u00a0.\u00a0.\u00a0. the cat sleeps."],
+        ['He asked "Why?" and left.', "It's late."],
+    ],
+)
+def test_quotes_brackets_and_no_break_spaces_hide_no_sentence(sentences):
+    assert split_sentences(" ".join(sentences)) == sentences
+
+
+@given(st.text("aAI1 .!?\u00a0\u3000é猫。\"'(»😀") | st.text())
+def test_any_text_is_split_without_loss(text):
+    assert "".join("".join(split_sentences(text)).split()) == "".join(text.split())
+
+
+def test_a_split_lines_word_links_are_those_of_its_sentences(tagged):
+    translator, sentences = jaxmt.Translator.load(tagged), [source for source, _ in PAIRS[:3]]
+    lines = [f"<2fr> {text}" for text in (*sentences, " ".join(sentences))]
+    *parts, whole = jaxmt.records(translator, lines, alignments=True)
+    expected, sources, targets = set(), 0, 0
+    for sentence, part in zip(sentences, parts, strict=True):
+        links = (link.split("-") for link in part["alignment"].split())
+        expected |= {f"{int(i) + sources}-{int(j) + targets}" for i, j in links}
+        sources, targets = sources + len(sentence.split()), targets + len(part["text"].split())
+    assert set(whole["alignment"].split()) == expected and len(expected) == targets
 
 
 def both_ways(folder):

@@ -11,7 +11,11 @@ from scipy import stats
 from support.project import lines_of, losses, overlap, snapshot
 
 import jaxmt
+from jaxmt.assembly.fingerprints import Fingerprint, changed
 from jaxmt.data.corpus import open_corpus
+from jaxmt.inference.provenance import translation_code
+from jaxmt.migration.data_rules import changed_batches
+from jaxmt.migration.run_files import released_code
 from jaxmt.migration.study_results import upgraded_results
 
 ARCHIVE = Path(__file__).with_name("format-2.tar.xz")
@@ -52,9 +56,9 @@ def test_a_run_goes_on_with_its_tokenizer_and_sets_and_its_manifest_says_how(old
     assert extended.info()["finished"] and extended.tokenizer.data == tokenizer
     migration = json.loads(Path(name, "manifest.json").read_text())["migration"]
     assert (migration["from_format"], migration["after_step"]) == (2, expected["info"]["step"])
-    changed = " ".join(migration["changed_rules"])
-    assert ("sampling rate" in changed, "held-out" in changed) == (name == "tagged", name == "both-directions")
-    assert (losses(extended.folder) == pytest.approx(expected["losses"], rel=1e-4)) == (not changed)
+    rules = " ".join(migration["changed_rules"])
+    assert ("sampling rate" in rules, "held-out" in rules) == (name == "tagged", name == "both-directions")
+    assert (losses(extended.folder) == pytest.approx(expected["losses"], rel=1e-4)) == (not rules)
 
 
 def test_a_run_that_leaked_stops_leaking_and_owns_up_to_it(old):
@@ -65,9 +69,33 @@ def test_a_run_that_leaked_stops_leaking_and_owns_up_to_it(old):
     ]
     assert overlap(corpus) == {"valid": 0, "test": 0} and run.manifest.pairs["kept"] == corpus.size < 360
     assert run.test_scores()["sources_in_train"] == run.manifest.pairs["test_in_train"] == 18
+    assert json.loads(Path("both-directions/manifest.original.json").read_text())["jaxmt_format"] == 2
     assert "can't be replayed" in jaxmt.verify(run).problems[0]
     with pytest.raises(jaxmt.JaxmtError, match="<2en>, <2fr>"):
         jaxmt.translate(run, "valid.en")
+
+
+def test_an_old_count_of_overlap_is_corrected_beside_scores_that_stand(old):
+    path = Path("own-part/test/scores.json")
+    scores = json.loads(path.read_text())
+    path.write_text(json.dumps({**scores, "sources_in_train": 7}))
+    assert jaxmt.train("own-part.yaml", "own-part").test_scores()["sources_in_train"] == 0
+
+
+def test_an_old_trial_that_met_a_non_finite_loss_has_lost(old):
+    lost = jaxmt.plan_study("study.yaml", "study")[0]
+    lost.result.unlink()
+    lost.failure.write_text("The loss is non-finite (nan) at step 2. No checkpoint was saved.")
+    assert lost.has_diverged and not any(job.held_up for job in jaxmt.plan_study("study.yaml", "study"))
+
+
+def test_an_imported_models_old_translations_and_batches_are_not_taken_for_todays(old):
+    run = jaxmt.Run("imported")
+    recorded = {name: Fingerprint(**each) for name, each in released_code(2, run.config).items()}
+    assert changed(recorded, translation_code())
+    Path("train.en").write_text(Path("train.en").read_text().replace(".", "…", 1), "utf-8")
+    corpus = open_corpus(jaxmt.load_config("base.yaml").data)
+    assert "punctuation" in changed_batches(corpus, run.tokenizer, 0)[0]
 
 
 def test_an_imported_model_is_fine_tuned(old):

@@ -236,6 +236,18 @@ def test_a_users_notes_in_the_bucket_stop_nothing_and_stay(tmp_path):
     assert (folder / "notes.txt").exists() and (folder / "tests/ideas/list.txt").exists()
 
 
+def test_notes_that_the_copy_has_downloaded_can_still_be_edited(tmp_path):
+    folder = tmp_path / "store"
+    bucket = uploaded_run(f"file://{folder}")
+    write_files(folder, {"notes.txt": "first"})
+    bucket.resume()
+    for step, text in enumerate(["second", "third"], 2):
+        write_files(folder, {"notes.txt": text})
+        add_checkpoint(bucket.folder, step)
+        bucket.upload(bucket.folder)
+        assert (folder / "notes.txt").read_text() == text and (folder / f"checkpoints/{step}/SHA256SUMS").exists()
+
+
 def test_an_upload_that_fails_at_any_write_is_not_taken_for_an_outside_change(tmp_path, monkeypatch):
     def failing(method, writes_left):
         def write(*arguments):

@@ -33,6 +33,14 @@ def test_a_job_fails_on_other_text_than_the_study_was_planned_with(files, tmp_pa
     assert job.status == "failed" and f"data.{changed} has changed" in job.error and not job.folder.exists()
 
 
+def test_a_job_fails_on_another_parent_than_the_study_was_planned_with(files, trained, tmp_path):
+    parent = copy(trained(), tmp_path)
+    (job,) = jaxmt.plan_study(studies.spec(files, **ONE_VARIANT), tmp_path / "study", {"train.init_from": str(parent)})
+    jaxmt.train(files / "transformer.yaml", parent, {"decode.weights": "last-2"})
+    jobs.run_job(job, cache(open_corpus))
+    assert job.status == "failed" and "train.init_from" in job.error and not job.folder.exists()
+
+
 def statuses_with_an_edit(spec, out, tmp_path, file, old, new):
     """Plans the study with an edited copy of jaxmt."""
     package = shutil.copytree(Path(jaxmt.__file__).parent, tmp_path / "edited/jaxmt")

@@ -78,7 +78,7 @@ def check_translating(drawn, run):
     assert run.test_scores()["bleu"] == pytest.approx(expected.score)
     for source, each in zip(sources, found, strict=True):
         # A text can have other tokens than search wrote it with.
-        if source and each.sentences == 1 and translator.tokenizer.encode([each.text], "target") == [each.ids]:
+        if source and not each.parts and translator.tokenizer.encode([each.text], "target") == [each.ids]:
             assert translator.force([source], [each.text])[0].log_prob == pytest.approx(each.log_prob, rel=1e-3)
     paragraph = drawn.tag + "The cat sees a book. A dog wants my car."
     sentences = translator.translate([drawn.tag + "The cat sees a book.", drawn.tag + "A dog wants my car."])

@@ -36,6 +36,17 @@ def split_words(line: str) -> list[str]:
     return re.findall(r"[^ \t]+", clean(line))
 
 
+def first_words(line: str, parts: Sequence[str]) -> list[int]:
+    """Return the number of the word in which each part starts, for a line that consists of these parts."""
+    numbers = []
+    end = 0
+    for part in parts:
+        start = line.index(part, end)
+        numbers.append(max(len(split_words(line[: start + 1])) - 1, 0))
+        end = start + len(part)
+    return numbers
+
+
 def from_text(tokenizer: Tokenizer, lines: Sequence[str], side: Side, first_line: int = 1) -> list[Sentence]:
     """Split and encode lines, and refuse one that the model could not read."""
     cleaned = list(map(clean, lines))

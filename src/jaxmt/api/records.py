@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from itertools import count, islice
+from itertools import chain, count, islice
 from typing import Any, Unpack
 
 from jaxmt.analysis.alignment.aligner import Aligner
@@ -31,9 +31,9 @@ def records(
         found = translator.search(sources, first_line=first_line, **options)
         lists = [[{"text": t.text, "score": t.score, "log_prob": t.log_prob} for t in each] for each in found]
         if aligner:
-            pairs = [(source, entry) for source, entries in zip(sources, lists, strict=True) for entry in entries]
-            texts = [source for source, _ in pairs], [str(entry["text"]) for _, entry in pairs]
-            for (_, entry), links in zip(pairs, aligner.align(*texts, options.get("batch_size")), strict=True):
-                entry["alignment"] = pharaoh(links)
+            repeated = [source for source, each in zip(sources, found, strict=True) for _ in each]
+            links = aligner.align_translations(repeated, list(chain(*found)), options.get("batch_size"))
+            for entry, each in zip(chain(*lists), links, strict=True):
+                entry["alignment"] = pharaoh(each)
         for line, (source, entries) in enumerate(zip(sources, lists, strict=True), first_line):
             yield {"line": line, "source": source, **entries[0], "n_best": entries}

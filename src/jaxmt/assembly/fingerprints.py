@@ -71,7 +71,7 @@ def fingerprint(traced: Any, own_parts: Iterable[Part]) -> Fingerprint:
     return Fingerprint(
         traced=storage.json_sha256(traced),
         libraries=libraries,
-        jaxmt_source=package_sha256(_COMPUTING),
+        jaxmt_source=_jaxmt_source(),
         own_source=own_source,
     )
 
@@ -148,9 +148,25 @@ def _describe_operations(jaxpr: Jaxpr) -> Iterator[Any]:
 
 
 @cache
+def _jaxmt_source() -> str:
+    return _source_sha256(path for pattern in _COMPUTING for path in _PACKAGE.glob(pattern))
+
+
 def package_sha256(patterns: tuple[str, ...]) -> str:
-    """Hash the code of jaxmt's own files that match these patterns."""
-    return _source_sha256(path for pattern in patterns for path in _PACKAGE.glob(pattern))
+    """Hash the code of jaxmt's own files that match these patterns, alike under every version of Python."""
+    paths = sorted(path for pattern in patterns for path in _PACKAGE.glob(pattern))
+    trees = [_WithoutDocstrings().visit(ast.parse(path.read_bytes())) for path in paths]
+    return storage.json_sha256(_plain_tree(trees))
+
+
+def _plain_tree(node: object) -> object:
+    """Return a syntax tree as lists. Empty fields and strings are left out, since Pythons differ in those."""
+    if isinstance(node, list):
+        return [_plain_tree(each) for each in node if not (isinstance(each, ast.Constant) and each.value == "")]
+    if isinstance(node, ast.AST):
+        fields = [[name, _plain_tree(value)] for name, value in ast.iter_fields(node) if value != []]
+        return [type(node).__name__, fields]
+    return ascii(node)
 
 
 def _source_sha256(files: Iterable[Path]) -> str:

@@ -43,7 +43,7 @@ def translate_and_score(
     best = [found[0] for found in translator.search(sources, **options)]
     translations = [each.text for each in best]
     scores = scorer.scores(translations)
-    scores["split_lines"] = sum(each.sentences > 1 for each in best)
+    scores["split_lines"] = sum(bool(each.parts) for each in best)
     forced = translator.force(sources, references[0], options.get("batch_size"))
     loss = -sum(score.log_prob for score in forced)
     scores["perplexity"] = perplexity(loss / sum(score.tokens for score in forced))

@@ -23,8 +23,8 @@ class Translation(NamedTuple):
     score: float
     """The log-probability divided by the length penalty, which search ranks by. With MBR, the expected chrF."""
     ids: list[int]
-    sentences: int = 1
-    """The number of parts in which the line was translated. Their `log_prob` is summed, and `score` averaged."""
+    parts: tuple[str, ...] = ()
+    """If the line was split, each sentence's translation. Their `log_prob` is summed, and `score` averaged."""
 
 
 class Place(NamedTuple):
@@ -44,7 +44,7 @@ def sentences_of(tokenizer: Tokenizer, line: str) -> list[str]:
 
 def in_force(config: DecodeConfig, lines: Sequence[str]) -> DecodeConfig:
     """Return the settings, with splitting off if it could change none of these lines."""
-    if any(len(split_sentences(line)) > 1 for line in lines):
+    if config.split_sentences == "never" or any(len(split_sentences(line)) > 1 for line in lines):
         return config
     return config.model_copy(update={"split_sentences": "never"})
 
@@ -79,7 +79,7 @@ def _joined(lists: list[list[Translation]]) -> list[Translation]:
                 log_prob=sum(part.log_prob for part in parts),
                 score=statistics.fmean(part.score for part in parts),
                 ids=[*(token for part in parts for token in part.ids[:-1]), EOS],
-                sentences=len(parts),
+                parts=tuple(part.text for part in parts),
             )
         )
     return joined

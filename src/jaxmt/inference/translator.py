@@ -221,7 +221,7 @@ class Translator:
             return model._beam_search(sources, config, n_best, batch_size)
 
         found = search_lines(search, filled, sentences, partial(self._must_split, config))
-        whole = {line: ids for line, ids in filled.items() if found[line][0].sentences == 1}
+        whole = {line: ids for line, ids in filled.items() if not found[line][0].parts}
         longest_parts = {line: max(sentences[line], key=len) for line in filled.keys() - whole.keys()}
         self._warn_of_length(dict(sorted((whole | longest_parts).items())), found)
         return [found.get(line) or [Translation("", 0.0, 0.0, [])] for line, _ in enumerate(sources, first_line)]
@@ -270,7 +270,7 @@ class Translator:
         far = [line for line, ids in sources.items() if len(ids) > FAR_LONGER * self.longest_trained]
         _warn_of_lines(far, f"far longer than the {self.longest_trained} tokens that the model was trained on")
         for rows in sorted(tables)[:1]:
-            written = {line: len(each[0].ids) // each[0].sentences for line, each in found.items()}
+            written = {line: len(each[0].ids) // max(len(each[0].parts), 1) for line, each in found.items()}
             past = [line for line, ids in sources.items() if max(len(ids), written[line]) > rows]
             _warn_of_lines(past, f"longer than the model's {rows} learned positions")
 

@@ -71,7 +71,7 @@ def changed_rules(run: Run, corpus: Corpus) -> list[str]:
         return []
     if migration.after_step is not None:
         return migration.changed_rules
-    rules = changed_batches(corpus, run.manifest.pairs["too_long"])
+    rules = changed_batches(corpus, run.tokenizer, run.manifest.pairs["too_long"])
     if corpus.sha256 != run.manifest.data_sha256:
         rules.append("its TMX, XML or sacreBLEU files are read otherwise")
     return rules
@@ -81,7 +81,7 @@ def unreplayable(run: Run, corpus: Corpus) -> list[str]:
     """Say why the run's first steps can't be replayed, if their batches can no longer be made."""
     return [
         f"This run began under an earlier release, and its steps can't be replayed, because now {rule}. "
-        "Verify it with the release that its manifest names."
+        "Verify a copy with that release, after renaming any manifest.original.json and config.original.yaml back."
         for rule in changed_rules(run, corpus)
     ]
 
@@ -108,10 +108,16 @@ def _from_data(run: Run, corpus: Corpus) -> np.ndarray | None:
     return np.union1d(inherited, pair_hashes(corpus.text.with_other_sources()))
 
 
-def leaked_sentences(run: Run, corpus: Corpus) -> np.ndarray:
-    """Return the hashes of the pairs that an earlier run trained on, and that are now withheld."""
-    leaked = filter(corpus.text.would_leak, corpus.text.with_other_sources())
-    return pair_hashes(leaked if run.manifest.migration and corpus.withheld else [])
+def own_sentences(run: Run, corpus: Corpus) -> np.ndarray:
+    """Return the hashes of the sentences that the run itself has trained on, without those of its parents."""
+    seen = trained_sentences(run)
+    if seen is not None and not run.config.train.init_from:
+        return seen
+    kept = prepare_training_set(corpus, run.tokenizer).hashes()
+    if not (run.manifest.migration and corpus.withheld):
+        return kept
+    # An earlier release trained on the pairs that are now withheld.
+    return np.union1d(kept, pair_hashes(filter(corpus.text.would_leak, corpus.text.with_other_sources())))
 
 
 def stored_upgrade(run: Run, corpus: Corpus, step: int, trains_on: bool) -> Run:
@@ -120,10 +126,11 @@ def stored_upgrade(run: Run, corpus: Corpus, step: int, trains_on: bool) -> Run:
     if not earlier or earlier.after_step is not None:
         return run
     data = prepare_training_set(corpus, run.tokenizer)
-    trained = np.union1d(data.hashes(), leaked_sentences(run, corpus))
-    pairs = dict(run.manifest.pairs)
-    for split in "valid", "test":
-        pairs[f"{split}_in_train"] = int(corpus.held[split].seen_in(trained).sum())
+    seen = trained_sentences(run) if (run.folder / SEEN).exists() else _from_data(run, corpus)
+    if seen is not None:
+        with storage.staged(run.folder / SEEN) as scratch, scratch.open("wb") as file:
+            np.save(file, np.union1d(seen, data.hashes()) if trains_on else seen)
+    pairs = run.manifest.pairs | _overlap(run, corpus)
     migration = Migration(from_format=earlier.from_format, held_out=kept_held_out(run, corpus.config))
     changes = {"pairs": pairs, "migration": migration}
     if trains_on:
@@ -134,10 +141,26 @@ def stored_upgrade(run: Run, corpus: Corpus, step: int, trains_on: bool) -> Run:
         changes["data_sha256"] = corpus.sha256
         if migration.changed_rules:
             log.warning(f"From step {step + 1}, this run follows today's rules: {'; '.join(migration.changed_rules)}.")
-    seen = trained_sentences(run) if (run.folder / SEEN).exists() else _from_data(run, corpus)
-    if seen is not None:
-        with storage.staged(run.folder / SEEN) as scratch, scratch.open("wb") as file:
-            np.save(file, np.union1d(seen, data.hashes()) if trains_on else seen)
+    # With these, the release that began the run can still open a copy of it.
+    for path in run.folder / CONFIG, run.folder / MANIFEST:
+        original = path.with_suffix(f".original{path.suffix}")
+        if not original.exists():
+            storage.write_bytes(original, path.read_bytes())
     storage.write_text(run.folder / CONFIG, dump_config(run.config))
     storage.write_json(run.folder / MANIFEST, run.manifest.model_copy(update=changes).model_dump())
     return Run(run)
+
+
+def _overlap(run: Run, corpus: Corpus) -> dict[str, int]:
+    """Count the seen pairs again, since those formats compared only sources with sources."""
+    counts = {}
+    own = own_sentences(run, corpus)
+    with_parents = trained_sentences(run) if run.config.train.init_from else None
+    for split in "valid", "test":
+        is_own = corpus.held[split].seen_in(own)
+        counts[f"{split}_in_train"] = int(is_own.sum())
+        if with_parents is not None:
+            # The run doesn't record which of its own sentences its parents saw too.
+            only_parents = int(np.sum(corpus.held[split].seen_in(with_parents) & ~is_own))
+            counts[f"{split}_in_parent"] = max(only_parents, run.manifest.pairs.get(f"{split}_in_parent", 0))
+    return counts

@@ -2,9 +2,11 @@
 
 from jaxmt.config import Config
 from jaxmt.data.corpus import Corpus
+from jaxmt.data.tokenizing.base import SIDES, Tokenizer
+from jaxmt.data.tokenizing.imported import Imported
 
 
-def changed_batches(corpus: Corpus, too_long: int) -> list[str]:
+def changed_batches(corpus: Corpus, tokenizer: Tokenizer, too_long: int) -> list[str]:
     """List the rules that give other batches, even with the same tokenizer and held-out sets."""
     rules = []
     if corpus.withheld:
@@ -13,7 +15,13 @@ def changed_batches(corpus: Corpus, too_long: int) -> list[str]:
         rules.append("a fractional weight is a sampling rate, and not a fixed share of the pairs")
     if corpus.config.max_pairs and too_long:
         rules.append("data.max_pairs draws its subset before long pairs are dropped")
+    if isinstance(tokenizer, Imported) and _replaces_punctuation(tokenizer, corpus):
+        rules.append("punctuation that the imported vocabulary lacks becomes ASCII")
     return rules
+
+
+def _replaces_punctuation(tokenizer: Imported, corpus: Corpus) -> bool:
+    return any(any(map(tokenizer.replaces_punctuation, pair, SIDES)) for pair in corpus.train())
 
 
 def changed_tokenizer(config: Config, corpus: Corpus) -> list[str]:

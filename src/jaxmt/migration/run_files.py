@@ -9,15 +9,22 @@ from jaxmt.data.tags import Tags
 
 RUN_FORMAT = 3
 
-SEARCH_OF_FORMAT = {1: "0.1.0", 2: "1de7ba60376ecebab466dc4ddc76e7874001e63a31817fc1fb1d6be2431de775"}
+SEARCH_OF_FORMAT = {1: "0.1.0", 2: "604e4fac4260ffb216598bbab56867997aaa8e1b9f75a9f49b5f51ba91d83521"}
 """Each release's search code, as `translation_code` hashes it. Format 1's lay in other files."""
+LIKE_FORMAT_2 = "f430178bb4d2272f5851e956589b4d834bd102c96adcad8f91dd616b64b3ea07"
+"""The hash of the last code around search that gives an unsplit line the same scores as 0.2.0's did.
+
+That doesn't hold for an imported tokenizer, whose punctuation 0.2.0 left as it was.
+"""
 
 Json = dict[str, Any]
 
 
-def released_search(file_format: int) -> Json:
+def released_code(file_format: int, config: Config) -> Json:
     """Return the record of the code behind a translation, which these formats didn't keep."""
-    return {"search": Fingerprint.of_hash(SEARCH_OF_FORMAT[file_format]).model_dump()}
+    around_search = "0.2.0" if config.tokenizer.kind == "imported" else LIKE_FORMAT_2
+    hashes = {"search": SEARCH_OF_FORMAT[file_format], "around_search": around_search}
+    return {name: Fingerprint.of_hash(sha256).model_dump() for name, sha256 in hashes.items()}
 
 
 def upgraded_manifest(manifest: Json, config: Config) -> Json:
@@ -55,16 +62,6 @@ def _tags(config: Config) -> Tags:
     return Tags(known=tags.known, required=tags.required and all_are_known)
 
 
-def upgraded_scores(scores: Json, overlap: int | None) -> Json:
-    """Correct the count of seen pairs, for which these formats compared only sources.
-
-    `overlap` is the manifest's, which is counted again when `train` next opens the run.
-    """
-    if overlap is None or overlap == scores.get("sources_in_train", 0):
-        return scores
-    return {**scores, "sources_in_train": overlap}
-
-
 def upgraded_made_with(scores: Json, config: Config) -> Json:
     """Return the whole record of how a test set was translated."""
     made_with = scores.get("made_with")
@@ -76,7 +73,7 @@ def upgraded_made_with(scores: Json, config: Config) -> Json:
         decode["bleu_tokenizer"] = scores["signature"].partition("tok:")[2].partition("|")[0]
         made_with = {"decode": decode}
     decode = {**made_with["decode"], "split_sentences": "never"}
-    return {**made_with, "decode": decode, "code": released_search(stored_format)}
+    return {**made_with, "decode": decode, "code": released_code(stored_format, config)}
 
 
 def upgraded_optimizer(leaves: Json, wanted: Collection[str]) -> Json:

@@ -5,7 +5,8 @@ from typing import Any
 from jaxmt.config import Config, flatten
 from jaxmt.data.corpus import Corpus
 from jaxmt.data.tokenizing.base import UNKNOWN_WORD
-from jaxmt.migration.run_files import Json, released_search
+from jaxmt.errors import Diverged
+from jaxmt.migration.run_files import Json, released_code
 from jaxmt.system import registry, storage
 
 _NOT_COMPARED = {
@@ -35,20 +36,28 @@ def former_identity(
     return hashed(whole), hashed(training)
 
 
-def upgraded_job_result(result: Json, first_key: str | None) -> Json:
+def upgraded_job_result(result: Json, config: Config, first_key: str | None) -> Json:
     """Give each stored translation a record of its code.
 
     Format 1 kept one translation, of the test set. `first_key` is the key that it has today.
     """
     evaluations = {
-        key: {"code": released_search(2), "is_migrated": True, **evaluation} if "code" not in evaluation else evaluation
+        key: {"code": released_code(2, config), "is_migrated": True, **evaluation}
+        if "code" not in evaluation
+        else evaluation
         for key, evaluation in result.get("evaluations", {}).items()
     }
     if "translations" in result and first_key and first_key not in evaluations:
         evaluations[first_key] = {
             **{key: result[key] for key in ("bleu", "chrf", "perplexity", "no_unk_bleu") if key in result},
             "translations": [line.replace("<unk>", UNKNOWN_WORD) for line in result["translations"]],
-            "code": released_search(1),
+            "code": released_code(1, config),
             "is_migrated": True,
         }
     return {**result, "evaluations": evaluations}
+
+
+def upgraded_error(message: str) -> str:
+    """Mark the message of a job that met a non-finite value, which these formats stored like any other."""
+    is_unmarked = " is non-finite (" in message and not message.startswith(Diverged.MARK)
+    return Diverged.MARK + message if is_unmarked else message

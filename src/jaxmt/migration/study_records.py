@@ -43,7 +43,7 @@ def _todays_record(variant: Variant, record: Json | None) -> Json:
 
 
 def _trains_as_before(variant: Variant, folder: Path) -> bool:
-    rules = changed_batches(variant.corpus, variant.data.counts["too_long"])
+    rules = changed_batches(variant.corpus, variant.start.tokenizer, variant.data.counts["too_long"])
     rules += changed_tokenizer(variant.config, variant.corpus)
     if rules:
         log.warning(

@@ -6,10 +6,12 @@ from dataclasses import asdict
 import numpy as np
 from scipy import optimize, stats
 
+from jaxmt.errors import Diverged
 from jaxmt.evaluation.groups import WIDEST_GAP, has_diverged, seed_samples, tested
 from jaxmt.evaluation.significance import RESAMPLES
 from jaxmt.evaluation.variance import LEVEL, POWER
 from jaxmt.migration.run_files import Json
+from jaxmt.migration.study_folders import upgraded_error
 
 RESULTS_FORMAT = 3
 
@@ -23,7 +25,7 @@ def upgraded_results(results: Json) -> Json:
     for run in results["runs"]:
         if run["status"] == "done" and has_diverged(run["perplexity"]):
             run["diverged"] = True
-        if run["status"] == "failed" and " is non-finite " in run.get("error", ""):
+        if run["status"] == "failed" and upgraded_error(run.get("error", "")).startswith(Diverged.MARK):
             run["diverged"] = True
     for variant in results["variants"]:
         diverged = sum("diverged" in run for run in results["runs"] if run["variant"] == variant["name"])

@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 OBJECT_STORES = "s3", "gs", "gcs", "abfs", "az"
 """How the URLs start of stores that have no folders, and where a PUT is whole or absent."""
 _SEALED = re.compile(r"(checkpoints/[^/]+|earlier/[^/]+|tests/[^/]+|test)/")
+_RUNS_OWN = re.compile(r"(config|manifest|tokenizer)\..*|metrics\.jsonl|steps\.bin|seen\.npy|tensorboard/.*")
 
 Hashes = dict[str, str]
 """The SHA-256 of files, by their names within the run."""
@@ -194,6 +195,7 @@ class Bucket:
         record = self._record()
         with self._explained("download"):
             there = self._remote_contents()
+            self._let_go_of_users_files(there, here)
             uploaded = record.seen.items() | there.hashes.items()
             has_unsent = any(here.hashes_of(folder).items() - uploaded for folder in here.sealed)
             change = record.outside_change(there, here)
@@ -217,6 +219,7 @@ class Bucket:
         with self._explained("upload to"):
             here = _local_contents(snapshot)
             there = self._remote_contents()
+            self._let_go_of_users_files(there, here)
             change = self._record().outside_change(there, here)
             if change:
                 raise TakenOver(
@@ -247,6 +250,15 @@ class Bucket:
                 if is_ours and folder not in here.sealed:
                     self._delete(folder, there)
             self._keep_record(_Record(seen=here.hashes))
+
+    def _let_go_of_users_files(self, there: _Contents, here: _Contents) -> None:
+        """Drop this copy of any file that is not the run's own, and that only its owner has changed."""
+        seen = self._record().seen
+        for name in list(here.loose):
+            if not _RUNS_OWN.fullmatch(name) and here.hashes[name] == seen.get(name) != there.hashes.get(name):
+                here.loose.remove(name)
+                del here.hashes[name]
+                storage.remove(self.folder / name)
 
     def _download(self) -> None:
         there = self._remote_contents()

@@ -13,7 +13,7 @@ from jaxmt.config.schema import LAST, STEP_LIST, DecodeConfig, weights_name
 from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.data.tokenizing.kinds import load_tokenizer, tokenizer_file
 from jaxmt.errors import JaxmtError
-from jaxmt.migration.run_files import RUN_FORMAT, upgraded_made_with, upgraded_manifest, upgraded_scores
+from jaxmt.migration.run_files import RUN_FORMAT, upgraded_made_with, upgraded_manifest
 from jaxmt.models.base import Params, count_params
 from jaxmt.runs.bucket import Bucket
 from jaxmt.runs.checkpoints import Checkpoints, Progress
@@ -172,10 +172,7 @@ class Run:
     def test_scores(self, name: str = TEST) -> dict[str, Any] | None:
         """Of `data.test`, or of one of `data.tests`."""
         path, remedy = self.test_folder(name) / SCORES, "Delete it, and run the training command to score it again."
-        if not path.exists():
-            return None
-        overlap = self.manifest.pairs.get("test_in_train") if name == TEST else None
-        return upgraded_scores(storage.read_json(path, _Scores, remedy), overlap)
+        return storage.read_json(path, _Scores, remedy) if path.exists() else None
 
     def made_with(self, name: str = TEST) -> dict[str, Any] | None:
         """Return the record of the weights, text, settings and code behind a test set's stored scores."""

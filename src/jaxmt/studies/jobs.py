@@ -15,6 +15,7 @@ from jaxmt.errors import Diverged, JaxmtError
 from jaxmt.evaluation.groups import has_diverged
 from jaxmt.inference.scoring import translate_and_score
 from jaxmt.inference.translator import Translator
+from jaxmt.migration.study_folders import upgraded_error
 from jaxmt.runs.outputs import CONFIG, next_earlier
 from jaxmt.runs.run import Run
 from jaxmt.studies.identity import weights_of
@@ -22,13 +23,11 @@ from jaxmt.studies.stored import Record, read_job_result, record_run
 from jaxmt.system import storage
 from jaxmt.system.locks import locked
 from jaxmt.training.callbacks import Callback
+from jaxmt.training.starting import start_of
 from jaxmt.training.testing import is_scored, keep_scores
 from jaxmt.training.train import train_run
 
 log = logging.getLogger(__name__)
-
-DIVERGED = "Diverged: "
-"""This starts the message of a job that failed because its loss was not finite."""
 
 
 @dataclass(frozen=True)
@@ -42,6 +41,8 @@ class Job:
     """The sets to score, each with its key among the result's evaluations."""
     data_sha256: dict[str, str]
     """The hashes of the text that the study was planned with. The job runs on no other."""
+    start_sha256: tuple[str | None, str]
+    """Those of the weights and the tokenizer that it was planned to start from."""
     code: Fingerprints
     """The code that translates and scores. Translations that other code made are made again."""
     first_key: str | None = None
@@ -79,7 +80,7 @@ class Job:
         return f"{self.folder.parent.name[-12:]}/{self.folder.name}"
 
     def record(self) -> Record:
-        record = read_job_result(self.result, self.first_key) if self.result.exists() else {}
+        record = read_job_result(self.result, self.config, self.first_key) if self.result.exists() else {}
         if record.get("stamp", self.stamp) != self.stamp:
             raise JaxmtError(
                 f"{self.result} is a copy of another run's result, {record['stamp']}, and one run can't count twice. "
@@ -116,12 +117,12 @@ class Job:
             return False
         if self.status == "done":
             return all(has_diverged(made["perplexity"]) for made in self.evaluations().values())
-        return self.status == "failed" and self.error.startswith(DIVERGED)
+        return self.status == "failed" and self.error.startswith(Diverged.MARK)
 
     @property
     def error(self) -> str:
         """The message of a job that has failed."""
-        return self.failure.read_text("utf-8", "replace")
+        return upgraded_error(self.failure.read_text("utf-8", "replace"))
 
     def can_be_scored(self) -> bool:
         """False if its run has pruned the checkpoints that it needs."""
@@ -144,12 +145,13 @@ def run_job(job: Job, corpus_of: Callable[[DataConfig], Corpus], callbacks: Sequ
             if job.status != "done":
                 corpus = corpus_of(job.config.data)
                 _require_planned_data(job, corpus)
+                _require_planned_start(job, corpus)
                 _score(job, train_run(_as_begun(job), job.folder, corpus, callbacks=callbacks, test=False), corpus)
         except Exception as error:
             expected = isinstance(error, JaxmtError)
             message = str(error) if expected else f"{type(error).__name__}: {error}"
             log.error(f"Failed: {message}", exc_info=not expected)
-            storage.write_text(job.failure, DIVERGED + message if isinstance(error, Diverged) else message)
+            storage.write_text(job.failure, Diverged.MARK + message if isinstance(error, Diverged) else message)
 
 
 def _require_planned_data(job: Job, corpus: Corpus) -> None:
@@ -159,6 +161,16 @@ def _require_planned_data(job: Job, corpus: Corpus) -> None:
         raise JaxmtError(
             f"The text of {' and '.join(differing)} has changed since the study was started. "
             "Restore it, or run the study again to plan it for the new text."
+        )
+
+
+def _require_planned_start(job: Job, corpus: Corpus) -> None:
+    config = job.config
+    borrowed = config.train.init_from or config.tokenizer.pinned
+    if borrowed and not (job.folder / CONFIG).exists() and start_of(config, corpus).sha256() != job.start_sha256:
+        raise JaxmtError(
+            "The weights of train.init_from, or the tokenizer, have changed since the study was started. "
+            "Restore them, or run the study again to plan it for the new ones."
         )
 
 

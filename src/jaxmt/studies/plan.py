@@ -75,6 +75,7 @@ class Plan:
             training=config,
             keys={name: variant.evaluation_keys[name] for name in sets or self.sets},
             data_sha256=variant.corpus.content_sha256,
+            start_sha256=variant.start.sha256(),
             code=variant.translation_code,
             first_key=record.first_key if record else None,
         )

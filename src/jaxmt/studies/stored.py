@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field, Strict, model_validator
 
 from jaxmt.assembly.fingerprints import Fingerprints
+from jaxmt.config import Config
 from jaxmt.errors import JaxmtError
 from jaxmt.evaluation.groups import Difference
 from jaxmt.migration.study_folders import upgraded_job_result
@@ -122,11 +123,11 @@ def read_records(runs: Path) -> dict[Path, Record | None]:
     return {x: storage.read_json(x / RECORD, Trained) if (x / RECORD).exists() else None for x in folders}
 
 
-def read_job_result(path: Path, first_key: str | None = None) -> Record:
+def read_job_result(path: Path, config: Config, first_key: str | None = None) -> Record:
     remedy = "Delete it: the study then writes it again from the run beside it."
     stored = storage.read_json(path, _Trained, remedy)
     try:
-        result = upgraded_job_result(stored, first_key)
+        result = upgraded_job_result(stored, config, first_key)
         _JobResult.model_validate(result)
     except (ValueError, TypeError, AttributeError):
         raise JaxmtError(f"{path} is damaged. {remedy}") from None

@@ -22,6 +22,7 @@ from jaxmt.models.base import Params, param_shapes
 from jaxmt.runs.checkpoints import params_sha256, shape_misfit
 from jaxmt.runs.outputs import CONFIG
 from jaxmt.runs.run import Run, parent_of
+from jaxmt.system import storage
 from jaxmt.training.updates import seeded_params
 
 
@@ -33,6 +34,10 @@ class Start(NamedTuple):
     params_sha256: str | None = None
     seen: np.ndarray | None = np.empty(0, np.uint64)
     """Hashes of the sentences that those weights were trained on, or None if that can't be known."""
+
+    def sha256(self) -> tuple[str | None, str]:
+        """Return the hashes of the weights, if there are any, and of the tokenizer."""
+        return self.params_sha256, storage.bytes_sha256(self.tokenizer.data)
 
 
 def starting_point(init_from: str) -> tuple[Run, Params]:

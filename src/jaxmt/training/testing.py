@@ -11,13 +11,12 @@ import numpy as np
 
 from jaxmt.assembly.fingerprints import Fingerprint, changed
 from jaxmt.data.corpus import Corpus, HeldSet
-from jaxmt.data.prepared import prepare_training_set
 from jaxmt.evaluation.metrics import settle_tokenizer
 from jaxmt.inference import splitting
 from jaxmt.inference.provenance import translation_code
 from jaxmt.inference.scoring import Evaluation, translate_and_score
 from jaxmt.inference.translator import Translator
-from jaxmt.migration.continuing import leaked_sentences, trained_sentences
+from jaxmt.migration.continuing import own_sentences, trained_sentences
 from jaxmt.runs.outputs import next_earlier
 from jaxmt.runs.run import SCORES, Run
 from jaxmt.system import parallel, storage
@@ -34,6 +33,8 @@ def score_test_sets(run: Run, corpus: Corpus) -> None:
             log.info(f"Testing: translating the {len(held.pairs):,} sentences of {name}")
             found = translate_and_score(parallel.on_every_host(load), held.sources, held.references)
             parallel.on_main_host(lambda: keep_scores(run, corpus, name, found))
+        elif run.manifest.migration:
+            parallel.on_main_host(lambda: _recount_overlap(run, corpus, name))
 
     for name, held in corpus.tests.items():
         score(name, held)
@@ -72,11 +73,18 @@ def _overlap(run: Run, corpus: Corpus, name: str) -> dict[str, int | None]:
         in_train, in_parent = run.manifest.pairs["test_in_train"], run.manifest.pairs.get("test_in_parent")
         return {"sources_in_train": in_train, "sources_in_parent": in_parent}
     held = corpus.held[name]
-    trained = np.union1d(prepare_training_set(corpus, run.tokenizer).hashes(), leaked_sentences(run, corpus))
-    is_trained = held.seen_in(trained)
+    is_trained = held.seen_in(own_sentences(run, corpus))
     with_parents = trained_sentences(run) if run.config.train.init_from else None
     in_parent = None if with_parents is None else int(np.sum(held.seen_in(with_parents) & ~is_trained))
     return {"sources_in_train": int(is_trained.sum()), "sources_in_parent": in_parent}
+
+
+def _recount_overlap(run: Run, corpus: Corpus, name: str) -> None:
+    """Correct the counts beside scores that stand, if they were made by another rule."""
+    scores = run.test_scores(name) or {}
+    counted = scores | _overlap(run, corpus, name)
+    if counted != scores:
+        storage.write_json(run.test_folder(name) / SCORES, counted)
 
 
 def keep_scores(run: Run, corpus: Corpus, name: str, found: Evaluation) -> None:

@@ -12,12 +12,13 @@ from jaxtyping import Array, Bool, Float
 from jaxmt.analysis.alignment.links import Links, strongest
 from jaxmt.analysis.alignment.probing import links_by_deletion, probe_pairs
 from jaxmt.analysis.attention import NO_ATTENTION, READINGS, attention_layers, choose_layer
-from jaxmt.analysis.words import Sentence, from_text, pool
-from jaxmt.data.text import require_parallel
+from jaxmt.analysis.words import Sentence, first_words, from_text, pool
+from jaxmt.data.text import clean, require_parallel
 from jaxmt.errors import JaxmtError
 from jaxmt.inference.batching import SHORTEST_FORCED
 from jaxmt.inference.programs import Models
 from jaxmt.inference.scoring import token_loss
+from jaxmt.inference.splitting import Translation, sentences_of
 from jaxmt.inference.translator import Translator
 from jaxmt.models.base import Params, Seq2Seq, weights_and_norms
 from jaxmt.system import parallel
@@ -68,6 +69,26 @@ class Aligner:
 
     def align(self, sources: Sequence[str], targets: Sequence[str], batch_size: int | None = None) -> list[Links]:
         return list(map(strongest, self.weights(sources, targets, batch_size)))
+
+    def align_translations(
+        self, sources: Sequence[str], translations: Sequence[Translation], batch_size: int | None = None
+    ) -> list[Links]:
+        """Align the model's own translations. A line that was split is aligned one sentence at a time."""
+        tokenizer = self.translator.tokenizer
+        pairs: list[tuple[str, str]] = []
+        places: list[tuple[int, int, int]] = []
+        for number, (source, translation) in enumerate(zip(sources, translations, strict=True)):
+            sentences = sentences_of(tokenizer, source) if translation.parts else [clean(source)]
+            parts = translation.parts or [translation.text]
+            pairs += zip(sentences, parts, strict=True)
+            whole, *texts = (tokenizer.split_start(text)[1] for text in (clean(source), *sentences))
+            offsets = zip(first_words(whole, texts), first_words(translation.text, parts), strict=True)
+            places += [(number, *offset) for offset in offsets]
+        links: list[Links] = [set() for _ in sources]
+        found = self.align([source for source, _ in pairs], [target for _, target in pairs], batch_size)
+        for (number, source_offset, target_offset), each in zip(places, found, strict=True):
+            links[number] |= {(i + source_offset, j + target_offset) for i, j in each}
+        return links
 
     def weights(self, sources: Sequence[str], targets: Sequence[str], batch_size: int | None) -> Iterator[np.ndarray]:
         """Yield [target word, source word] for each pair: the geometric mean of the choices, by their shares."""

@@ -57,6 +57,10 @@ class Imported(Tokenizer):
             return [code[0], *self._split(text[code.end() :], side)]
         return self._processors[side].encode(text.translate(self._replacements[side]), out_type=str)
 
+    def replaces_punctuation(self, text: str, side: Side) -> bool:
+        """Return whether the text has punctuation that is read in its ASCII form."""
+        return text != text.translate(self._replacements[side])
+
     def _encode(self, text: str, side: Side) -> list[int]:
         return [self._ids[side].get(piece, UNK) for piece in self._split(text, side)]
 
