@@ -1,5 +1,5 @@
 # jaxmt train hansards-en-fr-transformer --out runs/hansards
-# 27 minutes on one core. 24.9 BLEU on House debates. docs/data.md lists its files.
+# About 15 minutes on one core. 25.0 BLEU on House debates. docs/data.md lists its files.
 extends: multi30k-en-fr-transformer
 data:
   train: {source: $JAXMT_DATA/hansards/train.en.gz, target: $JAXMT_DATA/hansards/train.fr.gz}

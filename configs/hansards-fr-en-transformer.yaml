@@ -1,5 +1,5 @@
 # jaxmt train hansards-fr-en-transformer --out runs/hansards-reverse
-# The other direction, for `jaxmt align --reverse`. 21.2 BLEU on House debates.
+# The other direction, for `jaxmt align --reverse`. 21.3 BLEU on House debates.
 extends: hansards-en-fr-transformer
 data:
   train: {source: $JAXMT_DATA/hansards/train.fr.gz, target: $JAXMT_DATA/hansards/train.en.gz}

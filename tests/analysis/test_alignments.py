@@ -99,6 +99,14 @@ def test_a_pair_gets_the_same_links_alone_and_anywhere_in_a_file(untrained, file
     assert jaxmt.align(translator, sources[77:78], targets[77:78]).links == forward.links[77:78]
 
 
+def test_a_shortlist_that_finds_its_unknown_word_easy_is_not_taken_to_run_backwards(files, tmp_path):
+    words = {"tokenizer": {"kind": "words", "vocab_size": 60}, "model.tie_embeddings": "target", "data.test": []}
+    run = jaxmt.train(files / "transformer.yaml", tmp_path, {**words, "train.steps": 10})
+    assert len(jaxmt.align(run, files / "test.en", files / "test.fr").links) == 23
+    with pytest.raises(JaxmtError, match="other way round"):
+        jaxmt.align(run, files / "test.fr", files / "test.en")
+
+
 def test_a_trained_model_aligns_by_the_reading_that_it_uses(files, trained):
     """One layer has no step to spare for the word that it reads."""
     found = jaxmt.align(trained(), files / "test.en", files / "test.fr")

@@ -22,9 +22,10 @@ from jaxmt.inference.splitting import Translation, sentences_of
 from jaxmt.inference.translator import Translator
 from jaxmt.models.base import Params, Seq2Seq, weights_and_norms
 from jaxmt.system import parallel
-from jaxmt.tokens import PAD
+from jaxmt.tokens import PAD, UNK
 
 CLEARLY_WORSE_NATS = 1.5
+UNKNOWN_WORD_NATS = 10
 SHARPNESS = 4
 """A head or layer that is twice as telling as another counts 2⁴ times as much."""
 PAIRS_AT_ONCE = 512
@@ -162,4 +163,10 @@ def runs_backwards(translator: Translator, sources: list[str], targets: list[str
             backward[1].append(text)
     if not forward[0]:
         return False
-    return token_loss(translator, *forward) > token_loss(translator, *backward) + CLEARLY_WORSE_NATS
+    return _cost(translator, *forward) > _cost(translator, *backward) + CLEARLY_WORSE_NATS
+
+
+def _cost(translator: Translator, sources: list[str], targets: list[str]) -> float:
+    """Return the loss per token, with a charge for unknown words. Text in the wrong language is mostly those."""
+    ids = np.concatenate(translator.tokenizer.encode(targets, "target"))
+    return token_loss(translator, sources, targets) + UNKNOWN_WORD_NATS * float(np.mean(ids == UNK))
