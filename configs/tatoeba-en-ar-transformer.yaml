@@ -1,5 +1,5 @@
 # jaxmt train tatoeba-en-ar-transformer --out runs/en-ar
-# Under 10 minutes on two cores. 14.6 BLEU and 36.0 chrF on held-out pairs. docs/data.md lists its file.
+# Under 10 minutes on two cores. 12.4 BLEU and 35.0 chrF on held-out pairs. docs/data.md lists its file.
 data:
   train: {tsv: $JAXMT_DATA/tatoeba/en-ar.tsv.gz, source: 1, target: 2}
   held_out: 500
