@@ -25,7 +25,7 @@ from jaxmt.system import parallel
 from jaxmt.tokens import PAD, UNK
 
 CLEARLY_WORSE_NATS = 1.5
-UNKNOWN_WORD_NATS = 10
+CLEARLY_MORE_UNKNOWN = 0.4
 SHARPNESS = 4
 """A head or layer that is twice as telling as another counts 2⁴ times as much."""
 PAIRS_AT_ONCE = 512
@@ -163,10 +163,13 @@ def runs_backwards(translator: Translator, sources: list[str], targets: list[str
             backward[1].append(text)
     if not forward[0]:
         return False
-    return _cost(translator, *forward) > _cost(translator, *backward) + CLEARLY_WORSE_NATS
+    # To a shortlist, text in the wrong language is mostly the unknown word, which is easy to predict.
+    more_unknown = _unknown_share(translator, forward[1]) - _unknown_share(translator, backward[1])
+    if abs(more_unknown) > CLEARLY_MORE_UNKNOWN:
+        return more_unknown > 0
+    return token_loss(translator, *forward) > token_loss(translator, *backward) + CLEARLY_WORSE_NATS
 
 
-def _cost(translator: Translator, sources: list[str], targets: list[str]) -> float:
-    """Return the loss per token, with a charge for unknown words. Text in the wrong language is mostly those."""
+def _unknown_share(translator: Translator, targets: list[str]) -> float:
     ids = np.concatenate(translator.tokenizer.encode(targets, "target"))
-    return token_loss(translator, sources, targets) + UNKNOWN_WORD_NATS * float(np.mean(ids == UNK))
+    return float(np.mean(ids == UNK))
