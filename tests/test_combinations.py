@@ -4,7 +4,8 @@ import pytest
 from support import draws
 from support.journey import check_draw
 
-DRAWS = 0, 1, 2, 3
+DRAWS = 0, 5, 9
+"""Between them: several devices, an import, held-out sets, tags, weights, a custom model and three tokenizers."""
 
 
 @pytest.mark.slow

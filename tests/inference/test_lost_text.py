@@ -15,8 +15,8 @@ from jaxmt.analysis.alignment.links import strongest
 from jaxmt.data.corpus import open_corpus
 from jaxmt.data.sentences import join_sentences, split_sentences
 from jaxmt.data.tokenizing.imported import Imported
+from jaxmt.inference.encoding import encode_lines
 from jaxmt.inference.splitting import Place, Translation, search_lines
-from jaxmt.inference.translator import encode_lines
 from jaxmt.tokens import EOS, UNK
 from jaxmt.training.preflight import prepare
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxmt.data.text import clean
 from jaxmt.data.tokenizing.base import Side, Tokenizer
-from jaxmt.inference.translator import require_length, require_starts
+from jaxmt.inference.encoding import require_length, require_starts
 from jaxmt.tokens import EOS
 
 START, END = "<s>", "</s>"

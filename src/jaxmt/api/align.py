@@ -10,7 +10,8 @@ from jaxmt.analysis.alignment.symmetrize import DEFAULT_SYMMETRIZER, SYMMETRIZER
 from jaxmt.analysis.words import split_words
 from jaxmt.data.inputs import Encoding, Text, is_path, parallel_lines
 from jaxmt.errors import JaxmtError, suggest
-from jaxmt.inference.translator import OneRun, Translator, require_starts
+from jaxmt.inference.encoding import require_starts
+from jaxmt.inference.translator import OneRun, Translator
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import Any, Unpack
 
 from jaxmt.data.formats.segments import Role
 from jaxmt.data.inputs import Encoding, Text, only, parallel_lines, read_parallel, several
-from jaxmt.data.unknown_characters import require_spellable, warn_of_unknown
-from jaxmt.inference.translator import ForcedScore, Heads, Runs, SearchOptions, Translator, encode_lines
+from jaxmt.inference.encoding import check_targets
+from jaxmt.inference.translator import ForcedScore, Heads, Runs, SearchOptions, Translator
 from jaxmt.runs.run import Run
 from jaxmt.system.storage import FilePath
 
@@ -52,9 +52,7 @@ def evaluate(
     sources, *found = read_parallel(encoding, [("source", source, "source"), *texts])
     references = [each.lines for versions in found for each in versions]
     translator = Translator.load(run, weights)
-    encoded = encode_lines(translator.tokenizer, references[0], "target")
-    require_spellable(translator.tokenizer, references[0], encoded)
-    warn_of_unknown(translator.tokenizer, references[0], encoded, "target")
+    check_targets(translator.tokenizer, references[0])
     return translate_and_score(translator, only(sources), references, **options).scores
 
 

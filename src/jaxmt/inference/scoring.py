@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from jaxmt.data.text import clean, require_parallel
 from jaxmt.data.tokenizing.shortlists import Words
 from jaxmt.evaluation.metrics import Scorer
-from jaxmt.inference.translator import ForcedScore, Translator, encode_lines
+from jaxmt.inference.encoding import encode_lines
+from jaxmt.inference.translator import ForcedScore, Translator
 from jaxmt.tokens import UNK
 
 

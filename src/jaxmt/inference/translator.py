@@ -1,7 +1,7 @@
 """Text to text with trained weights."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from functools import partial
 from itertools import islice
@@ -18,14 +18,15 @@ from jaxmt.config.heads import heads_named
 from jaxmt.config.schema import DecodeConfig, SamplingOptions
 from jaxmt.data.inputs import checked_lines
 from jaxmt.data.text import clean, has_text, require_parallel
-from jaxmt.data.tokenizing.base import Side, Tokenizer
-from jaxmt.data.unknown_characters import require_spellable, warn_of_unknown
+from jaxmt.data.tokenizing.base import Tokenizer
+from jaxmt.data.unknown_characters import warn_of_unknown
 from jaxmt.decoding.beam import BeamSearch, Hypotheses
 from jaxmt.decoding.mbr import expected_chrf
 from jaxmt.decoding.sampling import Sampler
 from jaxmt.decoding.spelling import spelling_of
 from jaxmt.errors import JaxmtError, advice_on_memory, listed
 from jaxmt.inference.batching import BATCH_SIZE, SHORTEST, SHORTEST_FORCED, map_sentences
+from jaxmt.inference.encoding import check_targets, encode_lines
 from jaxmt.inference.programs import score_program, search_program
 from jaxmt.inference.splitting import Place, Translation, search_lines, sentences_of
 from jaxmt.kernels.numerics import Numerics
@@ -78,33 +79,6 @@ class ForcedScore(NamedTuple):
     log_prob: float
     tokens: int
     """Including the end token."""
-
-
-def encode_lines(tokenizer: Tokenizer, lines: Sequence[str], side: Side, first_line: int = 1) -> list[list[int]]:
-    """Clean and encode lines, and refuse one that is too long or lacks a tag that the model needs."""
-    cleaned = [clean(line) for line in checked_lines(lines, side, first_line)]
-    if side == "source":
-        require_starts(tokenizer, cleaned, first_line)
-    sentences = tokenizer.encode(cleaned, side)
-    require_length(sentences, side, first_line)
-    return sentences
-
-
-def require_starts(tokenizer: Tokenizer, sources: Iterable[str], first_line: int = 1) -> None:
-    """Refuse a source that doesn't start with the tag, language code or task that the model needs."""
-    for number, line in enumerate(sources, first_line):
-        problem = tokenizer.start_problem(line) if has_text(line) else None
-        if problem:
-            raise JaxmtError(f"The source on line {number} {problem}")
-
-
-def require_length(sentences: Iterable[list[int]], side: Side, first_line: int = 1) -> None:
-    for number, ids in enumerate(sentences, first_line):
-        if len(ids) > limits.TOKENS[side]:
-            raise JaxmtError(
-                f"The {side} on line {number} has {len(ids)} tokens, and the limit is {limits.TOKENS[side]}. "
-                "Split it into sentences, one on each line."
-            )
 
 
 class Translator:
@@ -309,9 +283,7 @@ class Translator:
         Raises:
             JaxmtError: If the vocabulary can't spell more than a small share of the targets.
         """
-        encoded = encode_lines(self.tokenizer, targets, "target")
-        require_spellable(self.tokenizer, targets, encoded)
-        warn_of_unknown(self.tokenizer, targets, encoded, "target")
+        check_targets(self.tokenizer, targets)
         warn_of_unknown(self.tokenizer, sources, encode_lines(self.tokenizer, sources, "source"), "source")
         return self.masked(mask_heads).force(sources, targets, batch_size)
 

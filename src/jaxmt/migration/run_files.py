@@ -11,7 +11,7 @@ RUN_FORMAT = 3
 
 SEARCH_OF_FORMAT = {1: "0.1.0", 2: "604e4fac4260ffb216598bbab56867997aaa8e1b9f75a9f49b5f51ba91d83521"}
 """Each release's search code, as `translation_code` hashes it. Format 1's lay in other files."""
-LIKE_FORMAT_2 = "f430178bb4d2272f5851e956589b4d834bd102c96adcad8f91dd616b64b3ea07"
+LIKE_FORMAT_2 = "2cc7f37623d0d4649bca8af37bbb11c1c2b6bd20d0d5d2e3ee0bcc61e7a1fcbb"
 """The hash of the last code around search that gives an unsplit line the same scores as 0.2.0's did.
 
 That doesn't hold for an imported tokenizer, whose punctuation 0.2.0 left as it was.

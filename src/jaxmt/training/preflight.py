@@ -22,7 +22,7 @@ from jaxmt.data.tokenizing.shortlists import Words
 from jaxmt.data.unknown_characters import require_spellable, warn_of_unknown
 from jaxmt.errors import JaxmtError
 from jaxmt.evaluation.metrics import bleu_metric, settle_tokenizer
-from jaxmt.inference.translator import encode_lines, require_starts
+from jaxmt.inference.encoding import encode_lines, require_starts
 from jaxmt.models.base import Seq2Seq, param_shapes
 from jaxmt.models.heads import closed_gates
 from jaxmt.tokens import UNK
