@@ -82,7 +82,8 @@ def check_translating(drawn, run):
             assert translator.force([source], [each.text])[0].log_prob == pytest.approx(each.log_prob, rel=1e-3)
     paragraph = drawn.tag + "The cat sees a book. A dog wants my car."
     sentences = translator.translate([drawn.tag + "The cat sees a book.", drawn.tag + "A dog wants my car."])
-    assert translator.translate([paragraph], split_sentences="always") == [" ".join(sentences)]
+    # A young model can write any script, and some have no space between sentences.
+    assert translator.translate([paragraph], split_sentences="always")[0] in (" ".join(sentences), "".join(sentences))
     if drawn.tag:
         with pytest.raises(JaxmtError, match="<2fr>"):
             translator.translate(["The cat sees a book."])
