@@ -47,7 +47,8 @@ def test_a_run_opens_scores_resumes_and_extends(old, name):
         earlier = Path(name, "earlier/1/scores.json")  # if today's search finds other translations
         kept = json.loads(earlier.read_text()) if earlier.exists() else test
         then = expected["info"]["test"]
-        assert kept.items() >= {**then, "perplexity": kept["perplexity"]}.items()
+        assert kept.items() >= {**then, "perplexity": kept["perplexity"], "bleu": kept["bleu"]}.items()
+        assert kept["bleu"] == pytest.approx(then["bleu"], rel=1e-12)  # Python 3.12 rounds a sum otherwise than 3.11
         assert kept["perplexity"] == pytest.approx(then["perplexity"], rel=1e-5)
     if name == "words":
         written = lines_of(Path("words/earlier/1/translation.txt"))

@@ -118,6 +118,12 @@ def test_a_tuned_study_trains_nothing_again_and_takes_another_seed(old):
     assert {job.status for job in jaxmt.plan_study("study.yaml", "study")} == {"done"}
 
 
+def test_upgrading_jax_along_with_jaxmt_trains_nothing_again(old):
+    for record in Path("study/runs").glob("*/variant.json"):
+        record.write_text(record.read_text().replace("jax 0.10.2", "jax 0.1"))
+    assert {job.status for job in jaxmt.plan_study("study.yaml", "study")} <= {"done", "unscored"}
+
+
 def test_an_old_interval_gives_back_its_test_set_variance(old):
     results = json.loads(Path("study/results.json").read_text())
     scores, test_set = np.array([[30.0, 30.4], [31.0, 31.9]]), 0.09

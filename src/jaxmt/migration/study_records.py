@@ -12,6 +12,11 @@ from jaxmt.studies.variants import Variant
 
 log = logging.getLogger(__name__)
 
+SOURCE_OF_FORMAT_2 = "37dcb5c7213e51b1c98fb28d7459f6bc34884cd69589ad33959f235e5e3daea4"
+"""The hash of 0.2.0's model and training code, which decides alone once JAX has been upgraded too."""
+SOURCE_LIKE_FORMAT_2 = "0eb669f18a97a4466504ebfb2b9d55ab6b94b61a52dd9cd17f68b38ba90cb35d"
+"""The hash of the last such code that computes what 0.2.0's did."""
+
 
 def upgraded_records(stored: dict[Path, Json | None], variants: Iterable[Variant]) -> dict[Path, Json]:
     """Return the record of each folder that has one, or that an earlier release trained for one of these variants.
@@ -38,8 +43,15 @@ def upgraded_records(stored: dict[Path, Json | None], variants: Iterable[Variant
 def _todays_record(variant: Variant, record: Json | None) -> Json:
     """What the earlier release didn't fingerprint is taken to be as it is today, which the tests check."""
     today = {name: each.model_dump() for name, each in variant.computation().items()}
-    computation = today | (record["computation"] if record else {})
+    recorded = record["computation"] if record else {}
+    computation = today | {name: _with_latest_source(each) for name, each in recorded.items()}
     return {"training": variant.identity.training, "computation": computation}
+
+
+def _with_latest_source(fingerprint: Json) -> Json:
+    if fingerprint["jaxmt_source"] != SOURCE_OF_FORMAT_2:
+        return fingerprint
+    return {**fingerprint, "jaxmt_source": SOURCE_LIKE_FORMAT_2}
 
 
 def _trains_as_before(variant: Variant, folder: Path) -> bool:
