@@ -107,9 +107,10 @@ def test_ids_logits_and_greedy_output_are_those_of_transformers(saved, tmp_path,
     )
     source, target = models
     start = [">>fr<<"] if name in MARIANS else source.encode(PREFIX, out_type=str)
-    pieces = [start + each for each in source.encode(SOURCES, out_type=str)], target.encode(TARGETS, out_type=str)
+    spellable = TARGETS[:4] + TARGETS[:2]  # `score` refuses targets with many unknown characters.
+    pieces = [start + each for each in source.encode(SOURCES, out_type=str)], target.encode(spellable, out_type=str)
     scores = ctranslate2.Translator(str(tmp_path / "ct2")).score_batch(*pieces)
-    ours = [each.log_prob for each in translator.score(SOURCES, TARGETS)]
+    ours = [each.log_prob for each in translator.score(SOURCES, spellable)]
     assert [sum(each.log_probs) for each in scores] == pytest.approx(ours, rel=1e-4, abs=1e-3)
 
 
@@ -181,9 +182,11 @@ def test_a_prefix_is_not_doubled_and_a_script_that_the_model_lacks_is_refused(sa
     run = jaxmt.import_model(saved / "t5-1.0", tmp_path / "run", PREFIX)
     plain, prefixed = run.tokenizer.encode(["A cat.", PREFIX + "A cat."], "source")
     assert plain == prefixed
-    arabic = write_lines(tmp_path / "ar", ["قطة ترى كتابا"] * 1000)
+    arabic = write_lines(
+        tmp_path / "ar", [f"قطة ترى {'كتابا ' * (1 + i % 10)}{'ب' * (1 + i // 10)}" for i in range(1000)]
+    )
     data = {"train": {"source": str(files / "train.en"), "target": str(arabic)}}
-    with pytest.raises(jaxmt.JaxmtError, match="100% of the words in the validation targets are unknown"):
+    with pytest.raises(jaxmt.JaxmtError, match="data.valid: The model's vocabulary lacks 'ق'"):
         jaxmt.plan(run.folder / "config.yaml", {"data": data})
     with pytest.raises(jaxmt.JaxmtError, match=r"Set tokenizer\.prefix to that"):
         jaxmt.plan({"data": data, "tokenizer": {"kind": "imported", "pinned": str(run.folder)}})

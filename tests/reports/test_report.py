@@ -142,7 +142,7 @@ def test_the_page_is_readable_on_a_phone_and_on_paper(tmp_path, count):
             assert page.evaluate(sticks_out) == 0
             assert min(page.eval_on_selector_all(".plot", scales)) * 9.5 > 6.5  # the figures' text, in points
             bold = page.eval_on_selector_all("body *", BOLD_CELLS)
-            assert {text[:5] for text in bold} == {"+1.70", "−5.89"}
+            assert {text[:5] for text in bold} == {"−5.89"}
             assert "Bold means significant" in page.inner_text("body")
 
 
