@@ -16,7 +16,9 @@ class CosineScore(Score):
     @nn.compact
     def __call__(self, queries, keys):
         sharpness = self.param("sharpness", nn.initializers.constant(8.0), ())
-        queries, keys = (x / jnp.sqrt(jnp.sum(x**2, axis=-1, keepdims=True) + 1e-6) for x in (queries, keys))
+        queries, keys = (
+            x / jnp.sqrt(jnp.sum(x**2, axis=-1, keepdims=True) + 1e-6) for x in (queries, keys)
+        )
         return sharpness * queries @ keys.swapaxes(-1, -2)
 
 

@@ -26,6 +26,11 @@ class ParallelLayer(nn.Module):
 
 
 if __name__ == "__main__":
-    variants = {"in turn": {}, "side by side": {"model.decoder_block": {"name": "parallel", "scale": 0.6}}}
-    for row in jaxmt.study({"base": sys.argv[1], "variants": variants, "seeds": [1, 2]}, sys.argv[2]).variants:
+    variants = {
+        "in turn": {},
+        "side by side": {"model.decoder_block": {"name": "parallel", "scale": 0.6}},
+    }
+    for row in jaxmt.study(
+        {"base": sys.argv[1], "variants": variants, "seeds": [1, 2]}, sys.argv[2]
+    ).variants:
         print(row["variant"], row["bleu"], row.get("bleu_p_value", ""))

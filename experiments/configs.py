@@ -16,14 +16,20 @@ FACTS = "parameters", "tokens", "seconds", "precision", "params_sha256", "test",
 
 
 def hansards(split):
-    return {"source": str(DATA / f"hansards/{split}.en.gz"), "target": str(DATA / f"hansards/{split}.fr.gz")}
+    return {
+        "source": str(DATA / f"hansards/{split}.en.gz"),
+        "target": str(DATA / f"hansards/{split}.fr.gz"),
+    }
 
 
 CORPORA = {
     "init-2000-pairs": ("en", "fr", {"train.corpus": "multi30k", "max_pairs": 2000}),
     "init-tatoeba": (1, 2, {"train.tsv": str(DATA / "tatoeba/en-ar.tsv.gz"), "held_out": 500}),
     "init-chren": ("chr", "en", {"train.corpus": "chren"}),
-    "init-hansards": (*hansards("train").values(), {"valid": hansards("valid"), "test": hansards("test")}),
+    "init-hansards": (
+        *hansards("train").values(),
+        {"valid": hansards("valid"), "test": hansards("test")},
+    ),
 }
 
 
@@ -32,7 +38,9 @@ def trained(name, runs):
         return jaxmt.train(name, runs / name)
     (source, target, settings), config = CORPORA[name], runs / f"{name}.yaml"
     if not config.exists():
-        jaxmt.init(source, target, config, {f"data.{key}": value for key, value in settings.items()})
+        jaxmt.init(
+            source, target, config, {f"data.{key}": value for key, value in settings.items()}
+        )
     return jaxmt.train(config, runs / name)
 
 
@@ -47,7 +55,17 @@ for name in arguments.names:
     run = trained(name, arguments.runs)
     info = run.info()
     facts = {key: info[key] for key in FACTS}
-    curve = [{x: row[x] for x in ("step", "valid_loss", "valid_bleu")} for row in run.metrics() if "valid_loss" in row]
+    curve = [
+        {x: row[x] for x in ("step", "valid_loss", "valid_bleu")}
+        for row in run.metrics()
+        if "valid_loss" in row
+    ]
     settings = run.config.model_dump(mode="json", exclude_defaults=True, exclude={"data"})
-    entry = {**facts, "validation": curve, "pairs": run.manifest.pairs, "settings": settings, "machine": machine()}
+    entry = {
+        **facts,
+        "validation": curve,
+        "pairs": run.manifest.pairs,
+        "settings": settings,
+        "machine": machine(),
+    }
     storage.write_json(RESULTS, storage.read_json(RESULTS) | {name: entry})

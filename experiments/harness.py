@@ -27,7 +27,9 @@ def measure(*command, env=None, stdin=None):
     with tempfile.TemporaryFile("w+") as log:
         began = time.perf_counter()
         env = {**os.environ, **(env or {})}
-        process = subprocess.Popen(list(map(str, command)), stdin=stdin, stdout=log, stderr=log, env=env)
+        process = subprocess.Popen(
+            list(map(str, command)), stdin=stdin, stdout=log, stderr=log, env=env
+        )
         _, status, usage = os.wait4(process.pid, 0)
         seconds, process.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
         log.seek(0)
@@ -46,7 +48,10 @@ def file_pair(stem):
 
 
 def hansards(split):
-    return [read_lines(storage.corpora_folder() / f"hansards/{split}.{language}.gz") for language in ("en", "fr")]
+    return [
+        read_lines(storage.corpora_folder() / f"hansards/{split}.{language}.gz")
+        for language in ("en", "fr")
+    ]
 
 
 def write_pair(stem, sides):

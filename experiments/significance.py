@@ -38,7 +38,9 @@ def simulate(rng, studies, seeds, comparisons, design, test_noise, effect=0):
     differences = (variants - baseline).mean(axis=-1) + rng.normal(0, test_noise, shape[:2])
     sides = [variants - baseline] if design == "paired" else [baseline, variants]
     estimates = [Seeds(side.var(axis=-1, ddof=1), seeds) for side in sides]
-    return differences, Variance(estimates, np.full(shape[:2], test_noise**2), TEST_FREEDOM, comparisons)
+    return differences, Variance(
+        estimates, np.full(shape[:2], test_noise**2), TEST_FREEDOM, comparisons
+    )
 
 
 def by_jaxmt(differences, variance):
@@ -58,7 +60,9 @@ def by_banerjee(differences, variance, pooled=False):
 RULES = {
     "jaxmt": by_jaxmt,
     "banerjee": by_banerjee,
-    "banerjee, pooled": lambda differences, variance: by_banerjee(differences, variance, pooled=True),
+    "banerjee, pooled": lambda differences, variance: by_banerjee(
+        differences, variance, pooled=True
+    ),
 }
 
 
@@ -70,14 +74,18 @@ def main(studies=20_000):
         for design, noise in product(DESIGNS, TEST_NOISES):
             simulated = simulate(rng, studies, seeds, comparisons, design, noise)
             for rule, finds in RULES.items():
-                false[rule][f"{design}, test noise {noise}"] = float(finds(*simulated).any(axis=1).mean())
+                false[rule][f"{design}, test noise {noise}"] = float(
+                    finds(*simulated).any(axis=1).mean()
+                )
         planted = simulate(rng, studies, seeds, comparisons, "equal", 1, PLANTED)
         rows.append(
             {
                 "seeds": seeds,
                 "comparisons": comparisons,
                 "worst_false_rate": {rule: max(cells.values()) for rule, cells in false.items()},
-                "power": {rule: round(float(finds(*planted).mean()), 4) for rule, finds in RULES.items()},
+                "power": {
+                    rule: round(float(finds(*planted).mean()), 4) for rule, finds in RULES.items()
+                },
                 "false_rates": false["jaxmt"],
             }
         )

@@ -14,15 +14,25 @@ if "PYTEST_XDIST_WORKER" not in os.environ:
     _cache = tempfile.TemporaryDirectory(prefix="jaxmt-tests-")
     os.environ["JAXMT_CACHE"] = os.environ.get("JAXMT_TEST_CACHE", _cache.name)
     os.environ["JAXMT_STATE"] = str(Path(_cache.name) / "state")
-os.environ |= {"JAX_PLATFORMS": "cpu", "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+os.environ |= {
+    "JAX_PLATFORMS": "cpu",
+    "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
+    "HF_HUB_DISABLE_TELEMETRY": "1",
+}
 # The tests' time goes into compiling tiny models. These flags hurry the code generator; XLA's own passes still run.
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+os.environ["XLA_FLAGS"] = (
+    "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
+)
 if version("jaxlib").startswith("0.10."):
     os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 
 # Tracing makes millions of objects that live on, and Python would look through them all again and again.
 gc.set_threshold(200_000, 50, 100)
-os.environ |= {"FLAX_PROFILE": "false", "JAX_TRACEBACK_IN_LOCATIONS_LIMIT": "0", "OPENBLAS_NUM_THREADS": "1"}
+os.environ |= {
+    "FLAX_PROFILE": "false",
+    "JAX_TRACEBACK_IN_LOCATIONS_LIMIT": "0",
+    "OPENBLAS_NUM_THREADS": "1",
+}
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -70,7 +80,9 @@ def trained(shared, files):
     """`trained(kind)` is the folder of an undisturbed run."""
     import jaxmt
 
-    return lambda kind="transformer": shared(f"run-{kind}", lambda out: jaxmt.train(files / f"{kind}.yaml", out))
+    return lambda kind="transformer": shared(
+        f"run-{kind}", lambda out: jaxmt.train(files / f"{kind}.yaml", out)
+    )
 
 
 @pytest.fixture(scope="session")
@@ -95,12 +107,12 @@ def kind(request):
 
 
 @pytest.fixture
-def own_parts(monkeypatch):
+def custom_parts(monkeypatch):
     """What a test registers is gone after it."""
-    from jaxmt.system.registry import BY_KEY
+    from jaxmt.config.registry import BY_KEY
 
     for registry in BY_KEY.values():
-        monkeypatch.setattr(registry, "own", {})
+        monkeypatch.setattr(registry, "custom", {})
 
 
 @pytest.fixture

@@ -34,7 +34,9 @@ def test_links_lead_somewhere(page):
         assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+            ]
 
 
 def test_the_limits_page_has_every_limit():
@@ -42,7 +44,11 @@ def test_the_limits_page_has_every_limit():
     rows = [row for row in page.splitlines() if row.startswith("|")]
     for key, limit in limits.SETTINGS.items():
         assert any(f"{key.split('.')[1]}`" in row and f"| {limit:,} |" in row for row in rows), key
-    numbers = [value for value in (*vars(limits).values(), *limits.TOKENS.values()) if isinstance(value, int)]
+    numbers = [
+        value
+        for value in (*vars(limits).values(), *limits.TOKENS.values())
+        if isinstance(value, int)
+    ]
     assert len(numbers) > 9 and all(f"{number:,}" in page for number in numbers)
 
 
@@ -51,7 +57,9 @@ def test_help_has_an_example_that_parses_and_no_python_types(name):
     text = cli(name, "--help").stdout
     assert not re.search(r"<\w[^>]*>|\b(None|True|False|str|bool)\b", text)
     _, _, *arguments = shlex.split(re.search(rf"Example:\n +(jaxmt {name} .*)", text)[1])
-    assert any(typer.main.get_command(app).commands[name].make_context(name, arguments).params.values())
+    assert any(
+        typer.main.get_command(app).commands[name].make_context(name, arguments).params.values()
+    )
 
 
 def run_line(words, monkeypatch):
@@ -69,7 +77,7 @@ def run_line(words, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_examples_run_at_a_tiny_size(files, tmp_path, monkeypatch, own_parts):
+def test_the_examples_run_at_a_tiny_size(files, tmp_path, monkeypatch, custom_parts):
     """In the order in which a reader meets them, with tiny files in place of the shipped configs."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("signal.signal", lambda number, handler: None)
@@ -83,7 +91,11 @@ def test_the_examples_run_at_a_tiny_size(files, tmp_path, monkeypatch, own_parts
     for page in *first, *(page for page in PAGES if page not in first):
         names = {}
         for language, text in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
-            text = text.replace("1000", "40").replace("[1, 2, 3]", "[1]").replace("  one head: {model.heads: 1}\n", "")
+            text = (
+                text.replace("1000", "40")
+                .replace("[1, 2, 3]", "[1]")
+                .replace("  one head: {model.heads: 1}\n", "")
+            )
             text = text.replace("[1e-3, 2e-3, 4e-3]", "[2e-3, 4e-3]")
             if language == "python":
                 exec(text, names)
@@ -97,9 +109,22 @@ def test_the_examples_run_at_a_tiny_size(files, tmp_path, monkeypatch, own_parts
 
 
 def test_the_wheel_carries_its_configs_studies_and_templates(tmp_path):
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
-    subprocess.run([sys.executable, "-m", "zipfile", "-e", *tmp_path.glob("*.whl"), tmp_path], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
+        cwd=ROOT,
+        check=True,
+    )
+    subprocess.run(
+        [sys.executable, "-m", "zipfile", "-e", *tmp_path.glob("*.whl"), tmp_path], check=True
+    )
     code = "import jaxmt.studies.spec as s; print(s.__file__, s.load_study('demo').baseline)"
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True).startswith(str(tmp_path))
-    assert all((tmp_path / f"jaxmt/reports/templates/{name}").exists() for name in ("report.html", "viewer.js"))
-    assert {path.suffix for path in (tmp_path / "jaxmt/shipped").rglob("*") if path.is_file()} == {".yaml"}
+    assert subprocess.check_output(
+        [sys.executable, "-c", code], cwd=tmp_path, text=True
+    ).startswith(str(tmp_path))
+    assert all(
+        (tmp_path / f"jaxmt/reports/templates/{name}").exists()
+        for name in ("report.html", "viewer.js")
+    )
+    assert {path.suffix for path in (tmp_path / "jaxmt/shipped").rglob("*") if path.is_file()} == {
+        ".yaml"
+    }

@@ -13,8 +13,8 @@ import jaxmt
 from jaxmt.cli import app
 
 SOURCE = Path(jaxmt.__file__).parent
-LAYERS = """errors limits tokens part system config data kernels models assembly decoding evaluation runs
-inference analysis interop training studies reports api cli __main__ __init__""".split()  # noqa: SIM905
+LAYERS = """errors limits tokens part system config data kernels models decoding training assembly
+evaluation runs inference analysis interop lifecycle studies reports api cli __main__ __init__""".split()  # noqa: SIM905
 MIGRATION = "migration"
 """Each layer that reads a stored file calls its converter there, so that one package lies beside them all."""
 
@@ -28,21 +28,34 @@ def imports(layer):
 
 
 def test_imports_point_up_the_list():
-    assert {path.stem for path in SOURCE.iterdir()} - {"py", "__pycache__", MIGRATION} == set(LAYERS)
+    assert {path.stem for path in SOURCE.iterdir()} - {"py", "__pycache__", MIGRATION} == set(
+        LAYERS
+    )
     for place, layer in enumerate(LAYERS):
         for path, (package, *inner) in imports(layer):
             if package == "jaxmt":
-                assert inner[0] in (*LAYERS[: place + 1], MIGRATION) if inner else layer == "cli", path
+                assert inner[0] in (*LAYERS[: place + 1], MIGRATION) if inner else layer == "cli", (
+                    path
+                )
 
 
 def test_only_the_migration_package_knows_of_earlier_formats():
-    knowing = [path for path in SOURCE.rglob("*.py") if re.search(r"(?i)format[ _-][12]\b", path.read_text())]
+    knowing = [
+        path
+        for path in SOURCE.rglob("*.py")
+        if re.search(r"(?i)format[ _-][12]\b", path.read_text())
+    ]
     assert knowing and {path.parent.name for path in knowing} == {MIGRATION}
 
 
 @pytest.mark.parametrize(
     ("layer", "banned"),
-    [("data", {"jax", "flax"}), ("evaluation", {"jax", "flax"}), ("kernels", {"flax"}), ("models", {"system", "os"})],
+    [
+        ("data", {"jax", "flax"}),
+        ("evaluation", {"jax", "flax"}),
+        ("kernels", {"flax"}),
+        ("models", {"system", "os"}),
+    ],
 )
 def test_layers_keep_to_their_libraries(layer, banned):
     assert not [path for path, names in imports(layer) if banned & set(names[:2])]
@@ -50,12 +63,19 @@ def test_layers_keep_to_their_libraries(layer, banned):
 
 def test_every_command_is_a_function_under_api():
     for command in app.registered_commands:
-        function = getattr(jaxmt, "import_model" if command.name == "import" else command.name)  # a keyword
+        function = getattr(
+            jaxmt, "import_model" if command.name == "import" else command.name
+        )  # a keyword
         assert inspect.isfunction(function) and function.__module__.startswith("jaxmt.api.")
 
 
 @pytest.mark.slow
 def test_mypy_sees_through_import_jaxmt(tmp_path):
     code = "import jaxmt\nreveal_type(jaxmt.train('a', 'b'))\njaxmt.translate('a', 'b', baem=1)\njaxmt.trian"
-    result = subprocess.run([sys.executable, "-m", "mypy", "-c", code], cwd=tmp_path, capture_output=True, text=True)
-    assert all(part in result.stdout for part in ("jaxmt.runs.run.Run", 'argument "baem"', 'attribute "trian"'))
+    result = subprocess.run(
+        [sys.executable, "-m", "mypy", "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert all(
+        part in result.stdout
+        for part in ("jaxmt.runs.run.Run", 'argument "baem"', 'attribute "trian"')
+    )

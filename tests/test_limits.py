@@ -39,12 +39,20 @@ def refusals(folder, files, run, megabytes):
         return "study", file(name, json.dumps({"base": "demo", **keys})), "--out", folder / "study"
 
     (folder / "loop").symlink_to(folder / "loop")
-    aliases = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n in range(1, 12))
+    aliases = "a0: &a0 [x, x]\n" + "".join(
+        f"a{n}: &a{n} [{f'*a{n - 1}, ' * 9}]\n" for n in range(1, 12)
+    )
     huge = file("huge.gz", gzip.compress(b"a" * 10**6) * megabytes)
     return [
-        (("translate", run, "--input", file("long", "a " * 25 * megabytes * 333)), "limit of 1,000,000 characters"),
+        (
+            ("translate", run, "--input", file("long", "a " * 25 * megabytes * 333)),
+            "limit of 1,000,000 characters",
+        ),
         (("translate", run, "--input", huge), "limit of 1,000,000 characters"),
-        (train(f"data.train={{csv: {huge}, source: 1, target: 2}}"), "limit of 1,000,000 characters"),
+        (
+            train(f"data.train={{csv: {huge}, source: 1, target: 2}}"),
+            "limit of 1,000,000 characters",
+        ),
         (("translate", run, "--beam", 2500), "limit is 1,024"),
         (("translate", run, "--mbr", 100_000), "limit is 1,024"),
         (("translate", run, "--sample", "--n-best", 100_000), "limit is 1,024"),
@@ -60,14 +68,25 @@ def refusals(folder, files, run, megabytes):
         (train("seed=" + "9" * 5000), "cannot be read"),
         (train("seed=2026-13-45"), "valid integer"),
         (train("data.train.source=~nosuchuser/x"), "unknown user"),
-        (train(f"data.train={{jsonl: {file('deep.jsonl', DEEP)}, source: a, target: b}}"), "nested too deeply"),
-        (train(f"data.train={{jsonl: {file('number.jsonl', '9' * 5000)}, source: a, target: b}}"), "huge number"),
+        (
+            train(f"data.train={{jsonl: {file('deep.jsonl', DEEP)}, source: a, target: b}}"),
+            "nested too deeply",
+        ),
+        (
+            train(
+                f"data.train={{jsonl: {file('number.jsonl', '9' * 5000)}, source: a, target: b}}"
+            ),
+            "huge number",
+        ),
         (config("deep.yaml", f"seed: {DEEP}"), "nested more than 32 deep"),
         (config("circle.yaml", "seed: &a [*a]"), "nested more than 32 deep"),
         (config("aliases.yaml", aliases), "over 100,000 values"),
         (("train", huge.with_name("long"), "--out", folder / "run"), "Is it the right file"),
         (
-            study("grid.yaml", grid={f"model.{key}": [*range(100)] for key in ("width", "heads", "layers")}),
+            study(
+                "grid.yaml",
+                grid={f"model.{key}": [*range(100)] for key in ("width", "heads", "layers")},
+            ),
             "limit is 256",
         ),
         (study("seeds.yaml", variants={"a": {}}, seeds=[*range(300)]), "limit is 256"),
@@ -113,7 +132,8 @@ def test_a_wide_beam_and_a_large_batch_size_take_under_a_gigabyte(files, trained
 def test_comparing_20_000_lines_takes_little_memory(tmp_path):
     pairs = short_pairs(5000) * 4
     sides = (
-        [f"{n} {pair[side]} {pairs[n - 7][side]} {pairs[n - 1][1]}" for n, pair in enumerate(pairs)] for side in (0, 1)
+        [f"{n} {pair[side]} {pairs[n - 7][side]} {pairs[n - 1][1]}" for n, pair in enumerate(pairs)]
+        for side in (0, 1)
     )
     paths = [write_lines(tmp_path / name, lines) for name, lines in zip("ab", sides, strict=True)]
     assert peak_megabytes("import jaxmt; jaxmt.compare(sys.argv[1:2], sys.argv[1:])", *paths) < 200

@@ -30,16 +30,29 @@ def imported(language="de", name=T5):
 
 
 def news(language="de"):
-    return [read_lines(storage.corpora_folder() / f"wmt14/newstest2014.en-{language}.{x}.gz") for x in ("en", language)]
+    return [
+        read_lines(storage.corpora_folder() / f"wmt14/newstest2014.en-{language}.{x}.gz")
+        for x in ("en", language)
+    ]
 
 
 def agreement(scratch):
     sources, targets = (lines[:200] for lines in news())
-    pairs = {"sources": [f"{PREFIXES['de']} {line}" for line in sources], "targets": targets, "forced": 20}
+    pairs = {
+        "sources": [f"{PREFIXES['de']} {line}" for line in sources],
+        "targets": targets,
+        "forced": 20,
+    }
     results = {}
     for name in T5, FLAN:
         in_transformers(("outputs", {"model": download(name), "out": scratch / "theirs", **pairs}))
-        found = compare(jaxmt.Translator.load(imported(name=name)), scratch / "theirs", sources, targets, t5_orders())
+        found = compare(
+            jaxmt.Translator.load(imported(name=name)),
+            scratch / "theirs",
+            sources,
+            targets,
+            t5_orders(),
+        )
         del found["texts"]
         greedy = found.pop("greedy")
         # Where neither ends by itself, each stops at a length limit of its own.
@@ -57,11 +70,19 @@ def agreement(scratch):
 def newstest(_):
     results = {}
     for language in PREFIXES:
-        (sources, references), translator = news(language), jaxmt.Translator.load(imported(language))
+        (sources, references), translator = (
+            news(language),
+            jaxmt.Translator.load(imported(language)),
+        )
         translations = translator.translate(sources, split_sentences="never")
-        compared = {x: jaxmt.compare(references, [translations, sources], x) for x in ("13a", "intl")}
+        compared = {
+            x: jaxmt.compare(references, [translations, sources], x) for x in ("13a", "intl")
+        }
         results[f"en-{language}"] = {
-            x: {"signature": each["signature"], **{key: each["systems"][0][key] for key in ("bleu", "chrf")}}
+            x: {
+                "signature": each["signature"],
+                **{key: each["systems"][0][key] for key in ("bleu", "chrf")},
+            }
             for x, each in compared.items()
         }
     return {"decode": translator.settings.model_dump(), "sentences": len(sources), **results}
@@ -69,24 +90,38 @@ def newstest(_):
 
 def speed(scratch):
     run, (sources, references) = imported(), (lines[::12] for lines in news())
-    prefixed, translator = [f"{PREFIXES['de']} {line}" for line in sources], jaxmt.Translator.load(run)
+    prefixed, translator = (
+        [f"{PREFIXES['de']} {line}" for line in sources],
+        jaxmt.Translator.load(run),
+    )
     for _ in range(2):
         began = time.perf_counter()
         translations = translator.translate(sources, batch_size=16, split_sentences="never")
-    found = {"jaxmt": {"rate": len(sources) / (time.perf_counter() - began), "translations": translations}}
+    found = {
+        "jaxmt": {
+            "rate": len(sources) / (time.perf_counter() - began),
+            "translations": translations,
+        }
+    }
     jaxmt.export(run, "ctranslate2", scratch / "ct2")
     (scratch / "ct2/tokenizer.model").write_bytes((scratch / "ct2/source.spm").read_bytes())
     (scratch / "source").write_text("".join(line + "\n" for line in prefixed), "utf-8")
     script = HERE.with_name("speed") / "ctranslate_beam.py"
-    output = measure(peers.python(), script, scratch / "ct2", scratch / "source", 2, 1, 16, 0).output
+    output = measure(
+        peers.python(), script, scratch / "ct2", scratch / "source", 2, 1, 16, 0
+    ).output
     found["ctranslate2"] = json.loads(output.splitlines()[-1])
     in_transformers(
-        ("beam_rate", {"model": download(T5), "out": scratch / "rate", "sources": prefixed, "batch_size": 16})
+        (
+            "beam_rate",
+            {"model": download(T5), "out": scratch / "rate", "sources": prefixed, "batch_size": 16},
+        )
     )
     found["transformers"] = json.loads((scratch / "rate").read_text())
     scores = jaxmt.compare(references, [each["translations"] for each in found.values()])["systems"]
     rates = {
-        x: {"sentences_per_second": found[x]["rate"], "bleu": y["bleu"]} for x, y in zip(found, scores, strict=True)
+        x: {"sentences_per_second": found[x]["rate"], "bleu": y["bleu"]}
+        for x, y in zip(found, scores, strict=True)
     }
     return {"sentences": len(sources), "beam": 4, "batch_size": 16, **rates}
 
@@ -118,10 +153,19 @@ def fine_tuning(_):
     minutes = (time.perf_counter() - began) / 60
     before = jaxmt.evaluate(parent, run.test_lines("source"), run.test_lines("reference"))
     facts = {key: run.info()[key] for key in ("tokens", "seconds", "precision")}
-    return {"train": config["train"], **facts, "minutes": minutes, "before": before, "after": run.test_scores()}
+    return {
+        "train": config["train"],
+        **facts,
+        "minutes": minutes,
+        "before": before,
+        "after": run.test_scores(),
+    }
 
 
-STAGES = {each.__name__.replace("_", "-"): each for each in (agreement, newstest, speed, pruning, fine_tuning)}
+STAGES = {
+    each.__name__.replace("_", "-"): each
+    for each in (agreement, newstest, speed, pruning, fine_tuning)
+}
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--runs", type=Path, default=Path("runs"))
 parser.add_argument("stages", nargs="*", default=STAGES)

@@ -26,9 +26,15 @@ def generate(model, tokenizer, lines, batch_size=32, extra=50, **options):
         batch = tokenizer([lines[i] for i in numbers], return_tensors="pt", padding=True)
         never = [tokenizer.pad_token_id]
         rows = model.generate(
-            **batch, max_new_tokens=batch.input_ids.shape[1] + extra, suppress_tokens=never, **options
+            **batch,
+            max_new_tokens=batch.input_ids.shape[1] + extra,
+            suppress_tokens=never,
+            **options,
         )
-        found |= {i: [x for x in row[1:].tolist() if x not in never] for i, row in zip(numbers, rows, strict=True)}
+        found |= {
+            i: [x for x in row[1:].tolist() if x not in never]
+            for i, row in zip(numbers, rows, strict=True)
+        }
     return [found[i] for i in range(len(lines))]
 
 
@@ -37,7 +43,9 @@ def outputs(model, out, sources, targets, forced, extra=50):
     model, tokenizer = load(model)
     ids = tokenizer(sources, text_target=targets)
     for i in range(forced):
-        logits = model(input_ids=torch.tensor([ids.input_ids[i]]), labels=torch.tensor([ids.labels[i]])).logits
+        logits = model(
+            input_ids=torch.tensor([ids.input_ids[i]]), labels=torch.tensor([ids.labels[i]])
+        ).logits
         np.save(f"{out}-{i}.npy", logits[0].numpy())
     greedy = generate(model, tokenizer, sources, extra=extra, num_beams=1, forced_eos_token_id=None)
     texts = tokenizer.batch_decode(greedy, skip_special_tokens=True)
@@ -51,7 +59,9 @@ def beam_rate(model, out, sources, batch_size):
     began = time.perf_counter()
     found = generate(model, tokenizer, sources, batch_size, num_beams=4, early_stopping=True)
     texts = tokenizer.batch_decode(found, skip_special_tokens=True)
-    Path(out).write_text(json.dumps({"rate": len(sources) / (time.perf_counter() - began), "translations": texts}))
+    Path(out).write_text(
+        json.dumps({"rate": len(sources) / (time.perf_counter() - began), "translations": texts})
+    )
 
 
 def randomised(model):

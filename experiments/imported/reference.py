@@ -30,24 +30,35 @@ def compare(translator, stem, sources, targets, orders, **options):
     """With what `outputs` wrote to `stem`. `orders` has, for each side, transformers' id for each of jaxmt's."""
     theirs, tokenizer = json.loads(Path(f"{stem}.json").read_text()), translator.tokenizer
     ours = tokenizer.encode(sources, "source"), tokenizer.encode(targets, "target")
-    renumbered = [[[order[token] for token in ids] for ids in side] for side, order in zip(ours, orders, strict=True)]
+    renumbered = [
+        [[order[token] for token in ids] for ids in side]
+        for side, order in zip(ours, orders, strict=True)
+    ]
     same_ids = sum(
         a == b
         for a, b in zip(
-            zip(*renumbered, strict=True), zip(theirs["source"], theirs["target"], strict=True), strict=True
+            zip(*renumbered, strict=True),
+            zip(theirs["source"], theirs["target"], strict=True),
+            strict=True,
         )
     )
-    logits = [np.load(path) for i in range(len(sources)) if (path := Path(f"{stem}-{i}.npy")).exists()]
+    logits = [
+        np.load(path) for i in range(len(sources)) if (path := Path(f"{stem}-{i}.npy")).exists()
+    ]
     padded = (
         np.array([ids + [0] * (max(map(len, x)) - len(ids)) for ids in x])
         for x in (side[: len(logits)] for side in ours)
     )
-    found = np.asarray(jax.jit(translator.models[0].apply)({"params": translator.params[0]}, *padded))
+    found = np.asarray(
+        jax.jit(translator.models[0].apply)({"params": translator.params[0]}, *padded)
+    )
     gaps = [
         np.abs(a[: len(b), : b.shape[1]] - b[:, orders[1][: b.shape[1]]]).max()
         for a, b in zip(found, logits, strict=True)
     ]
-    greedy = [each[0] for each in translator.search(sources, beam=1, split_sentences="never", **options)]
+    greedy = [
+        each[0] for each in translator.search(sources, beam=1, split_sentences="never", **options)
+    ]
     return {
         "transformers": theirs["version"],
         "lines": len(sources),
@@ -55,7 +66,10 @@ def compare(translator, stem, sources, targets, orders, **options):
         "logit_pairs": len(logits),
         "largest_logit": float(max(np.abs(each).max() for each in logits)),
         "largest_logit_difference": float(max(gaps)),
-        "greedy": [([orders[1][x] for x in a.ids], b) for a, b in zip(greedy, theirs["greedy"], strict=True)],
+        "greedy": [
+            ([orders[1][x] for x in a.ids], b)
+            for a, b in zip(greedy, theirs["greedy"], strict=True)
+        ],
         "texts": [(a.text, b) for a, b in zip(greedy, theirs["texts"], strict=True)],
     }
 

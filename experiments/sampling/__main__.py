@@ -23,6 +23,9 @@ jaxmt.keep_freed_memory()
 run = jaxmt.train("tatoeba-en-ar-transformer", sys.argv[1] if sys.argv[1:] else "runs/en-ar")
 sources, references = zip(*open_corpus(run.config.data).valid, strict=True)
 translator, scorer = jaxmt.Translator.load(run), Scorer([references])
-scores = {name: scorer.scores(translator.translate(sources, **options)) for name, options in METHODS.items()}
+scores = {
+    name: scorer.scores(translator.translate(sources, **options))
+    for name, options in METHODS.items()
+}
 about = {key: run.info()[key] for key in ("params_sha256", "precision")}
 save(Path(__file__).with_name("tatoeba.json"), {"run": about, "validation": scores})

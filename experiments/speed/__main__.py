@@ -24,7 +24,9 @@ PARTS = {
     "training": lambda work: training.benchmark(work, arguments.rounds),
     "decoding": lambda work: decoding.benchmark(work, arguments.rounds, trained()),
     "quality-search": quality.search,
-    "quality": lambda work: quality.race(work, json.loads(result_file("quality-search").read_text())),
+    "quality": lambda work: quality.race(
+        work, json.loads(result_file("quality-search").read_text())
+    ),
     "demo": lambda work: demo.benchmark(work, arguments.rounds),
     "estimate": lambda work: estimate.benchmark(),
 }
@@ -32,7 +34,9 @@ PARTS = {
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", default=["training", "decoding"], help=", ".join(PARTS))
 parser.add_argument("--rounds", type=int, default=3)
-parser.add_argument("--run", type=Path, default="runs/en-fr", help="weights for decoding; trained if missing")
+parser.add_argument(
+    "--run", type=Path, default="runs/en-fr", help="weights for decoding; trained if missing"
+)
 arguments = parser.parse_args()
 
 jaxmt.keep_freed_memory()

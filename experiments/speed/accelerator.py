@@ -24,7 +24,10 @@ from jaxmt.system import runtime
 DEADLINE = time.monotonic() + 580
 PAPER = {"transformer": "wmt14-en-de-transformer-base", "recurrent": "wmt14-en-fr-rnnsearch-50"}
 SMALL = {
-    "transformer": {"model": "{layers: 1, width: 64, heads: 2, feed_forward: 256}", "train.batch_tokens": 512},
+    "transformer": {
+        "model": "{layers: 1, width: 64, heads: 2, feed_forward: 256}",
+        "train.batch_tokens": 512,
+    },
     "recurrent": {"model": "{width: 64, embedding_size: 32, maxout_size: 32, attention_size: 64}"},
 }
 KERNELS = {
@@ -50,21 +53,38 @@ def checks(work, small):
         "again": ("multi30k-en-fr-quick", whole),
         "plain": ("demo", {**short, "train.precision": "bfloat16"}),
         "float32": ("demo", {**short, "train.precision": "float32"}),
-        "fused": ("demo", {**short, "train": json.dumps({"precision": "bfloat16", **KERNELS["free_and_fused"]})}),
+        "fused": (
+            "demo",
+            {**short, "train": json.dumps({"precision": "bfloat16", **KERNELS["free_and_fused"]})},
+        ),
     }
 
     def records(name):
         config, settings = runs[name]
-        in_time(*JAXMT, "train", config, "--out", work / name, *sets(settings), JAXMT_CACHE=str(work / f"{name}-cache"))
+        in_time(
+            *JAXMT,
+            "train",
+            config,
+            "--out",
+            work / name,
+            *sets(settings),
+            JAXMT_CACHE=str(work / f"{name}-cache"),
+        )
         return read_steps(work / name)
 
     def gap(first, second):
-        return max(float(np.abs(first[key] / second[key] - 1).max()) for key in ("loss_sum", "gradient_norm"))
+        return max(
+            float(np.abs(first[key] / second[key] - 1).max())
+            for key in ("loss_sum", "gradient_norm")
+        )
 
     with ThreadPoolExecutor(runtime.cpu_threads()) as pool:
         first, again, plain, exact, fused = pool.map(records, runs)
     gaps = {"fused_against_plain": gap(fused, plain), "bfloat16_against_float32": gap(plain, exact)}
-    bleu = [json.loads((work / name / "test/scores.json").read_text())["bleu"] for name in ("first", "again")]
+    bleu = [
+        json.loads((work / name / "test/scores.json").read_text())["bleu"]
+        for name in ("first", "again")
+    ]
     repeats = first.tobytes() == again.tobytes() and bleu[0] == bleu[1]
     passed = repeats and max(gaps.values()) < 0.05 and (small or bleu[0] > 50)
     return {**gaps, "multi30k_bleu": bleu, "bit_for_bit": repeats, "passed": passed}
@@ -75,11 +95,19 @@ def speed(kind, way, small, torch):
     steps = 3 if small else 50
     if way == "pytorch":
         config = jaxmt.load_config(PAPER[kind], sets(settings)[1::2])
-        sizes = {"vocab": config.tokenizer.vocab_size, "tokens": config.train.batch_tokens, "steps": steps}
+        sizes = {
+            "vocab": config.tokenizer.vocab_size,
+            "tokens": config.train.batch_tokens,
+            "steps": steps,
+        }
         sizes |= {"sentences": config.train.batch_sentences, **config.model.model_dump()}
         output = in_time(torch, Path(__file__).with_name("torch_baseline.py"), json.dumps(sizes))
     else:
-        train = {key: value for key, value in KERNELS[way].items() if kind == "transformer" or "fused" not in key}
+        train = {
+            key: value
+            for key, value in KERNELS[way].items()
+            if kind == "transformer" or "fused" not in key
+        }
         options = sets({**settings, "train": json.dumps({"precision": "bfloat16", **train})})
         output = in_time(*JAXMT, "bench", PAPER[kind], *options, "--steps", steps, "--json")
     return json.JSONDecoder().raw_decode(output, output.rindex("{"))[0]
@@ -87,15 +115,23 @@ def speed(kind, way, small, torch):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--small", action="store_true", help="tiny models, to try the script on a CPU")
+    parser.add_argument(
+        "--small", action="store_true", help="tiny models, to try the script on a CPU"
+    )
     parser.add_argument("--torch", default=sys.executable, help="a Python that has PyTorch")
     parser.add_argument("--out", type=Path, default=Path(__file__).with_suffix(".json"))
     arguments = parser.parse_args()
     order = [(kind, way) for kind in PAPER for way in ("deterministic", "pytorch")]
     order += [("transformer", "free_and_fused"), ("transformer", "free"), ("recurrent", "free")]
     with tempfile.TemporaryDirectory() as folder:
-        parts, results = {"checks": partial(checks, Path(folder), arguments.small)}, {"small": arguments.small}
-        parts |= {" ".join(each): partial(speed, *each, arguments.small, arguments.torch) for each in order}
+        parts, results = (
+            {"checks": partial(checks, Path(folder), arguments.small)},
+            {"small": arguments.small},
+        )
+        parts |= {
+            " ".join(each): partial(speed, *each, arguments.small, arguments.torch)
+            for each in order
+        }
         for name, part in parts.items():
             try:
                 results[name] = part()

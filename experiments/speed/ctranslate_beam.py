@@ -12,7 +12,9 @@ model, source = sys.argv[1:3]
 workers, threads, batch, length = map(int, sys.argv[3:])
 limits = {"min_decoding_length": length, "max_decoding_length": length} if length else {}
 pieces = sentencepiece.SentencePieceProcessor(model_file=f"{model}/tokenizer.model")
-translator = ctranslate2.Translator(model, compute_type="float32", inter_threads=workers, intra_threads=threads)
+translator = ctranslate2.Translator(
+    model, compute_type="float32", inter_threads=workers, intra_threads=threads
+)
 lines = Path(source).read_text("utf-8").splitlines()
 for _ in range(2):
     began = time.perf_counter()
@@ -21,5 +23,7 @@ for _ in range(2):
     )
     translations = [pieces.decode(result.hypotheses[0]) for result in results]
     seconds = time.perf_counter() - began
-tokens = sum(len(result.hypotheses[0]) + (not length) for result in results)  # with the end token, if it wrote one
+tokens = sum(
+    len(result.hypotheses[0]) + (not length) for result in results
+)  # with the end token, if it wrote one
 print(json.dumps({"rate": len(lines) / seconds, "tokens": tokens, "translations": translations}))

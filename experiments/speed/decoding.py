@@ -14,7 +14,11 @@ from jaxmt.data.inputs import read_lines
 from jaxmt.evaluation.metrics import Scorer
 from jaxmt.system import runtime
 
-BASE = {"model": "{layers: 6, width: 512, heads: 8}", "tokenizer.vocab_size": 32000, "train.steps": 1}
+BASE = {
+    "model": "{layers: 6, width: 512, heads: 8}",
+    "tokenizer.vocab_size": 32000,
+    "train.steps": 1,
+}
 BASE_SENTENCES, BASE_TOKENS = 128, 28
 
 
@@ -28,7 +32,10 @@ def side_by_side(work, rounds, run, source, length=0):
     def ours():
         began = time.perf_counter()
         found = [each[0] for each in translator.search(lines, beam=4, length_penalty=0.6, **limit)]
-        rate, tokens = len(lines) / (time.perf_counter() - began), sum(len(each.ids) for each in found)
+        rate, tokens = (
+            len(lines) / (time.perf_counter() - began),
+            sum(len(each.ids) for each in found),
+        )
         return {"rate": rate, "tokens": tokens, "translations": [each.text for each in found]}
 
     def theirs(setting):
@@ -73,7 +80,10 @@ def benchmark(work, rounds, run):
     scorer = Scorer([read_lines(run / "test/reference.txt")])
     (work / "sentence").write_text("A man is reading a book in the park.\n")
     command = *JAXMT, "translate", run, "--input", work / "sentence"
-    first, *later = (measure(*command, env={"JAXMT_CACHE": str(work / "cold")}).seconds for _ in range(rounds + 1))
+    first, *later = (
+        measure(*command, env={"JAXMT_CACHE": str(work / "cold")}).seconds
+        for _ in range(rounds + 1)
+    )
     return {
         **figures,
         "bleu": {name: scorer.scores(found)["bleu"] for name, found in translations.items()},

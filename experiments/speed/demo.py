@@ -16,9 +16,16 @@ def benchmark(work, rounds):
         for way, options in WAYS.items():
             folder = Path(tempfile.mkdtemp(dir=work))
             env = {"JAXMT_CACHE": str(folder / "cache")}
-            seconds[way].append(measure(*JAXMT, "study", "demo", "--out", folder / "out", *options, env=env).seconds)
+            seconds[way].append(
+                measure(*JAXMT, "study", "demo", "--out", folder / "out", *options, env=env).seconds
+            )
             runs = json.loads((folder / "out/results.json").read_text())["runs"]
             weights.add(tuple(run["params_sha256"] for run in runs))
             print(way, round(seconds[way][-1]), flush=True)
     medians = {way: statistics.median(each) for way, each in seconds.items()}
-    return {"precision": runs[0]["precision"], "seconds": medians, "rounds": seconds, "same_bits": len(weights) == 1}
+    return {
+        "precision": runs[0]["precision"],
+        "seconds": medians,
+        "rounds": seconds,
+        "same_bits": len(weights) == 1,
+    }

@@ -65,4 +65,8 @@ if source := settings.get("translate"):
     from eole.bin.run.predict import predict
 
     search = {"beam_size": 1, "batch_size": 64, "max_length": 100, "self_attn_backend": "pytorch"}
-    predict(PredictConfig(model_path=training["model_path"], src=source, output=f"{folder}/translated", **search))
+    predict(
+        PredictConfig(
+            model_path=training["model_path"], src=source, output=f"{folder}/translated", **search
+        )
+    )

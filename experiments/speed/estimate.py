@@ -11,13 +11,21 @@ from typing import NamedTuple
 
 import jaxmt
 from jaxmt.data.random_pairs import random_pairs
+from jaxmt.lifecycle.aot_compile import Ahead, device_bytes
+from jaxmt.lifecycle.updates import plan_batches
 from jaxmt.system.targets import TARGETS
-from jaxmt.training.ahead import Ahead, device_bytes
-from jaxmt.training.updates import plan_batches
 
 CONFIGS = "wmt14-en-de-transformer-base", "wmt14-en-fr-rnnsearch-50"
 BYTES_PER_SECOND, FLOPS, LAUNCH_SECONDS = 3e12, 700e12, 2e-6
-FREE = {"parameter", "constant", "tuple", "get-tuple-element", "bitcast", "after-all", "opt-barrier"}
+FREE = {
+    "parameter",
+    "constant",
+    "tuple",
+    "get-tuple-element",
+    "bitcast",
+    "after-all",
+    "opt-barrier",
+}
 INSTRUCTION = re.compile(r"\s+(?:ROOT )?%(\S+) = (.+?) ([a-z][\w-]*)\((.*?)\)(?:, (.*))?$")
 ARRAY = re.compile(r"\b(pred|[a-z]+\d+)\[([\d,]*)\]")
 
@@ -48,22 +56,36 @@ def parse(text):
         if header := re.match(r"(ENTRY|%\S+) .*\{$", line):
             current = computations[header[1].lstrip("%")] = {}
         elif found := INSTRUCTION.match(line):
-            arrays = [(kind, [int(n) for n in sizes.split(",") if n]) for kind, sizes in ARRAY.findall(found[2])]
-            current[found[1]] = Instruction(arrays, found[3], re.findall(r"%([^\s,]+)", found[4]), found[5] or "")
+            arrays = [
+                (kind, [int(n) for n in sizes.split(",") if n])
+                for kind, sizes in ARRAY.findall(found[2])
+            ]
+            current[found[1]] = Instruction(
+                arrays, found[3], re.findall(r"%([^\s,]+)", found[4]), found[5] or ""
+            )
     return computations
 
 
 def size(arrays):
     return sum(
-        math.prod(shape) * (1 if kind == "pred" else int(re.sub(r"\D", "", kind)) // 8) for kind, shape in arrays
+        math.prod(shape) * (1 if kind == "pred" else int(re.sub(r"\D", "", kind)) // 8)
+        for kind, shape in arrays
     )
 
 
 def flops(computations, within, instruction):
     if summed := re.search(r'lhs_contracting_dim\w+"?[=:][{\[]([\d,"]*)', instruction.attributes):
         left = within[instruction.operands[0]].arrays[0][1]
-        return 2 * math.prod(instruction.arrays[0][1]) * math.prod(left[int(n)] for n in re.findall(r"\d+", summed[1]))
-    inner = computations[called[1]] if (called := re.search(r"calls=%([^\s,]+)", instruction.attributes)) else {}
+        return (
+            2
+            * math.prod(instruction.arrays[0][1])
+            * math.prod(left[int(n)] for n in re.findall(r"\d+", summed[1]))
+        )
+    inner = (
+        computations[called[1]]
+        if (called := re.search(r"calls=%([^\s,]+)", instruction.attributes))
+        else {}
+    )
     return sum(flops(computations, inner, each) for each in inner.values())
 
 
@@ -72,11 +94,19 @@ def kernels(computations, name="ENTRY", times=1):
     for label, each in within.items():
         if each.operation == "while":
             trips = int(re.search(r'known_trip_count":\{"n":"(\d+)"', each.attributes)[1])
-            yield from kernels(computations, re.search(r"body=%([^\s,]+)", each.attributes)[1], times * trips)
+            yield from kernels(
+                computations, re.search(r"body=%([^\s,]+)", each.attributes)[1], times * trips
+            )
         elif each.operation not in FREE and not each.operation.endswith("-done"):
             # A library call's last result is its scratch space.
-            results = each.arrays[:-1] if each.operation == "custom-call" and len(each.arrays) > 1 else each.arrays
-            moved = size(results) + sum(size(within[operand].arrays) for operand in set(each.operands))
+            results = (
+                each.arrays[:-1]
+                if each.operation == "custom-call" and len(each.arrays) > 1
+                else each.arrays
+            )
+            moved = size(results) + sum(
+                size(within[operand].arrays) for operand in set(each.operands)
+            )
             yield Kernel(label, times, moved, flops(computations, within, each), each)
 
 
@@ -85,7 +115,10 @@ def estimate(name, overrides=()):
     config = jaxmt.load_config(name, overrides)
     ahead = Ahead(config, TARGETS["h100"], 1)
     plan = plan_batches(config, random_pairs(config, ahead.model.vocab_size), ahead.model.packs)
-    steps, shapes = Counter(plan.pairs(step)[0] for step in range(1, round(plan.steps_in_epoch()) + 1)), []
+    steps, shapes = (
+        Counter(plan.pairs(step)[0] for step in range(1, round(plan.steps_in_epoch()) + 1)),
+        [],
+    )
     for shape, count in steps.items():
         program = ahead.step(shape, 1)
         found = list(kernels(parse(program.as_text())))
@@ -100,7 +133,10 @@ def estimate(name, overrides=()):
                 "gigabytes_held": device_bytes(program) / 1e9,
             }
         )
-    mean = {key: sum(each[key] * each["share_of_steps"] for each in shapes) for key in list(shapes[0])[2:]}
+    mean = {
+        key: sum(each[key] * each["share_of_steps"] for each in shapes)
+        for key in list(shapes[0])[2:]
+    }
     rate = plan.tokens_per_step() / mean["milliseconds"] * 1e3
     return {**mean, "tokens_per_second": rate, "shapes": shapes}
 

@@ -21,7 +21,8 @@ def environment(name, *installs):
             subprocess.run([sys.executable, "-m", "venv", folder], check=True)
             for packages in installs:
                 subprocess.run(
-                    [folder / "bin/python", "-m", "pip", "install", "--quiet", *packages.split()], check=True
+                    [folder / "bin/python", "-m", "pip", "install", "--quiet", *packages.split()],
+                    check=True,
                 )
             (folder / "installed").touch()
     return folder / "bin/python"

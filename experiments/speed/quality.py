@@ -43,7 +43,14 @@ class Trials:
     def jaxmt(self, rate, steps):
         folder = Path(tempfile.mkdtemp(dir=self.work))
         train = f"{{steps: {steps}, learning_rate: {rate:f}, warmup: {steps // 10}, checkpoint_every: {steps}}}"
-        settings = sets({"train": train, "data.test": self.one_pair, "decode.beam": 1, "model.dropout": dropout(steps)})
+        settings = sets(
+            {
+                "train": train,
+                "data.test": self.one_pair,
+                "decode.beam": 1,
+                "model.dropout": dropout(steps),
+            }
+        )
         env = {"JAXMT_CACHE": str(folder / "cache")}
         measured = measure(*JAXMT, "train", CONFIG, "--out", folder / "run", *settings, env=env)
         *_, last = (row for row in jaxmt.Run(folder / "run").metrics() if "valid_bleu" in row)
@@ -59,8 +66,14 @@ class Trials:
             "transformer_ff": 4 * model.width,
             "rope_config": {"rotary_interleave": False},
         }
-        sizes["embeddings"] = {"word_vec_size": model.width, "position_encoding_type": "Rotary", "normalize": True}
-        sizes["add_final_linear_bias"] = True  # if it is only implied, Eole leaves it unset on loading
+        sizes["embeddings"] = {
+            "word_vec_size": model.width,
+            "position_encoding_type": "Rotary",
+            "normalize": True,
+        }
+        sizes["add_final_linear_bias"] = (
+            True  # if it is only implied, Eole leaves it unset on loading
+        )
         training = {
             "train_steps": steps,
             "save_checkpoint_steps": steps,
@@ -73,9 +86,17 @@ class Trials:
             "warmup_steps": steps // 10,
             "dropout": [dropout(steps)],
         }
-        settings = {"report_every": 10, "model": sizes, "training": training, "translate": str(self.work / "valid")}
+        settings = {
+            "report_every": 10,
+            "model": sizes,
+            "training": training,
+            "translate": str(self.work / "valid"),
+        }
         measured = run_eole(self.work, "transformer", ALLOCATOR, **settings)
-        found = [self.tokenizer.processor.decode(line.split()) for line in read_lines(self.work / "translated")]
+        found = [
+            self.tokenizer.processor.decode(line.split())
+            for line in read_lines(self.work / "translated")
+        ]
         tokens = 10 * sum(map(int, re.findall(r"bsz: *\d+/ *(\d+)/", measured.output)))
         parameters = int(re.search(r"number of parameters: (\d+)", measured.output)[1])
         return Scorer([self.references]).scores(found)["bleu"], measured.seconds, tokens, parameters
@@ -105,5 +126,10 @@ def race(work, searched):
     trials, runs = Trials(work), {}
     for toolkit in RATES:
         chosen = searched[toolkit]["lengths"][-1]
-        runs[toolkit] = lengthen(trials, toolkit, [trials(toolkit, chosen["rate"], chosen["steps"])])
-    return {"share_of_eole_time": runs["jaxmt"][-1]["seconds"] / runs["eole"][-1]["seconds"], **runs}
+        runs[toolkit] = lengthen(
+            trials, toolkit, [trials(toolkit, chosen["rate"], chosen["steps"])]
+        )
+    return {
+        "share_of_eole_time": runs["jaxmt"][-1]["seconds"] / runs["eole"][-1]["seconds"],
+        **runs,
+    }

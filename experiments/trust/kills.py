@@ -20,9 +20,14 @@ def outcome(folder):
     progress = run.progress()
     return {
         "final weights": progress.params_sha256,
-        "best checkpoint": (progress.best, run.checkpoints.progress(progress.best.step).params_sha256),
+        "best checkpoint": (
+            progress.best,
+            run.checkpoints.progress(progress.best.step).params_sha256,
+        ),
         "early-stopping step": (progress.step, run.stopped_early(progress)),
-        "metrics": [{key: value for key, value in row.items() if key != "seconds"} for row in run.metrics()],
+        "metrics": [
+            {key: value for key, value in row.items() if key != "seconds"} for row in run.metrics()
+        ],
         "test": run.test_scores(),
     }
 
@@ -62,7 +67,9 @@ def main(work):
     expected, rng, trials = outcome(work / "undisturbed"), random.Random(0), []
     while len(trials) < KILLS:
         run, delay = Path(tempfile.mkdtemp(dir=work)), rng.uniform(0, duration)
-        process = subprocess.Popen(command(run), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        process = subprocess.Popen(
+            command(run), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
         time.sleep(delay)
         process.kill()
         if process.wait() == 0:
@@ -72,7 +79,11 @@ def main(work):
         differs = [key for key, value in outcome(run).items() if value != expected[key]]
         trials.append({"killed_after_seconds": round(delay, 2), "while": doing, "differs": differs})
     step, early = expected["early-stopping step"]
-    summary = {"last_step": step, "stopped_early": early, "identical": sum(not trial["differs"] for trial in trials)}
+    summary = {
+        "last_step": step,
+        "stopped_early": early,
+        "identical": sum(not trial["differs"] for trial in trials),
+    }
     save(Path(__file__).with_suffix(".json"), {**summary, "trials": trials})
 
 

@@ -10,10 +10,18 @@ from jaxmt.config.loading import shipped_folder
 
 def main(work):
     few = write_pair(work / "few", [lines[:1] for lines in hansards("test")])
-    data = {"data.train": write_pair(work / "train", hansards("train")), "data.valid": few, "data.test": few}
+    data = {
+        "data.train": write_pair(work / "train", hansards("train")),
+        "data.valid": few,
+        "data.test": few,
+    }
     results = {}
     for path in sorted(shipped_folder("configs").glob("wmt14-*.yaml")):
-        batch = {"train.batch_tokens": 512} if "transformer" in path.stem else {"train.batch_sentences": 16}
+        batch = (
+            {"train.batch_tokens": 512}
+            if "transformer" in path.stem
+            else {"train.batch_sentences": 16}
+        )
         settings = {**data, **batch, "data.max_pairs": 20, "train.steps": 3, "train.log_every": 1}
         measured = measure(*JAXMT, "train", path.stem, "--out", work / path.stem, *sets(settings))
         run = jaxmt.Run(work / path.stem)

@@ -14,7 +14,7 @@ SIZES = 450_000, 4_500_000
 PREPARE = """
 import sys, jaxmt
 from jaxmt.data.corpus import open_corpus
-from jaxmt.training.preflight import prepare
+from jaxmt.lifecycle.preflight import prepare
 jaxmt.keep_freed_memory()
 config = jaxmt.load_config("wmt14-en-de-transformer-base", sys.argv[1:])
 prepare(config, open_corpus(config.data))
@@ -49,14 +49,21 @@ def main(work):
     valid = write_pair(work / "valid", [lines[:2] for lines in hansards("valid")])
     for size in SIZES:
         env = {"JAXMT_CACHE": str(work / f"cache-{size}")}
-        settings = {"data.train": write_pair(work / "train", [varied(s, size) for s in train]), "data.valid": valid}
+        settings = {
+            "data.train": write_pair(work / "train", [varied(s, size) for s in train]),
+            "data.valid": valid,
+        }
         prepared = measure(sys.executable, "-c", PREPARE, *sets(settings)[1::2], env=env)
-        results["preparation"].append({"pairs": size, "seconds": prepared.seconds, "peak_gb": prepared.peak_gb})
+        results["preparation"].append(
+            {"pairs": size, "seconds": prepared.seconds, "peak_gb": prepared.peak_gb}
+        )
         print(results["preparation"][-1], flush=True)
 
     # On the larger corpus, with a tiny model: a whole process that resumes, makes one update and finishes.
     settings |= {"model": "{layers: 1, width: 16, heads: 2, feed_forward: 16}"}
-    settings |= {"train": "{batch_tokens: 256, optimizer: sgd, average_last: 1, learning_rate: 0.01}"}
+    settings |= {
+        "train": "{batch_tokens: 256, optimizer: sgd, average_last: 1, learning_rate: 0.01}"
+    }
 
     def train_to(run, steps):
         command = "train", "wmt14-en-de-transformer-base", "--out", run
@@ -66,7 +73,11 @@ def main(work):
     seconds = {100: [], 100_000: []}
     for attempt in range(2):
         for step, times in seconds.items():
-            times.append(train_to(at_step(work / "run", work / f"run-{step}-{attempt}", step), step + 1).seconds)
+            times.append(
+                train_to(
+                    at_step(work / "run", work / f"run-{step}-{attempt}", step), step + 1
+                ).seconds
+            )
     results["resume_seconds"] = {step: statistics.mean(times) for step, times in seconds.items()}
     results["resume_seconds_each"] = seconds
     results["input_tokens_per_second"] = input_rate(settings, env)
@@ -81,7 +92,7 @@ def input_rate(settings, env):
 
     from jaxmt.data.corpus import open_corpus
     from jaxmt.data.prepared import prepare_tokenizer, prepare_training_set
-    from jaxmt.training.updates import plan_batches, step_input
+    from jaxmt.lifecycle.updates import plan_batches, step_input
 
     os.environ |= env
     config = jaxmt.load_config("wmt14-en-de-transformer-base", sets(settings)[1:4:2])

@@ -42,12 +42,16 @@ if TYPE_CHECKING:
     from jaxmt.config import Config as Config
     from jaxmt.errors import JaxmtError as JaxmtError
     from jaxmt.inference.translator import Translator as Translator
+    from jaxmt.lifecycle.callbacks import Event as Event
     from jaxmt.runs.run import Run as Run
     from jaxmt.system.hosts import connect as connect
     from jaxmt.system.runtime import keep_freed_memory as keep_freed_memory
-    from jaxmt.training.callbacks import Event as Event
 else:
-    _imports = (node for node in ast.walk(ast.parse(Path(__file__).read_bytes())) if isinstance(node, ast.ImportFrom))
+    _imports = (
+        node
+        for node in ast.walk(ast.parse(Path(__file__).read_bytes()))
+        if isinstance(node, ast.ImportFrom)
+    )
     _HOMES = {name.asname: node.module for node in _imports for name in node.names if name.asname}
     __all__ = sorted(_HOMES)
 

@@ -43,7 +43,14 @@ def listed(items: Sequence[str], most: int = 10) -> str:
 
 def typo_hint(name: str, choices: Iterable[str]) -> str:
     """Empty unless one slip explains the name. `layerdrop` resembles `layers`, but doesn't mean it."""
-    return next((f"Did you mean '{choice}'?" for choice in sorted(choices) if _one_slip_apart(name, choice)), "")
+    return next(
+        (
+            f"Did you mean '{choice}'?"
+            for choice in sorted(choices)
+            if _one_slip_apart(name, choice)
+        ),
+        "",
+    )
 
 
 def _one_slip_apart(first: str, second: str) -> bool:
@@ -84,7 +91,9 @@ def advice_on_memory(remedy: str) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError, ValueError) as error:  # JAX raises either of the last two
-        by_xla = any(sign in str(error) for sign in ("RESOURCE_EXHAUSTED", "Out of memory", "bad_alloc"))
+        by_xla = any(
+            sign in str(error) for sign in ("RESOURCE_EXHAUSTED", "Out of memory", "bad_alloc")
+        )
         if not (by_xla or isinstance(error, MemoryError)):
             raise
         raise JaxmtError(f"Out of memory. {remedy}") from error

@@ -18,7 +18,15 @@ DEVICES = 4096
 SEARCHED_FILES = 100_000
 WHOLE_NUMBER = 2**32 - 1
 
-_SIZES = "width", "key_size", "value_size", "embedding_size", "attention_size", "maxout_size", "learned_positions"
+_SIZES = (
+    "width",
+    "key_size",
+    "value_size",
+    "embedding_size",
+    "attention_size",
+    "maxout_size",
+    "learned_positions",
+)
 SETTINGS: dict[str, int] = {
     "tokenizer.vocab_size": 1_000_000,
     **dict.fromkeys(("model.layers", "model.decoder_layers"), 256),
@@ -38,4 +46,6 @@ SETTINGS: dict[str, int] = {
 
 def require_within(limit: int, value: float, what: str) -> None:
     if value > limit:
-        raise JaxmtError(f"{what} is {brief(value)}, and the limit is {limit:,}. Use a smaller value.")
+        raise JaxmtError(
+            f"{what} is {brief(value)}, and the limit is {limit:,}. Use a smaller value."
+        )

@@ -13,7 +13,9 @@ class Part:
 
     def __init__(self, make: Callable, /, **options: Any) -> None:
         self.make: Callable = make.make if isinstance(make, Part) else make
-        self.options: Frozen = freeze({**(make.options if isinstance(make, Part) else {}), **options})
+        self.options: Frozen = freeze(
+            {**(make.options if isinstance(make, Part) else {}), **options}
+        )
 
     def takes(self, name: str) -> bool:
         return name in parameters(self.make)
@@ -22,19 +24,23 @@ class Part:
         listed = _signature(self.make).parameters.values()
         return {each.name: each.default for each in listed if each.default is not each.empty}
 
-    def given(self, **offered: Any) -> "Part":
+    def bind(self, **offered: Any) -> "Part":
         """With those of the offered values that it has a parameter for, and no value yet."""
         wanted = {name: value for name, value in offered.items() if self.takes(name)}
         return Part(self.make, **{**wanted, **self.options})
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         keywords = {**self.options, **keywords}
-        if inspect.isfunction(self.make) and not self.takes("name"):  # Flax then names the module that it returns
+        if inspect.isfunction(self.make) and not self.takes(
+            "name"
+        ):  # Flax then names the module that it returns
             keywords.pop("name", None)
         try:
             _signature(self.make).bind(*arguments, **keywords)
         except TypeError as error:
-            raise JaxmtError(f"{self} can't be made: {error}. Give it a default, or set it in the config.") from None
+            raise JaxmtError(
+                f"{self} can't be made: {error}. Give it a default, or set it in the config."
+            ) from None
         return self.make(*arguments, **keywords)
 
     def __eq__(self, other: object) -> bool:

@@ -21,7 +21,9 @@ TARGETS = ["Le zèbre voit un très grand qux.", "Rien.", "Deux  rois veulent �
 
 def pieces_of(translator, line):
     return [
-        translator.tokenizer.encode([word], "source")[0][:-1] for word in line.replace("\t", " ").split(" ") if word
+        translator.tokenizer.encode([word], "source")[0][:-1]
+        for word in line.replace("\t", " ").split(" ")
+        if word
     ]
 
 
@@ -36,15 +38,23 @@ def spans(pieces):
 def word_weights(name, translator, source, target, reading, layer):
     """Word by word. The attention is the equations', and the norms are tested in test_heads.py."""
     pieces = [pieces_of(translator, line) for line in (source, target)]
-    weights = equations.forward(CONFIGS[name], translator.params[0], *map(ids_of, pieces))[1][layer - 1]
+    weights = equations.forward(CONFIGS[name], translator.params[0], *map(ids_of, pieces))[1][
+        layer - 1
+    ]
     carried = weights * jaxmt.inspect(translator, source, target).views[0].norms["cross"][layer - 1]
     gazes = carried / carried.sum(axis=-1, keepdims=True)
     mixed = sum(
-        x * entropy(gaze, gaze.mean(axis=0), axis=1).mean() ** 4 for x, gaze in zip(carried, gazes, strict=True)
+        x * entropy(gaze, gaze.mean(axis=0), axis=1).mean() ** 4
+        for x, gaze in zip(carried, gazes, strict=True)
     )
     mixed /= mixed.sum(axis=-1, keepdims=True)
     columns, rows = map(spans, pieces)
-    return np.array([[mixed[row + (reading == "input")][:, x].sum() / len(row) for x in columns] for row in rows])
+    return np.array(
+        [
+            [mixed[row + (reading == "input")][:, x].sum() / len(row) for x in columns]
+            for row in rows
+        ]
+    )
 
 
 def links_of(words):
@@ -59,7 +69,9 @@ def test_links_are_those_of_the_equations(untrained, monkeypatch, name, reading,
     monkeypatch.setattr("jaxmt.analysis.alignment.aligner.PAIRS_AT_ONCE", 2)
     translator = untrained(name)
     expected = [
-        links_of(word_weights(name, translator, source, target, reading, layer)) if source and target else set()
+        links_of(word_weights(name, translator, source, target, reading, layer))
+        if source and target
+        else set()
         for source, target in zip(SOURCES, TARGETS, strict=True)
     ]
     assert Aligner(translator, reading, layer).align(SOURCES, TARGETS) == expected
@@ -72,14 +84,28 @@ def test_each_choice_counts_by_how_often_it_agrees_with_deleting_words(untrained
     words, written = pieces_of(translator, source), pieces_of(translator, target)
 
     def log_probs(kept):
-        logits = equations.forward(CONFIGS["transformer"], translator.params[0], ids_of(kept), ids_of(written))[0]
+        logits = equations.forward(
+            CONFIGS["transformer"], translator.params[0], ids_of(kept), ids_of(written)
+        )[0]
         each = np.log(equations.softmax(logits))[np.arange(len(logits)), ids_of(written)]
         return np.array([each[span].sum() for span in spans(written)])
 
-    losses = np.array([log_probs(words) - log_probs(words[:i] + words[i + 1 :]) for i in range(len(words))])
-    shown = {(i, j) for i, j in enumerate(losses.argmax(axis=1)) if losses[i, j] == losses[:, j].max() > 0}
-    maps = [word_weights("transformer", translator, source, target, x, n) for x in ("output", "input") for n in (1, 2)]
-    shares = (np.array([len(links_of(each) & shown) for each in maps]) + np.array([0.5, 1, 0.5, 0.5])) ** 4
+    losses = np.array(
+        [log_probs(words) - log_probs(words[:i] + words[i + 1 :]) for i in range(len(words))]
+    )
+    shown = {
+        (i, j)
+        for i, j in enumerate(losses.argmax(axis=1))
+        if losses[i, j] == losses[:, j].max() > 0
+    }
+    maps = [
+        word_weights("transformer", translator, source, target, x, n)
+        for x in ("output", "input")
+        for n in (1, 2)
+    ]
+    shares = (
+        np.array([len(links_of(each) & shown) for each in maps]) + np.array([0.5, 1, 0.5, 0.5])
+    ) ** 4
     probe = (
         from_text(translator.tokenizer, [source], "source")[0],
         from_text(translator.tokenizer, [target], "target")[0],
@@ -88,19 +114,29 @@ def test_each_choice_counts_by_how_often_it_agrees_with_deleting_words(untrained
     aligner = Aligner(translator)
     (found,) = aligner.weights([source], [target], None)
     assert len(set(shares)) > 1 and aligner.shares == pytest.approx(shares / shares.sum())
-    assert found == pytest.approx(gmean(maps, weights=np.ones_like(maps) * shares[:, None, None]), rel=5e-3)
+    assert found == pytest.approx(
+        gmean(maps, weights=np.ones_like(maps) * shares[:, None, None]), rel=5e-3
+    )
 
 
 def test_a_pair_gets_the_same_links_alone_and_anywhere_in_a_file(untrained, files):
     translator = untrained("transformer")
     sources, targets = lines_of(files / "train.en")[:150], lines_of(files / "train.fr")[:150]
-    forward, backward = (jaxmt.align(translator, sources[::step], targets[::step]) for step in (1, -1))
+    forward, backward = (
+        jaxmt.align(translator, sources[::step], targets[::step]) for step in (1, -1)
+    )
     assert forward.links == backward.links[::-1] and forward.settings == backward.settings
     assert jaxmt.align(translator, sources[77:78], targets[77:78]).links == forward.links[77:78]
 
 
-def test_a_shortlist_that_finds_its_unknown_word_easy_is_not_taken_to_run_backwards(files, tmp_path):
-    words = {"tokenizer": {"kind": "words", "vocab_size": 60}, "model.tie_embeddings": "target", "data.test": []}
+def test_a_shortlist_that_finds_its_unknown_word_easy_is_not_taken_to_run_backwards(
+    files, tmp_path
+):
+    words = {
+        "tokenizer": {"kind": "words", "vocab_size": 60},
+        "model.tie_embeddings": "target",
+        "data.test": [],
+    }
     run = jaxmt.train(files / "transformer.yaml", tmp_path, {**words, "train.steps": 10})
     assert len(jaxmt.align(run, files / "test.en", files / "test.fr").links) == 23
     with pytest.raises(JaxmtError, match="other way round"):
@@ -124,13 +160,18 @@ def test_what_a_model_lacks_is_refused(untrained):
         Aligner(untrained("rnnencdec"))
     with pytest.raises(JaxmtError, match=r"no layer 0\. This model has 2"):
         Aligner(untrained("transformer"), layer=0)
-    assert Aligner(untrained("rnnencdec", "rnnsearch")).choices == [(1, "output", 1), (1, "input", 1)]
+    assert Aligner(untrained("rnnencdec", "rnnsearch")).choices == [
+        (1, "output", 1),
+        (1, "input", 1),
+    ]
 
 
 def test_grow_diag_adds_neighbours_that_reach_a_new_word():
     both = {(0, 0), (1, 1), (5, 5)}
     between_aligned, far, chain = {(0, 1)}, {(7, 0)}, {(4, 4), (3, 4)}
-    assert grow_diag(both | between_aligned | chain, both | far | {(1, 2)}) == both | chain | {(1, 2)}
+    assert grow_diag(both | between_aligned | chain, both | far | {(1, 2)}) == both | chain | {
+        (1, 2)
+    }
 
 
 @pytest.mark.parametrize(
@@ -143,8 +184,14 @@ def test_grow_diag_adds_neighbours_that_reach_a_new_word():
 )
 def test_scores_by_hand_in_either_base(lines, options):
     gold = read_gold(lines, "gold", [(2, 3), (1, 1), (1, 2)], **options)
-    found = [{(0, 0), (1, 1), (0, 2)}, {(0, 0)}, {(0, 0)}]  # of five, two are sure and one more is possible
-    assert alignment_scores(found, gold) == pytest.approx({"precision": 60, "recall": 200 / 3, "aer": 100 * 3 / 8})
+    found = [
+        {(0, 0), (1, 1), (0, 2)},
+        {(0, 0)},
+        {(0, 0)},
+    ]  # of five, two are sure and one more is possible
+    assert alignment_scores(found, gold) == pytest.approx(
+        {"precision": 60, "recall": 200 / 3, "aer": 100 * 3 / 8}
+    )
 
 
 @pytest.mark.parametrize(
@@ -166,7 +213,11 @@ def test_a_gold_file_is_never_guessed_at(line, options, message):
 
 @pytest.mark.parametrize(
     ("options", "warning"),
-    [({"base": 1}, None), ({"base": 0}, "counted from 1"), ({"base": 1, "swapped": True}, "the other order")],
+    [
+        ({"base": 1}, None),
+        ({"base": 0}, "counted from 1"),
+        ({"base": 1, "swapped": True}, "the other order"),
+    ],
 )
 def test_a_wrong_assumption_that_fits_is_pointed_out(caplog, options, warning):
     warn_if_misread([{(0, 1), (2, 0)}], read_gold(["1-2 3-1"], "gold", [(5, 5)], **options))
@@ -174,7 +225,9 @@ def test_a_wrong_assumption_that_fits_is_pointed_out(caplog, options, warning):
 
 
 def test_the_hansards_gold_links(corpora):
-    *sides, lines = (read_lines(corpora / f"hansards/gold-test.{suffix}.gz") for suffix in ("en", "fr", "links"))
+    *sides, lines = (
+        read_lines(corpora / f"hansards/gold-test.{suffix}.gz") for suffix in ("en", "fr", "links")
+    )
     sizes = [(len(en.split()), len(fr.split())) for en, fr in zip(*sides, strict=True)]
     gold = read_gold(lines, "gold", sizes)
     assert (gold.base, sum(map(len, gold.sure)), sum(map(len, gold.possible))) == (1, 4038, 17438)
@@ -188,9 +241,14 @@ def test_the_command_scores_its_own_links_as_perfect_in_either_base(files, train
     command = "align", trained(), "--source", pair[0], "--target", pair[1]
     lines = cli(*command).stdout.splitlines()
     assert lines == jaxmt.align(trained(), *pair).lines and all(lines)
-    from_one = [" ".join("-".join(str(int(i) + 1) for i in link.split("-")) for link in x.split()) for x in lines]
+    from_one = [
+        " ".join("-".join(str(int(i) + 1) for i in link.split("-")) for link in x.split())
+        for x in lines
+    ]
     gold = write_lines(tmp_path / "gold", from_one)
-    result = json.loads(cli(*command, "--gold", gold, "--json", "--output", tmp_path / "out.gz").stdout)
+    result = json.loads(
+        cli(*command, "--gold", gold, "--json", "--output", tmp_path / "out.gz").stdout
+    )
     assert (result["aer"], result["gold_base"], read_lines(tmp_path / "out.gz")) == (0, 1, lines)
     assert "replace the input" in cli(*command, "--gold", gold, "--output", gold, status=1).stderr
     with pytest.raises(JaxmtError, match="gold has 6 lines"):
@@ -199,7 +257,10 @@ def test_the_command_scores_its_own_links_as_perfect_in_either_base(files, train
 
 def test_symmetrising_turns_the_reverse_runs_links_round(files, trained, tmp_path):
     pair = files / "valid.en", files / "valid.fr"
-    turned = {f"data.{x}": {"source": f"{files}/{x}.fr", "target": f"{files}/{x}.en"} for x in ("train", "valid")}
+    turned = {
+        f"data.{x}": {"source": f"{files}/{x}.fr", "target": f"{files}/{x}.en"}
+        for x in ("train", "valid")
+    }
     reverse = jaxmt.train(files / "transformer.yaml", tmp_path, {**turned, "data.test": []})
     with pytest.raises(JaxmtError, match="same direction"):
         jaxmt.align(trained(), *pair, reverse=trained())
@@ -207,6 +268,10 @@ def test_symmetrising_turns_the_reverse_runs_links_round(files, trained, tmp_pat
         jaxmt.align(reverse, *pair)
     forward, backward = jaxmt.align(trained(), *pair).links, jaxmt.align(reverse, *pair[::-1]).links
     turned = [{(i, j) for j, i in links} for links in backward]
-    for name, combine in ("intersect", set.__and__), ("union", set.__or__), ("grow-diag", grow_diag):
+    for name, combine in (
+        ("intersect", set.__and__),
+        ("union", set.__or__),
+        ("grow-diag", grow_diag),
+    ):
         found = jaxmt.align(trained(), *pair, reverse=reverse, symmetrize=name).links
         assert found == list(map(combine, forward, turned)) != forward

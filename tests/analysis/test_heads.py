@@ -27,8 +27,12 @@ def losses(translator, name, gates):
         for weights in params[stack][f"{attention}_attention"]["value"].values():
             np.split(weights, CONFIGS[name].heads, axis=-1)[head - 1] *= gate
     found = []
-    for source, target in zip(*(translator.tokenizer.encode(x, "source") for x in (SOURCES, TARGETS)), strict=True):
-        probabilities = equations.softmax(equations.forward(CONFIGS[name], params, source, target)[0])
+    for source, target in zip(
+        *(translator.tokenizer.encode(x, "source") for x in (SOURCES, TARGETS)), strict=True
+    ):
+        probabilities = equations.softmax(
+            equations.forward(CONFIGS[name], params, source, target)[0]
+        )
         found.append(-np.log(probabilities[np.arange(len(target)), target]).sum())
     return np.array(found)
 
@@ -41,58 +45,99 @@ def test_importance_is_the_size_of_each_sentences_gradient(untrained, name):
     assert len(found) == 3 * CONFIGS[name].layers * CONFIGS[name].heads
     for head in found:
         up, down = (
-            losses(translator, name, {(head["kind"], head["layer"], head["head"]): 1 + x}) for x in (1e-6, -1e-6)
+            losses(translator, name, {(head["kind"], head["layer"], head["head"]): 1 + x})
+            for x in (1e-6, -1e-6)
         )
-        assert head["importance"] == pytest.approx(np.abs(up - down).sum() / 2e-6 / tokens, rel=2e-3)
+        assert head["importance"] == pytest.approx(
+            np.abs(up - down).sum() / 2e-6 / tokens, rel=2e-3
+        )
 
 
 def test_a_masked_head_adds_nothing(untrained):
-    translator, heads = untrained("transformer"), [("cross", 2, 1), ("encoder", 1, 2), ("decoder", 2, 2)]
+    translator, heads = (
+        untrained("transformer"),
+        [("cross", 2, 1), ("encoder", 1, 2), ("decoder", 2, 2)],
+    )
     for mask in "cross:2:1, encoder:1:2,decoder:2:2", heads:
         scores = jaxmt.score(translator, SOURCES, TARGETS, mask_heads=mask)
         expected = losses(translator, "transformer", dict.fromkeys(heads, 0))
         assert [-each.log_prob for each in scores] == pytest.approx(expected, rel=1e-4)
-    whole = [-each.log_prob for each in translator.masked(heads).score(SOURCES, TARGETS, mask_heads="")]
+    whole = [
+        -each.log_prob for each in translator.masked(heads).score(SOURCES, TARGETS, mask_heads="")
+    ]
     assert whole == pytest.approx(losses(translator, "transformer", {}), rel=1e-4)
 
 
 def test_roles_are_means_of_the_viewers_weights(untrained):
     translator = untrained("transformer")
-    views = [jaxmt.inspect(translator, *pair).views[0] for pair in zip(SOURCES, TARGETS, strict=True)]
+    views = [
+        jaxmt.inspect(translator, *pair).views[0] for pair in zip(SOURCES, TARGETS, strict=True)
+    ]
     for head in jaxmt.heads(translator, SOURCES, TARGETS, points=0).heads:
         rows = []
         for view in views:
             (queries, _), (keys, _) = view.axes(head["kind"])
             words, end = np.array(keys.owners), keys.owners[-1]
             for word, row in zip(
-                queries.owners, view.weights[head["kind"]][head["layer"] - 1, head["head"] - 1], strict=True
+                queries.owners,
+                view.weights[head["kind"]][head["layer"] - 1, head["head"] - 1],
+                strict=True,
             ):
                 following = row[words == word + 1].sum() if word + 1 != end else 0
-                rows.append([row[words == word - 1].sum(), following, row[-1], entropy(row, base=2)])
-        expected = dict(zip(("previous_word", "next_word", "end_token", "entropy"), np.mean(rows, axis=0), strict=True))
-        lacking = {"encoder": [], "decoder": ["next_word", "end_token"], "cross": ["previous_word", "next_word"]}
+                rows.append(
+                    [row[words == word - 1].sum(), following, row[-1], entropy(row, base=2)]
+                )
+        expected = dict(
+            zip(
+                ("previous_word", "next_word", "end_token", "entropy"),
+                np.mean(rows, axis=0),
+                strict=True,
+            )
+        )
+        lacking = {
+            "encoder": [],
+            "decoder": ["next_word", "end_token"],
+            "cross": ["previous_word", "next_word"],
+        }
         assert {key: head[key] for key in expected} == pytest.approx(
             expected | dict.fromkeys(lacking[head["kind"]]), abs=1e-5
         )
 
 
 def test_importance_foretells_what_really_masking_a_head_costs(files, tmp_path):
-    run = jaxmt.train(files / "transformer.yaml", tmp_path, {"model": {"layers": 2, "heads": 4}, "data.test": []})
-    translator, pair = jaxmt.Translator.load(run), [lines_of(files / f"test.{x}") for x in ("en", "fr")]
+    run = jaxmt.train(
+        files / "transformer.yaml", tmp_path, {"model": {"layers": 2, "heads": 4}, "data.test": []}
+    )
+    translator, pair = (
+        jaxmt.Translator.load(run),
+        [lines_of(files / f"test.{x}") for x in ("en", "fr")],
+    )
     heads = jaxmt.heads(translator, *pair, points=0).heads
     masks = ["", *("{kind}:{layer}:{head}".format_map(head) for head in heads)]
-    whole, *without = np.array([[each.log_prob for each in translator.score(*pair, mask_heads=x)] for x in masks])
-    assert spearmanr([head["importance"] for head in heads], np.abs(whole - without).sum(axis=1)).statistic > 0.8
+    whole, *without = np.array(
+        [[each.log_prob for each in translator.score(*pair, mask_heads=x)] for x in masks]
+    )
+    assert (
+        spearmanr(
+            [head["importance"] for head in heads], np.abs(whole - without).sum(axis=1)
+        ).statistic
+        > 0.8
+    )
 
 
-def test_the_curves_are_evaluates_scores_on_other_sentences_with_one_program(files, trained, tmp_path):
+def test_the_curves_are_evaluates_scores_on_other_sentences_with_one_program(
+    files, trained, tmp_path
+):
     pair, page = [lines_of(files / f"test.{x}") for x in ("en", "fr")], tmp_path / "heads.html"
     given = "--source", files / "test.en", "--reference", files / "test.fr"
     jaxmt.evaluate(trained(), *(lines[1::2] for lines in pair), beam=1)
     programs = search_program.cache_info().misses
     pruning = json.loads(cli("heads", trained(), *given, "--json", "--out", page).stdout)["pruning"]
     assert search_program.cache_info().misses == programs
-    ranked = sorted(jaxmt.heads(trained(), *(x[::2] for x in pair), points=0).heads, key=lambda x: x["importance"])
+    ranked = sorted(
+        jaxmt.heads(trained(), *(x[::2] for x in pair), points=0).heads,
+        key=lambda x: x["importance"],
+    )
     assert pruning["order"] == ["{kind}:{layer}:{head}".format_map(head) for head in ranked]
     assert [point["pruned"] for point in pruning["curve"]] == [*range(6)]
     for point in pruning["curve"]:
@@ -127,7 +172,16 @@ def test_the_count_is_never_less_than_the_curve_shows():
 
 
 def test_the_text_the_json_and_the_page_name_the_same_spare_heads(files, trained, tmp_path):
-    given = "heads", trained(), "--source", files / "test.en", "--reference", files / "test.fr", "--points", 1
+    given = (
+        "heads",
+        trained(),
+        "--source",
+        files / "test.en",
+        "--reference",
+        files / "test.fr",
+        "--points",
+        1,
+    )
     pruning = json.loads(cli(*given, "--json").stdout)["pruning"]
     spare = pruning["spare"]
     count = spare["count"]
@@ -155,23 +209,47 @@ def test_sentences_that_rank_the_heads_are_not_scored(untrained):
 
 
 def test_the_commands_mask_alike(files, trained):
-    source, target, mask = files / "test.en", files / "test.fr", ("--mask-heads", "cross:1:2,cross:1:1")
-    assert len(set(cli("translate", trained(), "--input", source, *mask).stdout.splitlines())) == 1  # it is blind
-    scores = json.loads(cli("evaluate", trained(), "--source", source, "--reference", target, "--json", *mask).stdout)
+    source, target, mask = (
+        files / "test.en",
+        files / "test.fr",
+        ("--mask-heads", "cross:1:2,cross:1:1"),
+    )
+    assert (
+        len(set(cli("translate", trained(), "--input", source, *mask).stdout.splitlines())) == 1
+    )  # it is blind
+    scores = json.loads(
+        cli(
+            "evaluate", trained(), "--source", source, "--reference", target, "--json", *mask
+        ).stdout
+    )
     forced = cli("score", trained(), "--source", source, "--target", target, *mask).stdout.split()
     tokens = sum(each.tokens for each in jaxmt.score(trained(), source, target))
-    assert scores["perplexity"] == pytest.approx(np.exp(-sum(map(float, forced)) / tokens), rel=1e-5)
-    assert scores["mask_heads"] == "cross:1:1,cross:1:2" and scores["bleu"] < jaxmt.info(trained())["test"]["bleu"]
+    assert scores["perplexity"] == pytest.approx(
+        np.exp(-sum(map(float, forced)) / tokens), rel=1e-5
+    )
+    assert (
+        scores["mask_heads"] == "cross:1:1,cross:1:2"
+        and scores["bleu"] < jaxmt.info(trained())["test"]["bleu"]
+    )
 
 
 def test_a_mask_in_the_config_leaves_training_and_validation_alone(files, trained, tmp_path):
-    run = jaxmt.train(files / "transformer.yaml", tmp_path / "run", {"decode.mask_heads": ["cross:1:1"]})
+    run = jaxmt.train(
+        files / "transformer.yaml", tmp_path / "run", {"decode.mask_heads": ["cross:1:1"]}
+    )
     assert run.info()["best"] == jaxmt.info(trained())["best"]
-    expected = jaxmt.evaluate(trained(), files / "test.en", files / "test.fr", mask_heads="cross:1:1")
-    assert [run.test_scores()[x] for x in ("bleu", "perplexity")] == [expected["bleu"], expected["perplexity"]]
+    expected = jaxmt.evaluate(
+        trained(), files / "test.en", files / "test.fr", mask_heads="cross:1:1"
+    )
+    assert [run.test_scores()[x] for x in ("bleu", "perplexity")] == [
+        expected["bleu"],
+        expected["perplexity"],
+    ]
     for out in "run", "new":
         with pytest.raises(JaxmtError, match="no head cross:2:1"):
-            jaxmt.train(files / "transformer.yaml", tmp_path / out, {"decode.mask_heads": "cross:2:1"})
+            jaxmt.train(
+                files / "transformer.yaml", tmp_path / out, {"decode.mask_heads": "cross:2:1"}
+            )
     assert jaxmt.Run(run).config == run.config and not (tmp_path / "new").exists()
 
 
@@ -202,7 +280,9 @@ def test_weighting_by_norm_is_kobayashis(untrained):
         params["embeddings"]["target"][token] * 8**0.5 + equations.position_encoding(i, 8)
         for i, token in enumerate(view.source.ids)
     ]
-    carried = equations.affine(attention["value"], np.array(x))[:, 4:] @ attention["output"]["kernel"][4:]
+    carried = (
+        equations.affine(attention["value"], np.array(x))[:, 4:] @ attention["output"]["kernel"][4:]
+    )
     sizes = np.linalg.norm(view.weights["encoder"][0, 1][..., None] * carried, axis=-1)
     found = view.map("encoder", layer=1, head=2, words=False, by_norm=True).weights
     assert found == pytest.approx(sizes / sizes.sum(axis=1, keepdims=True), abs=1e-5)

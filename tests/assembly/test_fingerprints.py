@@ -11,12 +11,11 @@ from support.project import snapshot
 
 import jaxmt
 from jaxmt import JaxmtError
-from jaxmt.assembly import fingerprints
+from jaxmt.assembly import fingerprints, training_fingerprints
 from jaxmt.assembly.fingerprints import changed
 from jaxmt.assembly.models import build_model
+from jaxmt.assembly.training_fingerprints import computation_of
 from jaxmt.models.positions import SINUSOIDS
-from jaxmt.training import computation
-from jaxmt.training.computation import computation_of
 
 HELPER = "def squash(x):\n    return 0.5 * x\n"
 PLUGIN = """
@@ -44,7 +43,7 @@ SHORT = {"train": {"steps": 2}, "decode": {"beam": 1}}
 
 
 @pytest.fixture
-def edit(tmp_path, monkeypatch, own_parts):
+def edit(tmp_path, monkeypatch, custom_parts):
     """`edit(old, new)` imports the two files, with that change."""
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
@@ -62,7 +61,10 @@ def edit(tmp_path, monkeypatch, own_parts):
 
 
 def test_edits_to_the_computation_show_and_others_do_not(edit, files, trained):
-    config, tokenizer = jaxmt.load_config(files / "transformer.yaml", OWN), jaxmt.Run(trained()).tokenizer
+    config, tokenizer = (
+        jaxmt.load_config(files / "transformer.yaml", OWN),
+        jaxmt.Run(trained()).tokenizer,
+    )
     before = computation_of(config, tokenizer)
     for old, new, expected in [
         ("squash", "renamed", None),
@@ -80,15 +82,25 @@ def test_an_edit_to_jaxmts_own_layer_shows(files, trained, monkeypatch):
     run = jaxmt.Run(trained())
     recorded = run.manifest.launches[0].computation
     assert changed(recorded, computation_of(run.config, run.tokenizer)) is None
-    monkeypatch.setitem(SINUSOIDS, "sinusoidal", lambda positions, width: positions[..., None] / width)
-    for module, name in (fingerprints, "_forward_sha256"), (computation, "_step_sha256"):  # as in a new process
+    monkeypatch.setitem(
+        SINUSOIDS, "sinusoidal", lambda positions, width: positions[..., None] / width
+    )
+    for module, name in (
+        (fingerprints, "_forward_sha256"),
+        (training_fingerprints, "_step_sha256"),
+    ):  # as in a new process
         monkeypatch.setattr(module, name, getattr(module, name).__wrapped__)
     assert changed(recorded, computation_of(run.config, run.tokenizer)) == "model"
 
 
-def test_a_study_retrains_just_the_changed_variants_and_a_run_notices(edit, files, tmp_path, caplog, monkeypatch):
+def test_a_study_retrains_just_the_changed_variants_and_a_run_notices(
+    edit, files, tmp_path, caplog, monkeypatch
+):
     base = {"extends": str(files / "transformer.yaml"), **SHORT}
-    spec, out = {"base": base, "variants": {"paper": {}, "mine": OWN}, "seeds": [1]}, tmp_path / "study"
+    spec, out = (
+        {"base": base, "variants": {"paper": {}, "mine": OWN}, "seeds": [1]},
+        tmp_path / "study",
+    )
 
     def statuses():
         return [job.status for job in jaxmt.plan_study(spec, out)]
@@ -112,18 +124,22 @@ def test_a_study_retrains_just_the_changed_variants_and_a_run_notices(edit, file
 
     # Another JAX traces everything otherwise.
     monkeypatch.setattr(fingerprints, "version", lambda name: "99")
-    for module, name in (fingerprints, "_forward_sha256"), (computation, "_step_sha256"):
+    for module, name in (fingerprints, "_forward_sha256"), (training_fingerprints, "_step_sha256"):
         monkeypatch.setattr(module, name, lambda *_: "other operations")
     assert statuses() == ["done", "missing"] and "have both changed" in caplog.text
     edit()
     assert statuses() == ["done", "done"]
 
 
-def test_a_helper_edited_in_a_notebook_is_never_run_stale(own_parts):
+def test_a_helper_edited_in_a_notebook_is_never_run_stale(custom_parts):
     scope = {"Score": jaxmt.models.Score, "__name__": "builtins", "scale": 1.0}
     exec("class Cell(Score):\n def __call__(self, q, k): return scale * q @ k.mT", scope)
     jaxmt.register_attention("cell")(scope["Cell"])
-    params = {name: part for name, part in tiny("transformer")[1].items() if not name.endswith("_1")}
+    params = {
+        name: part for name, part in tiny("transformer")[1].items() if not name.endswith("_1")
+    }
     first = layouts.loss_and_gradient(build_model(transformer(scoring="cell"), 13), params)[0]
     scope["scale"] = 2.0
-    assert layouts.loss_and_gradient(build_model(transformer(scoring="cell"), 13), params)[0] != first
+    assert (
+        layouts.loss_and_gradient(build_model(transformer(scoring="cell"), 13), params)[0] != first
+    )

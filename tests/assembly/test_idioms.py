@@ -14,26 +14,33 @@ import jaxmt
 from jaxmt import JaxmtError
 from jaxmt.assembly.fingerprints import changed
 from jaxmt.assembly.models import build_model
+from jaxmt.assembly.training_fingerprints import computation_of
 from jaxmt.config.schema import TrainConfig
 from jaxmt.models.base import param_shapes
-from jaxmt.training.computation import computation_of
 from jaxmt.training.losses import forward
 from jaxmt.training.recipe import Recipe
 from jaxmt.training.schedules import rates_used
 
-pytestmark = pytest.mark.usefixtures("own_parts")
+pytestmark = pytest.mark.usefixtures("custom_parts")
 IDS = np.array([[3, 4, 5, 2]] * 4)
 
 
 def model_with(block):
     jaxmt.register_feed_forward("mine")(block)
-    model, rng = build_model(transformer(feed_forward_block="mine", dropout=0, layers=1), 13), np.random.default_rng(0)
-    return model, jax.tree.map(lambda p: rng.normal(0, 0.5, p.shape).astype(np.float32), param_shapes(model))
+    model, rng = (
+        build_model(transformer(feed_forward_block="mine", dropout=0, layers=1), 13),
+        np.random.default_rng(0),
+    )
+    return model, jax.tree.map(
+        lambda p: rng.normal(0, 0.5, p.shape).astype(np.float32), param_shapes(model)
+    )
 
 
 def in_training(model, params, rows=range(4)):
     ids = IDS[: len(rows)]
-    return jax.jit(lambda: forward(model, params, ids, ids, jax.random.key(0), jnp.array(rows))[0])()
+    return jax.jit(
+        lambda: forward(model, params, ids, ids, jax.random.key(0), jnp.array(rows))[0]
+    )()
 
 
 class Argument(nn.Module):
@@ -73,16 +80,25 @@ def test_dropout_on_weights_is_the_same_when_the_batch_has_as_many_rows():
     class OnWeights(nn.Module):
         @nn.compact
         def __call__(self, x):
-            return x[..., :4] @ nn.Dropout(0.5)(self.param("w", nn.initializers.ones, (4, x.shape[-1])))
+            return x[..., :4] @ nn.Dropout(0.5)(
+                self.param("w", nn.initializers.ones, (4, x.shape[-1]))
+            )
 
     model, params = model_with(OnWeights)
-    np.testing.assert_allclose(in_training(model, params)[:2], in_training(model, params, range(2)), atol=1e-5)
+    np.testing.assert_allclose(
+        in_training(model, params)[:2], in_training(model, params, range(2)), atol=1e-5
+    )
 
 
 def first_update(optimizer, rate, **train):
     jaxmt.register_optimizer("mine")(optimizer)
-    recipe, params = Recipe.of(TrainConfig(optimizer="mine", clip_norm=None, **train)), {"w": jnp.full(1, 3.0)}
-    return recipe.update(rate, {"w": jnp.ones(1)}, recipe.transformation().init(params), params)[0]["w"].item()
+    recipe, params = (
+        Recipe.of(TrainConfig(optimizer="mine", clip_norm=None, **train)),
+        {"w": jnp.full(1, 3.0)},
+    )
+    return recipe.update(rate, {"w": jnp.ones(1)}, recipe.transformation().init(params), params)[0][
+        "w"
+    ].item()
 
 
 def test_injected_hyperparameters_follow_the_schedule():
@@ -95,7 +111,9 @@ def test_injected_hyperparameters_follow_the_schedule():
 def test_a_parts_own_default_holds_until_the_config_says_otherwise():
     adamw = partial(optax.adamw, weight_decay=0.5)
     assert first_update(adamw, 0.1) == pytest.approx(-0.1 * (1 + 0.5 * 3), rel=1e-4)
-    assert first_update(adamw, 0.1, weight_decay=0.2) == pytest.approx(-0.1 * (1 + 0.2 * 3), rel=1e-4)
+    assert first_update(adamw, 0.1, weight_decay=0.2) == pytest.approx(
+        -0.1 * (1 + 0.2 * 3), rel=1e-4
+    )
     with pytest.raises(JaxmtError, match=r"its own 0\.5; train\.optimizer\.weight_decay would"):
         jaxmt.load_config("demo", {"train.optimizer": "mine", "train.weight_decay": 0})
 
@@ -103,14 +121,20 @@ def test_a_parts_own_default_holds_until_the_config_says_otherwise():
 @pytest.mark.parametrize(
     "with_boundary",
     [
-        lambda step: lambda learning_rate: optax.piecewise_constant_schedule(learning_rate, {step: 0.01}),
+        lambda step: (
+            lambda learning_rate: optax.piecewise_constant_schedule(learning_rate, {step: 0.01})
+        ),
         lambda step: lambda learning_rate: lambda count: learning_rate if count < step else 0,
     ],
     ids=["optax", "python"],
 )
-def test_moving_a_schedules_boundary_by_one_step_is_another_computation(files, trained, with_boundary):
+def test_moving_a_schedules_boundary_by_one_step_is_another_computation(
+    files, trained, with_boundary
+):
     config, found = jaxmt.load_config(files / "transformer.yaml", {"train.steps": 9000}), []
-    config = config.model_copy(update={"train": config.train.model_copy(update={"schedule": "mine"})})
+    config = config.model_copy(
+        update={"train": config.train.model_copy(update={"schedule": "mine"})}
+    )
     for step in 6000, 6001:
         jaxmt.register_schedule("mine")(with_boundary(step))
         found.append(computation_of(config, jaxmt.Run(trained()).tokenizer))
@@ -124,7 +148,12 @@ def test_a_schedule_of_its_own_rates_needs_none_and_records_none():
 
 def test_a_function_can_make_a_norm():
     jaxmt.register_norm("mine")(lambda: nn.LayerNorm(epsilon=1e-5))
-    assert "LayerNorm_0" in param_shapes(build_model(transformer(normalization="mine"), 13))["encoder_0"]["residual_0"]
+    assert (
+        "LayerNorm_0"
+        in param_shapes(build_model(transformer(normalization="mine"), 13))["encoder_0"][
+            "residual_0"
+        ]
+    )
 
 
 @pytest.mark.parametrize(

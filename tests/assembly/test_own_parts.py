@@ -19,23 +19,25 @@ from support.project import outcome
 
 import jaxmt
 from jaxmt import JaxmtError
+from jaxmt.assembly.model_checks import require_promises
 from jaxmt.assembly.models import build_model
+from jaxmt.config import registry
+from jaxmt.config.plugins import import_plugins
 from jaxmt.data.corpus import open_corpus
+from jaxmt.lifecycle.preflight import prepare
 from jaxmt.models import DecoderLayer, EncoderLayer, Score, Transformer
 from jaxmt.models.base import param_shapes
-from jaxmt.system import registry
-from jaxmt.system.plugins import import_plugins
 from jaxmt.training.losses import objective
-from jaxmt.training.preflight import prepare
-from jaxmt.training.promises import require_promises
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-pytestmark = pytest.mark.usefixtures("own_parts")
+pytestmark = pytest.mark.usefixtures("custom_parts")
 
 
 def with_weights(config):
     model, rng = build_model(config, 13), np.random.default_rng(0)
-    return model, jax.tree.map(lambda p: rng.normal(0, 0.5, p.shape).astype(np.float32), param_shapes(model))
+    return model, jax.tree.map(
+        lambda p: rng.normal(0, 0.5, p.shape).astype(np.float32), param_shapes(model)
+    )
 
 
 def test_the_examples_are_short():
@@ -46,15 +48,25 @@ def test_the_example_of_a_block_an_optimizer_and_a_callback(files, tmp_path, mon
     monkeypatch.setattr("sys.argv", ["", str(files / "transformer.yaml"), str(tmp_path)])
     run = runpy.run_path(str(EXAMPLES / "own_block_and_optimizer.py"), run_name="__main__")["run"]
     rows = [row for row in run.metrics() if "loss" in row]
-    assert [row["seen_at"] for row in rows] == [*range(7, 120, 7), 120] and rows[-1]["loss"] < 0.8 * rows[0]["loss"]
+    assert [row["seen_at"] for row in rows] == [*range(7, 120, 7), 120] and rows[-1][
+        "loss"
+    ] < 0.8 * rows[0]["loss"]
     assert rows[-1]["weight_norm"] == pytest.approx(optax.tree.norm(run.params(120)))
     assert set(run.params()["encoder_0"]["feed_forward"]) == {"Dense_0", "Dense_1"}
 
 
 @pytest.mark.slow
 def test_the_example_of_a_layer(files, tmp_path):
-    command = [sys.executable, EXAMPLES / "parallel_layer.py", files / "transformer.yaml", tmp_path / "out"]
-    assert [row[:7] for row in subprocess.check_output(command, text=True).splitlines()] == ["in turn", "side by"]
+    command = [
+        sys.executable,
+        EXAMPLES / "parallel_layer.py",
+        files / "transformer.yaml",
+        tmp_path / "out",
+    ]
+    assert [row[:7] for row in subprocess.check_output(command, text=True).splitlines()] == [
+        "in turn",
+        "side by",
+    ]
     (run,) = tmp_path.glob("out/runs/side-*/seed-1")
     assert "residual_1" not in jaxmt.Run(run).params()["decoder_0"]
 
@@ -129,17 +141,37 @@ def register_one_of_each():
 
 
 def test_a_run_with_one_part_of_each_kind_resumes_and_verifies(files, tmp_path):
-    train = {"optimizer": {"name": "rms", "decay": 0.8}, "schedule": "halving", "loss": {"name": "focal", "gamma": 2}}
-    train |= {"steps": 10, "checkpoint_every": 5, "validate_every": 10, "log_every": 2, "learning_rate": None}
-    settings = {"model": register_one_of_each(), "train": train, "tokenizer.kind": "pairs", "data.test": []}
+    train = {
+        "optimizer": {"name": "rms", "decay": 0.8},
+        "schedule": "halving",
+        "loss": {"name": "focal", "gamma": 2},
+    }
+    train |= {
+        "steps": 10,
+        "checkpoint_every": 5,
+        "validate_every": 10,
+        "log_every": 2,
+        "learning_rate": None,
+    }
+    settings = {
+        "model": register_one_of_each(),
+        "train": train,
+        "tokenizer.kind": "pairs",
+        "data.test": [],
+    }
     run = jaxmt.train(files / "transformer.yaml", tmp_path, settings)
     expected, rate = run.info()["params_sha256"], 0.03 / 32**0.5  # the baseline's default
-    assert [row["learning_rate"] for row in run.metrics()[:4]] == pytest.approx([rate, rate, rate / 2, rate / 2])
+    assert [row["learning_rate"] for row in run.metrics()[:4]] == pytest.approx(
+        [rate, rate, rate / 2, rate / 2]
+    )
     assert run.info()["in_force"]["learning_rate"] == pytest.approx(rate)
     assert max(map(len, run.tokenizer.vocabulary("target")[3:])) == 4
     assert run.params()["encoder_0"]["feed_forward"]["Dense_1"]["kernel"].shape == (12, 10)
     shutil.rmtree(tmp_path / "checkpoints/10")
-    assert jaxmt.train(files / "transformer.yaml", tmp_path, settings).info()["params_sha256"] == expected
+    assert (
+        jaxmt.train(files / "transformer.yaml", tmp_path, settings).info()["params_sha256"]
+        == expected
+    )
     assert jaxmt.verify(run, full=True).problems == []
 
 
@@ -152,7 +184,9 @@ def test_stock_dropout_keeps_promise_2():
 
 def summed_objective(model, params, source, target):
     loss = layouts.recipe().loss
-    return jax.jit(lambda p: objective(model, loss, jax.random.key(0), p, source, target, np.arange(1)))(params)
+    return jax.jit(
+        lambda p: objective(model, loss, jax.random.key(0), p, source, target, np.arange(1))
+    )(params)
 
 
 def test_sown_losses_count_once_for_each_token_of_their_own_side():
@@ -177,24 +211,39 @@ def test_sown_losses_count_once_for_each_token_of_their_own_side():
         (lambda part: transformer(feed_forward_block=part, layers=3, decoder_layers=1), 3 * 2 + 5),
         (lambda part: recurrent(attention=part, bidirectional=False), 5),
     ):
-        free, taxed = (summed_objective(*with_weights(config({"name": "taxed", "tax": x})), *ids) for x in (0.0, 10.0))
+        free, taxed = (
+            summed_objective(*with_weights(config({"name": "taxed", "tax": x})), *ids)
+            for x in (0.0, 10.0)
+        )
         assert taxed - free == pytest.approx(10 * taxed_tokens, abs=1e-3)
 
 
 @pytest.mark.parametrize(
     ("body", "message"),
     [
-        (lambda self, x: (self.sow("losses", "mean", x.mean()), x)[1], "feed_forward/mean has the shape .* each token"),
+        (
+            lambda self, x: (self.sow("losses", "mean", x.mean()), x)[1],
+            "feed_forward/mean has the shape .* each token",
+        ),
         (lambda self, x: nn.BatchNorm(False)(x), "keeps state in the collection 'batch_stats'"),
         (lambda self, x: x + x.mean(axis=1, keepdims=True), "when it is padded"),
-        (lambda self, x: x + nn.Conv(32, 2, padding="CAUSAL")(x), "shares a row with another.*packs = False"),
+        (
+            lambda self, x: x + nn.Conv(32, 2, padding="CAUSAL")(x),
+            "shares a row with another.*packs = False",
+        ),
     ],
     ids=["one number", "batch norm", "sees padding", "sees its neighbour"],
 )
-def test_a_part_that_would_give_wrong_results_is_refused_before_a_run_exists(files, tmp_path, body, message):
-    jaxmt.register_feed_forward("wrong")(type("Wrong", (nn.Module,), {"__call__": nn.compact(body)}))
+def test_a_part_that_would_give_wrong_results_is_refused_before_a_run_exists(
+    files, tmp_path, body, message
+):
+    jaxmt.register_feed_forward("wrong")(
+        type("Wrong", (nn.Module,), {"__call__": nn.compact(body)})
+    )
     with pytest.raises(JaxmtError, match=message):
-        jaxmt.train(files / "transformer.yaml", tmp_path / "run", ["model.feed_forward_block=wrong"])
+        jaxmt.train(
+            files / "transformer.yaml", tmp_path / "run", ["model.feed_forward_block=wrong"]
+        )
     assert not (tmp_path / "run").exists()
 
 
@@ -213,7 +262,9 @@ def test_a_decoder_that_remembers_outside_its_attention_is_refused():
 def test_a_users_model_gets_the_baselines_learning_rate_or_is_asked_for_one(files, tmp_path):
     def prepared(options):
         model = {"kind": "custom", "name": "mine", "options": options}
-        config = jaxmt.load_config(files / "transformer.yaml", {"model": model, "train.learning_rate": None})
+        config = jaxmt.load_config(
+            files / "transformer.yaml", {"model": model, "train.learning_rate": None}
+        )
         return prepare(config, open_corpus(config.data))
 
     jaxmt.register_model("mine")(type("Mine", (Transformer,), {}))
@@ -233,7 +284,10 @@ def test_a_users_model_gets_the_baselines_learning_rate_or_is_asked_for_one(file
     ("setting", "message"),
     [
         ("model.feed_forward_block=swglu", "Unknown feed_forward 'swglu'. Did you mean 'swiglu'"),
-        ("model.position_bias={name: t5, bucket: 8}", "'t5' has no option 'bucket'. Did you mean 'buckets'"),
+        (
+            "model.position_bias={name: t5, bucket: 8}",
+            "'t5' has no option 'bucket'. Did you mean 'buckets'",
+        ),
         ("train.optimizer={momentum: 0.9}", "give a part's name"),
         ("train.optimizer=needy", "needy can't be made: missing a required argument: 'decay'"),
         ("train.freeze=encodr_0", "names no weights. Did you mean 'encoder_0'"),
@@ -273,10 +327,14 @@ def test_callbacks_change_nothing_and_may_not_overwrite_a_metric(files, trained,
 
 
 def test_an_installed_package_registers_its_parts_through_an_entry_point(tmp_path, monkeypatch):
-    (tmp_path / "their_parts.py").write_text("import jaxmt, optax\njaxmt.register_optimizer('theirs')(optax.sgd)\n")
+    (tmp_path / "their_parts.py").write_text(
+        "import jaxmt, optax\njaxmt.register_optimizer('theirs')(optax.sgd)\n"
+    )
     (tmp_path / "their_parts-1.dist-info").mkdir()
     (tmp_path / "their_parts-1.dist-info/METADATA").write_text("Name: their-parts\nVersion: 1\n")
-    (tmp_path / "their_parts-1.dist-info/entry_points.txt").write_text("[jaxmt.plugins]\nparts = their_parts\n")
+    (tmp_path / "their_parts-1.dist-info/entry_points.txt").write_text(
+        "[jaxmt.plugins]\nparts = their_parts\n"
+    )
     monkeypatch.syspath_prepend(tmp_path)
     import_plugins.cache_clear()
     assert registry.OPTIMIZER.find("theirs").make is optax.sgd
@@ -284,7 +342,9 @@ def test_an_installed_package_registers_its_parts_through_an_entry_point(tmp_pat
 
 def test_a_plug_in_finds_the_helper_beside_it(tmp_path, monkeypatch):
     (tmp_path / "their_helper.py").write_text("from optax import sgd\n")
-    (tmp_path / "parts.py").write_text("import jaxmt, their_helper\njaxmt.register_optimizer('a')(their_helper.sgd)\n")
+    (tmp_path / "parts.py").write_text(
+        "import jaxmt, their_helper\njaxmt.register_optimizer('a')(their_helper.sgd)\n"
+    )
     monkeypatch.setenv("JAXMT_PLUGINS", str(tmp_path / "parts.py"))
     monkeypatch.setattr("sys.path", [*sys.path])
     import_plugins.cache_clear()

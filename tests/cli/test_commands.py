@@ -29,7 +29,10 @@ def test_translate_keeps_lines_in_step(trained):
     """Promise 5."""
     lines = ["A cat sees a book.", "", "My dog\rhides\u2028a bag.", " \t", "Two kings want a car."]
     result = cli_process(
-        "translate", trained(), text="\ufeff" + "\r\n".join(lines), env={"LC_ALL": "C", "PYTHONUTF8": "0"}
+        "translate",
+        trained(),
+        text="\ufeff" + "\r\n".join(lines),
+        env={"LC_ALL": "C", "PYTHONUTF8": "0"},
     )
     assert result.stdout.split("\n") == [*jaxmt.translate(trained(), lines), ""]
     assert [bool(line) for line in result.stdout.splitlines()] == [True, False, True, False, True]
@@ -43,9 +46,15 @@ def test_a_failure_leaves_the_output_file_as_it_was(trained, tmp_path):
     assert lines_of(output) == ["earlier work"] and sorted(tmp_path.iterdir()) == [source, output]
     cli(*command, "--encoding", "cp1252", "--n-best", 2)
     assert [line.split("\t")[0] for line in lines_of(output)] == ["1", "1", "2", "2"]
-    assert "replace the input" in cli("translate", trained(), "--input", source, "--output", source, status=1).stderr
+    assert (
+        "replace the input"
+        in cli("translate", trained(), "--input", source, "--output", source, status=1).stderr
+    )
     with source.open() as redirected:
-        assert "replace the input" in cli("translate", trained(), "--output", source, stdin=redirected, status=1).stderr
+        assert (
+            "replace the input"
+            in cli("translate", trained(), "--output", source, stdin=redirected, status=1).stderr
+        )
 
 
 @pytest.mark.slow
@@ -55,7 +64,9 @@ def test_a_terminal_is_answered_line_by_line(trained):
         os.write(keyboard, b"A cat sees a book.\n")
         answered = select.select([process.stdout], [], [], 120)[0]
         os.write(keyboard, b"\x04")
-        assert answered and process.stdout.read().splitlines() == jaxmt.translate(trained(), ["A cat sees a book."])
+        assert answered and process.stdout.read().splitlines() == jaxmt.translate(
+            trained(), ["A cat sees a book."]
+        )
 
 
 @pytest.mark.slow
@@ -63,7 +74,12 @@ def test_a_terminal_shows_a_progress_bar(files, tmp_path):
     screen, terminal = pty.openpty()
     shown = b""
     with start(
-        "train", files / "transformer.yaml", "--out", tmp_path, stderr=terminal, env={"TERM": "xterm"}
+        "train",
+        files / "transformer.yaml",
+        "--out",
+        tmp_path,
+        stderr=terminal,
+        env={"TERM": "xterm"},
     ) as process:
         while process.poll() is None:
             shown += os.read(screen, 65536) if select.select([screen], [], [], 0.1)[0] else b""
@@ -71,7 +87,16 @@ def test_a_terminal_shows_a_progress_bar(files, tmp_path):
     assert (
         all(
             part.encode() in shown
-            for part in ("━", "tokens/s", "left", "epoch", "compiling", "validating", "Testing", "will take")
+            for part in (
+                "━",
+                "tokens/s",
+                "left",
+                "epoch",
+                "compiling",
+                "validating",
+                "Testing",
+                "will take",
+            )
         )
         and b"step 7/120" not in shown
     )
@@ -80,8 +105,19 @@ def test_a_terminal_shows_a_progress_bar(files, tmp_path):
 def test_evaluate_gives_what_sacrebleus_own_command_gives(files, trained, kind):
     """Promise 6."""
     source, reference = files / "test.en", files / "test.fr"
-    ours = json.loads(cli("evaluate", trained(kind), "--source", source, "--reference", reference, "--json").stdout)
-    command = [sys.executable, "-m", "sacrebleu", reference, "-i", trained(kind) / "test/translation.txt"]
+    ours = json.loads(
+        cli(
+            "evaluate", trained(kind), "--source", source, "--reference", reference, "--json"
+        ).stdout
+    )
+    command = [
+        sys.executable,
+        "-m",
+        "sacrebleu",
+        reference,
+        "-i",
+        trained(kind) / "test/translation.txt",
+    ]
     bleu, chrf = json.loads(subprocess.check_output([*command, "-m", "bleu", "chrf", "-w", "6"]))
     assert (ours["bleu"], ours["chrf"]) == pytest.approx((bleu["score"], chrf["score"]), abs=1e-6)
     assert ours["signature"] == bleu["signature"] and ours["bleu"] > 0
@@ -91,16 +127,26 @@ def test_evaluate_gives_what_sacrebleus_own_command_gives(files, trained, kind):
 def test_score_and_info(files, trained):
     pair = files / "valid.en", files / "valid.fr"
     printed = cli("score", trained(), "--source", pair[0], "--target", pair[1]).stdout.split()
-    assert list(map(float, printed)) == pytest.approx([each.log_prob for each in jaxmt.score(trained(), *pair)])
+    assert list(map(float, printed)) == pytest.approx(
+        [each.log_prob for each in jaxmt.score(trained(), *pair)]
+    )
     info = json.loads(cli("info", trained(), "--json").stdout)
     assert (info["step"], len(info["params_sha256"])) == (120, 64)
-    assert info["parameters"] == 3 * (4 * 32 * 32 + 4 * 32) + 2 * (2 * 32 * 128 + 128 + 32) + 10 * 32 + 700 * 32
+    assert (
+        info["parameters"]
+        == 3 * (4 * 32 * 32 + 4 * 32) + 2 * (2 * 32 * 128 + 128 + 32) + 10 * 32 + 700 * 32
+    )
 
 
 def test_mistakes_get_one_line_and_no_traceback(files, trained, tmp_path):
     result = cli("train", "demo", "--out", tmp_path, "--set", "train.step=3", status=1)
-    assert (result.stdout, result.stderr) == ("", "error: Unknown key 'train.step'. Did you mean 'steps'?\n")
-    result = cli("score", trained(), "--source", files / "test.en", "--target", files / "valid.fr", status=1)
+    assert (result.stdout, result.stderr) == (
+        "",
+        "error: Unknown key 'train.step'. Did you mean 'steps'?\n",
+    )
+    result = cli(
+        "score", trained(), "--source", files / "test.en", "--target", files / "valid.fr", status=1
+    )
     assert "test.en has 23 lines" in result.stderr and "valid.fr has 7 lines" in result.stderr
 
 
@@ -112,13 +158,17 @@ def test_output_to_a_redirected_standard_output_keeps_what_is_there(trained, tmp
 
 
 def test_an_ensemble_writes_json_lines_with_n_best_lists_and_alignments(trained):
-    runs, lines = [trained("recurrent"), trained()], ["A cat sees a book.", "", 'My "dog" hides\ta bag.']
+    runs, lines = (
+        [trained("recurrent"), trained()],
+        ["A cat sees a book.", "", 'My "dog" hides\ta bag.'],
+    )
     output = cli("translate", *runs, "--alignments", "--n-best", 2, text="\n".join(lines)).stdout
     records, translator = list(map(json.loads, output.splitlines())), jaxmt.Translator.load(runs)
     assert [(record["line"], record["source"]) for record in records] == list(enumerate(lines, 1))
     for record, expected in zip(records, translator.search(lines, n_best=2), strict=True):
         assert [(each["text"], each["score"], each["log_prob"]) for each in record["n_best"]] == [
-            (each.text, pytest.approx(each.score), pytest.approx(each.log_prob)) for each in expected
+            (each.text, pytest.approx(each.score), pytest.approx(each.log_prob))
+            for each in expected
         ]
         assert record["n_best"][0].items() <= record.items()
         for each in record["n_best"]:
@@ -129,8 +179,23 @@ def test_an_ensemble_writes_json_lines_with_n_best_lists_and_alignments(trained)
 
 @pytest.mark.slow
 def test_sampling_repeats_in_another_process_line_by_line(files, trained):
-    options = "--temperature", 0.9, "--top-k", 50, "--top-p", 0.95, "--seed", 7, "--mbr", 3, "--batch-size", 1
-    printed = cli_process("translate", trained(), "--input", files / "valid.en", *options).stdout.splitlines()
+    options = (
+        "--temperature",
+        0.9,
+        "--top-k",
+        50,
+        "--top-p",
+        0.95,
+        "--seed",
+        7,
+        "--mbr",
+        3,
+        "--batch-size",
+        1,
+    )
+    printed = cli_process(
+        "translate", trained(), "--input", files / "valid.en", *options
+    ).stdout.splitlines()
     assert printed == jaxmt.translate(
         trained(), files / "valid.en", temperature=0.9, top_k=50, top_p=0.95, seed=7, mbr=3
     )

@@ -9,7 +9,7 @@ import jaxmt
 from jaxmt import JaxmtError, load_config
 from jaxmt.config.choice import Choice
 from jaxmt.data.corpus import open_corpus
-from jaxmt.training.preflight import prepare
+from jaxmt.lifecycle.preflight import prepare
 from jaxmt.training.schedules import rates_in_force
 
 RNN, LUONG = "multi30k-en-fr-rnnsearch", "multi30k-en-fr-luong"
@@ -36,11 +36,18 @@ def test_in_a_file_or_an_override_it_is_refused_and_inherited_it_is_not(tmp_path
     for arguments in (base, {key: value}), (tmp_path / "idle.yaml",):
         with pytest.raises(JaxmtError, match=f"{key} has no effect"):
             load_config(*arguments)
-    assert getattr(getattr(load_config({"extends": tmp_path / "idle.yaml"}), section), name) == value
+    assert (
+        getattr(getattr(load_config({"extends": tmp_path / "idle.yaml"}), section), name) == value
+    )
 
 
 def test_an_override_may_leave_a_files_key_idle():
-    assert load_config({"extends": LUONG, "model": {"window": 3}}, ["model.attention=dot"]).model.window == 3
+    assert (
+        load_config(
+            {"extends": LUONG, "model": {"window": 3}}, ["model.attention=dot"]
+        ).model.window
+        == 3
+    )
 
 
 def test_a_studys_shared_key_needs_one_variant_that_uses_it(files, tmp_path):
@@ -62,29 +69,46 @@ def test_a_warm_up_longer_than_the_run_gets_a_warning(files, caplog):
 def test_options_join_their_part_and_leave_with_it():
     base = {"extends": "demo", "model": {"position_bias": {"name": "t5", "buckets": 8}}}
     joined = load_config(base, ["model.position_bias.max_distance=20"]).model.position_bias
-    assert (str(joined), joined.options) == ("t5", {"buckets": 8, "max_distance": 20}) and joined != Choice("t5")
+    assert (str(joined), joined.options) == (
+        "t5",
+        {"buckets": 8, "max_distance": 20},
+    ) and joined != Choice("t5")
     assert load_config(base, ["model.position_bias={name: alibi}"]).model.position_bias == "alibi"
 
 
 @pytest.mark.parametrize(("optimizer", "init"), [("adam", "glorot"), ("adadelta", "bahdanau")])
 def test_a_recurrent_models_start_suits_its_optimizer(optimizer, init):
-    config = load_config({"extends": "demo", "model": {"kind": "recurrent"}, "train": {"optimizer": optimizer}})
+    config = load_config(
+        {"extends": "demo", "model": {"kind": "recurrent"}, "train": {"optimizer": optimizer}}
+    )
     stored = load_config(config.settled("float32"), ["model.init=bahdanau"])
-    assert (config.settled("float32").model.init, config.settled_like(stored).model.init) == (init, "bahdanau")
+    assert (config.settled("float32").model.init, config.settled_like(stored).model.init) == (
+        init,
+        "bahdanau",
+    )
 
 
 GENERATED = {"corpus": "generated", "source": "en", "target": "fr"}
 
 
 @pytest.mark.parametrize(
-    ("key", "name", "options"), [("optimizer", "adadelta", {"rho": 0.9}), ("schedule", "inverse_sqrt", {"warmup": 150})]
+    ("key", "name", "options"),
+    [("optimizer", "adadelta", {"rho": 0.9}), ("schedule", "inverse_sqrt", {"warmup": 150})],
 )
 def test_a_parts_options_change_nothing_that_follows_from_its_name(key, name, options):
     def defaults(choice):
-        config = load_config({"data": {"train": GENERATED}, "model": {"kind": "recurrent"}, "train": {key: choice}})
-        return config.settled("float32").model.init, rates_in_force(config.train, 1500, 64).learning_rate
+        config = load_config(
+            {"data": {"train": GENERATED}, "model": {"kind": "recurrent"}, "train": {key: choice}}
+        )
+        return config.settled("float32").model.init, rates_in_force(
+            config.train, 1500, 64
+        ).learning_rate
 
-    assert defaults({"name": name, **options}) == defaults(name) != defaults("adam" if key == "optimizer" else "linear")
+    assert (
+        defaults({"name": name, **options})
+        == defaults(name)
+        != defaults("adam" if key == "optimizer" else "linear")
+    )
 
 
 def test_a_name_that_is_no_part_takes_no_options():
@@ -102,6 +126,10 @@ def test_a_copy_of_a_runs_config_gets_the_checks_of_a_short_one(trained, tmp_pat
 
 
 def test_a_run_that_inherited_an_idle_key_can_be_repeated_from_its_own_config(files, tmp_path):
-    (tmp_path / "base.yaml").write_text(f"extends: {files}/transformer.yaml\ntrain: {{rho: 0.5, steps: 1}}")
-    run = jaxmt.train({"extends": str(tmp_path / "base.yaml"), "data": {"test": []}}, tmp_path / "run")
+    (tmp_path / "base.yaml").write_text(
+        f"extends: {files}/transformer.yaml\ntrain: {{rho: 0.5, steps: 1}}"
+    )
+    run = jaxmt.train(
+        {"extends": str(tmp_path / "base.yaml"), "data": {"test": []}}, tmp_path / "run"
+    )
     assert load_config(run.folder / "config.yaml") == run.config

@@ -16,29 +16,46 @@ def test_the_config_suits_the_corpus_and_moves_with_its_files(tmp_path, monkeypa
     names = "first/a: #1.en", "first/é [b].fr"
     for side, name in enumerate(names):
         write_lines(tmp_path / name, [pair[side] for pair in short_pairs(450)])
-    printed = cli("init", "--source", names[0], "--target", names[1], "--out", "first/mine.yaml").stdout
+    printed = cli(
+        "init", "--source", names[0], "--target", names[1], "--out", "first/mine.yaml"
+    ).stdout
     config = (tmp_path / "first").rename(tmp_path / "moved") / "mine.yaml"
     assert printed == config.read_text() and len(lines_of(config)) < 25
     plan = jaxmt.plan(config)
     assert plan["parameters"] < 1.5e6 and plan["dropped"] == 0 and 20 < plan["epochs"] < 150
-    run = jaxmt.train(config, "run", {"train.steps": 2, "model": {"layers": 1, "width": 16}, "decode.beam": 1})
+    run = jaxmt.train(
+        config, "run", {"train.steps": 2, "model": {"layers": 1, "width": 16}, "decode.beam": 1}
+    )
     assert run.test_scores()["sentences"] == 22
 
 
 def test_long_sentences_and_a_script_of_many_characters_fit(tmp_path):
     rng = random.Random(0)
     rows = [
-        (" ".join([source] * (1 + n % 12)), "".join(chr(0x4E00 + rng.randrange(2500)) for _ in range(20)))
+        (
+            " ".join([source] * (1 + n % 12)),
+            "".join(chr(0x4E00 + rng.randrange(2500)) for _ in range(20)),
+        )
         for n, (source, _) in enumerate(short_pairs(600))
     ]
     table = write_lines(tmp_path / "pairs.tsv", map("\t".join, rows))
-    config = jaxmt.init(1, 2, tmp_path / "mine.yaml", {"data.train.tsv": str(table), "data.held_out": 10})
-    assert config.tokenizer.vocab_size > 2500 and config.data.held_out == 10 and config.data.max_length > 80
+    config = jaxmt.init(
+        1, 2, tmp_path / "mine.yaml", {"data.train.tsv": str(table), "data.held_out": 10}
+    )
+    assert (
+        config.tokenizer.vocab_size > 2500
+        and config.data.held_out == 10
+        and config.data.max_length > 80
+    )
     assert jaxmt.plan(config)["dropped"] <= 3
 
 
 def test_mistakes_write_nothing(files, tmp_path):
-    source, target, kept = files / "train.en", files / "train.fr", write_lines(tmp_path / "kept.yaml", ["seed: 7"])
+    source, target, kept = (
+        files / "train.en",
+        files / "train.fr",
+        write_lines(tmp_path / "kept.yaml", ["seed: 7"]),
+    )
     for arguments, message in (
         ((source, target, kept), "exists already"),
         ((source, source, tmp_path / "new.yaml"), "same text on both sides"),

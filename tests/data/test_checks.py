@@ -11,7 +11,7 @@ from jaxmt import JaxmtError
 from jaxmt.config.data import DataConfig
 from jaxmt.data.checks import check_sources
 from jaxmt.data.corpus import open_corpus
-from jaxmt.training.preflight import prepare
+from jaxmt.lifecycle.preflight import prepare
 
 PAIRS = short_pairs(640)
 
@@ -46,11 +46,19 @@ def test_a_mistake_is_refused_unless_it_is_meant(files, source, split, change, m
     wrong = source("wrong", [change(*pair) for pair in (PAIRS if split == "train" else PAIRS[:9])])
     with pytest.raises(JaxmtError, match=rf"data\.{split} .*{message}.*as_is: true"):
         prepared(files, **{split: wrong})
-    check_sources(jaxmt.load_config(files / "transformer.yaml", {f"data.{split}": {**wrong, "as_is": True}}).data)
+    check_sources(
+        jaxmt.load_config(
+            files / "transformer.yaml", {f"data.{split}": {**wrong, "as_is": True}}
+        ).data
+    )
 
 
 def test_one_column_as_both_sides_is_refused_and_a_copy_task_stays_possible(files, tmp_path):
-    same = {"tsv": str(write_lines(tmp_path / "t", map("\t".join, PAIRS))), "source": 2, "target": 2}
+    same = {
+        "tsv": str(write_lines(tmp_path / "t", map("\t".join, PAIRS))),
+        "source": 2,
+        "target": 2,
+    }
     with pytest.raises(JaxmtError, match="learn to copy"):
         prepared(files, train=same)
     assert prepared(files, train={**same, "as_is": True}).pairs["kept"] == 640
@@ -71,7 +79,9 @@ def test_training_in_both_directions_has_to_be_meant_and_may_then_be_tested_in_e
 def test_a_shortlist_that_knows_no_word_and_blank_references_are_refused(files, source):
     unspaced = [(en, fr.replace(" ", "")) for en, fr in PAIRS]
     data = {"train": source("a", unspaced[9:]), "valid": source("b", unspaced[:9])}
-    config = jaxmt.load_config({"data": data, "tokenizer": {"kind": "words"}, "model": {"kind": "recurrent"}})
+    config = jaxmt.load_config(
+        {"data": data, "tokenizer": {"kind": "words"}, "model": {"kind": "recurrent"}}
+    )
     with pytest.raises(JaxmtError, match="100% of the words in the validation targets are unknown"):
         prepare(config, open_corpus(config.data))
     with pytest.raises(JaxmtError, match="no pair with text on both sides"):
@@ -79,31 +89,53 @@ def test_a_shortlist_that_knows_no_word_and_blank_references_are_refused(files, 
 
 
 def test_the_real_corpora_pass(corpora):
-    for name in "multi30k-en-de-transformer", "hansards-fr-en-transformer", "tatoeba-en-ar-transformer":
+    for name in (
+        "multi30k-en-de-transformer",
+        "hansards-fr-en-transformer",
+        "tatoeba-en-ar-transformer",
+    ):
         check_sources(jaxmt.load_config(name).data)
     train, dev = (
-        {"source": f"{corpora}/chren/{x}.chr.gz", "target": f"{corpora}/chren/{x}.en.gz"} for x in ("train", "dev")
+        {"source": f"{corpora}/chren/{x}.chr.gz", "target": f"{corpora}/chren/{x}.en.gz"}
+        for x in ("train", "dev")
     )
     with pytest.raises(JaxmtError, match="swapped"):
-        check_sources(DataConfig(train=train, valid=dev, test={"source": dev["target"], "target": dev["source"]}))
+        check_sources(
+            DataConfig(
+                train=train, valid=dev, test={"source": dev["target"], "target": dev["source"]}
+            )
+        )
 
 
 def test_dropped_pairs_are_named_with_the_limit_that_keeps_them(files, source, caplog):
     def corpus(long):
-        return source("a", [(" ".join([en] * 4), fr) if i < long else (en, fr) for i, (en, fr) in enumerate(PAIRS)])
+        return source(
+            "a",
+            [
+                (" ".join([en] * 4), fr) if i < long else (en, fr)
+                for i, (en, fr) in enumerate(PAIRS)
+            ],
+        )
 
     prepared(files, train=corpus(30), max_length=22)
     assert not caplog.messages
     prepared(files, train=corpus(60), max_length=22)
     enough = int(re.search(r"60 are too long .* data.max_length: (\d+), 99%", caplog.text)[1])
-    kept = [prepared(files, train=corpus(60), max_length=limit).pairs["kept"] for limit in (enough - 1, enough)]
+    kept = [
+        prepared(files, train=corpus(60), max_length=limit).pairs["kept"]
+        for limit in (enough - 1, enough)
+    ]
     assert kept[0] < 0.99 * 640 <= kept[1]
-    with pytest.raises(JaxmtError, match=r"Of 640 training pairs, 638 are too long.*data.max_dropped"):
+    with pytest.raises(
+        JaxmtError, match=r"Of 640 training pairs, 638 are too long.*data.max_dropped"
+    ):
         prepared(files, train=corpus(638), max_length=22)
     assert prepared(files, train=corpus(638), max_length=22, max_dropped=1).pairs["kept"] == 2
 
 
-def test_fine_tuning_on_a_script_that_the_tokenizer_spells_in_bytes_is_refused(files, trained, source, tmp_path):
+def test_fine_tuning_on_a_script_that_the_tokenizer_spells_in_bytes_is_refused(
+    files, trained, source, tmp_path
+):
     pairs = [(en, "ᏣᎳᎩ ᎦᏬᏂᎯᏍᏗ " * (1 if i < 8 else 5)) for i, (en, _) in enumerate(PAIRS)]
     with pytest.raises(JaxmtError, match="632 are too long"):
         settings = {"data.train": source("a", pairs), "train.init_from": str(trained())}

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from jaxmt import JaxmtError, load_config
-from jaxmt.data import generated, named
+from jaxmt.data import downloads, generated
 from jaxmt.data.corpus import open_corpus
 
 
@@ -17,7 +17,7 @@ from jaxmt.data.corpus import open_corpus
 def upstream(tmp_path, monkeypatch):
     """A loopback server with stand-ins for the corpora's files, gzipped or plain as theirs are."""
     served = tmp_path / "served"
-    for name, corpus in named.CORPORA.items():
+    for name, corpus in downloads.CORPORA.items():
         for file in corpus.sha256:
             path = served / corpus.path.format(stem=Path(file).stem, language=Path(file).suffix[1:])
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -26,7 +26,7 @@ def upstream(tmp_path, monkeypatch):
             monkeypatch.setitem(corpus.sha256, file, hashlib.sha256(text).hexdigest())
     server = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=served))
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-    monkeypatch.setattr(named, "HOST", f"http://127.0.0.1:{server.server_port}")
+    monkeypatch.setattr(downloads, "HOST", f"http://127.0.0.1:{server.server_port}")
     monkeypatch.setenv("JAXMT_DATA", str(tmp_path / "data"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     yield server
@@ -35,7 +35,9 @@ def upstream(tmp_path, monkeypatch):
 
 
 def corpus_of(name, language):
-    return open_corpus(load_config({"data": {"train": {"corpus": name, "source": "en", "target": language}}}).data)
+    return open_corpus(
+        load_config({"data": {"train": {"corpus": name, "source": "en", "target": language}}}).data
+    )
 
 
 @pytest.mark.parametrize(
@@ -65,7 +67,8 @@ def test_offline_the_error_says_which_files_to_put_where(upstream, tmp_path):
     upstream.shutdown()
     upstream.server_close()
     with pytest.raises(
-        JaxmtError, match=rf"parallel/train\.en .* into {tmp_path}/data/chren with names like train\.en\.gz"
+        JaxmtError,
+        match=rf"parallel/train\.en .* into {tmp_path}/data/chren with names like train\.en\.gz",
     ):
         corpus_of("chren", "chr")
 
@@ -87,7 +90,11 @@ def test_the_generated_corpus():
     splits = [generated.pairs(split, "en", "fr") for split in ("train", "valid", "test")]
     assert len({source for pairs in splits for source, _ in pairs}) == sum(map(len, splits))
     assert sum(len(source.split()) >= 50 for source, _ in splits[2]) > 40
-    french = {"green apples": "pommes vertes", "green book": "livres? verts?", "two cats see": "deux chats voient"}
+    french = {
+        "green apples": "pommes vertes",
+        "green book": "livres? verts?",
+        "two cats see": "deux chats voient",
+    }
     for english, pattern in french.items():
         targets = [target for source, target in splits[0] if english in source]
         assert targets and all(re.search(rf"{pattern}\b", target) for target in targets)

@@ -24,7 +24,11 @@ from jaxmt.data.inputs import parallel_lines, read_lines
 from jaxmt.data.sources import read_pairs
 from jaxmt.system import storage
 
-PAIRS = [('He said "yes", twice.', "Il a dit « oui » ; deux fois."), ("Salt & 1 < 2", "Sel & thé"), ("NA", "007")]
+PAIRS = [
+    ('He said "yes", twice.', "Il a dit « oui » ; deux fois."),
+    ("Salt & 1 < 2", "Sel & thé"),
+    ("NA", "007"),
+]
 EN, FR = zip(*PAIRS, strict=True)
 TEXT = "".join(line + "\n" for line in FR)
 NAMED = {"source": "en", "target": "fr"}
@@ -75,17 +79,21 @@ def test_a_delimiter_is_never_guessed(tmp_path):
     assert read_as("csv", tmp_path, formats.table(PAIRS, sep=";", header=False), **columns) == PAIRS
     with pytest.raises(JaxmtError, match="could be separated by ',' or by ';'"):
         read_as("csv", tmp_path, "Yes, sir.;Oui.\nNo, sir.;Non.;\n", **columns)
-    assert read_as("csv", tmp_path, "Yes, sir.;Oui.\n", **columns, delimiter=";") == [("Yes, sir.", "Oui.")]
+    assert read_as("csv", tmp_path, "Yes, sir.;Oui.\n", **columns, delimiter=";") == [
+        ("Yes, sir.", "Oui.")
+    ]
 
 
 @pytest.mark.parametrize("row", ['"He said ""yes""."\tOui.', '"Yes, sir."\tOui.', '"Yes."\t"Oui."'])
 def test_a_spreadsheets_tsv_is_not_read_with_its_quotes(tmp_path, row):
     with pytest.raises(JaxmtError, match=r"quoted as spreadsheets do it: line 1.*quoted: true"):
         read(tmp_path, {"t": row}, tsv="t", source=1, target=2)
-    assert read(tmp_path, {"t": row}, tsv="t", source=1, target=2, quoted=False) == [tuple(row.split("\t"))]
-    assert read(tmp_path, {"t": row + '\n"No," I said.\tNon.'}, tsv="t", source=1, target=2)[0] == tuple(
-        row.split("\t")
-    )
+    assert read(tmp_path, {"t": row}, tsv="t", source=1, target=2, quoted=False) == [
+        tuple(row.split("\t"))
+    ]
+    assert read(tmp_path, {"t": row + '\n"No," I said.\tNon.'}, tsv="t", source=1, target=2)[
+        0
+    ] == tuple(row.split("\t"))
 
 
 @pytest.mark.parametrize(
@@ -103,12 +111,14 @@ def test_a_spreadsheets_tsv_is_not_read_with_its_quotes(tmp_path, row):
 def test_an_undeclared_header_is_not_trained_on(tmp_path, first):
     with pytest.raises(JaxmtError, match="looks like a header"):
         read(tmp_path, {"t": f"{first}\na\tb\n"}, tsv="t", source=1, target=2)
-    assert len(read(tmp_path, {"t": f"{first}\na\tb\n"}, tsv="t", source=1, target=2, header=False)) == 2 + first.count(
-        "\n"
-    )
+    assert len(
+        read(tmp_path, {"t": f"{first}\na\tb\n"}, tsv="t", source=1, target=2, header=False)
+    ) == 2 + first.count("\n")
 
 
-@pytest.mark.parametrize("first", ["Hi\tOi", "Go.\tVa !", "No\tNon", "I speak English\tJe parle anglais", "1\t2"])
+@pytest.mark.parametrize(
+    "first", ["Hi\tOi", "Go.\tVa !", "No\tNon", "I speak English\tJe parle anglais", "1\t2"]
+)
 def test_a_short_pair_is_no_header(tmp_path, first):
     assert len(read(tmp_path, {"t": first}, tsv="t", source=1, target=2)) == 1
 
@@ -160,7 +170,9 @@ def test_a_record_that_lacks_a_language_has_an_empty_side(tmp_path, write):
     assert read_as("jsonl", tmp_path, nested, source="t.en", target="t.fr") == [("", ""), *pairs]
 
     mistyped = Source(jsonl=str(tmp_path / "file"), source="t.en", target="t.fra")
-    with pytest.raises(JaxmtError, match=r"no key 't\.fra', nor has any other.*Did you mean 't\.fr'"):
+    with pytest.raises(
+        JaxmtError, match=r"no key 't\.fra', nor has any other.*Did you mean 't\.fr'"
+    ):
         next(read_pairs([mistyped], "train"))
 
 
@@ -180,9 +192,9 @@ def test_a_translation_memory_as_translators_tools_export_it(tmp_path):
         read_as("tmx", tmp_path, formats.tmx(PAIRS), target="de")
     with pytest.raises(JaxmtError, match="2 of 3 units lack en or fr"):
         read_as("tmx", tmp_path, formats.tmx(PAIRS).replace("FR-fr", "fra", 2))
-    assert read_as("tmx", tmp_path, formats.tmx([("a b", "c")]).replace("a b", "a<ph>&lt;br/&gt;</ph>b")) == [
-        ("a b", "c")
-    ]
+    assert read_as(
+        "tmx", tmp_path, formats.tmx([("a b", "c")]).replace("a b", "a<ph>&lt;br/&gt;</ph>b")
+    ) == [("a b", "c")]
     with pytest.raises(JaxmtError, match="both en-gb and en-us"):
         read_as("tmx", tmp_path, formats.tmx(PAIRS).replace("FR-fr", "en-GB"))
 
@@ -235,7 +247,9 @@ def test_no_entity_is_loaded(tmp_path):
         read_as(
             "tmx",
             tmp_path,
-            formats.tmx(PAIRS).replace('<!DOCTYPE tmx SYSTEM "tmx14.dtd">', doctype).replace("NA", "&e;"),
+            formats.tmx(PAIRS)
+            .replace('<!DOCTYPE tmx SYSTEM "tmx14.dtd">', doctype)
+            .replace("NA", "&e;"),
         )
 
 
@@ -300,7 +314,10 @@ def test_iwslts_xml_is_read_as_two_files_and_xliff_is_not_taken_for_text(tmp_pat
 
 
 def test_sgml_gives_its_segments_with_their_bare_signs(tmp_path):
-    contents = {"a": formats.sgml(EN, "srcset"), "b": formats.sgml(FR).replace("&", "&amp;").replace("seg", "SEG")}
+    contents = {
+        "a": formats.sgml(EN, "srcset"),
+        "b": formats.sgml(FR).replace("&", "&amp;").replace("seg", "SEG"),
+    }
     assert read(tmp_path, contents, source="a", target="b") == PAIRS
     with pytest.raises(JaxmtError, match="same documents in the same order"):
         read(tmp_path, {**contents, "b": formats.sgml(FR, document="d2")}, source="a", target="b")
@@ -311,7 +328,9 @@ def test_sgml_gives_its_segments_with_their_bare_signs(tmp_path):
 def test_wmts_xml_gives_what_sacrebleu_reads(tmp_path):
     content = formats.wmt_xml([*EN, "No reference."], A=FR, B=FR[::-1])
     theirs = WMTXMLDataset._unwrap_wmt21_or_later(io.BytesIO(content.encode()))
-    assert read_as("xml", tmp_path, content, target="fr:B") == list(zip(theirs["src"], theirs["ref:B"], strict=True))
+    assert read_as("xml", tmp_path, content, target="fr:B") == list(
+        zip(theirs["src"], theirs["ref:B"], strict=True)
+    )
     assert read_lines(tmp_path / "file") == theirs["src"] == list(EN)
     with pytest.raises(JaxmtError, match=r"several texts in 'fr'\. Choose from: fr:A, fr:B"):
         read_as("xml", tmp_path, content)
@@ -383,7 +402,8 @@ def test_compressed_files_are_written_and_read_whole_or_refused(tmp_path, suffix
 
 
 @pytest.mark.parametrize(
-    "start", ["<!-- note -->\n" * 60, "x" * 256 + "gustar mucho\n", "<p>Some markup.</p>\n", "1\t2\n"]
+    "start",
+    ["<!-- note -->\n" * 60, "x" * 256 + "gustar mucho\n", "<p>Some markup.</p>\n", "1\t2\n"],
 )
 def test_text_that_resembles_another_format_is_text(tmp_path, start):
     (tmp_path / "text").write_text(start + "Hello\n")
@@ -392,9 +412,18 @@ def test_text_that_resembles_another_format_is_text(tmp_path, start):
 
 def test_nothing_but_sentences_is_taken_for_them(tmp_path):
     (tmp_path / "bare").write_text("\n".join(formats.sgml(FR).splitlines()[1:-1]), "utf-8")
-    (tmp_path / "repeated").write_text(re.sub(r'seg id="\d"', 'seg id="1"', formats.wmt_xml(EN, A=FR)), "utf-8")
-    assert (read_lines(tmp_path / "bare"), read_lines(tmp_path / "repeated")) == (list(FR), list(EN))
-    for name, content in ("a.json", '[\n"Oui."\n]'), ("a.ndjson", '{"a": 1}'), ("a", "1\t-0.5000\tOui.\n"):
+    (tmp_path / "repeated").write_text(
+        re.sub(r'seg id="\d"', 'seg id="1"', formats.wmt_xml(EN, A=FR)), "utf-8"
+    )
+    assert (read_lines(tmp_path / "bare"), read_lines(tmp_path / "repeated")) == (
+        list(FR),
+        list(EN),
+    )
+    for name, content in (
+        ("a.json", '[\n"Oui."\n]'),
+        ("a.ndjson", '{"a": 1}'),
+        ("a", "1\t-0.5000\tOui.\n"),
+    ):
         (tmp_path / name).write_text(content)
         with pytest.raises(JaxmtError, match=r"is a JSONL file|holds scores"):
             read_lines(tmp_path / name)
@@ -409,7 +438,10 @@ def test_rows_that_a_stray_quote_joins_are_pointed_out_and_a_row_has_a_limit(tmp
 
 def test_an_archive_is_refused_as_one(tmp_path):
     (tmp_path / "text").write_text(TEXT)
-    with zipfile.ZipFile(tmp_path / "a.zip", "w") as zipped, tarfile.open(tmp_path / "a.tar.gz", "w:gz") as tar:
+    with (
+        zipfile.ZipFile(tmp_path / "a.zip", "w") as zipped,
+        tarfile.open(tmp_path / "a.tar.gz", "w:gz") as tar,
+    ):
         zipped.write(tmp_path / "text")
         tar.add(tmp_path / "text")
     for name in "a.zip", "a.tar.gz":
@@ -417,25 +449,42 @@ def test_an_archive_is_refused_as_one(tmp_path):
             read_lines(tmp_path / name)
 
 
-CELLS = st.text(st.characters(exclude_categories=["Cs", "Cc", "Cf", "Z", "M", "Cn"], max_codepoint=0x24F), min_size=1)
+CELLS = st.text(
+    st.characters(exclude_categories=["Cs", "Cc", "Cf", "Z", "M", "Cn"], max_codepoint=0x24F),
+    min_size=1,
+)
 
 
 @given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=4))
 def test_any_pairs_survive_each_format(tmp_path_factory, pairs):
     written = {"csv": formats.table(pairs), "tsv": formats.table(pairs, sep="\t")}
-    for key, content in {**written, "parquet": formats.parquet(pairs), "tmx": formats.tmx(pairs)}.items():
+    for key, content in {
+        **written,
+        "parquet": formats.parquet(pairs),
+        "tmx": formats.tmx(pairs),
+    }.items():
         assert read_as(key, tmp_path_factory.getbasetemp(), content) == pairs
 
 
-EDITS = st.sampled_from([b'"', b"\t", b",", b"\r", b"\n", b"<", b"&", b"\0", b"[" * 3000, b"9" * 5000, b"<seg>", b""])
+EDITS = st.sampled_from(
+    [b'"', b"\t", b",", b"\r", b"\n", b"<", b"&", b"\0", b"[" * 3000, b"9" * 5000, b"<seg>", b""]
+)
 
 
 @pytest.mark.parametrize("key", [*FORMATS, "sgml"])
 @settings(max_examples=100)
-@given(st.lists(st.tuples(st.integers(0, 5000), st.integers(0, 9), EDITS | st.binary(max_size=4)), max_size=3))
+@given(
+    st.lists(
+        st.tuples(st.integers(0, 5000), st.integers(0, 9), EDITS | st.binary(max_size=4)),
+        max_size=3,
+    )
+)
 def test_any_damage_gives_pairs_or_a_jaxmt_error(tmp_path_factory, key, edits):
     content = formats.sgml(FR) if key == "sgml" else FORMATS[key][0]
-    content, folder = bytearray(content if key == "parquet" else content.encode()), tmp_path_factory.getbasetemp()
+    content, folder = (
+        bytearray(content if key == "parquet" else content.encode()),
+        tmp_path_factory.getbasetemp(),
+    )
     for place, removed, added in edits:
         content[place % len(content) : place % len(content) + removed] = added
     with suppress(JaxmtError):

@@ -24,7 +24,9 @@ def trained_on(config):
     corpus = open_corpus(config)
     tokenizer = prepare_tokenizer(corpus, TokenizerConfig(vocab_size=500))
     data = prepare_training_set(corpus, tokenizer)
-    ids = [[side[i].tolist() for side in (data.source, data.target)] for i in range(len(data.source))]
+    ids = [
+        [side[i].tolist() for side in (data.source, data.target)] for i in range(len(data.source))
+    ]
     return corpus, ids, [tuple(map(tokenizer.decode, pair)) for pair in ids]
 
 
@@ -39,19 +41,29 @@ def test_back_translations_are_tagged_weighted_and_never_held_out(tmp_path):
     assert all(counts[pair] == 3 * (pair not in held_out) for pair in PAIRS[:200])
     tagged = [counts[f"<bt> {en}", fr] for en, fr in PAIRS[200:]]
     assert set(tagged) == {1} and sum(tagged) + 540 == len(pairs)
-    assert open_corpus(DataConfig(train=[{**real, "weight": 2}, synthetic])).sha256["train"] != corpus.sha256["train"]
+    assert (
+        open_corpus(DataConfig(train=[{**real, "weight": 2}, synthetic])).sha256["train"]
+        != corpus.sha256["train"]
+    )
 
 
 def test_a_tag_does_not_hide_a_test_sentence(tmp_path):
     tested = pair_file(tmp_path / "test", PAIRS[:9])
-    config = DataConfig(train=pair_file(tmp_path / "a", PAIRS, tag="<bt>"), valid=tested, test=tested)
+    config = DataConfig(
+        train=pair_file(tmp_path / "a", PAIRS, tag="<bt>"), valid=tested, test=tested
+    )
     assert overlap(open_corpus(config))["test"] == 9
 
 
 def test_sampled_subwords_spell_the_same_pairs_within_the_limit_and_repeat(tmp_path, monkeypatch):
-    keys = {"train": pair_file(tmp_path / "a", PAIRS), "valid": pair_file(tmp_path / "b", PAIRS[:9]), "max_length": 30}
+    keys = {
+        "train": pair_file(tmp_path / "a", PAIRS),
+        "valid": pair_file(tmp_path / "b", PAIRS[:9]),
+        "max_length": 30,
+    }
     (_, usual, pairs), (_, drawn, again) = (
-        trained_on(DataConfig(**keys, **more)) for more in ({}, {"subword_sampling": 0.3, "segmentations": 3})
+        trained_on(DataConfig(**keys, **more))
+        for more in ({}, {"subword_sampling": 0.3, "segmentations": 3})
     )
     assert again == pairs * 3 and max(len(side) for pair in drawn for side in pair) == 30
     assert (
@@ -64,18 +76,31 @@ def test_sampled_subwords_spell_the_same_pairs_within_the_limit_and_repeat(tmp_p
 
 def test_bpe_dropout_without_dropout_is_sentencepieces_bpe():
     tokenizer = train_tokenizer(TokenizerConfig(vocab_size=500), PAIRS, 700)
-    sentences, segmenter = tokenizer.encode([fr + " 猫 zzz" for _, fr in PAIRS[:99]], "target"), Segmenter(tokenizer, 0)
+    sentences, segmenter = (
+        tokenizer.encode([fr + " 猫 zzz" for _, fr in PAIRS[:99]], "target"),
+        Segmenter(tokenizer, 0),
+    )
     assert [segmenter.resegment(ids, random.Random(0)) for ids in sentences] == sentences
 
 
 def test_unigram_samples_are_as_likely_as_sentencepieces_scores_say():
-    tokenizer, rng = train_tokenizer(TokenizerConfig(kind="unigram", vocab_size=400), PAIRS, 700), random.Random(0)
+    tokenizer, rng = (
+        train_tokenizer(TokenizerConfig(kind="unigram", vocab_size=400), PAIRS, 700),
+        random.Random(0),
+    )
     model, segmenter = tokenizer.processor, Segmenter(tokenizer, 0.2)
     every = [tuple(pieces) for pieces in model.nbest_encode_as_pieces("chanteuses", 512)]
-    weights = np.exp([0.2 * sum(model.get_score(model.piece_to_id(piece)) for piece in pieces) for pieces in every])
+    weights = np.exp(
+        [
+            0.2 * sum(model.get_score(model.piece_to_id(piece)) for piece in pieces)
+            for pieces in every
+        ]
+    )
     counts = Counter(tuple(segmenter.sample("▁chanteuses", rng)) for _ in range(3000))
     assert len(counts) > 2 and counts.keys() <= set(every)
-    assert chisquare([counts[each] for each in every], 3000 * weights / weights.sum()).pvalue > 0.001
+    assert (
+        chisquare([counts[each] for each in every], 3000 * weights / weights.sum()).pvalue > 0.001
+    )
 
 
 def test_a_sentencepiece_model_with_its_own_special_ids():
@@ -84,7 +109,10 @@ def test_a_sentencepiece_model_with_its_own_special_ids():
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(lines), model_writer=model, vocab_size=120, minloglevel=2
     )
-    tokenizer, theirs = Subwords(model.getvalue()), sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())
+    tokenizer, theirs = (
+        Subwords(model.getvalue()),
+        sentencepiece.SentencePieceProcessor(model_proto=model.getvalue()),
+    )
     ids, unknown = tokenizer.encode([lines[1], "猫"], "target")
     assert tokenizer.pieces(ids, "target") == [*theirs.encode(lines[1], out_type=str), "</s>"]
     assert tokenizer.decode(ids) == lines[1] and unknown[-2:] == [UNK, EOS] and PAD not in ids

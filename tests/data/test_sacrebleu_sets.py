@@ -54,7 +54,9 @@ def part(tag, language, text, translator=None):
 
 
 def wmt_xml(*documents):
-    body = "".join(f'<doc id="{n}" origlang="en">{"".join(parts)}</doc>' for n, parts in enumerate(documents))
+    body = "".join(
+        f'<doc id="{n}" origlang="en">{"".join(parts)}</doc>' for n, parts in enumerate(documents)
+    )
     return {"set.xml": f"<dataset>{body}</dataset>"}
 
 
@@ -73,9 +75,13 @@ def test_a_failed_download_is_named(files, publish, tmp_path):
 @pytest.mark.parametrize("reverse", [False, True])
 def test_references_are_sorted_whatever_order_sacrebleu_gives(files, publish, monkeypatch, reverse):
     references = [part("ref", "fr", f"Chat {name}.", name) for name in "BCA"]
-    dataset = publish(WMTXMLDataset, wmt_xml([part("src", "en", "Cat."), *references]), refs=["A", "B"])
+    dataset = publish(
+        WMTXMLDataset, wmt_xml([part("src", "en", "Cat."), *references]), refs=["A", "B"]
+    )
     listed = dataset.get_reference_files
-    monkeypatch.setattr(dataset, "get_reference_files", lambda pair: sorted(listed(pair), reverse=reverse))
+    monkeypatch.setattr(
+        dataset, "get_reference_files", lambda pair: sorted(listed(pair), reverse=reverse)
+    )
     assert opened(files).references == [["Chat A."], ["Chat B."]]
 
 

@@ -34,13 +34,21 @@ def test_bytes_cannot_spell_a_line_break():
 @pytest.mark.parametrize("kind", ["bpe", "unigram"])
 def test_training_repeats_also_when_it_samples(kind):
     config = TokenizerConfig(kind=kind, vocab_size=400, sample_pairs=250)
-    assert train_tokenizer(config, PAIRS, 600).data == train_tokenizer(config, iter(PAIRS), 600).data
+    assert (
+        train_tokenizer(config, PAIRS, 600).data == train_tokenizer(config, iter(PAIRS), 600).data
+    )
 
 
 def test_each_language_has_its_own_shortlist():
     config = TokenizerConfig(kind="words", vocab_size=6, moses={"source": "en", "target": "fr"})
     words = train_tokenizer(config, [("the cat, the cat, no", "l'eau, l'eau, non")], 1)
-    assert words.pieces(words.encode(["no cat, the"], "source")[0], "source") == ["<unk>", "cat", ",", "the", "</s>"]
+    assert words.pieces(words.encode(["no cat, the"], "source")[0], "source") == [
+        "<unk>",
+        "cat",
+        ",",
+        "the",
+        "</s>",
+    ]
     assert words.decode(words.encode(["l'eau, cat"], "target")[0][:-1]) == "l'eau, ⁇"
     assert [words.spellings(allowed)[UNK] for allowed in (False, True)] == [None, "⁇".encode()]
 
@@ -52,17 +60,30 @@ def test_the_unknown_word_is_one_bleu_token(name):
     assert BLEU(tokenize=name).corpus_score([text], [["x z y"]]).sys_len == 3
 
 
-@pytest.mark.parametrize(("language", "line"), [("th", "น้ำ ที่นี่ ดี!"), ("fa", "من می\u200cخواهم کتاب\u200cها را!")])
+@pytest.mark.parametrize(
+    ("language", "line"), [("th", "น้ำ ที่นี่ ดี!"), ("fa", "من می\u200cخواهم کتاب\u200cها را!")]
+)
 def test_moses_keeps_marks_and_joiners_within_their_words(language, line):
-    config = TokenizerConfig(kind="words", vocab_size=99, moses={"source": language, "target": language})
+    config = TokenizerConfig(
+        kind="words", vocab_size=99, moses={"source": language, "target": language}
+    )
     words = train_tokenizer(config, [(line, line)], 1)
     (ids,) = words.encode([line], "target")
-    assert words.pieces(ids, "target") == [*line[:-1].split(), "!", "</s>"] and words.decode(ids[:-1]) == line
+    assert (
+        words.pieces(ids, "target") == [*line[:-1].split(), "!", "</s>"]
+        and words.decode(ids[:-1]) == line
+    )
 
 
 def test_a_shortlist_of_format_1_splits_as_it_was_counted():
-    stored = {"moses": {"source": "fa", "target": "fa"}, "source": ["می", "\u200c", "خواهم"], "target": []}
-    assert Words(json.dumps(stored).encode()).encode(["می\u200cخواهم"], "source") == [[3, 4, 5, EOS]]
+    stored = {
+        "moses": {"source": "fa", "target": "fa"},
+        "source": ["می", "\u200c", "خواهم"],
+        "target": [],
+    }
+    assert Words(json.dumps(stored).encode()).encode(["می\u200cخواهم"], "source") == [
+        [3, 4, 5, EOS]
+    ]
 
 
 def test_moses_tokens_find_their_words_and_are_those_of_the_whole_line():
@@ -71,7 +92,10 @@ def test_moses_tokens_find_their_words_and_are_those_of_the_whole_line():
     tokenizer = train_tokenizer(config, [(line.replace("<unk>", ""),) * 2], 1)
     (sentence,) = from_text(tokenizer, [line], "target")
     assert [sentence.ids] == tokenizer.encode([line], "target")
-    grouped = [[p for p, owner in zip(sentence.pieces, sentence.owners, strict=True) if owner == i] for i in range(8)]
+    grouped = [
+        [p for p, owner in zip(sentence.pieces, sentence.owners, strict=True) if owner == i]
+        for i in range(8)
+    ]
     assert [" ".join(pieces) for pieces in grouped] == [
         "See",
         "No.",

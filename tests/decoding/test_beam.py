@@ -13,17 +13,24 @@ from support.architectures import CONFIGS, VOCAB, letters, padded, sentence, tin
 
 from jaxmt.decoding.beam import BeamSearch
 from jaxmt.decoding.candidates import best_candidates
-from jaxmt.decoding.spelling import START, Spelling
 from jaxmt.decoding.stepper import Stepper
+from jaxmt.decoding.utf8_constraint import START, Utf8Constraint
 from jaxmt.tokens import EOS
 
 
 def search(name, beam, sources, limits, vocab=VOCAB):
     model, params = tiny(name, vocab)
-    run = jax.jit(lambda p, source, limits_: beam(Stepper([model], [p]), source, limits_, max(limits), letters(vocab)))
+    run = jax.jit(
+        lambda p, source, limits_: beam(
+            Stepper([model], [p]), source, limits_, max(limits), letters(vocab)
+        )
+    )
     found = jax.device_get(run(params, padded(sources, 4), np.array(limits)))
     return [
-        [(row[row != 0].tolist(), log_prob, score) for row, log_prob, score in zip(*hypotheses, strict=True)]
+        [
+            (row[row != 0].tolist(), log_prob, score)
+            for row, log_prob, score in zip(*hypotheses, strict=True)
+        ]
         for hypotheses in zip(*found, strict=True)
     ]
 
@@ -38,9 +45,13 @@ def test_steps_give_the_teacher_forced_logits(name):
     def stepwise(params, source, previous):
         stepper = Stepper([model], [params])
         state = stepper.start(stepper.encode(source), 2, 7)
-        return jax.lax.scan(lambda state, x: stepper.step(state, *x)[::-1], state, (previous, np.arange(7)))[1]
+        return jax.lax.scan(
+            lambda state, x: stepper.step(state, *x)[::-1], state, (previous, np.arange(7))
+        )[1]
 
-    logits = np.asarray(stepwise(params, padded(sources, 6), np.roll(targets, 1, axis=2).transpose(2, 0, 1)))
+    logits = np.asarray(
+        stepwise(params, padded(sources, 6), np.roll(targets, 1, axis=2).transpose(2, 0, 1))
+    )
     for row, beam in product(range(2), range(2)):
         expected, _ = equations.forward(CONFIGS[name], params, sources[row], targets[row, beam])
         np.testing.assert_allclose(logits[:, row, beam], expected, rtol=1e-6, atol=1e-4)
@@ -52,9 +63,17 @@ def test_a_wide_beam_finds_the_exhaustive_best_with_their_forced_scores(name):
     found = search(name, BeamSearch(16, alpha, n_best=4), sources, limits, vocab=5)
     for source, limit, hypotheses in zip(sources, limits, found, strict=True):
         everything = [[*words, EOS] for n in range(1, limit) for words in product([3, 4], repeat=n)]
-        log_probs = [equations.log_prob(CONFIGS[name], tiny(name, 5)[1], source, target) for target in everything]
-        scores = [log_prob / ((5 + len(t)) / 6) ** alpha for t, log_prob in zip(everything, log_probs, strict=True)]
-        for (tokens, log_prob, score), best in zip(hypotheses, np.argsort(scores)[::-1], strict=False):
+        log_probs = [
+            equations.log_prob(CONFIGS[name], tiny(name, 5)[1], source, target)
+            for target in everything
+        ]
+        scores = [
+            log_prob / ((5 + len(t)) / 6) ** alpha
+            for t, log_prob in zip(everything, log_probs, strict=True)
+        ]
+        for (tokens, log_prob, score), best in zip(
+            hypotheses, np.argsort(scores)[::-1], strict=False
+        ):
             assert tokens == everything[best]
             assert (log_prob, score) == pytest.approx((log_probs[best], scores[best]), abs=1e-4)
 
@@ -70,25 +89,30 @@ def plain_beam_search(name, source, limit, beams, alpha):
             words = [EOS] if length == limit else range(EOS + (length == 1), VOCAB)
             candidates += [(so_far + log_probs[word], [*tokens, word]) for word in words]
         best = sorted(candidates, reverse=True)[: 1 if beams == 1 else 2 * beams]
-        finished += [(log_prob / ((5 + length) / 6) ** alpha, t) for log_prob, t in best if t[-1] == EOS]
+        finished += [
+            (log_prob / ((5 + length) / 6) ** alpha, t) for log_prob, t in best if t[-1] == EOS
+        ]
         alive = [candidate for candidate in best if candidate[1][-1] != EOS][:beams]
     return max(finished)[1]
 
 
 @pytest.mark.parametrize(
-    ("name", "beams"), [("pre-norm-rotary", 1), ("pre-norm-rotary", 3), ("pre-norm-rotary", 17), ("rnnsearch", 3)]
+    ("name", "beams"),
+    [("pre-norm-rotary", 1), ("pre-norm-rotary", 3), ("pre-norm-rotary", 17), ("rnnsearch", 3)],
 )
 def test_a_staged_batch_finds_what_a_plain_search_finds_alone(name, beams):
     rng = np.random.default_rng(3)
     sources, limits = [sentence(rng, n) for n in rng.integers(2, 5, 9)], [9, 3, 9, 7, 2, 8, 9, 4, 9]
     found = search(name, BeamSearch(beams, 3.0), sources, limits)
-    expected = [plain_beam_search(name, *case, beams, 3.0) for case in zip(sources, limits, strict=True)]
+    expected = [
+        plain_beam_search(name, *case, beams, 3.0) for case in zip(sources, limits, strict=True)
+    ]
     assert [hypotheses[0][0] for hypotheses in found] == expected
     assert sum(len(tokens) > 5 for tokens in expected) > 2  # more stragglers than one group holds
 
 
 BANNED = np.isin(np.arange(331), [0, 1, *range(290, 331)])
-SPELLING = Spelling([None if banned else b"word" for banned in BANNED])
+SPELLING = Utf8Constraint([None if banned else b"word" for banned in BANNED])
 AFTER_A_WORD = SPELLING.advance(np.full((2, 3), START), np.full((2, 3), 3))
 RULES = SPELLING.rule(AFTER_A_WORD, np.array([[9], [0]]))  # the second sentence has to end
 select = jax.jit(lambda so_far, logits: best_candidates(so_far, logits, SPELLING, RULES, 6))
@@ -101,7 +125,9 @@ def test_blockwise_selection_equals_sorting(seed):
     values, beams, words = jax.device_get(select(so_far, logits))
     totals = np.where(BANNED, -np.inf, so_far[..., None] + np.log(equations.softmax(logits)))
     assert (beams * 331 + words)[0].tolist() == np.argsort(-totals[0].ravel())[:6].tolist()
-    assert values[1].tolist() == pytest.approx([*sorted(totals[1, :, EOS], reverse=True), *[-np.inf] * 3], abs=1e-5)
+    assert values[1].tolist() == pytest.approx(
+        [*sorted(totals[1, :, EOS], reverse=True), *[-np.inf] * 3], abs=1e-5
+    )
 
 
 @pytest.mark.parametrize("name", ["transformer", "rnnsearch"])
@@ -109,11 +135,17 @@ def test_memory_grows_linearly_with_the_beam(name):
     model, params = tiny(name)
 
     def largest_array(beams):
-        program = jax.make_jaxpr(lambda p, ids: BeamSearch(beams)(Stepper([model], [p]), ids, ids[:, 0], 50, letters()))
+        program = jax.make_jaxpr(
+            lambda p, ids: BeamSearch(beams)(Stepper([model], [p]), ids, ids[:, 0], 50, letters())
+        )
         return largest(program(params, padded([[3, EOS]], 4)).jaxpr)
 
     def largest(jaxpr):
-        inner = (largest(each) for equation in jaxpr.eqns for each in jaxprs_in_params(equation.params))
-        return max([0, *inner, *(value.aval.size for equation in jaxpr.eqns for value in equation.outvars)])
+        inner = (
+            largest(each) for equation in jaxpr.eqns for each in jaxprs_in_params(equation.params)
+        )
+        return max(
+            [0, *inner, *(value.aval.size for equation in jaxpr.eqns for value in equation.outvars)]
+        )
 
     assert largest_array(1000) <= 10 * largest_array(100)

@@ -20,7 +20,18 @@ from jaxmt.evaluation.metrics import Scorer
 def sacrebleu(signature, translation, *references):
     """The BLEU of sacreBLEU's command, with the options that the signature names."""
     fields = dict(field.split(":") for field in signature.split("|"))
-    command = [sys.executable, "-m", "sacrebleu", *references, "-i", translation, "-tok", fields["tok"], "-w", "6"]
+    command = [
+        sys.executable,
+        "-m",
+        "sacrebleu",
+        *references,
+        "-i",
+        translation,
+        "-tok",
+        fields["tok"],
+        "-w",
+        "6",
+    ]
     result = json.loads(subprocess.check_output(command))
     assert result["signature"] == signature
     return pytest.approx(result["score"], abs=1e-6)
@@ -42,7 +53,10 @@ def sacrebleu(signature, translation, *references):
 def test_a_reference_scores_100_against_itself_in_any_script(line, tokenizer):
     result = jaxmt.compare([[line]], [[line], [line[:-4]]])
     assert f"|tok:{tokenizer}|" in result["signature"]
-    assert result["systems"][0]["bleu"] == pytest.approx(100) and 0 < result["systems"][1]["bleu"] < 100
+    assert (
+        result["systems"][0]["bleu"] == pytest.approx(100)
+        and 0 < result["systems"][1]["bleu"] < 100
+    )
 
 
 def as_han(line):
@@ -55,17 +69,36 @@ def test_validation_the_test_evaluate_and_a_study_all_follow_the_script(files, t
     for split in "train", "valid", "test":
         sources = [as_han(line[::-1].upper()) + "の" for line in lines_of(files / f"{split}.en")]
         targets = map(as_han, lines_of(files / f"{split}.en"))
-        paths = write_lines(tmp_path / f"{split}.ja", sources), write_lines(tmp_path / f"{split}.zh", targets)
+        paths = (
+            write_lines(tmp_path / f"{split}.ja", sources),
+            write_lines(tmp_path / f"{split}.zh", targets),
+        )
         data[split] = dict(zip(("source", "target"), map(str, paths), strict=True))
-    base = {"extends": str(files / "transformer.yaml"), "data": data, "train": {"select_by": "chrf"}}
-    results = jaxmt.study({"base": base, "variants": {"only": {}}, "seeds": [1]}, tmp_path / "study").results
+    base = {
+        "extends": str(files / "transformer.yaml"),
+        "data": data,
+        "train": {"select_by": "chrf"},
+    }
+    results = jaxmt.study(
+        {"base": base, "variants": {"only": {}}, "seeds": [1]}, tmp_path / "study"
+    ).results
     run = jaxmt.Run(*(tmp_path / "study").glob("runs/*/seed-1"))
     scores, validations = run.test_scores(), [row for row in run.metrics() if "valid_bleu" in row]
-    assert 0 < scores["bleu"] == sacrebleu(scores["signature"], run.folder / "test/translation.txt", paths[1])
+    assert (
+        0
+        < scores["bleu"]
+        == sacrebleu(scores["signature"], run.folder / "test/translation.txt", paths[1])
+    )
     assert "tok:zh" in scores["signature"] and run.manifest.validation.bleu_tokenizer == "zh"
     assert {row["valid_signature"] for row in validations} == {scores["signature"]}
-    assert run.weight_steps() == [max(validations, key=lambda row: (row["valid_chrf"], -row["valid_loss"]))["step"]]
-    assert jaxmt.evaluate(run, *paths)["bleu"] == scores["bleu"] == results["variants"][0]["bleu"]["mean"]
+    assert run.weight_steps() == [
+        max(validations, key=lambda row: (row["valid_chrf"], -row["valid_loss"]))["step"]
+    ]
+    assert (
+        jaxmt.evaluate(run, *paths)["bleu"]
+        == scores["bleu"]
+        == results["variants"][0]["bleu"]["mean"]
+    )
     lengths = list(map(len, sources))
     assert (results["length_unit"], results["length_bands"][0]["words"]) == (
         "characters",
@@ -75,7 +108,9 @@ def test_validation_the_test_evaluate_and_a_study_all_follow_the_script(files, t
 
 def test_evaluate_uses_every_reference_and_the_named_tokenizer(files, trained, tmp_path):
     source, first, output = files / "test.en", files / "test.fr", trained() / "test/translation.txt"
-    second = write_lines(tmp_path / "second", [line.replace("e", "a", 1) for line in lines_of(output)])
+    second = write_lines(
+        tmp_path / "second", [line.replace("e", "a", 1) for line in lines_of(output)]
+    )
     command = "evaluate", trained(), "--source", source, "--reference", first, "--reference", second
     scores = json.loads(cli(*command, "--tokenize", "char", "--json").stdout)
     assert scores["signature"].startswith("nrefs:2|") and "tok:char" in scores["signature"]
@@ -83,18 +118,28 @@ def test_evaluate_uses_every_reference_and_the_named_tokenizer(files, trained, t
     (tmp_path / "test.xml").write_text(
         formats.wmt_xml(lines_of(source), A=lines_of(first), B=lines_of(second)), "utf-8"
     )
-    for texts in (source, [str(first), str(second)]), (source, [lines_of(first), second]), (tmp_path / "test.xml",) * 2:
+    for texts in (
+        (source, [str(first), str(second)]),
+        (source, [lines_of(first), second]),
+        (tmp_path / "test.xml",) * 2,
+    ):
         assert jaxmt.evaluate(trained(), *texts, bleu_tokenizer="char") == scores
 
 
 @pytest.mark.parametrize("option", ["--source", "--beam", "--weights", "--encoding"])
 def test_no_repeated_option_is_dropped(option):
-    result = cli("evaluate", "run", "--source", "a", "--reference", "b", option, 1, f"{option}=2", status=1)
+    result = cli(
+        "evaluate", "run", "--source", "a", "--reference", "b", option, 1, f"{option}=2", status=1
+    )
     assert result.stderr.startswith(f"error: {option} is given")
 
 
-def test_all_of_sacrebleus_tokenizers_can_be_named_and_what_one_lacks_is_named(monkeypatch, tmp_path):
-    assert [DecodeConfig(bleu_tokenizer=name).bleu_tokenizer for name in BLEU.TOKENIZERS] == list(BLEU.TOKENIZERS)
+def test_all_of_sacrebleus_tokenizers_can_be_named_and_what_one_lacks_is_named(
+    monkeypatch, tmp_path
+):
+    assert [DecodeConfig(bleu_tokenizer=name).bleu_tokenizer for name in BLEU.TOKENIZERS] == list(
+        BLEU.TOKENIZERS
+    )
 
     def offline(*_):
         raise URLError("offline")
@@ -102,7 +147,11 @@ def test_all_of_sacrebleus_tokenizers_can_be_named_and_what_one_lacks_is_named(m
     monkeypatch.setattr("sacrebleu.tokenizers.tokenizer_ja_mecab.MeCab", None)
     monkeypatch.setattr("sacrebleu.tokenizers.tokenizer_spm.download_file", offline)
     monkeypatch.setattr("sacrebleu.tokenizers.tokenizer_spm.SACREBLEU_DIR", str(tmp_path))
-    for name, message in ("ja-mecab", r"sacrebleu\[ja\]"), ("flores200", "could not fetch"), ("13b", "'13a'"):
+    for name, message in (
+        ("ja-mecab", r"sacrebleu\[ja\]"),
+        ("flores200", "could not fetch"),
+        ("13b", "'13a'"),
+    ):
         with pytest.raises(JaxmtError, match=message):
             Scorer([["a"]], name)
 
@@ -117,23 +166,38 @@ def test_markup_is_not_scored(files, trained, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("note", "save"), [("nfc", lambda x: unicodedata.normalize("NFD", x)), ("bom", "\ufeff".__add__)]
+    ("note", "save"),
+    [("nfc", lambda x: unicodedata.normalize("NFD", x)), ("bom", "\ufeff".__add__)],
 )
-def test_where_cleaning_changes_a_score_the_signature_says_so_and_both_are_printed(files, tmp_path, note, save):
+def test_where_cleaning_changes_a_score_the_signature_says_so_and_both_are_printed(
+    files, tmp_path, note, save
+):
     output, reference = files / "test.fr", tmp_path / "reference"
     reference.write_text(save(output.read_text("utf-8")), "utf-8")
     result = jaxmt.compare([reference], [output, output])
     system = result["systems"][0]
     assert system["bleu"] == pytest.approx(100) and result["signature"].endswith(f"|norm:{note}")
-    assert 100 > system["as_given"]["bleu"] == sacrebleu(system["as_given"]["signature"], output, reference)
-    assert f"{system['as_given']['bleu']:.2f}" in cli("compare", "--reference", reference, output, output).stdout
+    assert (
+        100
+        > system["as_given"]["bleu"]
+        == sacrebleu(system["as_given"]["signature"], output, reference)
+    )
+    assert (
+        f"{system['as_given']['bleu']:.2f}"
+        in cli("compare", "--reference", reference, output, output).stdout
+    )
 
 
 def test_a_runs_own_test_says_so_too(files, trained, tmp_path):
-    reference = write_lines(tmp_path / "nfd", [unicodedata.normalize("NFD", x) for x in lines_of(files / "test.fr")])
+    reference = write_lines(
+        tmp_path / "nfd", [unicodedata.normalize("NFD", x) for x in lines_of(files / "test.fr")]
+    )
     run = copy(trained(), tmp_path)
     settings = "--set", f"data.test.target={reference}", "--set", "decode.beam=1"
-    printed, scores = cli("train", files / "transformer.yaml", "--out", run, *settings).stdout, jaxmt.info(run)["test"]
+    printed, scores = (
+        cli("train", files / "transformer.yaml", "--out", run, *settings).stdout,
+        jaxmt.info(run)["test"],
+    )
     assert scores["as_given"]["bleu"] == sacrebleu(
         scores["as_given"]["signature"], run / "test/translation.txt", reference
     )
@@ -158,8 +222,14 @@ def test_references_in_mixed_scripts_need_a_tokenizer_to_be_named(japanese):
 
 
 def test_a_stray_line_in_another_script_changes_no_tokenizer():
-    french, chinese = [target for _, target in short_pairs(40)], ["小猫在花园里找到了一本红色的书。"] * 40
-    assert (Scorer([french + chinese[:1]]).tokenizer, Scorer([chinese + french[:2]]).tokenizer) == ("13a", "zh")
+    french, chinese = (
+        [target for _, target in short_pairs(40)],
+        ["小猫在花园里找到了一本红色的书。"] * 40,
+    )
+    assert (Scorer([french + chinese[:1]]).tokenizer, Scorer([chinese + french[:2]]).tokenizer) == (
+        "13a",
+        "zh",
+    )
 
 
 def test_the_ethiopic_wordspace_separates_words():

@@ -34,7 +34,9 @@ def simulated_set(rng, variants, sentence_sd):
 
     def counts(variant, quality):
         rate = 1 / (1 + np.exp(-suits[variant] - quality - rng.normal(0, 0.2, 100)))
-        return np.column_stack([lengths, lengths, rng.binomial(totals, rate[:, None] ** [1, 2, 3, 4]), totals])
+        return np.column_stack(
+            [lengths, lengths, rng.binomial(totals, rate[:, None] ** [1, 2, 3, 4]), totals]
+        )
 
     return counts
 
@@ -50,9 +52,15 @@ def simulated_study(rng, effect, seed_sd, sentence_sd, variants=2, tuning=None):
     for variant in range(variants):
         settings = np.array(tuning[variant] if tuning else [0.0]) + effect * bool(variant)
         trials = settings + rng.normal(0, seed_sd, len(settings))
-        scores = [{"bleu": score_of(METRIC, valid(variant, x)), "character_perplexity": 1} for x in trials if tuning]
+        scores = [
+            {"bleu": score_of(METRIC, valid(variant, x)), "character_perplexity": 1}
+            for x in trials
+            if tuning
+        ]
         chosen = best_trial(scores, "bleu") or 0
-        runs = [test(variant, x) for x in (trials[chosen], *rng.normal(settings[chosen], seed_sd, 2))]
+        runs = [
+            test(variant, x) for x in (trials[chosen], *rng.normal(settings[chosen], seed_sd, 2))
+        ]
         groups.append(group_scores(partial(scores_of, METRIC), runs, weights))
     return [compare_groups(groups[0], group, variants - 1) for group in groups[1:]]
 
@@ -64,7 +72,9 @@ def simulated_study(rng, effect, seed_sd, sentence_sd, variants=2, tuning=None):
 )
 def test_choosing_does_not_inflate_false_positives(tuning):
     rng = np.random.default_rng(0)
-    rate = np.mean([simulated_study(rng, 0, 0.15, 0.2, tuning=tuning)[0].significant for _ in range(600)])
+    rate = np.mean(
+        [simulated_study(rng, 0, 0.15, 0.2, tuning=tuning)[0].significant for _ in range(600)]
+    )
     print(f"false positives: {rate:.1%}")
     assert 0 < rate <= 0.07
 
@@ -76,24 +86,35 @@ def test_the_test_of_perplexity_is_calibrated_too():
         tokens, loss = rng.integers(5, 30, 100), rng.gamma(4, 0.5, 100)
         variants = (loss + rng.normal(0, 0.1, 100) + rng.normal(0, 0.02, (3, 1)) for _ in range(2))
         sides = ([np.column_stack([-run * tokens, tokens]) for run in runs] for runs in variants)
-        return compare_groups(*(group_scores(perplexities, runs, weights) for runs in sides), widest=np.inf).significant
+        return compare_groups(
+            *(group_scores(perplexities, runs, weights) for runs in sides), widest=np.inf
+        ).significant
 
     rate = np.mean([significant() for _ in range(600)])
     print(f"false positives: {rate:.1%}")
     assert 0 < rate <= 0.07
 
 
-@pytest.mark.parametrize(("seed_sd", "sentence_sd"), [(0.3, 0), (0, 0.8), (0.08, 0.5)], ids=["seeds", "test", "both"])
+@pytest.mark.parametrize(
+    ("seed_sd", "sentence_sd"), [(0.3, 0), (0, 0.8), (0.08, 0.5)], ids=["seeds", "test", "both"]
+)
 def test_without_a_true_difference_at_most_7_percent_are_significant(seed_sd, sentence_sd):
     rng = np.random.default_rng(0)
-    rate = np.mean([simulated_study(rng, 0, seed_sd, sentence_sd)[0].significant for _ in range(600)])
+    rate = np.mean(
+        [simulated_study(rng, 0, seed_sd, sentence_sd)[0].significant for _ in range(600)]
+    )
     print(f"false positives: {rate:.1%}")
     assert 0 < rate <= 0.07
 
 
 def test_the_correction_keeps_a_whole_table_honest():
     rng = np.random.default_rng(0)
-    rate = np.mean([any(d.significant for d in simulated_study(rng, 0, 0.08, 0.5, variants=6)) for _ in range(200)])
+    rate = np.mean(
+        [
+            any(d.significant for d in simulated_study(rng, 0, 0.08, 0.5, variants=6))
+            for _ in range(200)
+        ]
+    )
     print(f"tables with a false positive: {rate:.1%}")
     assert rate <= 0.07
 
@@ -112,14 +133,26 @@ def fixed(scores):
 
 def test_with_seed_variation_alone_it_is_welchs_test_or_the_noisier_sides_own():
     first, second = np.arange(10.0), np.arange(10.0) * 1.1 + 2
-    ours, welch = compare_groups(fixed(first), fixed(second)), stats.ttest_ind(second, first, equal_var=False)
-    assert (ours.p_value, ours.low, ours.high) == pytest.approx((welch.pvalue, *welch.confidence_interval()))
+    ours, welch = (
+        compare_groups(fixed(first), fixed(second)),
+        stats.ttest_ind(second, first, equal_var=False),
+    )
+    assert (ours.p_value, ours.low, ours.high) == pytest.approx(
+        (welch.pvalue, *welch.confidence_interval())
+    )
     first, second = [30.1, 30.3, 29.9], [31.5, 32.9, 31.0]
-    ours, student = compare_groups(fixed(first), fixed(second)), stats.ttest_1samp(np.subtract(second, 30.1), 0)
-    assert (ours.p_value, ours.low, ours.high) == pytest.approx((student.pvalue, *student.confidence_interval()))
+    ours, student = (
+        compare_groups(fixed(first), fixed(second)),
+        stats.ttest_1samp(np.subtract(second, 30.1), 0),
+    )
+    assert (ours.p_value, ours.low, ours.high) == pytest.approx(
+        (student.pvalue, *student.confidence_interval())
+    )
 
 
-@pytest.mark.parametrize(("seeds", "comparisons"), list(product(simulation.SEEDS, simulation.COMPARISONS)))
+@pytest.mark.parametrize(
+    ("seeds", "comparisons"), list(product(simulation.SEEDS, simulation.COMPARISONS))
+)
 def test_no_design_finds_a_false_difference_in_over_7_percent_of_studies(seeds, comparisons):
     rng = np.random.default_rng(0)
     for design, noise in product(simulation.DESIGNS, simulation.TEST_NOISES):
@@ -133,15 +166,22 @@ def test_two_paired_seeds_that_agree_by_chance_are_not_taken_for_certain():
     def is_significant():
         gains = rng.normal(0, 1, 2)
         variant = Scores(gains, gains[:, None] + rng.normal(0, 0.1, 200))
-        return compare_groups(Scores(np.zeros(2), np.zeros((2, 200))), variant, 29, paired=True).significant
+        return compare_groups(
+            Scores(np.zeros(2), np.zeros((2, 200))), variant, 29, paired=True
+        ).significant
 
     assert sum(is_significant() for _ in range(200)) <= 2  # each has a 29th of the level
 
 
 def test_variants_of_the_same_runs_get_the_paired_test():
     first, second = [30.1, 33.9, 29.8], [30.5, 34.4, 30.1]
-    ours, paired = compare_groups(fixed(first), fixed(second), paired=True), stats.ttest_rel(second, first)
-    assert (ours.p_value, ours.low, ours.high) == pytest.approx((paired.pvalue, *paired.confidence_interval()))
+    ours, paired = (
+        compare_groups(fixed(first), fixed(second), paired=True),
+        stats.ttest_rel(second, first),
+    )
+    assert (ours.p_value, ours.low, ours.high) == pytest.approx(
+        (paired.pvalue, *paired.confidence_interval())
+    )
 
 
 def test_the_seeds_needed_are_those_of_a_power_table():
@@ -151,8 +191,12 @@ def test_the_seeds_needed_are_those_of_a_power_table():
 
 @pytest.mark.parametrize(("seeds", "comparisons"), [(2, 1), (3, 5), (5, 1)])
 def test_the_smallest_detectable_difference_is_found_about_four_times_in_five(seeds, comparisons):
-    size = Variance([Seeds(1, seeds)] * 2, 0.3**2, simulation.TEST_FREEDOM, comparisons).detectable()
-    studies = simulation.simulate(np.random.default_rng(0), 4000, seeds, comparisons, "equal", 0.3, size)
+    size = Variance(
+        [Seeds(1, seeds)] * 2, 0.3**2, simulation.TEST_FREEDOM, comparisons
+    ).detectable()
+    studies = simulation.simulate(
+        np.random.default_rng(0), 4000, seeds, comparisons, "equal", 0.3, size
+    )
     assert simulation.by_jaxmt(*studies).mean() == pytest.approx(0.8, abs=0.03)
 
 
@@ -163,8 +207,12 @@ def test_no_interval_reaches_past_what_a_difference_can_be():
     assert (unknown.low, unknown.p_value, unknown.significant) == (None, None, None)
 
 
-@pytest.mark.parametrize(("sentences", "changed", "has_interval"), [(1, 1, False), (100, 5, False), (100, 9, True)])
-def test_compare_gives_no_interval_that_its_sentences_cannot_support(tmp_path, sentences, changed, has_interval):
+@pytest.mark.parametrize(
+    ("sentences", "changed", "has_interval"), [(1, 1, False), (100, 5, False), (100, 9, True)]
+)
+def test_compare_gives_no_interval_that_its_sentences_cannot_support(
+    tmp_path, sentences, changed, has_interval
+):
     references = [target for _, target in short_pairs(sentences)]
     paths = (
         write_lines(tmp_path / "a", references),
@@ -172,7 +220,9 @@ def test_compare_gives_no_interval_that_its_sentences_cannot_support(tmp_path, s
     )
     other = jaxmt.compare(paths[:1], paths)["systems"][1]
     assert (other["interval"] is not None) == (other["p_value"] < 0.05) == has_interval
-    assert ("too little data" in cli("compare", "--reference", paths[0], *paths).stdout) != has_interval
+    assert (
+        "too little data" in cli("compare", "--reference", paths[0], *paths).stdout
+    ) != has_interval
 
 
 def test_one_seed_settles_nothing():
@@ -189,13 +239,16 @@ def test_randomization_matches_trying_every_swap():
 
     def gap(swaps):
         scores = [
-            METRIC.corpus_score([systems[s ^ side][i] for i, s in enumerate(swaps)], [references]) for side in (0, 1)
+            METRIC.corpus_score([systems[s ^ side][i] for i, s in enumerate(swaps)], [references])
+            for side in (0, 1)
         ]
         return abs(scores[0].score - scores[1].score)
 
     exact = np.mean([gap(swaps) >= gap([0] * 7) - 1e-9 for swaps in product([0, 1], repeat=7)])
     counts = [sentence_counts(METRIC, system, [references]) for system in systems]
-    assert 0.05 < exact < 0.9 and randomization_test(METRIC, *counts) == pytest.approx(exact, abs=0.015)
+    assert 0.05 < exact < 0.9 and randomization_test(METRIC, *counts) == pytest.approx(
+        exact, abs=0.015
+    )
 
 
 def test_a_file_compared_with_its_copy_gets_p_1(files, trained, tmp_path):
@@ -211,6 +264,12 @@ def test_the_published_wmt22_scores(corpora):
     outputs = [corpora / f"wmt22/hyp.{name}.de.gz" for name in ("OpenNMT", "PROMT", "Online-W")]
     references = [corpora / f"wmt22/ref.{name}.de.gz" for name in "AB"]
     one, both = (jaxmt.compare(references[:count], outputs)["systems"] for count in (1, 2))
-    assert [system["bleu"] for system in one] == pytest.approx([35.6851, 36.1167, 36.5837], abs=1e-4)
-    assert [system["chrf"] for system in one] == pytest.approx([62.1349, 62.8456, 64.1300], abs=1e-4)
-    assert [system["bleu"] for system in both] == pytest.approx([48.3994, 48.9722, 48.8621], abs=1e-4)
+    assert [system["bleu"] for system in one] == pytest.approx(
+        [35.6851, 36.1167, 36.5837], abs=1e-4
+    )
+    assert [system["chrf"] for system in one] == pytest.approx(
+        [62.1349, 62.8456, 64.1300], abs=1e-4
+    )
+    assert [system["bleu"] for system in both] == pytest.approx(
+        [48.3994, 48.9722, 48.8621], abs=1e-4
+    )

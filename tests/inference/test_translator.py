@@ -28,11 +28,15 @@ def test_n_best_lists_are_sorted_and_carry_forced_scores(files, trained, kind):
     translator, lines = Translator.load(trained(kind)), lines_of(files / "valid.en")[:2]
     compared = 0
     for line, found in zip(lines, translator.search(lines, n_best=3, beam=3), strict=True):
-        assert [each.score for each in found] == sorted((each.score for each in found), reverse=True)
+        assert [each.score for each in found] == sorted(
+            (each.score for each in found), reverse=True
+        )
         assert len({each.text for each in found}) == 3
         for each in found:
             if translator.tokenizer.encode([each.text], "target") == [each.ids]:
-                assert translator.score([line], [each.text])[0].log_prob == pytest.approx(each.log_prob, abs=1e-4)
+                assert translator.score([line], [each.text])[0].log_prob == pytest.approx(
+                    each.log_prob, abs=1e-4
+                )
                 compared += 1
     assert compared >= 2
 
@@ -67,7 +71,9 @@ def test_any_input_needs_few_shapes():
 def test_a_run_holds_no_pickle_and_a_newer_format_is_refused(trained, tmp_path):
     run = copy(trained(), tmp_path)
     assert not [
-        path for path in run.rglob("*") if path.is_file() and path.read_bytes()[:2] in (b"\x80\x04", b"\x80\x05")
+        path
+        for path in run.rglob("*")
+        if path.is_file() and path.read_bytes()[:2] in (b"\x80\x04", b"\x80\x05")
     ]
     manifest = json.loads((run / "manifest.json").read_text())
     (run / "manifest.json").write_text(json.dumps({**manifest, "jaxmt_format": 99}))
@@ -76,10 +82,17 @@ def test_a_run_holds_no_pickle_and_a_newer_format_is_refused(trained, tmp_path):
 
 
 def test_samples_depend_on_the_seed_and_line_but_not_on_the_batch(files, trained):
-    translator, lines = Translator.load(trained()), ["A cat sees a book."] * 5 + ["", *lines_of(files / "test.en")[:5]]
+    translator, lines = (
+        Translator.load(trained()),
+        ["A cat sees a book."] * 5 + ["", *lines_of(files / "test.en")[:5]],
+    )
     together = translator.translate(lines, sample=True)
-    assert [found["text"] for found in jaxmt.records(translator, lines, line_by_line=True, sample=True)] == together
-    assert translator.translate([*lines, "The cat and " * 6], sample=True)[:-1] == together  # padded further
+    assert [
+        found["text"] for found in jaxmt.records(translator, lines, line_by_line=True, sample=True)
+    ] == together
+    assert (
+        translator.translate([*lines, "The cat and " * 6], sample=True)[:-1] == together
+    )  # padded further
     assert len(set(together[:5])) > 2 and together[5] == ""
     assert translator.translate(lines, sample=True, seed=2) != together
     assert [found[0].text for found in translator.search(lines, n_best=3, sample=True)] == together
@@ -87,10 +100,15 @@ def test_samples_depend_on_the_seed_and_line_but_not_on_the_batch(files, trained
 
 def test_mbr_ranks_its_samples_by_mean_chrf(files, trained):
     translator, lines = Translator.load(trained()), lines_of(files / "valid.en")[:3]
-    drawn, chosen = translator.search(lines, n_best=6, epsilon=0.05), translator.search(lines, n_best=2, mbr=6)
+    drawn, chosen = (
+        translator.search(lines, n_best=6, epsilon=0.05),
+        translator.search(lines, n_best=2, mbr=6),
+    )
     for samples, best in zip(drawn, chosen, strict=True):
         texts = [sample.text for sample in samples]
-        utility = {text: sum(sentence_chrf(text, [other]).score for other in texts) / 6 for text in texts}
+        utility = {
+            text: sum(sentence_chrf(text, [other]).score for other in texts) / 6 for text in texts
+        }
         assert [each.text for each in best] == sorted(utility, key=utility.get, reverse=True)[:2]
         assert best[0].score == pytest.approx(max(utility.values()))
 
@@ -116,7 +134,9 @@ def test_an_ensemble_needs_one_tokenizer(trained, tmp_path):
     data = train_tokenizer(TokenizerConfig(vocab_size=700), short_pairs(500), 500).data
     (other / "tokenizer.model").write_bytes(data)
     manifest = json.loads((other / "manifest.json").read_text())
-    (other / "manifest.json").write_text(json.dumps({**manifest, "tokenizer_sha256": hashlib.sha256(data).hexdigest()}))
+    (other / "manifest.json").write_text(
+        json.dumps({**manifest, "tokenizer_sha256": hashlib.sha256(data).hexdigest()})
+    )
     with pytest.raises(JaxmtError, match="copy has another tokenizer"):
         Translator.load([trained(), other])
 
@@ -132,7 +152,9 @@ def test_n_best_lists_hold_each_text_once(untrained):
     pieces, bias = translator.tokenizer.vocabulary("target"), np.zeros(700, np.float32)
     bias[[EOS, *map(pieces.index, ["a", "<0x61>", "▁a", "▁"])]] = 30
     translator.params = [{**translator.params[0], "output_bias": bias}]
-    (found,) = translator.search(["A cat."], beam=20, n_best=20, max_extra_length=0, max_length_ratio=1)
+    (found,) = translator.search(
+        ["A cat."], beam=20, n_best=20, max_extra_length=0, max_length_ratio=1
+    )
     assert 1 < len(found) == len({each.text for each in found}) and all(each.text for each in found)
 
 
@@ -154,5 +176,8 @@ def test_a_large_batch_size_pads_no_further_than_the_usual_one():
 
 def test_mbr_by_default_is_at_least_as_good_as_greedy_search(files, trained):
     pair = list(zip(*short_pairs(1330)[1030:], strict=True))
-    greedy, mbr = (jaxmt.evaluate(trained(), *pair, **options)["chrf"] for options in ({"beam": 1}, {"mbr": 16}))
+    greedy, mbr = (
+        jaxmt.evaluate(trained(), *pair, **options)["chrf"]
+        for options in ({"beam": 1}, {"mbr": 16})
+    )
     assert mbr >= greedy

@@ -12,9 +12,20 @@ import jaxmt
 
 VARIANTS = {
     "post-norm": {},
-    "pre-norm": {"norm": "pre", "positions": "learned", "tie_embeddings": "none", "decoder_layers": 2},
+    "pre-norm": {
+        "norm": "pre",
+        "positions": "learned",
+        "tie_embeddings": "none",
+        "decoder_layers": 2,
+    },
     "rotary": {"norm": "pre", "positions": "rotary"},
-    "later-parts": {"feed_forward_block": "swiglu", "bias": False, "scoring": "dot", "key_size": 8, "value_size": 8},
+    "later-parts": {
+        "feed_forward_block": "swiglu",
+        "bias": False,
+        "scoring": "dot",
+        "key_size": 8,
+        "value_size": 8,
+    },
 }
 
 
@@ -26,11 +37,17 @@ def test_ctranslate2_gives_our_greedy_translations_and_scores(files, trained, tm
     jaxmt.export(run, "ctranslate2", tmp_path / "out")
     pieces = sentencepiece.SentencePieceProcessor(model_file=str(tmp_path / "out/tokenizer.model"))
     theirs, lines = ctranslate2.Translator(str(tmp_path / "out")), lines_of(files / "test.en")
-    for source, ours in zip(pieces.encode(lines, out_type=str), jaxmt.translate(run, lines, beam=1), strict=True):
-        (result,) = theirs.translate_batch([source], beam_size=1, max_decoding_length=len(source) + 50)
+    for source, ours in zip(
+        pieces.encode(lines, out_type=str), jaxmt.translate(run, lines, beam=1), strict=True
+    ):
+        (result,) = theirs.translate_batch(
+            [source], beam_size=1, max_decoding_length=len(source) + 50
+        )
         assert pieces.decode(result.hypotheses[0]) == ours
     references = lines_of(files / "test.fr")
-    scores = theirs.score_batch(*(pieces.encode(side, out_type=str) for side in (lines, references)))
+    scores = theirs.score_batch(
+        *(pieces.encode(side, out_type=str) for side in (lines, references))
+    )
     ours = [score.log_prob for score in jaxmt.score(run, lines, references)]
     assert [sum(score.log_probs) for score in scores] == pytest.approx(ours, abs=1e-3)
 
@@ -58,18 +75,27 @@ def test_any_model_exports_as_safetensors(files, trained, tmp_path):
     cli("export", run, "--format", "safetensors", "--out", tmp_path)
     tensors = load_file(tmp_path / "model.safetensors")
     assert sum(tensor.size for tensor in tensors.values()) == jaxmt.info(run)["parameters"]
-    assert np.array_equal(tensors["deep_output.kernel"], jaxmt.Run(run).params()["deep_output"]["kernel"])
+    assert np.array_equal(
+        tensors["deep_output.kernel"], jaxmt.Run(run).params()["deep_output"]["kernel"]
+    )
     assert str(files) not in (tmp_path / "config.yaml").read_text()
     with pytest.raises(jaxmt.JaxmtError, match="not empty"):
         jaxmt.export(run, "safetensors", tmp_path)
 
 
-def test_the_manuals_snippet_gives_our_translation_of_text_as_users_save_it(trained, tmp_path, monkeypatch):
+def test_the_manuals_snippet_gives_our_translation_of_text_as_users_save_it(
+    trained, tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     jaxmt.export(trained(), "ctranslate2", "exported/ct2")
     page = (Path(__file__).parents[2] / "docs/translating.md").read_text("utf-8")
     exec(
-        next(code for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL) if "ctranslate2" in code), scope := {}
+        next(
+            code
+            for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+            if "ctranslate2" in code
+        ),
+        scope := {},
     )
     lines = ["\ufeffTwo kings want a car.\r\n", "The cafe\u0301 sees\u2028the re\u0301sume\u0301."]
     assert [scope["translate"](line) for line in lines] == jaxmt.translate(trained(), lines, beam=1)

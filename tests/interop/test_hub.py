@@ -83,7 +83,9 @@ def test_a_branch_a_commit_or_a_pull_request_is_imported(tmp_path, without_torch
 
         def run_import(out, *options, status=0):
             env = hub.env | without_torch
-            return cli_process("import", NAME, "--out", out, *options, env=env, status=status).stderr
+            return cli_process(
+                "import", NAME, "--out", out, *options, env=env, status=status
+            ).stderr
 
         assert "--revision refs/pr/" in run_import(tmp_path / "none", status=1)
         assert "at revision 'typo'" in run_import(tmp_path / "none", "--revision", "typo", status=1)

@@ -17,11 +17,16 @@ def exported(trained, tmp_path, kind):
 
 def test_our_own_export_comes_back_as_the_same_model(files, trained, exported, tmp_path, kind):
     cli("import", exported, "--out", tmp_path / "run")
-    run, pair = (tmp_path / "run").rename(tmp_path / "moved"), (files / "test.en", files / "test.fr")
+    run, pair = (
+        (tmp_path / "run").rename(tmp_path / "moved"),
+        (files / "test.en", files / "test.fr"),
+    )
     assert jaxmt.score(run, *pair) == jaxmt.score(trained(kind), *pair)
     assert jaxmt.translate(run, pair[0]) == lines_of(trained(kind) / "test/translation.txt")
     assert jaxmt.info(run)["finished"] and jaxmt.verify(run, full=True).reproduces
-    assert not any(str(tmp_path) in (run / name).read_text() for name in ("config.yaml", "manifest.json"))
+    assert not any(
+        str(tmp_path) in (run / name).read_text() for name in ("config.yaml", "manifest.json")
+    )
     jaxmt.export(run, "safetensors", tmp_path / "again")
     assert snapshot(tmp_path / "again") == snapshot(exported)
 
@@ -30,7 +35,10 @@ def test_our_own_export_comes_back_as_the_same_model(files, trained, exported, t
 def test_an_imported_run_is_fine_tuned_elsewhere_and_never_replaced(files, exported, tmp_path):
     run = jaxmt.import_model(exported, tmp_path / "run").folder
     before, config = snapshot(run), run / "config.yaml"
-    data = {f"data.{x}": {"source": f"{files}/{x}.en", "target": f"{files}/{x}.fr"} for x in ("train", "valid")}
+    data = {
+        f"data.{x}": {"source": f"{files}/{x}.en", "target": f"{files}/{x}.fr"}
+        for x in ("train", "valid")
+    }
     for attempt, message in (
         (lambda: jaxmt.import_model(exported, run), "not empty"),
         (lambda: jaxmt.train(config, run, data), "imported model"),
@@ -42,7 +50,10 @@ def test_an_imported_run_is_fine_tuned_elsewhere_and_never_replaced(files, expor
             attempt()
     assert before.items() <= snapshot(run).items()
     child = jaxmt.train(config, tmp_path / "child", {**data, "train.steps": 0})
-    assert child.info()["params_sha256"] == jaxmt.info(run)["params_sha256"] and jaxmt.verify(child).reproduces
+    assert (
+        child.info()["params_sha256"] == jaxmt.info(run)["params_sha256"]
+        and jaxmt.verify(child).reproduces
+    )
 
 
 @pytest.mark.parametrize(

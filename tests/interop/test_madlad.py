@@ -53,7 +53,10 @@ def madlad(shared):
         checkpoints.madlad_tokenizer(model)
         pairs = {"sources": TAGGED, "targets": TARGETS, "forced": len(SOURCES), "extra": 0}
         in_transformers(
-            ("random_madlad", {"out": model, "settings": SETTINGS, "saved_again": folder / "saved-again"}),
+            (
+                "random_madlad",
+                {"out": model, "settings": SETTINGS, "saved_again": folder / "saved-again"},
+            ),
             ("outputs", {"model": model, "out": folder / "outputs", **pairs}),
         )
         as_published(model, folder / "published")

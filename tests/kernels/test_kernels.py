@@ -14,7 +14,9 @@ def test_products_and_their_gradients(shape, precision, tolerance):
     @jax.jit
     def compute(x, w, g):
         y, backward = jax.vjp(Numerics(precision, fast_gradients=True).matmul, x, w)
-        return [result.T for result in (y, *backward(g))]  # a transpose after a product once had no kernel
+        return [
+            result.T for result in (y, *backward(g))
+        ]  # a transpose after a product once had no kernel
 
     for result, expected in zip(compute(x, w, g), (x @ w, g @ w.T, x.T @ g), strict=True):
         assert result.dtype == np.float32

@@ -17,7 +17,9 @@ TARGETS = [sentence(rng, n) for n in (3, 8, 1)]
 def test_a_padded_batch_gives_what_the_equations_give_for_each_sentence_alone(name):
     """Promise 3, and the models' definition."""
     model, params = tiny(name)
-    both = jax.jit(lambda *ids: (model.apply({"params": params}, *ids), attention_weights(model, params, *ids)))
+    both = jax.jit(
+        lambda *ids: (model.apply({"params": params}, *ids), attention_weights(model, params, *ids))
+    )
     logits, maps = jax.device_get(both(padded([*SOURCES, []], 9), padded([*TARGETS, []], 10)))
     assert np.isfinite(logits).all()
     assert bool(maps) == (getattr(CONFIGS[name], "attention", None) != "none")
@@ -25,20 +27,31 @@ def test_a_padded_batch_gives_what_the_equations_give_for_each_sentence_alone(na
         expected, weights = equations.forward(CONFIGS[name], params, source, target)
         np.testing.assert_allclose(logits[row, : len(target)], expected, atol=1e-4)
         if maps:
-            np.testing.assert_allclose(maps["cross"][row, :, :, : len(target), : len(source)], weights, atol=1e-5)
+            np.testing.assert_allclose(
+                maps["cross"][row, :, :, : len(target), : len(source)], weights, atol=1e-5
+            )
 
 
-@pytest.mark.parametrize("name", [name for name, config in CONFIGS.items() if config.kind == "transformer"])
+@pytest.mark.parametrize(
+    "name", [name for name, config in CONFIGS.items() if config.kind == "transformer"]
+)
 def test_packing_is_invisible(name):
     """Promise 3."""
     model, params = tiny(name)
     rows = (padded([np.concatenate(side)], 15) for side in (SOURCES, TARGETS))
-    alone = [equations.forward(CONFIGS[name], params, *pair)[0] for pair in zip(SOURCES, TARGETS, strict=True)]
-    np.testing.assert_allclose(jax.jit(model.apply)({"params": params}, *rows)[0, :12], np.vstack(alone), atol=1e-4)
+    alone = [
+        equations.forward(CONFIGS[name], params, *pair)[0]
+        for pair in zip(SOURCES, TARGETS, strict=True)
+    ]
+    np.testing.assert_allclose(
+        jax.jit(model.apply)({"params": params}, *rows)[0, :12], np.vstack(alone), atol=1e-4
+    )
 
 
 @pytest.mark.parametrize(
-    ("settings", "expected"), [({}, 44_138_496), ({"width": 1024, "heads": 16}, 176_357_376)], ids=["base", "big"]
+    ("settings", "expected"),
+    [({}, 44_138_496), ({"width": 1024, "heads": 16}, 176_357_376)],
+    ids=["base", "big"],
 )
 def test_parameter_counts_follow_the_arithmetic(settings, expected):
     config = TransformerConfig(**settings)
@@ -58,4 +71,6 @@ def test_rnnsearch_starts_as_published():
             for square in np.split(leaf, leaf.shape[1] // 64, axis=1):
                 np.testing.assert_allclose(square @ square.T, np.eye(64), atol=1e-5)
         else:
-            assert leaf.std() == pytest.approx(0.001 if "attention" in name else 0.01, rel=0.06), name
+            assert leaf.std() == pytest.approx(0.001 if "attention" in name else 0.01, rel=0.06), (
+                name
+            )

@@ -13,7 +13,9 @@ from jaxmt.models import attention
 from jaxmt.training.losses import objective
 
 rng = np.random.default_rng(0)
-QUERIES, KEYS, VALUES = (rng.normal(size=shape).astype(np.float32) for shape in [(3, 4), (5, 4), (5, 6)])
+QUERIES, KEYS, VALUES = (
+    rng.normal(size=shape).astype(np.float32) for shape in [(3, 4), (5, 4), (5, 6)]
+)
 MASK = np.array([True, True, False, True, False])
 
 
@@ -27,14 +29,18 @@ def test_scaled_dot_product_attention():
 def test_additive_attention():
     v = rng.normal(size=4)
     context, _ = models.additive_attention(QUERIES, KEYS, VALUES, v, MASK)
-    expected = equations.softmax(np.array([[v @ np.tanh(q + k) for k in KEYS[MASK]] for q in np.float64(QUERIES)]))
+    expected = equations.softmax(
+        np.array([[v @ np.tanh(q + k) for k in KEYS[MASK]] for q in np.float64(QUERIES)])
+    )
     np.testing.assert_allclose(context, expected @ VALUES[MASK], atol=1e-5)
 
 
 def test_multi_head_attention_alone():
     module = models.MultiHeadAttention(width=4, heads=2)
     output, variables = module.init_with_output(jax.random.key(0), QUERIES[None], VALUES[None])
-    expected, _ = equations.multi_head(equations.float64(variables["params"]), QUERIES, VALUES, heads=2)
+    expected, _ = equations.multi_head(
+        equations.float64(variables["params"]), QUERIES, VALUES, heads=2
+    )
     np.testing.assert_allclose(output[0], expected, atol=1e-5)
 
 
@@ -42,7 +48,9 @@ def test_additive_module_alone():
     module = models.Attention(models.AdditiveScore(query_size=4, hidden_size=7))
     (context, _), variables = module.init_with_output(jax.random.key(0), QUERIES, VALUES)
     p = equations.float64(variables["params"]["score"])
-    scores = np.array([[equations.score("additive", p, query, key) for key in VALUES] for query in QUERIES])
+    scores = np.array(
+        [[equations.score("additive", p, query, key) for key in VALUES] for query in QUERIES]
+    )
     np.testing.assert_allclose(context, equations.softmax(scores) @ VALUES, atol=1e-5)
 
 
@@ -50,8 +58,14 @@ def test_additive_module_alone():
     ("module", "pick"),
     [
         (models.MultiHeadAttention(width=4, heads=2, rotary=True), lambda output: output),
-        (models.MultiHeadAttention(width=4, heads=2, scoring=models.AdditiveScore), lambda output: output),
-        (models.Attention(models.AdditiveScore(query_size=4, hidden_size=7)), lambda output: output[0]),
+        (
+            models.MultiHeadAttention(width=4, heads=2, scoring=models.AdditiveScore),
+            lambda output: output,
+        ),
+        (
+            models.Attention(models.AdditiveScore(query_size=4, hidden_size=7)),
+            lambda output: output[0],
+        ),
     ],
     ids=["dot heads", "additive heads", "one head"],
 )
@@ -71,7 +85,10 @@ def test_the_modules_take_any_leading_axes_and_every_transformation(module, pick
         pairs = [(attend(x), jax.vmap(jax.vmap(attend))(x)), (attend(x)[1, 2], attend(x[1, 2]))]
         for f in attend, slope:  # the second is a Hessian product
             pairs.append(
-                (jax.jvp(f, (x,), (direction,))[1], (f(x + 3e-3 * direction) - f(x - 3e-3 * direction)) / 6e-3)
+                (
+                    jax.jvp(f, (x,), (direction,))[1],
+                    (f(x + 3e-3 * direction) - f(x - 3e-3 * direction)) / 6e-3,
+                )
             )
         return pairs
 
@@ -86,12 +103,20 @@ def test_attention_dropout_follows_rngs():
         module.apply(variables, KEYS, KEYS, rngs=rngs)
         for rngs in ({}, *({"dropout": jax.random.key(n)} for n in (1, 1, 2)))
     )
-    assert [np.array_equal(each, dropped[0]) for each in (calm, *dropped)] == [False, True, True, False]
+    assert [np.array_equal(each, dropped[0]) for each in (calm, *dropped)] == [
+        False,
+        True,
+        True,
+        False,
+    ]
 
 
 @pytest.mark.parametrize(
     ("name", "functions"),
-    [("transformer", ["scaled_dot_product_attention"]), ("rnnsearch", ["additive_scores", "attend"])],
+    [
+        ("transformer", ["scaled_dot_product_attention"]),
+        ("rnnsearch", ["additive_scores", "attend"]),
+    ],
 )
 def test_the_functions_labelled_with_the_papers_equations_are_those_that_train(name, functions):
     model, params = tiny(name)

@@ -25,14 +25,27 @@ def scaled(x, rate):
 
 
 @pytest.mark.parametrize(
-    "name", ["transformer", "pre-norm-rotary", "rnnsearch", "sutskever", "dot-residual", "swiglu-t5", "general"]
+    "name",
+    [
+        "transformer",
+        "pre-norm-rotary",
+        "rnnsearch",
+        "sutskever",
+        "dot-residual",
+        "swiglu-t5",
+        "general",
+    ],
 )
 def test_dropout_is_applied_where_the_equations_apply_it(name, monkeypatch):
     model, params = tiny(name)
     monkeypatch.setattr(
-        Dropout, "__call__", lambda self, x, step=None: (scaled if self.broadcast_dims else masked)(x, self.rate)
+        Dropout,
+        "__call__",
+        lambda self, x, step=None: (scaled if self.broadcast_dims else masked)(x, self.rate),
     )
-    logits = jax.jit(lambda params: model.apply({"params": params}, np.array([SOURCE]), np.array([TARGET])))(params)[0]
+    logits = jax.jit(
+        lambda params: model.apply({"params": params}, np.array([SOURCE]), np.array([TARGET]))
+    )(params)[0]
     without, _ = equations.forward(CONFIGS[name], params, SOURCE, TARGET)
     monkeypatch.setattr(equations, "dropout", masked)
     monkeypatch.setattr(equations, "drop_words", scaled)
@@ -56,20 +69,28 @@ def test_in_training_masks_follow_the_row_have_the_right_rate_and_never_repeat(l
     def masks(rows):
         with dropout_by_row(jax.random.key(0), rows):
             return np.array(
-                Twice(layer).apply({}, jnp.ones((len(rows), 100, 200)), rngs={"dropout": jax.random.key(1)})
+                Twice(layer).apply(
+                    {}, jnp.ones((len(rows), 100, 200)), rngs={"dropout": jax.random.key(1)}
+                )
             )
 
     first, second, words = everything = masks(jnp.arange(8))
     assert np.array_equal(masks(jnp.arange(5, 8)), everything[:, 5:])
-    assert (first == 0).mean() == pytest.approx(0.3, abs=0.005) and first.mean() == pytest.approx(1, abs=0.01)
+    assert (first == 0).mean() == pytest.approx(0.3, abs=0.005) and first.mean() == pytest.approx(
+        1, abs=0.01
+    )
     assert (words == words[..., :1]).all() and (words == 0).mean() == pytest.approx(0.3, abs=0.06)
     rows = first.reshape(8, -1)
-    shifted = np.vstack([rows, second.reshape(8, -1), np.roll(rows, 1, axis=1), np.roll(rows, 200, axis=1)])
+    shifted = np.vstack(
+        [rows, second.reshape(8, -1), np.roll(rows, 1, axis=1), np.roll(rows, 200, axis=1)]
+    )
     assert np.abs(np.corrcoef(shifted) - np.eye(32)).max() < 0.035  # five standard errors
 
 
 def test_outside_training_a_dropout_key_turns_dropout_on():
-    first, second, _ = Twice(Dropout).apply({}, jnp.ones((2, 9, 9)), rngs={"dropout": jax.random.key(1)})
+    first, second, _ = Twice(Dropout).apply(
+        {}, jnp.ones((2, 9, 9)), rngs={"dropout": jax.random.key(1)}
+    )
     assert (first == 0).any() and (first != second).any()
     assert all(each.all() for each in Twice(Dropout).apply({}, jnp.ones((2, 9, 9))))
 
@@ -79,8 +100,12 @@ def test_layer_drop_skips_whole_layers_at_its_rate():
     model = model.clone(dropout=0.0)
 
     def encoded(**rngs):
-        return model.apply({"params": params}, np.array([SOURCE]), method="encode", rngs=rngs).encoded
+        return model.apply(
+            {"params": params}, np.array([SOURCE]), method="encode", rngs=rngs
+        ).encoded
 
-    drawn = jax.jit(jax.vmap(lambda key: encoded(dropout=key)))(jax.random.split(jax.random.key(0), 1000))
+    drawn = jax.jit(jax.vmap(lambda key: encoded(dropout=key)))(
+        jax.random.split(jax.random.key(0), 1000)
+    )
     kept = np.isclose(drawn, jax.jit(encoded)(), atol=1e-5).all(axis=(1, 2, 3))
     assert kept.mean() == pytest.approx(0.7, abs=0.05) and np.ptp(drawn[~kept], axis=0).max() == 0

@@ -25,7 +25,11 @@ def old(tmp_path, monkeypatch):
 
 def test_the_fixtures_are_small_and_name_no_machines_path(old, tmp_path):
     assert ARCHIVE.stat().st_size < 300_000
-    assert not [name for name, content in snapshot(tmp_path).items() if b"/tmp" in content or b": /" in content]
+    assert not [
+        name
+        for name, content in snapshot(tmp_path).items()
+        if b"/tmp" in content or b": /" in content
+    ]
 
 
 @pytest.mark.parametrize("name", ["transformer", "recurrent", "words", "interrupted"])
@@ -47,12 +51,20 @@ def test_a_run_opens_scores_resumes_and_extends(old, name):
         earlier = Path(name, "earlier/1/scores.json")  # if today's search finds other translations
         kept = json.loads(earlier.read_text()) if earlier.exists() else test
         then = expected["info"]["test"]
-        assert kept.items() >= {**then, "perplexity": kept["perplexity"], "bleu": kept["bleu"]}.items()
-        assert kept["bleu"] == pytest.approx(then["bleu"], rel=1e-12)  # Python 3.12 rounds a sum otherwise than 3.11
+        assert (
+            kept.items() >= {**then, "perplexity": kept["perplexity"], "bleu": kept["bleu"]}.items()
+        )
+        assert kept["bleu"] == pytest.approx(
+            then["bleu"], rel=1e-12
+        )  # Python 3.12 rounds a sum otherwise than 3.11
         assert kept["perplexity"] == pytest.approx(then["perplexity"], rel=1e-5)
     if name == "words":
         written = lines_of(Path("words/earlier/1/translation.txt"))
-        assert finished.test_translations() == [line.replace("<unk>", "⁇") for line in written] != written
+        assert (
+            finished.test_translations()
+            == [line.replace("<unk>", "⁇") for line in written]
+            != written
+        )
 
     extended = jaxmt.train(f"{name}.yaml", name, {"train.steps": 50})
     assert losses(extended.folder) == pytest.approx(expected["losses"], rel=1e-4)
@@ -60,10 +72,15 @@ def test_a_run_opens_scores_resumes_and_extends(old, name):
 
 
 def test_verify_checks_an_old_runs_hashes_logs_and_test(old, monkeypatch):
-    monkeypatch.setattr("jaxmt.api.verify._replay_stretches", lambda *_: None)  # its bits are another machine's
+    monkeypatch.setattr(
+        "jaxmt.api.verify._replay_stretches", lambda *_: None
+    )  # its bits are another machine's
     for name in "transformer", "words":
         verification = jaxmt.verify(name, full=True)
-        assert verification.problems == [] and "the test translations and scores" in verification.checked
+        assert (
+            verification.problems == []
+            and "the test translations and scores" in verification.checked
+        )
 
 
 def test_an_old_run_past_a_limit_opens_and_can_be_corrected(old):
@@ -75,33 +92,70 @@ def test_an_old_run_past_a_limit_opens_and_can_be_corrected(old):
 
 
 def test_an_old_run_with_decomposed_references_is_scored_again_to_say_so(old):
-    Path("test.fr").write_text(unicodedata.normalize("NFD", Path("test.fr").read_text("utf-8")), "utf-8")
-    assert jaxmt.train("transformer.yaml", "transformer").test_scores()["signature"].endswith("|norm:nfc")
+    Path("test.fr").write_text(
+        unicodedata.normalize("NFD", Path("test.fr").read_text("utf-8")), "utf-8"
+    )
+    assert (
+        jaxmt.train("transformer.yaml", "transformer")
+        .test_scores()["signature"]
+        .endswith("|norm:nfc")
+    )
 
 
 def test_an_old_run_is_a_parent_whose_default_bleu_tokenizer_is_not_inherited(old, caplog):
-    child = {"extends": "transformer/config.yaml", "train": {"init_from": "transformer", "steps": 2}}
+    child = {
+        "extends": "transformer/config.yaml",
+        "train": {"init_from": "transformer", "steps": 2},
+    }
     run = jaxmt.train(child, "child", {"data.test": {"source": "train.en", "target": "train.fr"}})
     assert (run.config.decode.bleu_tokenizer, run.manifest.pairs["test_in_parent"]) == ("auto", 200)
     Path("train.en").rename("moved.en")
-    assert "test_in_parent" not in jaxmt.train(child, "orphan", {"data.train.source": "moved.en"}).manifest.pairs
+    assert (
+        "test_in_parent"
+        not in jaxmt.train(child, "orphan", {"data.train.source": "moved.en"}).manifest.pairs
+    )
     assert "overlap with these test sets is unknown" in caplog.text
 
 
 def test_a_study_reports_keeps_its_runs_and_takes_another_seed(old):
-    stored, before = json.loads(Path("study/results.json").read_text()), snapshot(Path("study/runs"))
+    stored, before = (
+        json.loads(Path("study/results.json").read_text()),
+        snapshot(Path("study/runs")),
+    )
     reported = jaxmt.report("study")
     assert reported.page.exists() and reported.results["runs"] == stored["runs"]
     # That release's search could write blank lines, so the one run that is left translates again.
-    assert [job.status for job in jaxmt.plan_study("study.yaml", "study")] == ["unscored", "done", "done", "done"]
+    assert [job.status for job in jaxmt.plan_study("study.yaml", "study")] == [
+        "unscored",
+        "done",
+        "done",
+        "done",
+    ]
     assert snapshot(Path("study/runs")) == before
 
-    report = jaxmt.study({**json.loads(Path("study.yaml").read_text()), "seeds": [1, 2, 3]}, "study")
+    report = jaxmt.study(
+        {**json.loads(Path("study.yaml").read_text()), "seeds": [1, 2, 3]}, "study"
+    )
     runs = report.results["runs"]
-    assert [run["params_sha256"] for run in runs[:4]] == [run["params_sha256"] for run in stored["runs"]]
-    assert all(new.items() >= then.items() for new, then in zip(runs[1:4], stored["runs"][1:], strict=True))
-    assert [run.get("earlier_search", False) for run in runs] == [False, True, True, True, False, False]
-    assert sorted(path.name for path in Path("study/runs").glob("*/seed-?")) == ["seed-1", "seed-3", "seed-3"]
+    assert [run["params_sha256"] for run in runs[:4]] == [
+        run["params_sha256"] for run in stored["runs"]
+    ]
+    assert all(
+        new.items() >= then.items() for new, then in zip(runs[1:4], stored["runs"][1:], strict=True)
+    )
+    assert [run.get("earlier_search", False) for run in runs] == [
+        False,
+        True,
+        True,
+        True,
+        False,
+        False,
+    ]
+    assert sorted(path.name for path in Path("study/runs").glob("*/seed-?")) == [
+        "seed-1",
+        "seed-3",
+        "seed-3",
+    ]
     assert "3 runs were translated by an earlier release" in Path("study/table.md").read_text()
 
 

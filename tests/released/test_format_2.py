@@ -23,7 +23,7 @@ TRAINED = "tagged", "own-part", "interrupted", "both-directions"
 
 
 @pytest.fixture
-def old(tmp_path, monkeypatch, own_parts):
+def old(tmp_path, monkeypatch, custom_parts):
     """What that commit read in each run. The files are in the current folder."""
     monkeypatch.chdir(tmp_path)
     jaxmt.register_feed_forward("squared")(SquaredReLU)
@@ -34,7 +34,11 @@ def old(tmp_path, monkeypatch, own_parts):
 
 def test_the_fixtures_are_small_and_name_no_machines_path(old, tmp_path):
     assert ARCHIVE.stat().st_size < 400_000
-    assert not [name for name, content in snapshot(tmp_path).items() if b"/tmp" in content or b": /" in content]
+    assert not [
+        name
+        for name, content in snapshot(tmp_path).items()
+        if b"/tmp" in content or b": /" in content
+    ]
 
 
 @pytest.mark.parametrize("name", [*TRAINED, "imported"])
@@ -57,7 +61,10 @@ def test_a_run_goes_on_with_its_tokenizer_and_sets_and_its_manifest_says_how(old
     migration = json.loads(Path(name, "manifest.json").read_text())["migration"]
     assert (migration["from_format"], migration["after_step"]) == (2, expected["info"]["step"])
     rules = " ".join(migration["changed_rules"])
-    assert ("sampling rate" in rules, "held-out" in rules) == (name == "tagged", name == "both-directions")
+    assert ("sampling rate" in rules, "held-out" in rules) == (
+        name == "tagged",
+        name == "both-directions",
+    )
     assert (losses(extended.folder) == pytest.approx(expected["losses"], rel=1e-4)) == (not rules)
 
 
@@ -67,9 +74,14 @@ def test_a_run_that_leaked_stops_leaking_and_owns_up_to_it(old):
     assert [list(map(list, pairs)) for pairs in (corpus.valid, corpus.test)] == [
         old["both-directions"][split] for split in ("valid", "test")
     ]
-    assert overlap(corpus) == {"valid": 0, "test": 0} and run.manifest.pairs["kept"] == corpus.size < 360
+    assert (
+        overlap(corpus) == {"valid": 0, "test": 0}
+        and run.manifest.pairs["kept"] == corpus.size < 360
+    )
     assert run.test_scores()["sources_in_train"] == run.manifest.pairs["test_in_train"] == 18
-    assert json.loads(Path("both-directions/manifest.original.json").read_text())["jaxmt_format"] == 2
+    assert (
+        json.loads(Path("both-directions/manifest.original.json").read_text())["jaxmt_format"] == 2
+    )
     assert "can't be replayed" in jaxmt.verify(run).problems[0]
     with pytest.raises(jaxmt.JaxmtError, match="<2en>, <2fr>"):
         jaxmt.translate(run, "valid.en")
@@ -86,7 +98,9 @@ def test_an_old_trial_that_met_a_non_finite_loss_has_lost(old):
     lost = jaxmt.plan_study("study.yaml", "study")[0]
     lost.result.unlink()
     lost.failure.write_text("The loss is non-finite (nan) at step 2. No checkpoint was saved.")
-    assert lost.has_diverged and not any(job.held_up for job in jaxmt.plan_study("study.yaml", "study"))
+    assert lost.has_diverged and not any(
+        job.held_up for job in jaxmt.plan_study("study.yaml", "study")
+    )
 
 
 def test_an_imported_models_old_translations_and_batches_are_not_taken_for_todays(old):
@@ -99,21 +113,43 @@ def test_an_imported_models_old_translations_and_batches_are_not_taken_for_today
 
 
 def test_an_imported_model_is_fine_tuned(old):
-    data = {f"data.{split}": {"source": f"{split}.en", "target": f"{split}.fr"} for split in ("train", "valid")}
-    child = jaxmt.train("imported/config.yaml", "child", {**data, "train.steps": 2, "train.batch_tokens": 256})
-    assert child.info()["finished"] and len(jaxmt.translate(child, "valid.en")) == len(lines_of(Path("valid.en")))
+    data = {
+        f"data.{split}": {"source": f"{split}.en", "target": f"{split}.fr"}
+        for split in ("train", "valid")
+    }
+    child = jaxmt.train(
+        "imported/config.yaml", "child", {**data, "train.steps": 2, "train.batch_tokens": 256}
+    )
+    assert child.info()["finished"] and len(jaxmt.translate(child, "valid.en")) == len(
+        lines_of(Path("valid.en"))
+    )
 
 
 def test_a_tuned_study_trains_nothing_again_and_takes_another_seed(old):
-    stored, before = json.loads(Path("study/results.json").read_text()), snapshot(Path("study/runs"))
+    stored, before = (
+        json.loads(Path("study/results.json").read_text()),
+        snapshot(Path("study/runs")),
+    )
     assert jaxmt.report("study").results["runs"] == stored["runs"]
-    assert not {job.status for job in jaxmt.plan_study("study.yaml", "study")} - {"done", "unscored"}
+    assert not {job.status for job in jaxmt.plan_study("study.yaml", "study")} - {
+        "done",
+        "unscored",
+    }
     assert snapshot(Path("study/runs")) == before
     folders = sorted(Path("study/runs").iterdir())
-    report = jaxmt.study({**json.loads(Path("study.yaml").read_text()), "seeds": [1, 2, 3]}, "study")
-    assert [run["params_sha256"] for run in report.runs[:4]] == [run["params_sha256"] for run in stored["runs"]]
-    assert sorted(Path("study/runs").iterdir()) == folders and not [*Path("study/runs").glob("one-head-*/seed-[12]")]
-    chosen = [[each["tuning"]["chosen"] for each in results["variants"]] for results in (stored, report.results)]
+    report = jaxmt.study(
+        {**json.loads(Path("study.yaml").read_text()), "seeds": [1, 2, 3]}, "study"
+    )
+    assert [run["params_sha256"] for run in report.runs[:4]] == [
+        run["params_sha256"] for run in stored["runs"]
+    ]
+    assert sorted(Path("study/runs").iterdir()) == folders and not [
+        *Path("study/runs").glob("one-head-*/seed-[12]")
+    ]
+    chosen = [
+        [each["tuning"]["chosen"] for each in results["variants"]]
+        for results in (stored, report.results)
+    ]
     assert chosen[0] == chosen[1]
     assert {job.status for job in jaxmt.plan_study("study.yaml", "study")} == {"done"}
 
@@ -133,7 +169,11 @@ def test_an_old_interval_gives_back_its_test_set_variance(old):
     parts = np.array([*scores.var(axis=1, ddof=1) / 2, test_set])
     t = stats.t(parts.sum() ** 2 / (parts**2 / [1, 1, 999]).sum(), scale=parts.sum() ** 0.5)
     margin = t.isf(0.025)
-    interval = {"low": 1.25 - margin, "high": 1.25 + margin, "smallest_detectable": margin + t.ppf(0.8)}
+    interval = {
+        "low": 1.25 - margin,
+        "high": 1.25 + margin,
+        "smallest_detectable": margin + t.ppf(0.8),
+    }
     results["variants"][1]["versus_baseline"]["bleu"] |= {"difference": 1.25, **interval}
     again = upgraded_results(results)["variants"][1]["versus_baseline"]["bleu"]
     assert again["test_set_variance"] == pytest.approx(test_set, rel=1e-4)

@@ -23,27 +23,51 @@ from jaxmt.errors import Interrupted
 from jaxmt.training.display import Display
 
 BASE = {
-    "data": {split: {"source": f"{split}.en", "target": f"{split}.fr"} for split in ("train", "valid", "test")},
+    "data": {
+        split: {"source": f"{split}.en", "target": f"{split}.fr"}
+        for split in ("train", "valid", "test")
+    },
     "tokenizer": {"vocab_size": 420},
     "model": {"layers": 1, "width": 4, "heads": 2, "feed_forward": 4},
-    "train": {"steps": 40, "batch_tokens": 256, "checkpoint_every": 40, "log_every": 5, "precision": "float32"},
+    "train": {
+        "steps": 40,
+        "batch_tokens": 256,
+        "checkpoint_every": 40,
+        "log_every": 5,
+        "precision": "float32",
+    },
     "decode": {"beam": 2, "max_extra_length": 4},
 }
 WORDS = {"kind": "words", "vocab_size": 40, "moses": {"source": "en", "target": "fr"}}
 RUNS = {
     "transformer": {"train.checkpoint_every": 30, "train.average_last": 2},
-    "recurrent": {"model": {"kind": "recurrent", "width": 4, "init": "glorot", "tie_embeddings": "all"}},
-    "words": {"tokenizer": WORDS, "model.tie_embeddings": "target", "train.learning_rate": 0.05, "decode.beam": 1},
+    "recurrent": {
+        "model": {"kind": "recurrent", "width": 4, "init": "glorot", "tie_embeddings": "all"}
+    },
+    "words": {
+        "tokenizer": WORDS,
+        "model.tie_embeddings": "target",
+        "train.learning_rate": 0.05,
+        "decode.beam": 1,
+    },
     "interrupted": {},
 }
-STUDY = {"base": "base.yaml", "variants": {"base": {}, "faster": {"train.learning_rate": 0.05}}, "seeds": [1, 2]}
+STUDY = {
+    "base": "base.yaml",
+    "variants": {"base": {}, "faster": {"train.learning_rate": 0.05}},
+    "seeds": [1, 2],
+}
 
 
 def write_inputs():
-    pairs = [pair for pair in generated.pairs("train", "en", "fr") if len(pair[0].split()) <= 6][:230]
+    pairs = [pair for pair in generated.pairs("train", "en", "fr") if len(pair[0].split()) <= 6][
+        :230
+    ]
     for split, part in ("train", pairs[30:]), ("valid", pairs[:6]), ("test", pairs[6:30]):
         for side, language in enumerate(("en", "fr")):
-            Path(f"{split}.{language}").write_text("".join(pair[side] + "\n" for pair in part), "utf-8")
+            Path(f"{split}.{language}").write_text(
+                "".join(pair[side] + "\n" for pair in part), "utf-8"
+            )
     Path("base.yaml").write_text(json.dumps(BASE))
     Path("study.yaml").write_text(json.dumps(STUDY))
     for name, changes in RUNS.items():
@@ -91,7 +115,9 @@ def main(archive):
         shutil.rmtree(folder)
     Path("study/report.html").unlink()
     for path in Path().rglob("*.yaml"):
-        path.write_text(path.read_text().replace(str(Path.cwd()), os.path.relpath(".", path.parent)))
+        path.write_text(
+            path.read_text().replace(str(Path.cwd()), os.path.relpath(".", path.parent))
+        )
     for path in Path().rglob("commit_success.txt"):  # Orbax notes where it wrote
         path.write_text(path.read_text().replace(str(Path.cwd()), "."))
         storage.seal(path.parents[1])

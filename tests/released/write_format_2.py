@@ -31,10 +31,19 @@ from jaxmt.training.display import Display
 FORWARD = {"source": "train.en", "target": "train.fr"}
 BACKWARD = {"source": "train.fr", "target": "train.en"}
 BASE = {
-    "data": {split: {"source": f"{split}.en", "target": f"{split}.fr"} for split in ("train", "valid", "test")},
+    "data": {
+        split: {"source": f"{split}.en", "target": f"{split}.fr"}
+        for split in ("train", "valid", "test")
+    },
     "tokenizer": {"vocab_size": 420},
     "model": {"layers": 1, "width": 4, "heads": 2, "feed_forward": 4},
-    "train": {"steps": 40, "batch_tokens": 256, "checkpoint_every": 40, "log_every": 5, "precision": "float32"},
+    "train": {
+        "steps": 40,
+        "batch_tokens": 256,
+        "checkpoint_every": 40,
+        "log_every": 5,
+        "precision": "float32",
+    },
     "decode": {"beam": 2, "max_extra_length": 4},
 }
 RUNS = {
@@ -47,10 +56,22 @@ RUNS = {
         },
         "train": {"optimizer": "muon", "moving_average": 0.9},
     },
-    "own-part": {"model": {"layers": 1, "width": 4, "heads": 2, "feed_forward": None, "feed_forward_block": "squared"}},
+    "own-part": {
+        "model": {
+            "layers": 1,
+            "width": 4,
+            "heads": 2,
+            "feed_forward": None,
+            "feed_forward_block": "squared",
+        }
+    },
     "interrupted": {"data": {"train": {**FORWARD, "weight": 2}}},
     "both-directions": {
-        "data": {"train": [{**FORWARD, "tag": "<2fr>"}, {**BACKWARD, "tag": "<2en>"}], "valid": [], "test": []}
+        "data": {
+            "train": [{**FORWARD, "tag": "<2fr>"}, {**BACKWARD, "tag": "<2en>"}],
+            "valid": [],
+            "test": [],
+        }
     },
 }
 STOPPED_AT = {"interrupted": 15, "both-directions": 15}
@@ -63,11 +84,15 @@ STUDY = {
 
 
 def write_inputs():
-    pairs = [pair for pair in generated.pairs("train", "en", "fr") if len(pair[0].split()) <= 6][:290]
+    pairs = [pair for pair in generated.pairs("train", "en", "fr") if len(pair[0].split()) <= 6][
+        :290
+    ]
     parts = {"valid": pairs[:6], "test": pairs[6:30], "train": pairs[30:230], "extra": pairs[230:]}
     for name, part in parts.items():
         for side, language in enumerate(("en", "fr")):
-            Path(f"{name}.{language}").write_text("".join(pair[side] + "\n" for pair in part), "utf-8")
+            Path(f"{name}.{language}").write_text(
+                "".join(pair[side] + "\n" for pair in part), "utf-8"
+            )
     Path("base.yaml").write_text(json.dumps(BASE))
     Path("study.yaml").write_text(json.dumps(STUDY))
     for name, changes in RUNS.items():
@@ -79,24 +104,43 @@ def write_marian(folder):
     model = io.BytesIO()
     lines = (Path("train.en").read_text() + Path("train.fr").read_text()).splitlines()
     sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(lines), model_writer=model, vocab_size=90, normalization_rule_name="identity"
+        sentence_iterator=iter(lines),
+        model_writer=model,
+        vocab_size=90,
+        normalization_rule_name="identity",
     )
-    learnt = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue()).id_to_piece([*range(3, 90)])
+    learnt = sentencepiece.SentencePieceProcessor(model_proto=model.getvalue()).id_to_piece(
+        [*range(3, 90)]
+    )
     pieces = ["</s>", "<unk>", *learnt, ">>fr<<", "<pad>"]
     padding = len(pieces) - 1
-    settings = {"model_type": "marian", "d_model": 4, "pad_token_id": padding, "decoder_start_token_id": padding}
+    settings = {
+        "model_type": "marian",
+        "d_model": 4,
+        "pad_token_id": padding,
+        "decoder_start_token_id": padding,
+    }
     shapes = {"model.shared.weight": (len(pieces), 4)}
     for stack, attentions in ("encoder", ["self_attn"]), ("decoder", ["self_attn", "encoder_attn"]):
         settings |= {f"{stack}_layers": 1, f"{stack}_attention_heads": 2, f"{stack}_ffn_dim": 4}
-        linear = ["fc1", "fc2", *(f"{name}.{part}_proj" for name in attentions for part in ("q", "k", "v", "out"))]
+        linear = [
+            "fc1",
+            "fc2",
+            *(f"{name}.{part}_proj" for name in attentions for part in ("q", "k", "v", "out")),
+        ]
         norms = [f"{name}_layer_norm" for name in ("final", *attentions)]
         for name in linear + norms:
             shapes[f"model.{stack}.layers.0.{name}.weight"] = (4, 4) if name in linear else (4,)
             shapes[f"model.{stack}.layers.0.{name}.bias"] = (4,)
     rng = np.random.default_rng(0)
-    save_file({name: rng.normal(size=x).astype(np.float32) for name, x in shapes.items()}, folder / "model.safetensors")
+    save_file(
+        {name: rng.normal(size=x).astype(np.float32) for name, x in shapes.items()},
+        folder / "model.safetensors",
+    )
     (folder / "config.json").write_text(json.dumps(settings))
-    (folder / "vocab.json").write_text(json.dumps({piece: number for number, piece in enumerate(pieces)}))
+    (folder / "vocab.json").write_text(
+        json.dumps({piece: number for number, piece in enumerate(pieces)})
+    )
     for side in "source", "target":
         (folder / f"{side}.spm").write_bytes(model.getvalue())
 
@@ -115,7 +159,11 @@ def readings(name):
     tag = "<2fr> " if name == "both-directions" else ""
     sources = [tag + line for line in Path("valid.en").read_text().splitlines()]
     scores = jaxmt.score(name, sources, "valid.fr")
-    return {"info": jaxmt.info(name), "sources": sources, "log_probs": [score.log_prob for score in scores]}
+    return {
+        "info": jaxmt.info(name),
+        "sources": sources,
+        "log_probs": [score.log_prob for score in scores],
+    }
 
 
 def continuation(name):
@@ -150,7 +198,9 @@ def main(archive):
         shutil.rmtree(folder)
     Path("study/report.html").unlink()
     for path in Path().rglob("*.yaml"):
-        path.write_text(path.read_text().replace(str(Path.cwd()), os.path.relpath(".", path.parent)))
+        path.write_text(
+            path.read_text().replace(str(Path.cwd()), os.path.relpath(".", path.parent))
+        )
     for path in Path().rglob("manifest.json"):
         path.write_text(path.read_text().replace(f"{Path.cwd()}/", ""))
     for path in Path().rglob("commit_success.txt"):  # Orbax notes where it wrote

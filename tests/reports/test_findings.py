@@ -28,7 +28,12 @@ def study(scores, unclear=(), one_seed=False):
     baseline = next(iter(scores))
     variants = []
     for name, mean in scores.items():
-        variant = {"name": name, "runs": 3, "bleu": {"mean": mean, "sd": 0.1}, "versus_baseline": {}}
+        variant = {
+            "name": name,
+            "runs": 3,
+            "bleu": {"mean": mean, "sd": 0.1},
+            "versus_baseline": {},
+        }
         if name != baseline:
             variant |= {"versus_baseline": compared(baseline, name), "compared_on": 100}
         variants.append(variant)
@@ -50,10 +55,22 @@ SCORES = {"base": 20, "deep": 25, "wide": 24}
 @pytest.mark.parametrize(
     ("results", "expected"),
     [
-        (study(SCORES), "deep wins, with 25.00 BLEU: it is significantly better than each of the other 2"),
-        (study({"base": 20, "thin": 15}), "base wins, with 20.00 BLEU: it is significantly better than thin"),
-        (study(SCORES, [("deep", "wide")]), "The best two, deep (25.00 BLEU) and wide (24.00), can't be told apart"),
-        (study(SCORES, one_seed=True), "The best two, deep (25.00 BLEU) and wide (24.00), can't be told apart"),
+        (
+            study(SCORES),
+            "deep wins, with 25.00 BLEU: it is significantly better than each of the other 2",
+        ),
+        (
+            study({"base": 20, "thin": 15}),
+            "base wins, with 20.00 BLEU: it is significantly better than thin",
+        ),
+        (
+            study(SCORES, [("deep", "wide")]),
+            "The best two, deep (25.00 BLEU) and wide (24.00), can't be told apart",
+        ),
+        (
+            study(SCORES, one_seed=True),
+            "The best two, deep (25.00 BLEU) and wide (24.00), can't be told apart",
+        ),
         (
             study(SCORES, [("deep", "base")]),
             "deep has the highest BLEU, 25.00, but can't be told apart from base (20.00)",
@@ -86,7 +103,10 @@ def test_a_score_that_seen_sentences_flatter_does_not_win():
     pair |= {"sentences": 60, "differences": {"bleu": difference(0.5, False)}}
     assert verdict(results) == "No variant is shown to beat all the others on unseen sentences"
     pair["differences"] = {"bleu": difference(-3, True)}
-    assert verdict(results) == "base wins, with 20.00 BLEU: it is significantly better than leaky on unseen sentences"
+    assert (
+        verdict(results)
+        == "base wins, with 20.00 BLEU: it is significantly better than leaky on unseen sentences"
+    )
 
 
 def test_a_win_leaves_out_twins_and_says_that_some_did_not_finish():
@@ -98,7 +118,9 @@ def test_a_win_leaves_out_twins_and_says_that_some_did_not_finish():
 
 
 def test_perplexity_is_said_to_be_better_for_some_and_worse_for_others():
-    results = study({"base": 20, "a": 25, "b": 20.4, "c": 20.3, "d": 20.2}, [("base", x) for x in "bcd"])
+    results = study(
+        {"base": 20, "a": 25, "b": 20.4, "c": 20.3, "d": 20.2}, [("base", x) for x in "bcd"]
+    )
     assert "perplexity" not in findings.answer(results)
     a, b, c, d = (variant["versus_baseline"] for variant in results["variants"][1:])
     a["perplexity"] = difference(-2, True)
@@ -106,12 +128,16 @@ def test_perplexity_is_said_to_be_better_for_some_and_worse_for_others():
     b["character_perplexity"] = difference(0.3, True)
     c["perplexity"] = difference(-1.5, True)
     d["perplexity"] = difference(4, False)
-    assert findings.answer(results).endswith("Against base, perplexity is better for a and c, and worse for b.")
+    assert findings.answer(results).endswith(
+        "Against base, perplexity is better for a and c, and worse for b."
+    )
 
 
 def test_each_range_is_to_be_widened_in_its_own_direction():
     results = study({"base": 20})
-    trials = [{"settings": {"rate": rate, "layers": layers}} for rate in (0.3, 0.1) for layers in (4, 2)]
+    trials = [
+        {"settings": {"rate": rate, "layers": layers}} for rate in (0.3, 0.1) for layers in (4, 2)
+    ]
     chosen = {"rate": 0.1, "layers": 4}
     results["variants"][0]["tuning"] = {"trials": trials, "chosen": chosen, "at_edge": list(chosen)}
     assert findings.caveats(results) == [

@@ -17,8 +17,17 @@ def report(count=3, bleu=30.0, random_orders=3):
         for head in range(1, 17)
     ]
     order = ["{kind}:{layer}:{head}".format_map(head) for head in heads]
-    curve = [{"pruned": 57 * i, "by_importance": 30 - 3 * i, "at_random": [10.5] * random_orders} for i in range(10)]
-    spare = {"count": count, "heads": order[:count], "bleu": 0.98 * bleu, "bleu_with_all": bleu, "tolerance": 1.0}
+    curve = [
+        {"pruned": 57 * i, "by_importance": 30 - 3 * i, "at_random": [10.5] * random_orders}
+        for i in range(10)
+    ]
+    spare = {
+        "count": count,
+        "heads": order[:count],
+        "bleu": 0.98 * bleu,
+        "bleu_with_all": bleu,
+        "tolerance": 1.0,
+    }
     pruning = {"ranked_on": 50, "scored_on": 50, "beam": 1, "signature": "nrefs:1|" * 9}
     return HeadReport(heads, 100, {**pruning, "order": order, "curve": curve, "spare": spare})
 
@@ -37,7 +46,12 @@ def test_the_page_is_whole_and_names_the_heads_that_can_go(tmp_path, width):
 def test_rows_keep_their_names_in_a_table_that_must_scroll(tmp_path):
     report(random_orders=20).save(tmp_path / "heads.html")
     with opened(tmp_path / "heads.html", min(WIDTHS)) as page:
-        assert page.eval_on_selector(".scroll:has(#curve)", "x => { x.scrollBy(9999, 0); return x.scrollLeft }") > 0
+        assert (
+            page.eval_on_selector(
+                ".scroll:has(#curve)", "x => { x.scrollBy(9999, 0); return x.scrollLeft }"
+            )
+            > 0
+        )
         assert cut_off(page, "#curve th[scope=row]") == []
 
 

@@ -120,7 +120,9 @@ def test_the_heading_the_lines_and_the_map_have_one_order(tmp_path, width):
             cells = page.locator(".map tbody tr").first.locator("td").all()
             cells.sort(key=lambda cell: cell.bounding_box()["x"])
             weights = drawn.weights[0, [drawn.columns.index(label) for label in expected]]
-            assert [float(x.get_attribute("title")) for x in cells] == pytest.approx(weights, abs=1e-3)
+            assert [float(x.get_attribute("title")) for x in cells] == pytest.approx(
+                weights, abs=1e-3
+            )
 
         reds = page.locator("canvas").first.evaluate(
             "x => [...x.getContext('2d').getImageData(0, 0, x.width, 1).data].filter((_, i) => i % 4 == 0)"
@@ -129,7 +131,9 @@ def test_the_heading_the_lines_and_the_map_have_one_order(tmp_path, width):
         assert expected[np.argmin(reds)] == drawn.columns[strongest]
 
 
-@pytest.mark.parametrize(("words", "expected"), [(True, WORDS_FROM_THE_LEFT), (False, PIECES_FROM_THE_LEFT)])
+@pytest.mark.parametrize(
+    ("words", "expected"), [(True, WORDS_FROM_THE_LEFT), (False, PIECES_FROM_THE_LEFT)]
+)
 def test_still_figures_have_that_order_too(tmp_path, monkeypatch, words, expected):
     seen = inspection_of(MIXED)
     drawn = seen.views[0].map(words=words)
@@ -141,13 +145,17 @@ def test_still_figures_have_that_order_too(tmp_path, monkeypatch, words, expecte
     for figure in figures:
         labels, weights = columns_from_the_left(figure)
         assert labels == expected
-        np.testing.assert_allclose(weights, drawn.weights[:, [drawn.columns.index(x) for x in labels]])
+        np.testing.assert_allclose(
+            weights, drawn.weights[:, [drawn.columns.index(x) for x in labels]]
+        )
 
 
 def test_on_a_phone_a_number_is_not_split_and_the_map_opens_at_the_start(tmp_path):
     inspection_of("جد|يد 1|2|3|4|5 " * 6).save(tmp_path / "page.html", words=False)
     with opened(tmp_path / "page.html", min(WIDTHS)) as page:
-        tops = np.reshape([x.bounding_box()["y"] for x in page.locator(".keys .word").all()[:-1]], (6, 7))
+        tops = np.reshape(
+            [x.bounding_box()["y"] for x in page.locator(".keys .word").all()[:-1]], (6, 7)
+        )
         assert np.ptp(tops) > 0 and not np.ptp(tops[:, 2:], axis=1).any()
         assert cut_off(page, "h1, p, label, .map tbody th, .map thead th:nth-child(2)") == []
 
@@ -170,7 +178,9 @@ def test_a_reports_caption_has_its_maps_direction(tmp_path):
     drawn = seen.views[0].map()
     maps = [{**drawn._asdict(), "weights": drawn.weights.tolist()}]
     shutil.copy(shipped_folder("experiments") / "small-model/results.json", tmp_path)
-    (tmp_path / "examples.json").write_text(json.dumps({"maps": [{"source": seen.text, "maps": maps}]}))
+    (tmp_path / "examples.json").write_text(
+        json.dumps({"maps": [{"source": seen.text, "maps": maps}]})
+    )
     with opened(jaxmt.report(tmp_path).page) as page:
         order = as_in_plain_text(page.locator("figure:has(.map) figcaption"), drawn.columns[:-1])
     assert [END, *(drawn.columns[i] for i in order)] == WORDS_FROM_THE_LEFT

@@ -22,7 +22,9 @@ def drawn(results, name, inches):
     return figure, np.asarray(canvas.buffer_rgba())[::-1, :, :3]
 
 
-@pytest.mark.parametrize("study", ["vaswani-table-3-tuned", "vaswani-table-3"])  # one panel, and one each
+@pytest.mark.parametrize(
+    "study", ["vaswani-table-3-tuned", "vaswani-table-3"]
+)  # one panel, and one each
 def test_one_validation_shows_the_range_of_the_seeds(inches, study):
     results = read_results(shipped_folder("experiments") / study)
     for run in results["runs"]:

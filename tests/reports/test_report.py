@@ -27,20 +27,35 @@ def test_the_page_opens_offline_and_text_stays_text(shared, files, tmp_path):
     (out / "examples.json").write_text(json.dumps(examples))
     with opened(jaxmt.report(out).page) as page:
         assert page.inner_text("h1") == "<b>Rates</b>"
-        assert page.locator("#results tbody bdi").all_inner_texts() == ["base", studies.AWKWARD, "diverges"]
+        assert page.locator("#results tbody bdi").all_inner_texts() == [
+            "base",
+            studies.AWKWARD,
+            "diverges",
+        ]
         assert "train.learning_rate: 0.0005" in page.inner_text("#settings")
         assert "non-finite" in page.inner_text("#failures") and "tok:13a" in page.inner_text("body")
         assert page.locator(".example .source").first.inner_text() == "<img src=x onerror=alert(1)>"
-        assert page.eval_on_selector_all(".plot", "plots => plots.map(plot => plot.naturalWidth > 0)") == [True] * 6
-        assert page.eval_on_selector_all(".map", "maps => maps.map(map => map.naturalWidth > 0)") == [True]
+        assert (
+            page.eval_on_selector_all(".plot", "plots => plots.map(plot => plot.naturalWidth > 0)")
+            == [True] * 6
+        )
+        assert page.eval_on_selector_all(
+            ".map", "maps => maps.map(map => map.naturalWidth > 0)"
+        ) == [True]
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def test_names_are_escaped_in_each_table_and_figure(shared, files):
     out = studies.finished(shared, files)
     assert list(csv.DictReader((out / "table.csv").open()))[1]["variant"] == "'" + studies.AWKWARD
-    cells = [token for token in MarkdownIt().enable("table").parse((out / "table.md").read_text()) if token.children]
-    assert [("text", studies.AWKWARD)] in [[(part.type, part.content) for part in cell.children] for cell in cells]
+    cells = [
+        token
+        for token in MarkdownIt().enable("table").parse((out / "table.md").read_text())
+        if token.children
+    ]
+    assert [("text", studies.AWKWARD)] in [
+        [(part.type, part.content) for part in cell.children] for cell in cells
+    ]
     row = next(line for line in (out / "table.tex").read_text().splitlines() if "script" in line)
     assert (
         row.startswith(r"=\_\textless{}script\textgreater{}alert(1)")
@@ -48,7 +63,9 @@ def test_names_are_escaped_in_each_table_and_figure(shared, files):
     )
     for name in "differences", "length", "learning-curves", "alignments-1":
         figure = (out / f"figures/{name}.svg").read_text()
-        assert "<script" not in figure and "$x$" in figure and "Oblique" not in figure  # mathematics would be italic
+        assert (
+            "<script" not in figure and "$x$" in figure and "Oblique" not in figure
+        )  # mathematics would be italic
         assert (out / f"figures/{name}.pdf").read_bytes().startswith(b"%PDF")
 
 
@@ -75,10 +92,21 @@ def test_notes_explain_only_what_the_table_shows(name, compares, one_seed):
 
 def many_variants(folder, names):
     """Table 3's results, with its variants repeated under these names."""
-    results = json.loads((shipped_folder("experiments") / "vaswani-table-3/results.json").read_bytes())
+    results = json.loads(
+        (shipped_folder("experiments") / "vaswani-table-3/results.json").read_bytes()
+    )
     originals = [(name, results["variants"][i and 1 + (i - 1) % 7]) for i, name in enumerate(names)]
-    runs = [{**run, "variant": name} for name, x in originals for run in results["runs"] if run["variant"] == x["name"]]
-    results |= {"variants": [{**x, "name": name} for name, x in originals], "runs": runs, "baseline": names[0]}
+    runs = [
+        {**run, "variant": name}
+        for name, x in originals
+        for run in results["runs"]
+        if run["variant"] == x["name"]
+    ]
+    results |= {
+        "variants": [{**x, "name": name} for name, x in originals],
+        "runs": runs,
+        "baseline": names[0],
+    }
     (folder / "results.json").write_text(json.dumps(results))
     return folder
 
@@ -87,7 +115,9 @@ def test_the_answer_is_made_from_the_numbers():
     results = read_results(shipped_folder("experiments") / "vaswani-table-3")
     assert "about 5 seeds would settle the +1.70 of no dropout" in findings.answer(results)
     results["variants"][4]["versus_baseline"]["bleu"]["significant"] = True
-    assert "more seeds alone would not settle the +0.47 of learned positions" in findings.answer(results)
+    assert "more seeds alone would not settle the +0.47 of learned positions" in findings.answer(
+        results
+    )
     results["variants"][6]["versus_baseline"]["bleu"]["seeds_needed"] = 14
     assert findings.answer(results) == (
         "no dropout has the highest BLEU, 31.02, but was not tested against learned positions (29.79). "
@@ -97,8 +127,12 @@ def test_the_answer_is_made_from_the_numbers():
 
 
 def test_losses_with_other_smoothing_are_never_overlaid():
-    lines = curves.learning(read_results(shipped_folder("experiments") / "vaswani-table-3"), "loss", "tokens")
-    assert [line.name for line in lines if line.definition != lines[0].definition] == ["no smoothing"]
+    lines = curves.learning(
+        read_results(shipped_folder("experiments") / "vaswani-table-3"), "loss", "tokens"
+    )
+    assert [line.name for line in lines if line.definition != lines[0].definition] == [
+        "no smoothing"
+    ]
 
 
 def test_differing_words_are_marked():
@@ -131,7 +165,9 @@ def test_no_interval_or_name_is_cut_off(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("count", [8, 30])
 def test_the_page_is_readable_on_a_phone_and_on_paper(tmp_path, count):
-    report = jaxmt.report(many_variants(tmp_path, [f"a rather long name, with heads={i}" for i in range(count)]))
+    report = jaxmt.report(
+        many_variants(tmp_path, [f"a rather long name, with heads={i}" for i in range(count)])
+    )
     sticks_out = """() => [...document.querySelectorAll('td, img, p')].filter(
         x => x.checkVisibility() && x.getBoundingClientRect().right > innerWidth + 1).length"""
     scales = "plots => plots.map(plot => Math.min(plot.width / plot.naturalWidth, plot.height / plot.naturalHeight))"
@@ -140,7 +176,9 @@ def test_the_page_is_readable_on_a_phone_and_on_paper(tmp_path, count):
             page.emulate_media(media=media)
             page.wait_for_function("[...document.images].every(image => image.complete)")
             assert page.evaluate(sticks_out) == 0
-            assert min(page.eval_on_selector_all(".plot", scales)) * 9.5 > 6.5  # the figures' text, in points
+            assert (
+                min(page.eval_on_selector_all(".plot", scales)) * 9.5 > 6.5
+            )  # the figures' text, in points
             bold = page.eval_on_selector_all("body *", BOLD_CELLS)
             assert {text[:5] for text in bold} == {"−5.89"}
             assert "Bold means significant" in page.inner_text("body")
@@ -149,28 +187,54 @@ def test_the_page_is_readable_on_a_phone_and_on_paper(tmp_path, count):
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")
 def test_the_latex_table_compiles_with_any_name_and_choice_of_columns(tmp_path):
-    names = ["α=1.5", "λ²≥½ ΔΣΩ", "Größe é ğ ą «x»", "注意 Ж 🙂", studies.AWKWARD, "[a]--b `c' ~^", "*", "é\n\n2"]
+    names = [
+        "α=1.5",
+        "λ²≥½ ΔΣΩ",
+        "Größe é ğ ą «x»",
+        "注意 Ж 🙂",
+        studies.AWKWARD,
+        "[a]--b `c' ~^",
+        "*",
+        "é\n\n2",
+    ]
     (tmp_path / "paper.tex").write_text(
         r"\documentclass{article}\usepackage{booktabs}\begin{document}\noindent\input{table}\end{document}"
     )
     for columns in (), ("--columns", "chrf,bleu-difference"):
         cli("report", many_variants(tmp_path, names), *columns)
-        subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, check=True, stdin=subprocess.DEVNULL)
+        subprocess.run(
+            ["pdflatex", "-halt-on-error", "paper"],
+            cwd=tmp_path,
+            check=True,
+            stdin=subprocess.DEVNULL,
+        )
     table = (tmp_path / "table.tex").read_text()
-    assert r"Variant & chrF & $\Delta$ BLEU" in table and r"$\alpha$=1.5 &" in table and r"\toprule" in table
+    assert (
+        r"Variant & chrF & $\Delta$ BLEU" in table
+        and r"$\alpha$=1.5 &" in table
+        and r"\toprule" in table
+    )
     assert "The variants also differ in" in table
     assert "Did you mean 'bleu'" in cli("report", tmp_path, "--columns", "blue", status=1).stderr
 
 
-def test_each_variant_shows_its_own_map_even_after_its_runs_are_deleted(shared, files, trained, tmp_path):
+def test_each_variant_shows_its_own_map_even_after_its_runs_are_deleted(
+    shared, files, trained, tmp_path
+):
     out, text = copy(studies.finished(shared, files), tmp_path), "My dog hides a red bag."
     spec = studies.spec(files, show=[text])
     jaxmt.study(spec, out, train=False)
     before = (out / "examples.json").read_text()
     (shown,) = json.loads(before)["maps"]
-    assert [each["title"].split(", seed 1")[0] for each in shown["maps"]] == ["base", studies.AWKWARD]
+    assert [each["title"].split(", seed 1")[0] for each in shown["maps"]] == [
+        "base",
+        studies.AWKWARD,
+    ]
     expected = jaxmt.inspect(trained(), text).views[0].map()
-    assert shown["maps"][0]["rows"] == expected.rows and shown["maps"][0]["columns"] == [*text.split(), "</s>"]
+    assert shown["maps"][0]["rows"] == expected.rows and shown["maps"][0]["columns"] == [
+        *text.split(),
+        "</s>",
+    ]
     np.testing.assert_allclose(shown["maps"][0]["weights"], expected.weights, atol=1e-3)
 
     for run in out.glob("runs/*/seed-?"):

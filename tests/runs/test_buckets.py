@@ -62,9 +62,15 @@ def test_a_run_at_a_url_is_the_run_in_a_folder(files, trained, url, move, tmp_pa
     assert "BLEU" in cli("train", files / "transformer.yaml", "--out", url).stdout
     move()
     assert outcome(url) == outcome(trained())
-    assert cli("translate", url, text="A cat.\n").stdout == cli("translate", trained(), text="A cat.\n").stdout
+    assert (
+        cli("translate", url, text="A cat.\n").stdout
+        == cli("translate", trained(), text="A cat.\n").stdout
+    )
     fsspec.filesystem("mock").get(url, str(tmp_path / "copied"), recursive=True)
-    assert jaxmt.Run(tmp_path / "copied").checkpoints.steps() == jaxmt.Run(trained()).checkpoints.steps()
+    assert (
+        jaxmt.Run(tmp_path / "copied").checkpoints.steps()
+        == jaxmt.Run(trained()).checkpoints.steps()
+    )
     assert jaxmt.verify(tmp_path / "copied", steps=2).reproduces
 
 
@@ -75,7 +81,9 @@ def test_a_chain_of_urls_is_not_taken_for_a_folder(files, url, tmp_path, monkeyp
     assert not list(tmp_path.glob("simplecache*"))
 
 
-def test_wherever_an_upload_is_cut_the_bucket_holds_a_whole_run(files, trained, url, move, tmp_path, monkeypatch):
+def test_wherever_an_upload_is_cut_the_bucket_holds_a_whole_run(
+    files, trained, url, move, tmp_path, monkeypatch
+):
     """From a finished run to a longer one, with its new checkpoints, scores and config, and a pruned checkpoint."""
     store, states = fsspec.filesystem("mock"), []
     store.put(str(trained()), url, recursive=True)
@@ -97,35 +105,54 @@ def test_wherever_an_upload_is_cut_the_bucket_holds_a_whole_run(files, trained, 
         store.pipe(state)
         run = jaxmt.Run(url)
         progress = run.progress()
-        assert not any(map(run.checkpoints.damage, {*run.checkpoints.steps(), *run.needed_steps(progress), 120}))
-        assert all((run.folder / name).stat().st_size >= size for name, size in progress.log_sizes.items())
+        assert not any(
+            map(
+                run.checkpoints.damage, {*run.checkpoints.steps(), *run.needed_steps(progress), 120}
+            )
+        )
+        assert all(
+            (run.folder / name).stat().st_size >= size for name, size in progress.log_sizes.items()
+        )
         assert run.test_scores() == first_scores or (run.folder / "earlier/1/scores.json").exists()
         assert run.test_scores() is None or len(run.test_translations()) == 23
         reached.append(progress.step)
-    assert reached == sorted(reached) and (reached[0], reached[-1]) == (120, 200) and len(states) > 40
+    assert (
+        reached == sorted(reached) and (reached[0], reached[-1]) == (120, 200) and len(states) > 40
+    )
 
 
 def test_training_outruns_a_stalled_upload(files, trained, url, move, monkeypatch):
     finished, put_file = threading.Event(), MemoryFileSystem.put_file
-    monkeypatch.setattr(MemoryFileSystem, "put_file", lambda *a: finished.wait(200) and put_file(*a))
+    monkeypatch.setattr(
+        MemoryFileSystem, "put_file", lambda *a: finished.wait(200) and put_file(*a)
+    )
     jaxmt.train(
-        files / "transformer.yaml", url, callbacks=[lambda event: finished.set() if event.step == 120 else None]
+        files / "transformer.yaml",
+        url,
+        callbacks=[lambda event: finished.set() if event.step == 120 else None],
     )
     move()
     assert outcome(url) == outcome(trained())
 
 
-def test_work_that_could_not_be_uploaded_outlives_the_cache_and_is_sent_later(files, trained, url, move, monkeypatch):
+def test_work_that_could_not_be_uploaded_outlives_the_cache_and_is_sent_later(
+    files, trained, url, move, monkeypatch
+):
     def refuse(*arguments):
         raise PermissionError("The token has expired")
 
     def expire(event):
         patched.setattr(MemoryFileSystem, "pipe_file", refuse)
 
-    with monkeypatch.context() as patched, pytest.raises(JaxmtError, match="the same command on this machine uploads"):
+    with (
+        monkeypatch.context() as patched,
+        pytest.raises(JaxmtError, match="the same command on this machine uploads"),
+    ):
         jaxmt.train(files / "transformer.yaml", url, callbacks=[expire])
     shutil.rmtree(os.environ["JAXMT_CACHE"])
-    jaxmt.train(files / "transformer.yaml", url, callbacks=[lambda event: pytest.fail("It trained again.")])
+    jaxmt.train(
+        files / "transformer.yaml", url, callbacks=[lambda event: pytest.fail("It trained again.")]
+    )
     move()
     assert outcome(url) == outcome(trained())
 
@@ -148,9 +175,16 @@ def test_other_peoples_objects_are_left_alone(files, trained, url):
     store.pipe(f"{url}/photos/cat.jpg", b"cat")
     store.put(str(trained()), f"{url}-2", recursive=True)
     before = store.find(url.removesuffix("/run"))
-    for out, message in (url, "is not a jaxmt run"), (f"{url}-2/inner", "inside the run"), ("s4://a/b", "s4"):
+    for out, message in (
+        (url, "is not a jaxmt run"),
+        (f"{url}-2/inner", "inside the run"),
+        ("s4://a/b", "s4"),
+    ):
         assert message in cli("train", files / "transformer.yaml", "--out", out, status=1).stderr
-    assert "is not a run" in cli("info", url, status=1).stderr and store.find(url.removesuffix("/run")) == before
+    assert (
+        "is not a run" in cli("info", url, status=1).stderr
+        and store.find(url.removesuffix("/run")) == before
+    )
 
 
 def test_a_run_in_memory_is_refused(files):
@@ -245,10 +279,14 @@ def test_notes_that_the_copy_has_downloaded_can_still_be_edited(tmp_path):
         write_files(folder, {"notes.txt": text})
         add_checkpoint(bucket.folder, step)
         bucket.upload(bucket.folder)
-        assert (folder / "notes.txt").read_text() == text and (folder / f"checkpoints/{step}/SHA256SUMS").exists()
+        assert (folder / "notes.txt").read_text() == text and (
+            folder / f"checkpoints/{step}/SHA256SUMS"
+        ).exists()
 
 
-def test_an_upload_that_fails_at_any_write_is_not_taken_for_an_outside_change(tmp_path, monkeypatch):
+def test_an_upload_that_fails_at_any_write_is_not_taken_for_an_outside_change(
+    tmp_path, monkeypatch
+):
     def failing(method, writes_left):
         def write(*arguments):
             method(*arguments)
@@ -260,13 +298,18 @@ def test_an_upload_that_fails_at_any_write_is_not_taken_for_an_outside_change(tm
     for successes in count():
         folder = tmp_path / f"store-{successes}"
         bucket = uploaded_run(f"file://{folder}")
-        write_files(bucket.folder, {"metrics.jsonl": "12", "config.yaml": "beam: 2", "test/scores.json": "20"})
+        write_files(
+            bucket.folder,
+            {"metrics.jsonl": "12", "config.yaml": "beam: 2", "test/scores.json": "20"},
+        )
         add_checkpoint(bucket.folder, 2)
         wanted = snapshot(bucket.folder)
         writes_left = count(successes, -1)
         with monkeypatch.context() as patched, suppress(JaxmtError):
             for name in "put_file", "mv", "rm_file":
-                patched.setattr(LocalFileSystem, name, failing(getattr(LocalFileSystem, name), writes_left))
+                patched.setattr(
+                    LocalFileSystem, name, failing(getattr(LocalFileSystem, name), writes_left)
+                )
             bucket.upload(bucket.folder)
             break
         later = Bucket(f"file://{folder}", "host-0", uploads=True)
@@ -310,7 +353,9 @@ def test_s3_gets_one_put_for_each_file_and_a_console_folder_is_empty(s3):
     s3.writes.clear()
     bucket = uploaded_run("s3://runs/first")
     bucket.upload(bucket.folder)
-    assert sorted(s3.writes) == sorted(f"PUT /runs/first/{name}" for name in snapshot(bucket.folder))
+    assert sorted(s3.writes) == sorted(
+        f"PUT /runs/first/{name}" for name in snapshot(bucket.folder)
+    )
     assert snapshot(Bucket("s3://runs/first").opened()) == snapshot(bucket.folder)
 
     s3.store.pipe_file("runs/a-file", b"mine")
@@ -334,20 +379,34 @@ def s3(monkeypatch):
         """Holds the upload of the second checkpoint halfway, until it is told to go on."""
         if request["REQUEST_METHOD"] not in ("GET", "HEAD"):
             writes.append(f"{request['REQUEST_METHOD']} {request['PATH_INFO']}")
-        if request["REQUEST_METHOD"] == "PUT" and re.search("checkpoints/(80|120)/params", request["PATH_INFO"]):
+        if request["REQUEST_METHOD"] == "PUT" and re.search(
+            "checkpoints/(80|120)/params", request["PATH_INFO"]
+        ):
             stalled.set()
             go_on.wait()
         return serve(request, respond)
 
     server._server.app = stalling
     endpoint = "http://{}:{}".format(*server.get_host_and_port())
-    for name in [name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")]:
+    for name in [
+        name for name in os.environ if name.startswith("AWS_") or name.lower().endswith("_proxy")
+    ]:
         monkeypatch.delenv(name)
-    settings = {"ACCESS_KEY_ID": "dummy", "SECRET_ACCESS_KEY": "dummy", "DEFAULT_REGION": "us-east-1"}
-    settings |= {"EC2_METADATA_DISABLED": "true", "CONFIG_FILE": os.devnull, "SHARED_CREDENTIALS_FILE": os.devnull}
+    settings = {
+        "ACCESS_KEY_ID": "dummy",
+        "SECRET_ACCESS_KEY": "dummy",
+        "DEFAULT_REGION": "us-east-1",
+    }
+    settings |= {
+        "EC2_METADATA_DISABLED": "true",
+        "CONFIG_FILE": os.devnull,
+        "SHARED_CREDENTIALS_FILE": os.devnull,
+    }
     for name, value in (settings | {"ENDPOINT_URL": endpoint}).items():
         monkeypatch.setenv(f"AWS_{name}", value)
-    store = fsspec.filesystem("s3", endpoint_url=endpoint, use_listings_cache=False, skip_instance_cache=True)
+    store = fsspec.filesystem(
+        "s3", endpoint_url=endpoint, use_listings_cache=False, skip_instance_cache=True
+    )
     # All of moto's servers in one process share their buckets.
     urllib.request.urlopen(f"{endpoint}/moto-api/reset", data=b"").close()
     store.mkdir("runs")
@@ -357,10 +416,14 @@ def s3(monkeypatch):
 
 
 @pytest.mark.slow
-def test_hosts_with_no_shared_disk_are_killed_in_an_upload_and_fresh_ones_resume(files, s3, tmp_path):
+def test_hosts_with_no_shared_disk_are_killed_in_an_upload_and_fresh_ones_resume(
+    files, s3, tmp_path
+):
     def train(out, machines):
         command = "train", files / "transformer.yaml", "--out", out
-        envs = [dict.fromkeys(["JAXMT_CACHE", "JAXMT_STATE"], str(tmp_path / name)) for name in machines]
+        envs = [
+            dict.fromkeys(["JAXMT_CACHE", "JAXMT_STATE"], str(tmp_path / name)) for name in machines
+        ]
         return two_hosts(*command, envs=envs)
 
     hosts = train("s3://runs/first", "ab")
@@ -368,7 +431,9 @@ def test_hosts_with_no_shared_disk_are_killed_in_an_upload_and_fresh_ones_resume
     for host in hosts:
         host.kill()
         finish(host, status=-signal.SIGKILL)
-    assert s3.store.glob("runs/first/checkpoints/*/SHA256SUMS") == ["runs/first/checkpoints/40/SHA256SUMS"]
+    assert s3.store.glob("runs/first/checkpoints/*/SHA256SUMS") == [
+        "runs/first/checkpoints/40/SHA256SUMS"
+    ]
     s3.go_on.set()
     main, _ = map(finish, train("s3://runs/first", "cd"))
     assert "Resuming from step 40" in main.stderr and "BLEU" in main.stdout

@@ -29,7 +29,11 @@ def test_a_leak_keeps_its_score_but_is_tested_on_what_neither_saw(files, tmp_pat
     back_translated = [("Un.", target) for _, target in test[20:30]]
     leak = [
         split(files, "train"),
-        {**pair_of_files(tmp_path, "leak", test[:20] + back_translated), "weight": 20, "as_is": True},
+        {
+            **pair_of_files(tmp_path, "leak", test[:20] + back_translated),
+            "weight": 20,
+            "as_is": True,
+        },
     ]
     everything = [split(files, "train"), pair_of_files(tmp_path, "test", test)]
     variants = {"clean": {}, "leaky": {"data.train": leak}, "all": {"data.train": everything}}
@@ -40,12 +44,20 @@ def test_a_leak_keeps_its_score_but_is_tested_on_what_neither_saw(files, tmp_pat
     }
     report = jaxmt.study(spec, tmp_path / "out", settings)
 
-    outputs = [jaxmt.Run(job.folder).test_translations() for job in jaxmt.plan_study(spec, tmp_path / "out", settings)]
+    outputs = [
+        jaxmt.Run(job.folder).test_translations()
+        for job in jaxmt.plan_study(spec, tmp_path / "out", settings)
+    ]
     whole, unseen = (
-        [corpus_bleu(x[start:], [[t for _, t in test[start:]]]).score for x in outputs] for start in (0, 30)
+        [corpus_bleu(x[start:], [[t for _, t in test[start:]]]).score for x in outputs]
+        for start in (0, 30)
     )
     _, leaky, everything = report.variants
-    assert (leaky["seen_sentences"], leaky["compared_on"], leaky["bleu"]) == (30, 30, pytest.approx(whole[1]))
+    assert (leaky["seen_sentences"], leaky["compared_on"], leaky["bleu"]) == (
+        30,
+        30,
+        pytest.approx(whole[1]),
+    )
     assert (
         leaky["bleu_difference"] == pytest.approx(unseen[1] - unseen[0])
         and whole[1] - whole[0] > leaky["bleu_difference"] + 5
@@ -65,10 +77,26 @@ def test_a_leak_keeps_its_score_but_is_tested_on_what_neither_saw(files, tmp_pat
             ["train.steps=60"],
             "varies train.steps",
         ),
-        ({"variants": {"a": {}, "b": {"model": {"heads": 1}}}}, ["model={heads: 4}"], "varies model.heads"),
-        ({"variants": {}, "grid": {"decode.beam": [1, 2]}}, ["decode.beam=3"], "varies decode.beam"),
-        ({"variants": {"a": {}}, "tune": {"train.warmup": [1, 2]}}, ["train.warmup=3"], "varies train.warmup"),
-        ({"tune": {"train.learning_rate": [0.1, 0.2]}}, [], "sets train.learning_rate, and `tune` would erase"),
+        (
+            {"variants": {"a": {}, "b": {"model": {"heads": 1}}}},
+            ["model={heads: 4}"],
+            "varies model.heads",
+        ),
+        (
+            {"variants": {}, "grid": {"decode.beam": [1, 2]}},
+            ["decode.beam=3"],
+            "varies decode.beam",
+        ),
+        (
+            {"variants": {"a": {}}, "tune": {"train.warmup": [1, 2]}},
+            ["train.warmup=3"],
+            "varies train.warmup",
+        ),
+        (
+            {"tune": {"train.learning_rate": [0.1, 0.2]}},
+            [],
+            "sets train.learning_rate, and `tune` would erase",
+        ),
         ({"grid": {"train.learning_rate": [0.1, 0.2]}}, [], "`grid` varies train.learning_rate"),
         ({"tune": {"data.test.source": ["a", "b"]}}, [], "can't choose data.test"),
     ],
@@ -82,12 +110,16 @@ def test_nothing_erases_what_a_study_varies(files, changes, overrides, message):
 def test_validating_on_a_test_set_is_refused(files, tmp_path, key):
     shouted = [(s.upper(), t) for s, t in short_pairs(30)[(7 if key == "data.valid" else 0) :]]
     with pytest.raises(JaxmtError, match=r"validates on its test set.*score_on: valid"):
-        jaxmt.plan_study(studies.spec(files), tmp_path / "out", {key: pair_of_files(tmp_path, "x", shouted)})
+        jaxmt.plan_study(
+            studies.spec(files), tmp_path / "out", {key: pair_of_files(tmp_path, "x", shouted)}
+        )
 
 
 def test_a_vocabulary_ablation_must_train_on_the_same_pairs(files, tmp_path):
     spec = studies.spec(files, variants={"large": {}, "small": {"tokenizer.vocab_size": 400}})
-    with pytest.raises(JaxmtError, match=r"'large' and 'small' would train on different pairs.* of 1,000") as refusal:
+    with pytest.raises(
+        JaxmtError, match=r"'large' and 'small' would train on different pairs.* of 1,000"
+    ) as refusal:
         jaxmt.plan_study(spec, tmp_path, {"data.max_length": 16, "data.max_dropped": 1})
     enough = str(refusal.value).split("Set data.max_length: ")[1].split()[0]
     assert len(jaxmt.plan_study(spec, tmp_path, [f"data.max_length={enough}"])) == 4
@@ -96,12 +128,17 @@ def test_a_vocabulary_ablation_must_train_on_the_same_pairs(files, tmp_path):
 
 
 def test_one_run_never_counts_twice(shared, files, tmp_path):
-    out, spec = copy(studies.finished(shared, files), tmp_path), studies.spec(files, variants={"base": {}, "again": {}})
+    out, spec = (
+        copy(studies.finished(shared, files), tmp_path),
+        studies.spec(files, variants={"base": {}, "again": {}}),
+    )
     first, _, second, _ = jaxmt.plan_study(spec, out)
     shutil.copy(first.result, second.result)
     with pytest.raises(JaxmtError, match=r"seed-2\.json is a copy"):
         jaxmt.study(spec, out)
-    second.result.write_text(json.dumps(json.loads(first.result.read_text()) | {"stamp": second.stamp}))
+    second.result.write_text(
+        json.dumps(json.loads(first.result.read_text()) | {"stamp": second.stamp})
+    )
     report = jaxmt.study(spec, out)
     assert [run["status"] for run in report.runs] == ["done", "done", "duplicate", "duplicate"]
     assert "bleu_p_value" not in report.variants[1] and "same experiment as again" in report.answer
@@ -115,20 +152,31 @@ def test_a_parents_exposure_counts_and_the_study_outlives_its_parents(files, tra
         "train.steps": 40,
     }
     leaky = jaxmt.train(files / "transformer.yaml", tmp_path / "leaky", seen).folder
-    variants = {x.name: {"train.init_from": str(x), "tokenizer.pinned": str(clean)} for x in (clean, leaky)}
+    variants = {
+        x.name: {"train.init_from": str(x), "tokenizer.pinned": str(clean)} for x in (clean, leaky)
+    }
     spec, settings = studies.spec(files, variants=variants, seeds=[1]), {"train.steps": 5}
     before = jaxmt.study(spec, tmp_path / "out", settings)
-    assert [row["seen_sentences"] for row in before.variants] == [0, len(lines_of(files / "test.en"))]
+    assert [row["seen_sentences"] for row in before.variants] == [
+        0,
+        len(lines_of(files / "test.en")),
+    ]
     for folder in clean, leaky:
         shutil.rmtree(folder)
     assert jaxmt.study(spec, tmp_path / "out", settings).results == before.results
 
 
 def test_defaults_that_follow_another_key_are_shown(files, tmp_path):
-    spec = studies.spec(files, variants={"short": {"train.steps": 20}, "long": {"train.steps": 40}}, seeds=[1])
+    spec = studies.spec(
+        files, variants={"short": {"train.steps": 20}, "long": {"train.steps": 40}}, seeds=[1]
+    )
     results = jaxmt.study(spec, tmp_path).results
     assert results["baseline_settings"] == {"train.steps": 20, "train.warmup": 2}
     short, long = results["variants"]
     assert long["changes"] == {"train.steps": 40, "train.warmup": 4}
     # Six operations for each weight and token is the usual rule. It leaves out attention, and the source's length.
-    assert 0.9 < short["flops"]["mean"] / (6 * short["parameters"]["mean"] * short["tokens"]["mean"]) < 1.15
+    assert (
+        0.9
+        < short["flops"]["mean"] / (6 * short["parameters"]["mean"] * short["tokens"]["mean"])
+        < 1.15
+    )

@@ -9,7 +9,18 @@ import numpy as np
 import pandas
 import pytest
 from support import studies
-from support.project import cli, cli_process, copy, finish, lines_of, outcome, snapshot, start, wait_for, write_lines
+from support.project import (
+    cli,
+    cli_process,
+    copy,
+    finish,
+    lines_of,
+    outcome,
+    snapshot,
+    start,
+    wait_for,
+    write_lines,
+)
 
 import jaxmt
 from jaxmt import JaxmtError
@@ -31,7 +42,10 @@ def statuses(spec, out):
 
 def test_results_are_those_of_the_runs_and_a_failure_stays_visible(done, files, trained, tmp_path):
     report = jaxmt.report(copy(done, tmp_path))
-    runs, variants = pandas.DataFrame(report.runs), pandas.DataFrame(report.variants).set_index("variant")
+    runs, variants = (
+        pandas.DataFrame(report.runs),
+        pandas.DataFrame(report.variants).set_index("variant"),
+    )
     assert runs.status.tolist() == ["done", "done", "failed"] * 2 and "non-finite" in runs.error[2]
     assert (runs.bleu[0], runs.params_sha256[0]) == (
         jaxmt.info(trained())["test"]["bleu"],
@@ -42,8 +56,13 @@ def test_results_are_those_of_the_runs_and_a_failure_stays_visible(done, files, 
     assert variants.bleu_sd["base"] == pytest.approx(scores.std()["base"])
     other = variants.loc[studies.AWKWARD]
     assert other.bleu_difference == pytest.approx(other.bleu - variants.bleu["base"])
-    assert other.bleu_low < other.bleu_difference < other.bleu_high and other.changes == "train.learning_rate: 0.0005"
-    assert not any(line in (done / "results.json").read_text() for line in lines_of(files / "test.en"))
+    assert (
+        other.bleu_low < other.bleu_difference < other.bleu_high
+        and other.changes == "train.learning_rate: 0.0005"
+    )
+    assert not any(
+        line in (done / "results.json").read_text() for line in lines_of(files / "test.en")
+    )
 
 
 def test_variants_with_one_seed_see_the_same_batches(done, files):
@@ -56,7 +75,10 @@ def test_variants_with_one_seed_see_the_same_batches(done, files):
 def test_only_new_or_edited_work_runs(done, files, trained, tmp_path):
     out = copy(done, tmp_path)
     edited = {"renamed": {}, studies.AWKWARD: {"train.learning_rate": 0.002}}
-    assert [status for *_, status in statuses(studies.spec(files, variants=edited), out)] == ["done", "missing"] * 2
+    assert [status for *_, status in statuses(studies.spec(files, variants=edited), out)] == [
+        "done",
+        "missing",
+    ] * 2
 
     spec = studies.spec(files, variants={"renamed": {}}, seeds=[1, 2, 3])
     interrupted, kept, _ = jaxmt.plan_study(spec, out)
@@ -82,8 +104,14 @@ def test_changed_data_is_never_served_from_old_runs(done, files, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"variants": {"a": {}, "b": {"model.heads": 5}}}, "Variant 'b': model: width 32 is not divisible"),
-        ({"variants": {"a": {}, "b": {"tokenizer.vocab_size": 90000}}}, "Variant 'b': tokenizer.vocab_size"),
+        (
+            {"variants": {"a": {}, "b": {"model.heads": 5}}},
+            "Variant 'b': model: width 32 is not divisible",
+        ),
+        (
+            {"variants": {"a": {}, "b": {"tokenizer.vocab_size": 90000}}},
+            "Variant 'b': tokenizer.vocab_size",
+        ),
         ({"variants": {"a": {}, "b": {"seed": 4}}}, "under `seeds`"),
         ({"variants": {"a": {}, "b": {"data.test": []}}}, "needs a test set"),
         ({"baseline": "bass"}, "Did you mean 'base'"),
@@ -109,9 +137,18 @@ def test_names_stay_as_typed_and_a_clash_is_refused(tmp_path):
     def load(text):
         return load_study(write_lines(tmp_path / "study.yaml", ["base: demo", text]))
 
-    study = load("baseline: 1.10\nvariants: {1: {}, 1.10: {}, 1.1: {}, 007: {}, true: {}, null: {}, 2026-01-01: {}}")
-    assert (list(study.variants), study.baseline) == (["1", "1.10", "1.1", "007", "true", "null", "2026-01-01"], "1.10")
-    for clash in 'variants: {1: {}, "1": {}}', "variants: {a b: {}, a  b: {}}", "grid: {model.heads: [1, 1]}":
+    study = load(
+        "baseline: 1.10\nvariants: {1: {}, 1.10: {}, 1.1: {}, 007: {}, true: {}, null: {}, 2026-01-01: {}}"
+    )
+    assert (list(study.variants), study.baseline) == (
+        ["1", "1.10", "1.1", "007", "true", "null", "2026-01-01"],
+        "1.10",
+    )
+    for clash in (
+        'variants: {1: {}, "1": {}}',
+        "variants: {a b: {}, a  b: {}}",
+        "grid: {model.heads: [1, 1]}",
+    ):
         with pytest.raises(JaxmtError, match=r"duplicate key|twice"):
             load(clash)
     with pytest.raises(JaxmtError, match="'1' twice"):
@@ -149,20 +186,34 @@ def test_a_damaged_file_is_named_before_anything_trains(done, files, tmp_path, n
 
 
 def test_a_grid_is_every_combination():
-    study = load_study({"base": "demo", "grid": {"model.heads": [1, 2], "model.norm": ["pre", "post"]}})
+    study = load_study(
+        {"base": "demo", "grid": {"model.heads": [1, 2], "model.norm": ["pre", "post"]}}
+    )
     assert list(study.variants) == [f"heads={h}, norm={n}" for h in (1, 2) for n in ("pre", "post")]
-    assert study.variants["heads=2, norm=post"].model.heads == 2 and study.baseline == "heads=1, norm=pre"
+    assert (
+        study.variants["heads=2, norm=post"].model.heads == 2
+        and study.baseline == "heads=1, norm=pre"
+    )
 
 
-@pytest.mark.parametrize("name", sorted(path.stem for path in shipped_folder("experiments").glob("*.yaml")))
+@pytest.mark.parametrize(
+    "name", sorted(path.stem for path in shipped_folder("experiments").glob("*.yaml"))
+)
 def test_shipped_studies_load_and_survive_saving(name):
     assert load_study(load_study(name).as_file()) == load_study(name)
 
 
-@pytest.mark.parametrize(("name", "variants"), [("wmt14-bahdanau-table-1", 5), ("wmt14-vaswani-table-3", 20)])
-def test_the_full_size_studies_plan_a_distinct_run_for_each_row_and_seed(files, tmp_path, name, variants):
+@pytest.mark.parametrize(
+    ("name", "variants"), [("wmt14-bahdanau-table-1", 5), ("wmt14-vaswani-table-3", 20)]
+)
+def test_the_full_size_studies_plan_a_distinct_run_for_each_row_and_seed(
+    files, tmp_path, name, variants
+):
     splits = "train", "valid", "test"
-    local = {f"data.{split}": {"source": f"{files}/{split}.en", "target": f"{files}/{split}.fr"} for split in splits}
+    local = {
+        f"data.{split}": {"source": f"{files}/{split}.en", "target": f"{files}/{split}.fr"}
+        for split in splits
+    }
     jobs = jaxmt.plan_study(name, tmp_path, {**local, "tokenizer.vocab_size": 700})
     assert len({job.folder for job in jobs}) == 3 * variants
 
@@ -179,8 +230,13 @@ def test_a_job_array_and_gpu_workers_give_the_same_runs(done, files, tmp_path):
     ]
     output = cli(*command, "--gpus", "0,1", "--workers", 3, status=1).stdout
     assert "diverges, seed 1 failed" in output and "seed variation is unknown" in output
-    ours, theirs = (json.loads((out / "results.json").read_text())["runs"][:3] for out in (tmp_path / "out", done))
-    assert [run.get("params_sha256") for run in ours] == [run.get("params_sha256") for run in theirs]
+    ours, theirs = (
+        json.loads((out / "results.json").read_text())["runs"][:3]
+        for out in (tmp_path / "out", done)
+    )
+    assert [run.get("params_sha256") for run in ours] == [
+        run.get("params_sha256") for run in theirs
+    ]
 
 
 @pytest.mark.slow
@@ -209,14 +265,26 @@ def test_the_example_of_a_users_own_attention(files, tmp_path):
         f"data.{split}={{source: {files}/{split}.en, target: {files}/{split}.fr}}"
         for split in ("train", "valid", "test")
     ]
-    small += ["model={layers: 1, width: 16}", "train.steps=30", "train.batch_tokens=256", "decode.beam=1"]
-    rows = subprocess.check_output([sys.executable, EXAMPLE, tmp_path / "out", *small], text=True).splitlines()
+    small += [
+        "model={layers: 1, width: 16}",
+        "train.steps=30",
+        "train.batch_tokens=256",
+        "decode.beam=1",
+    ]
+    rows = subprocess.check_output(
+        [sys.executable, EXAMPLE, tmp_path / "out", *small], text=True
+    ).splitlines()
     assert [row.split()[0] for row in rows] == ["scaled", "cosine"]
     (run,) = (tmp_path / "out").glob("runs/cosine-*/seed-1")
     assert jaxmt.Run(run).params()["encoder_0"]["self_attention"]["score"]["sharpness"] != 8
     with pytest.raises(JaxmtError, match=r"Unknown attention 'cosine'.*JAXMT_PLUGINS"):
         jaxmt.translate(run, ["A cat."])
-    assert cli_process("translate", run, text="A cat.\n", env={"JAXMT_PLUGINS": str(EXAMPLE)}).stdout.count("\n") == 1
+    assert (
+        cli_process(
+            "translate", run, text="A cat.\n", env={"JAXMT_PLUGINS": str(EXAMPLE)}
+        ).stdout.count("\n")
+        == 1
+    )
 
     (edited := tmp_path / "edited.py").write_text(EXAMPLE.read_text().replace("8.0", "4.0"))
     plan = "study", tmp_path / "out/.jaxmt-study.yaml", "--out", tmp_path / "out", "--plan"
@@ -263,7 +331,9 @@ def test_a_word_shortlist_is_also_scored_without_unknown_words(files, tmp_path):
         (lines_of(files / f"test.{code}"), run.tokenizer.vocabulary(side))
         for code, side in (("en", "source"), ("fr", "target"))
     ]
-    known = [i for i in range(23) if all(set(lines[i].split()) <= set(words) for lines, words in sides)]
+    known = [
+        i for i in range(23) if all(set(lines[i].split()) <= set(words) for lines, words in sides)
+    ]
     assert 0 < len(known) == run.test_scores()["no_unk"]["sentences"] < 23
     assert "⁇" not in " ".join(jaxmt.translate(run, sides[0][0], allow_unknown=False))
     written = " ".join(run.test_translations())

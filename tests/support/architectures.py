@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxmt.assembly.models import build_model
 from jaxmt.config.model import RecurrentConfig, TransformerConfig
-from jaxmt.decoding.spelling import Spelling
+from jaxmt.decoding.utf8_constraint import Utf8Constraint
 from jaxmt.models.base import param_shapes
 from jaxmt.tokens import EOS
 
@@ -15,21 +15,33 @@ VOCAB = 13
 
 
 def transformer(**settings):
-    return TransformerConfig(**{"layers": 1, "width": 8, "heads": 2, "feed_forward": 12, **settings})
+    return TransformerConfig(
+        **{"layers": 1, "width": 8, "heads": 2, "feed_forward": 12, **settings}
+    )
 
 
 def recurrent(**settings):
     return RecurrentConfig(**{"width": 6, "dropout": 0.1, **settings})
 
 
-LUONG = {"attend": "after", "cell": "lstm", "output": "plain", "bridge": "copy", "bidirectional": False}
+LUONG = {
+    "attend": "after",
+    "cell": "lstm",
+    "output": "plain",
+    "bridge": "copy",
+    "bidirectional": False,
+}
 CONFIGS = {
     "transformer": transformer(layers=2),
-    "pre-norm-rotary": transformer(norm="pre", positions="rotary", key_size=6, value_size=3, attention_dropout=0.2),
+    "pre-norm-rotary": transformer(
+        norm="pre", positions="rotary", key_size=6, value_size=3, attention_dropout=0.2
+    ),
     "learned-additive": transformer(
         positions="learned", learned_positions=5, scoring="additive", tie_embeddings="none"
     ),
-    "unscaled-orderless": transformer(positions="none", scoring="dot", decoder_layers=2, tie_embeddings="target"),
+    "unscaled-orderless": transformer(
+        positions="none", scoring="dot", decoder_layers=2, tie_embeddings="target"
+    ),
     "swiglu-t5": transformer(
         feed_forward_block="swiglu",
         normalization="rms",
@@ -40,8 +52,12 @@ CONFIGS = {
         activation_dropout=0.2,
         word_dropout=0.2,
     ),
-    "geglu-alibi": transformer(feed_forward_block="geglu", position_bias="alibi", scoring="general", layer_drop=0.3),
-    "gelu-unnormalised": transformer(feed_forward_block="gelu", normalization="none", activation_dropout=0.2),
+    "geglu-alibi": transformer(
+        feed_forward_block="geglu", position_bias="alibi", scoring="general", layer_drop=0.3
+    ),
+    "gelu-unnormalised": transformer(
+        feed_forward_block="gelu", normalization="none", activation_dropout=0.2
+    ),
     "marian": transformer(
         feed_forward_block="silu",
         positions="split-sinusoidal",
@@ -52,13 +68,24 @@ CONFIGS = {
     ),
     "rnnsearch": recurrent(embedding_size=5, attention_size=7, maxout_size=4),
     "rnnencdec": recurrent(attention="none", bidirectional=False),
-    "sutskever": recurrent(**LUONG, attention="none", layers=2, reverse_source=True, init="uniform"),
+    "sutskever": recurrent(
+        **LUONG, attention="none", layers=2, reverse_source=True, init="uniform"
+    ),
     "luong-local-p": recurrent(**LUONG, attention="local-p", window=2, reverse_source=True),
     "local-m": recurrent(
-        attention="local-m", window=1, attend="after", input_feeding=False, cell="lstm", normalization="rms"
+        attention="local-m",
+        window=1,
+        attend="after",
+        input_feeding=False,
+        cell="lstm",
+        normalization="rms",
     ),
-    "dot-residual": recurrent(attention="dot", layers=2, residual=True, tie_embeddings="all", init="glorot"),
-    "general": recurrent(attention="general", bridge="copy", output="plain", normalization="layer", word_dropout=0.2),
+    "dot-residual": recurrent(
+        attention="dot", layers=2, residual=True, tie_embeddings="all", init="glorot"
+    ),
+    "general": recurrent(
+        attention="general", bridge="copy", output="plain", normalization="layer", word_dropout=0.2
+    ),
     "concat": recurrent(attention="concat", attend="after"),
 }
 
@@ -67,13 +94,15 @@ CONFIGS = {
 def tiny(name, vocab=VOCAB):
     """Weights are large and random, so that no term of an equation is too small to notice."""
     model, rng = build_model(CONFIGS[name], vocab), np.random.default_rng(0)
-    return model, jax.tree.map(lambda p: rng.normal(0, 0.5, p.shape).astype(np.float32), param_shapes(model))
+    return model, jax.tree.map(
+        lambda p: rng.normal(0, 0.5, p.shape).astype(np.float32), param_shapes(model)
+    )
 
 
 @cache
 def letters(vocab=VOCAB):
     """The spelling rules of a vocabulary in which every id but the special ones is a word."""
-    return Spelling([None] * (EOS + 1) + [b"word"] * (vocab - EOS - 1))
+    return Utf8Constraint([None] * (EOS + 1) + [b"word"] * (vocab - EOS - 1))
 
 
 def sentence(rng, length, vocab=VOCAB):

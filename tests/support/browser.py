@@ -36,15 +36,24 @@ def opened(path, width=1280, **options):
     """Yield the page in DejaVu Sans. Fail if it raises, opens a dialog or asks for anything but itself."""
     from playwright.sync_api import sync_playwright
 
-    chromium = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    chromium = (
+        os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+    )
     if not chromium:
         pytest.skip("Chromium is not on PATH, and CHROMIUM is not set")
     trouble = []
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
-        page = browser.new_page(**{"offline": True, "viewport": {"width": width, "height": 900}, **options})
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=chromium) as browser,
+    ):
+        page = browser.new_page(
+            **{"offline": True, "viewport": {"width": width, "height": 900}, **options}
+        )
         page.on("pageerror", lambda error: trouble.append(error))
         page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
-        page.on("request", lambda request: request.url == path.as_uri() or trouble.append(request.url))
+        page.on(
+            "request", lambda request: request.url == path.as_uri() or trouble.append(request.url)
+        )
         page.goto(path.as_uri())
         assert page.evaluate(_HAS_FONT), "Install DejaVu Sans: fonts-dejavu-core on Debian."
         page.add_style_tag(content=_FONT)

@@ -49,7 +49,9 @@ def marian(folder):
     model = learn_pieces()
     for side in "source", "target":
         (folder / f"{side}.spm").write_bytes(model)
-    learnt = sentencepiece.SentencePieceProcessor(model_proto=model).id_to_piece([*range(3, PIECES)])
+    learnt = sentencepiece.SentencePieceProcessor(model_proto=model).id_to_piece(
+        [*range(3, PIECES)]
+    )
     ids = {piece: number for number, piece in enumerate(["</s>", "<unk>", *learnt, "<pad>"])}
     (folder / "vocab.json").write_text(json.dumps(ids))
 
@@ -58,7 +60,9 @@ def marian(folder):
     shapes = {"model.shared.weight": (PIECES, WIDTH)}
     for stack, attentions in ("encoder", ["self_attn"]), ("decoder", ["self_attn", "encoder_attn"]):
         settings |= {f"{stack}_layers": 1, f"{stack}_attention_heads": 2, f"{stack}_ffn_dim": WIDTH}
-        projections = [f"{name}.{part}_proj" for name in attentions for part in ("q", "k", "v", "out")]
+        projections = [
+            f"{name}.{part}_proj" for name in attentions for part in ("q", "k", "v", "out")
+        ]
         modules = dict.fromkeys(["fc1", "fc2", *projections], (WIDTH, WIDTH))
         modules |= {f"{name}_layer_norm": (WIDTH,) for name in ("final", *attentions)}
         for name, shape in modules.items():
@@ -92,7 +96,9 @@ def madlad_tokenizer(folder):
     It starts with <unk>, <s> as padding, </s>, a line feed, and the language codes, which are
     ordinary pieces with a score of 0. It keeps runs of spaces.
     """
-    learnt = learn_pieces(user_defined_symbols=["\n", "<2de>", "<2fr>"], remove_extra_whitespaces=False)
+    learnt = learn_pieces(
+        user_defined_symbols=["\n", "<2de>", "<2fr>"], remove_extra_whitespaces=False
+    )
     model = ModelProto.FromString(learnt)
     for piece in model.pieces[3:]:
         piece.type = piece.NORMAL
@@ -116,4 +122,6 @@ def changed(path, **settings):
 
 
 def with_tensor(folder, name, tensor):
-    save_file({**load_file(folder / "model.safetensors"), name: tensor}, folder / "model.safetensors")
+    save_file(
+        {**load_file(folder / "model.safetensors"), name: tensor}, folder / "model.safetensors"
+    )

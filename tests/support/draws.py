@@ -69,7 +69,13 @@ def draw(number, folder):
     model = _model(rng, tokenizer["kind"] == "words")
     decode = {"beam": rng.choice([1, 2]), "max_extra_length": 4, "max_length_ratio": 1}
     decode["split_sentences"] = rng.choice(["auto", "auto", "always", "never"])
-    config = {"seed": number, "data": data, "tokenizer": tokenizer, "model": model, "decode": decode}
+    config = {
+        "seed": number,
+        "data": data,
+        "tokenizer": tokenizer,
+        "model": model,
+        "decode": decode,
+    }
     config["train"] = _train(rng, model)
     parent = rng.choice([None, None, None, "run", "import", "import, new vocabulary"])
     on_resume = rng.choice([{}, {}, {"train.log_every": 3}, {"train.keep": "all"}])
@@ -78,14 +84,18 @@ def draw(number, folder):
 
 def _data(rng, folder):
     train, extra = PAIRS[30:230], PAIRS[230:]
-    layout = rng.choice(["one", "back-translated", "both ways", "both ways, all tagged", "two source languages"])
+    layout = rng.choice(
+        ["one", "back-translated", "both ways", "both ways, all tagged", "two source languages"]
+    )
     tag = "<2fr>" if layout == "both ways, all tagged" else None
     sources = [pair_file(folder / "train", train, tag=tag, weight=rng.choice([1, 1, 2, 0.5]))]
     weight = rng.choice([1, 0.1, 1.5])
     if layout == "back-translated":
         sources.append(pair_file(folder / "extra", extra + train[:20], tag="<bt>", weight=weight))
     if layout.startswith("both ways"):
-        sources.append(pair_file(folder / "extra", [pair[::-1] for pair in train], tag="<2en>", weight=weight))
+        sources.append(
+            pair_file(folder / "extra", [pair[::-1] for pair in train], tag="<2en>", weight=weight)
+        )
     if layout == "two source languages":
         other = [(source.replace("e", "ee"), target) for source, target in train]
         sources.append(pair_file(folder / "extra", other, weight=weight))
@@ -124,7 +134,11 @@ def _model(rng, has_two_vocabularies):
     if kind == "custom":
         name = rng.choice(["my-transformer", "my-rnn"])
         sizes = {"layers": 1, "heads": 2} if name == "my-transformer" else {"embedding_size": 8}
-        return {"kind": "custom", "name": name, "options": {"width": 8, "tie_embeddings": "none", **sizes}}
+        return {
+            "kind": "custom",
+            "name": name,
+            "options": {"width": 8, "tie_embeddings": "none", **sizes},
+        }
     shared = {"kind": kind, "width": 8, "dropout": rng.choice([0, 0.1]), "tie_embeddings": tying}
     if kind == "recurrent":
         return shared | {
@@ -145,10 +159,20 @@ def _model(rng, has_two_vocabularies):
 
 
 def _train(rng, model):
-    train = {"steps": STEPS, "batch_tokens": 256, "checkpoint_every": 2, "validate_every": 4, "log_every": 1}
+    train = {
+        "steps": STEPS,
+        "batch_tokens": 256,
+        "checkpoint_every": 2,
+        "validate_every": 4,
+        "log_every": 1,
+    }
     train |= {"precision": "float32", "learning_rate": 0.01, "accumulation": rng.choice([1, 1, 2])}
-    train["optimizer"] = rng.choice(["adam", "adam", "muon", "momentum", {"name": "adadelta", "rho": 0.9}])
-    train |= rng.choice([{}, {}, {"moving_average": 0.5}, {"average_last": 2}, {"select_by": "loss"}])
+    train["optimizer"] = rng.choice(
+        ["adam", "adam", "muon", "momentum", {"name": "adadelta", "rho": 0.9}]
+    )
+    train |= rng.choice(
+        [{}, {}, {"moving_average": 0.5}, {"average_last": 2}, {"select_by": "loss"}]
+    )
     if model.get("dropout") and rng.random() < 0.2:
         train["loss"] = "r_drop"
     if model["kind"] == "transformer" and rng.random() < 0.3:

@@ -31,7 +31,9 @@ def affine(p, x):
 
 
 def float64(p):
-    return {key: float64(value) for key, value in p.items()} if isinstance(p, dict) else np.float64(p)
+    return (
+        {key: float64(value) for key, value in p.items()} if isinstance(p, dict) else np.float64(p)
+    )
 
 
 def tables(p):
@@ -53,23 +55,34 @@ def position_encoding(position, size):
 
 
 def rotated(x, position):
-    turned = (x[0::2] + 1j * x[1::2]) * np.exp(1j * position / 10000 ** (np.arange(0, len(x), 2) / len(x)))
+    turned = (x[0::2] + 1j * x[1::2]) * np.exp(
+        1j * position / 10000 ** (np.arange(0, len(x), 2) / len(x))
+    )
     return np.column_stack([turned.real, turned.imag]).ravel()
 
 
-def multi_head(p, x, memory, heads, scoring="scaled_dot", causal=False, rotary=False, rate=0, bias=lambda *_: 0):
+def multi_head(
+    p, x, memory, heads, scoring="scaled_dot", causal=False, rotary=False, rate=0, bias=lambda *_: 0
+):
     projected = affine(p["query"], x), affine(p["key"], memory), affine(p["value"], memory)
     outputs, all_weights = [], []
     for head, (queries, keys, values) in enumerate(
         zip(*(np.split(each, heads, axis=1) for each in projected), strict=True)
     ):
         if rotary:
-            queries, keys = ([rotated(row, i) for i, row in enumerate(rows)] for rows in (queries, keys))
+            queries, keys = (
+                [rotated(row, i) for i, row in enumerate(rows)] for rows in (queries, keys)
+            )
         weights = np.zeros((len(x), len(memory)))
         for i, query in enumerate(queries):
             seen = i + 1 if causal else len(memory)
             weights[i, :seen] = softmax(
-                np.array([score(scoring, p.get("score"), query, keys[j]) + bias(head, j - i) for j in range(seen)])
+                np.array(
+                    [
+                        score(scoring, p.get("score"), query, keys[j]) + bias(head, j - i)
+                        for j in range(seen)
+                    ]
+                )
             )
         outputs.append(dropout(weights, rate) @ values)
         all_weights.append(weights)
@@ -80,7 +93,9 @@ def normalised(c, p, x):
     if c.normalization == "none":
         return x
     centred = x - x.mean(-1, keepdims=True) if c.normalization == "layer" else x
-    return centred / np.sqrt((centred**2).mean(-1, keepdims=True) + 1e-6) * p["scale"] + p.get("bias", 0)
+    return centred / np.sqrt((centred**2).mean(-1, keepdims=True) + 1e-6) * p["scale"] + p.get(
+        "bias", 0
+    )
 
 
 def feed_forward(c, p, x):
@@ -101,13 +116,19 @@ def feed_forward(c, p, x):
 def t5_bucket(ahead, causal, buckets=32, max_distance=128):
     each_way, distance = buckets if causal else buckets // 2, abs(ahead)
     exact = each_way // 2
-    far = exact + int(np.log(max(distance, 1) / exact) / np.log(max_distance / exact) * (each_way - exact))
-    return (distance if distance < exact else min(far, each_way - 1)) + (each_way if ahead > 0 and not causal else 0)
+    far = exact + int(
+        np.log(max(distance, 1) / exact) / np.log(max_distance / exact) * (each_way - exact)
+    )
+    return (distance if distance < exact else min(far, each_way - 1)) + (
+        each_way if ahead > 0 and not causal else 0
+    )
 
 
 def position_bias(c, p, side, head, ahead):
     if str(c.position_bias) == "t5":
-        return p[f"{side}_bias"]["table"][t5_bucket(ahead, side == "decoder", **c.position_bias.options), head]
+        return p[f"{side}_bias"]["table"][
+            t5_bucket(ahead, side == "decoder", **c.position_bias.options), head
+        ]
     return -abs(ahead) / 2 ** (8 * (head + 1) / c.heads) if c.position_bias == "alibi" else 0
 
 
@@ -129,7 +150,11 @@ def transformer(c, params, source, target):
 
     def stack(side, depth, x, memory):
         for layer in (p[f"{side}_{n}"] for n in range(depth)):
-            names = ["self_attention", *(["cross_attention"] if side == "decoder" else []), "feed_forward"]
+            names = [
+                "self_attention",
+                *(["cross_attention"] if side == "decoder" else []),
+                "feed_forward",
+            ]
             for n, name in enumerate(names):
                 q, norm = layer[name], layer.get(f"residual_{n}", {}).get("norm")
                 y = normalised(c, norm, x) if c.norm == "pre" else x
@@ -149,14 +174,20 @@ def transformer(c, params, source, target):
                         partial(position_bias, c, p, side),
                     )
                 else:
-                    y, weights = multi_head(q, y, memory, c.heads, c.scoring, rate=c.attention_dropout)
+                    y, weights = multi_head(
+                        q, y, memory, c.heads, c.scoring, rate=c.attention_dropout
+                    )
                     cross.append(weights)
                 y = dropout(y, c.dropout)
                 x = x + y if c.norm == "pre" else normalised(c, norm, x + y)
         return normalised(c, p.get(f"{side}_norm"), x) if c.norm == "pre" else x
 
     memory = stack("encoder", c.layers, embed("source_input", source_table, source), None)
-    x = embed("target_input", target_table, [PADDING if c.decoder_start == "padding" else START, *target[:-1]])
+    x = embed(
+        "target_input",
+        target_table,
+        [PADDING if c.decoder_start == "padding" else START, *target[:-1]],
+    )
     return stack("decoder", c.decoder_layers or c.layers, x, memory) @ output_table.T + p.get(
         "logit_bias", 0
     ), np.array(cross)
@@ -166,12 +197,21 @@ def cell(c, p, state, x, context=None):
     s, memory = state
     inputs = affine(p["input"], x) + (0 if context is None else context @ p["context"]["kernel"])
     if c.cell == "lstm":
-        i, f, o, g = np.split(normalised(c, p.get("gate_norm"), inputs + s @ p["gate_weights"]["kernel"]), 4)
+        i, f, o, g = np.split(
+            normalised(c, p.get("gate_norm"), inputs + s @ p["gate_weights"]["kernel"]), 4
+        )
         memory = sigmoid(f + 1) * memory + sigmoid(i) * np.tanh(g)
         return sigmoid(o) * np.tanh(memory), memory
-    (x_z, x_r, x_s), (u_z, u_r) = np.split(inputs, 3), np.split(p["gate_weights"]["kernel"], 2, axis=1)
-    z, r = np.split(sigmoid(normalised(c, p.get("gate_norm"), np.hstack([x_z + s @ u_z, x_r + s @ u_r]))), 2)
-    proposal = normalised(c, p.get("proposal_norm"), x_s + (r * s) @ p["proposal_weights"]["kernel"])
+    (x_z, x_r, x_s), (u_z, u_r) = (
+        np.split(inputs, 3),
+        np.split(p["gate_weights"]["kernel"], 2, axis=1),
+    )
+    z, r = np.split(
+        sigmoid(normalised(c, p.get("gate_norm"), np.hstack([x_z + s @ u_z, x_r + s @ u_r]))), 2
+    )
+    proposal = normalised(
+        c, p.get("proposal_norm"), x_s + (r * s) @ p["proposal_weights"]["kernel"]
+    )
     return (1 - z) * s + z * np.tanh(proposal), None
 
 
@@ -216,9 +256,14 @@ def recurrent(c, params, source, target):
     """Logits, and attention [1, 1, target, source]."""
     p = float64(params)
     source_table, target_table, output_table = tables(p)
-    h, summary, states = recurrent_encoder(c, p["encoder"], drop_words(source_table[source], c.word_dropout))
+    h, summary, states = recurrent_encoder(
+        c, p["encoder"], drop_words(source_table[source], c.word_dropout)
+    )
     if c.bridge == "tanh":
-        states = [(np.tanh(affine(p[f"bridge_{n}"], s)), np.zeros(c.width)) for n, (s, _) in enumerate(states)]
+        states = [
+            (np.tanh(affine(p[f"bridge_{n}"], s)), np.zeros(c.width))
+            for n, (s, _) in enumerate(states)
+        ]
     logits, weights, attentional = [], [], np.zeros(c.width)
 
     def context_from(query, t):
@@ -240,7 +285,9 @@ def recurrent(c, params, source, target):
         if c.attend == "after":
             context = context_from(x, t)
             if c.attention != "none":
-                x = attentional = np.tanh(np.hstack([context, x]) @ p["decoder"]["combine"]["kernel"])
+                x = attentional = np.tanh(
+                    np.hstack([context, x]) @ p["decoder"]["combine"]["kernel"]
+                )
         if c.output == "maxout":
             x = affine(p["deep_output"], np.hstack([x, embedded, context])).reshape(2, -1).max(0)
         logits.append(output_table @ dropout(x, c.dropout) + p["output_bias"])
@@ -248,8 +295,12 @@ def recurrent(c, params, source, target):
 
 
 def forward(c, params, source, target):
-    return (transformer if c.kind == "transformer" else recurrent)(c, params, list(source), list(target))
+    return (transformer if c.kind == "transformer" else recurrent)(
+        c, params, list(source), list(target)
+    )
 
 
 def log_prob(c, params, source, target):
-    return np.log(softmax(forward(c, params, source, target)[0]))[np.arange(len(target)), target].sum()
+    return np.log(softmax(forward(c, params, source, target)[0]))[
+        np.arange(len(target)), target
+    ].sum()

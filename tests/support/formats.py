@@ -19,7 +19,11 @@ def read(folder, contents, **source):
             return [*map(locate, value)]
         return str(folder / value) if isinstance(value, str) and value in contents else value
 
-    return list(read_pairs(DataConfig(train={key: locate(value) for key, value in source.items()}).train, "train"))
+    return list(
+        read_pairs(
+            DataConfig(train={key: locate(value) for key, value in source.items()}).train, "train"
+        )
+    )
 
 
 def table(pairs, **options):
@@ -28,7 +32,9 @@ def table(pairs, **options):
 
 def parquet(pairs):
     file = io.BytesIO()
-    pandas.DataFrame({"id": range(len(pairs)), "t": [{"en": en, "fr": fr} for en, fr in pairs]}).to_parquet(file)
+    pandas.DataFrame(
+        {"id": range(len(pairs)), "t": [{"en": en, "fr": fr} for en, fr in pairs]}
+    ).to_parquet(file)
     return file.getvalue()
 
 
@@ -48,10 +54,16 @@ def sgml(lines, kind="refset", document="d1"):
 
 def wmt_xml(sources, **references):
     def part(tag, attributes, lines):
-        segments = "".join(f'<seg id="{number}">{escape(line)}</seg>\n' for number, line in enumerate(lines, 1))
+        segments = "".join(
+            f'<seg id="{number}">{escape(line)}</seg>\n' for number, line in enumerate(lines, 1)
+        )
         return f"<{tag} {attributes}><p>{segments}</p></{tag}>"
 
-    parts = [part("ref", f'lang="fr" translator="{name}"', lines) for name, lines in references.items()]
-    document = f"""<doc id="d1" origlang="en">{part("src", 'lang="en"', sources)}{"".join(parts)}</doc>"""
+    parts = [
+        part("ref", f'lang="fr" translator="{name}"', lines) for name, lines in references.items()
+    ]
+    document = (
+        f"""<doc id="d1" origlang="en">{part("src", 'lang="en"', sources)}{"".join(parts)}</doc>"""
+    )
     suite = f"""<doc id="d2" testsuite="x">{part("src", 'lang="en"', ["Not scored."])}</doc>"""
     return f'<?xml version="1.0"?>\n<dataset id="s"><collection id="c">{document}{suite}</collection></dataset>\n'

@@ -30,7 +30,9 @@ class Hub(ThreadingHTTPServer):
         """Return the commit and the files of a revision or a commit, or None."""
         for revision, folder in self.revisions.items():
             if wanted in (revision, commit_of(revision)):
-                return commit_of(revision), {path.name: path.read_bytes() for path in folder.iterdir()}
+                return commit_of(revision), {
+                    path.name: path.read_bytes() for path in folder.iterdir()
+                }
         return None
 
 
@@ -44,14 +46,20 @@ class Handler(BaseHTTPRequestHandler):
         commit, files = found
         if request == "revision":
             siblings = [{"rfilename": name} for name in files]
-            return self.reply(json.dumps({"id": NAME, "sha": commit, "siblings": siblings}).encode())
+            return self.reply(
+                json.dumps({"id": NAME, "sha": commit, "siblings": siblings}).encode()
+            )
         hashes = {name: hashlib.sha1(content).hexdigest() for name, content in files.items()}
         if request == "tree":
-            tree = [{"type": "file", "path": x, "size": len(files[x]), "oid": hashes[x]} for x in files]
+            tree = [
+                {"type": "file", "path": x, "size": len(files[x]), "oid": hashes[x]} for x in files
+            ]
             return self.reply(json.dumps(tree).encode())
         (name,) = file
         self.server.downloaded.add(name)
-        return self.reply(files[name], headers={"X-Repo-Commit": commit, "ETag": f'"{hashes[name]}"'})
+        return self.reply(
+            files[name], headers={"X-Repo-Commit": commit, "ETag": f'"{hashes[name]}"'}
+        )
 
     do_HEAD = do_GET
 

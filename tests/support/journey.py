@@ -42,7 +42,10 @@ def with_parent(drawn, folder):
         parent = jaxmt.import_model(folder / "parent-export", folder / "parent-import").folder
     changes = {"train.init_from": str(parent)}
     if drawn.parent.endswith("new vocabulary"):
-        changes |= {"train.new_vocabulary": True, "tokenizer.vocab_size": drawn.config["tokenizer"]["vocab_size"] - 9}
+        changes |= {
+            "train.new_vocabulary": True,
+            "tokenizer.vocab_size": drawn.config["tokenizer"]["vocab_size"] - 9,
+        }
     return json.loads(jaxmt.load_config(drawn.config, changes).model_dump_json(exclude_unset=True))
 
 
@@ -54,7 +57,9 @@ def check_training(drawn, config, folder):
     assert jaxmt.info(folder / "resumed")["step"] == 3
     resumed = jaxmt.train(config, folder / "resumed", drawn.on_resume)
     assert resumed.info()["params_sha256"] == run.info()["params_sha256"]
-    assert resumed.test_scores() == run.test_scores() and jaxmt.verify(resumed, full=True).reproduces
+    assert (
+        resumed.test_scores() == run.test_scores() and jaxmt.verify(resumed, full=True).reproduces
+    )
 
     corpus, pairs = open_corpus(run.config.data), run.manifest.pairs
     seen = overlap(corpus)
@@ -63,7 +68,10 @@ def check_training(drawn, config, folder):
         counted = pairs[f"{split}_in_train"]
         assert counted <= seen[split] if pairs["kept"] < corpus.size else counted == seen[split]
     scores = run.test_scores()
-    assert jaxmt.train(config, run.folder).test_scores() == scores and not (run.folder / "earlier").exists()
+    assert (
+        jaxmt.train(config, run.folder).test_scores() == scores
+        and not (run.folder / "earlier").exists()
+    )
     return run
 
 
@@ -73,17 +81,30 @@ def check_translating(drawn, run):
     found = [each[0] for each in translator.search(sources[::-1])][::-1]
     assert [each.text for each in found] == run.test_translations()
     assert [bool(each.text) for each in found] == list(map(bool, sources))
-    assert translator.search(sources[:1])[0][0].log_prob == pytest.approx(found[0].log_prob, rel=1e-4)
+    assert translator.search(sources[:1])[0][0].log_prob == pytest.approx(
+        found[0].log_prob, rel=1e-4
+    )
     expected = corpus_bleu(run.test_translations(), [run.test_lines("reference")])
     assert run.test_scores()["bleu"] == pytest.approx(expected.score)
     for source, each in zip(sources, found, strict=True):
         # A text can have other tokens than search wrote it with.
-        if source and not each.parts and translator.tokenizer.encode([each.text], "target") == [each.ids]:
-            assert translator.force([source], [each.text])[0].log_prob == pytest.approx(each.log_prob, rel=1e-3)
+        if (
+            source
+            and not each.parts
+            and translator.tokenizer.encode([each.text], "target") == [each.ids]
+        ):
+            assert translator.force([source], [each.text])[0].log_prob == pytest.approx(
+                each.log_prob, rel=1e-3
+            )
     paragraph = drawn.tag + "The cat sees a book. A dog wants my car."
-    sentences = translator.translate([drawn.tag + "The cat sees a book.", drawn.tag + "A dog wants my car."])
+    sentences = translator.translate(
+        [drawn.tag + "The cat sees a book.", drawn.tag + "A dog wants my car."]
+    )
     # A young model can write any script, and some have no space between sentences.
-    assert translator.translate([paragraph], split_sentences="always")[0] in (" ".join(sentences), "".join(sentences))
+    assert translator.translate([paragraph], split_sentences="always")[0] in (
+        " ".join(sentences),
+        "".join(sentences),
+    )
     if drawn.tag:
         with pytest.raises(JaxmtError, match="<2fr>"):
             translator.translate(["The cat sees a book."])
@@ -153,7 +174,9 @@ def in_process(devices, *arguments):
     """A process settles its number of devices when it starts."""
     env = {**os.environ, "JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
     command = [sys.executable, "-m", "support.journey", *map(str, arguments)]
-    done = subprocess.run(command, env=env, cwd=Path(__file__).parents[1], capture_output=True, text=True)
+    done = subprocess.run(
+        command, env=env, cwd=Path(__file__).parents[1], capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr[-3000:]
 
 
@@ -166,7 +189,9 @@ def main(first, *rest):
         return travel(int(rest[0]), Path(rest[1]))
     if first == "train":
         draws.register_parts()
-        return jaxmt.train(Path(rest[0], "config.json"), Path(rest[0], "one-device"), {"data.tests": {}})
+        return jaxmt.train(
+            Path(rest[0], "config.json"), Path(rest[0], "one-device"), {"data.tests": {}}
+        )
     failed = 0
     for number in range(int(first), int(rest[0]) + 1):
         with tempfile.TemporaryDirectory() as folder:

@@ -32,7 +32,9 @@ MODELS = {
 
 def short_pairs(count):
     """Pairs of 5 to 7 words, which need few compiled shapes."""
-    return [pair for pair in generated.pairs("train", "en", "fr") if len(pair[0].split()) <= 7][:count]
+    return [pair for pair in generated.pairs("train", "en", "fr") if len(pair[0].split()) <= 7][
+        :count
+    ]
 
 
 def write_lines(path, lines):
@@ -61,7 +63,9 @@ def overlap(corpus):
 
     trained = set().union(*(forms(example[:2]) for example in corpus.examples()))
     return {
-        name: sum(bool(forms((untagged(source), target)) & trained) for source, target in held.pairs)
+        name: sum(
+            bool(forms((untagged(source), target)) & trained) for source, target in held.pairs
+        )
         for name, held in corpus.held.items()
     }
 
@@ -77,9 +81,16 @@ def write(folder):
 
 
 def start(*arguments, env=None, prefix=(), **options):
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+    pipes = {
+        "stdin": subprocess.PIPE,
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.PIPE,
+        "encoding": "utf-8",
+    }
     return subprocess.Popen(
-        [*prefix, *COMMAND, *map(str, arguments)], env={**os.environ, **(env or {})}, **pipes | options
+        [*prefix, *COMMAND, *map(str, arguments)],
+        env={**os.environ, **(env or {})},
+        **pipes | options,
     )
 
 
@@ -87,7 +98,10 @@ def two_hosts(*command, envs=({}, {})):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         options = "--coordinator", f"127.0.0.1:{probe.getsockname()[1]}", "--hosts", 2, "--host-id"
-    return [start(*command, *options, host, env={"JAX_NUM_CPU_DEVICES": "2", **env}) for host, env in enumerate(envs)]
+    return [
+        start(*command, *options, host, env={"JAX_NUM_CPU_DEVICES": "2", **env})
+        for host, env in enumerate(envs)
+    ]
 
 
 def finish(running, text=None, status=0):
@@ -107,7 +121,9 @@ def cli_process(*arguments, text=None, status=0, **options):
 def cli(*arguments, text="", status=0, **streams):
     """The command's own `main`, without the seconds that a process takes to start and to compile again."""
     given = {"stdin": text.encode(), "stdout": b"", "stderr": b""}
-    files = {name: io.TextIOWrapper(io.BytesIO(content), "utf-8") for name, content in given.items()} | streams
+    files = {
+        name: io.TextIOWrapper(io.BytesIO(content), "utf-8") for name, content in given.items()
+    } | streams
     log = logging.getLogger("jaxmt")
     with (
         patch.multiple(sys, argv=["jaxmt", *map(str, arguments)], **files),
@@ -124,7 +140,9 @@ def cli(*arguments, text="", status=0, **streams):
     if isinstance(code, str):
         print(code, file=files["stderr"])
         code = 1
-    output, errors = ("" if name in streams else _written(files[name]) for name in ("stdout", "stderr"))
+    output, errors = (
+        "" if name in streams else _written(files[name]) for name in ("stdout", "stderr")
+    )
     assert code == status, errors[-2000:]
     return subprocess.CompletedProcess(arguments, code, output, errors)
 
@@ -147,11 +165,15 @@ def copy(run, folder):
 
 
 def snapshot(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {
+        path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()
+    }
 
 
 def losses(run):
-    return [row["loss"] for row in map(json.loads, lines_of(run / "metrics.jsonl")) if "loss" in row]
+    return [
+        row["loss"] for row in map(json.loads, lines_of(run / "metrics.jsonl")) if "loss" in row
+    ]
 
 
 def outcome(run):
@@ -160,16 +182,23 @@ def outcome(run):
 
     run = jaxmt.Run(run)
     return {
-        "info": {key: value for key, value in run.info().items() if key not in ("seconds", "checkpoints")},
+        "info": {
+            key: value for key, value in run.info().items() if key not in ("seconds", "checkpoints")
+        },
         "best": run.checkpoints.progress(run.progress().best.step).params_sha256,
-        "metrics": [{key: value for key, value in row.items() if key != "seconds"} for row in run.metrics()],
+        "metrics": [
+            {key: value for key, value in row.items() if key != "seconds"} for row in run.metrics()
+        ],
         "steps": (run.folder / "steps.bin").read_bytes(),
         "translations": (run.folder / "test/translation.txt").read_bytes(),
     }
 
 
 def flip_bit(checkpoint):
-    path = max((path for path in (checkpoint / "params").rglob("*") if path.is_file()), key=lambda p: p.stat().st_size)
+    path = max(
+        (path for path in (checkpoint / "params").rglob("*") if path.is_file()),
+        key=lambda p: p.stat().st_size,
+    )
     data = bytearray(path.read_bytes())
     data[len(data) // 2] ^= 1
     path.write_bytes(data)

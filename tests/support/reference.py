@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, get_args, get_origin
 
 from jaxmt.config import data, model, schema
+from jaxmt.config.choice import Choice
 from jaxmt.studies.spec import StudyFile
 
 PAGE = Path(__file__).parents[2] / "docs/configuration.md"
@@ -25,9 +26,16 @@ SECTIONS = {
 
 def row(key, field):
     value = field.default.source if key == "encoding" else field.default
+    value = value.name if isinstance(value, Choice) else value
     default = "required" if field.is_required() else f"`{json.dumps(value).strip(chr(34))}`"
-    kinds = [kind for kind in (field.annotation, *get_args(field.annotation)) if get_origin(kind) is Literal]
-    choices = "".join(f" One of {', '.join(f'`{value}`' for value in get_args(kind))}." for kind in kinds)
+    kinds = [
+        kind
+        for kind in (field.annotation, *get_args(field.annotation))
+        if get_origin(kind) is Literal
+    ]
+    choices = "".join(
+        f" One of {', '.join(f'`{value}`' for value in get_args(kind))}." for kind in kinds
+    )
     return f"| `{key}` | {default} | {' '.join(field.description.split())}{choices} |\n"
 
 

@@ -34,7 +34,9 @@ needs_dev_full = pytest.mark.skipif(not Path("/dev/full").exists(), reason="no /
 
 def start_writing(path):
     """Return a process that is halfway through writing a folder, until its input is closed."""
-    writer = subprocess.Popen([sys.executable, "-c", WRITER, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    writer = subprocess.Popen(
+        [sys.executable, "-c", WRITER, path], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    )
     assert writer.stdout.readline()
     return writer
 
@@ -93,7 +95,10 @@ def files_of_at_most(size):
 def test_a_failed_write_names_the_path_and_keeps_the_old_file(tmp_path):
     page = tmp_path / "report.html"
     page.write_text("old")
-    with pytest.raises(JaxmtError, match=f"{page}: File too large. Raise the limit"), files_of_at_most(100):
+    with (
+        pytest.raises(JaxmtError, match=f"{page}: File too large. Raise the limit"),
+        files_of_at_most(100),
+    ):
         storage.write_text(page, "new" * 100)
     assert names_in(tmp_path) == ["report.html"]
     assert page.read_text() == "old"
@@ -108,7 +113,10 @@ def test_a_failed_write_inside_a_folder_names_the_folder(tmp_path):
 @pytest.mark.parametrize("file_format", ["safetensors", "ctranslate2"])
 def test_a_failed_export_names_the_path(trained, tmp_path, file_format):
     run = jaxmt.Run(trained())
-    with pytest.raises(JaxmtError, match=f"{tmp_path}/out: File too large"), files_of_at_most(50_000):
+    with (
+        pytest.raises(JaxmtError, match=f"{tmp_path}/out: File too large"),
+        files_of_at_most(50_000),
+    ):
         jaxmt.export(run, file_format, tmp_path / "out")
     assert not names_in(tmp_path)
 

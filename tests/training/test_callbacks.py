@@ -4,8 +4,8 @@ import pytest
 
 import jaxmt
 from jaxmt import JaxmtError
+from jaxmt.lifecycle.callbacks import VALIDATION_METRICS, Event, measurements
 from jaxmt.studies.stored import record_run
-from jaxmt.training.callbacks import VALIDATION_METRICS, Event, measurements
 
 
 def test_the_names_that_jaxmt_writes_are_taken_and_no_others(trained):
@@ -18,8 +18,12 @@ def test_the_names_that_jaxmt_writes_are_taken_and_no_others(trained):
             measurements([lambda event, name=name: {name: 1}], event)
 
 
-def test_a_callbacks_validation_metric_misleads_neither_studies_nor_verify(files, trained, tmp_path):
-    run = jaxmt.train(files / "transformer.yaml", tmp_path, callbacks=[lambda event: {"valid_ter": 0.5}])
+def test_a_callbacks_validation_metric_misleads_neither_studies_nor_verify(
+    files, trained, tmp_path
+):
+    run = jaxmt.train(
+        files / "transformer.yaml", tmp_path, callbacks=[lambda event: {"valid_ter": 0.5}]
+    )
     assert [row["valid_ter"] for row in run.metrics() if "loss" in row] == [0.5] * 18
     assert jaxmt.verify(run, steps=2).reproduces
     curves = record_run(run)["curves"]

@@ -41,14 +41,20 @@ def test_killed_again_and_again_it_ends_as_if_undisturbed(files, trained, tmp_pa
 @pytest.mark.slow
 def test_with_the_xla_flags_that_users_get_a_killed_run_repeats_bit_for_bit(files, tmp_path):
     """The other tests hurry XLA's code generator, which gives other machine code."""
-    command, users = ("train", files / "transformer.yaml", "--set", "train.precision=auto", "--out"), {"XLA_FLAGS": ""}
+    command, users = (
+        ("train", files / "transformer.yaml", "--set", "train.precision=auto", "--out"),
+        {"XLA_FLAGS": ""},
+    )
     cli_process(*command, tmp_path / "undisturbed", env=users)
     users["JAX_ENABLE_COMPILATION_CACHE"] = "false"  # so that this run compiles for itself
     process = start(*command, tmp_path / "killed", env=users)
     wait_for(logged(tmp_path / "killed", 56), process)
     process.kill()
     process.communicate()
-    assert "Resuming from step" in cli_process(*command, tmp_path / "killed", env={"XLA_FLAGS": ""}).stderr
+    assert (
+        "Resuming from step"
+        in cli_process(*command, tmp_path / "killed", env={"XLA_FLAGS": ""}).stderr
+    )
     assert outcome(tmp_path / "killed") == outcome(tmp_path / "undisturbed")
     assert jaxmt.Run(tmp_path / "killed").manifest.launches[0].environment["xla_flags"] == ""
 
@@ -70,10 +76,14 @@ def test_a_signal_saves_and_exits_and_meanwhile_the_run_is_locked(files, trained
     assert outcome(tmp_path) == outcome(trained())
 
 
-def test_a_signal_cuts_validation_short_and_resuming_makes_it_up(files, trained, tmp_path, monkeypatch):
+def test_a_signal_cuts_validation_short_and_resuming_makes_it_up(
+    files, trained, tmp_path, monkeypatch
+):
     score = Translator.force
     with monkeypatch.context() as patch, pytest.raises(Interrupted):
-        patch.setattr(Translator, "force", lambda *a: (signal.raise_signal(signal.SIGTERM), score(*a))[1])
+        patch.setattr(
+            Translator, "force", lambda *a: (signal.raise_signal(signal.SIGTERM), score(*a))[1]
+        )
         jaxmt.train(files / "transformer.yaml", tmp_path)
     assert (jaxmt.info(tmp_path)["step"], jaxmt.info(tmp_path)["best"]) == (40, None)
     jaxmt.train(files / "transformer.yaml", tmp_path)
@@ -85,7 +95,9 @@ def truncate(checkpoint):
     path.write_bytes(path.read_bytes()[:100])
 
 
-@pytest.mark.parametrize("harm", [flip_bit, truncate, lambda checkpoint: shutil.rmtree(checkpoint / "optimizer")])
+@pytest.mark.parametrize(
+    "harm", [flip_bit, truncate, lambda checkpoint: shutil.rmtree(checkpoint / "optimizer")]
+)
 def test_a_damaged_checkpoint_is_never_used(files, trained, tmp_path, caplog, harm):
     run = copy(trained(), tmp_path)
     harm(run / "checkpoints/120")
@@ -112,7 +124,9 @@ def test_a_failed_write_keeps_the_last_checkpoint(files, trained, tmp_path):
 
     small_disk = "sh", "-c", 'ulimit -f 100; exec "$@"', "sh"
     no_cache = {"JAX_ENABLE_COMPILATION_CACHE": "false", "PYTHONDONTWRITEBYTECODE": "1"}
-    result = cli_process("train", files / "transformer.yaml", "--out", run, status=1, prefix=small_disk, env=no_cache)
+    result = cli_process(
+        "train", files / "transformer.yaml", "--out", run, status=1, prefix=small_disk, env=no_cache
+    )
     assert "Could not write to disk" in result.stderr
     assert jaxmt.info(run)["step"] == 80
     jaxmt.train(files / "transformer.yaml", run)
@@ -120,7 +134,13 @@ def test_a_failed_write_keeps_the_last_checkpoint(files, trained, tmp_path):
 
 
 def test_a_non_finite_loss_stops_with_finite_weights_saved(files, tmp_path, kind, monkeypatch):
-    monkeypatch.setattr("jaxmt.training.updates.Updates.learning_rate", lambda _, step: 3e38 if step > 44 else 0.01)
-    with pytest.raises(JaxmtError, match=r"non-finite .* at step 4\d. The checkpoint of step 40 is intact"):
+    monkeypatch.setattr(
+        "jaxmt.lifecycle.updates.Updates.learning_rate", lambda _, step: 3e38 if step > 44 else 0.01
+    )
+    with pytest.raises(
+        JaxmtError, match=r"non-finite .* at step 4\d. The checkpoint of step 40 is intact"
+    ):
         jaxmt.train(files / f"{kind}.yaml", tmp_path)
-    assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(jaxmt.Run(tmp_path).params("latest")))
+    assert all(
+        np.isfinite(leaf).all() for leaf in jax.tree.leaves(jaxmt.Run(tmp_path).params("latest"))
+    )

@@ -14,7 +14,9 @@ def assert_same_experiment(run, reference):
     assert losses(run) == pytest.approx(losses(reference), rel=2e-3)
     assert losses(run)[0] == pytest.approx(losses(reference)[0], rel=1e-5)
     ours, theirs = jaxmt.Run(run), jaxmt.Run(reference)
-    assert [row.get("tokens") for row in ours.metrics()] == [row.get("tokens") for row in theirs.metrics()]
+    assert [row.get("tokens") for row in ours.metrics()] == [
+        row.get("tokens") for row in theirs.metrics()
+    ]
     # The 7 validation sentences don't divide among 4 devices; one device must find the same scores.
     valid = ours.config.data.valid[0]
     alone = jaxmt.evaluate(run, valid.source, valid.target, weights="latest", beam=1)
@@ -25,7 +27,9 @@ def assert_same_experiment(run, reference):
 
 @pytest.mark.slow
 def test_four_devices(files, trained, tmp_path, kind):
-    cli_process("train", files / f"{kind}.yaml", "--out", tmp_path, env={"JAX_NUM_CPU_DEVICES": "4"})
+    cli_process(
+        "train", files / f"{kind}.yaml", "--out", tmp_path, env={"JAX_NUM_CPU_DEVICES": "4"}
+    )
     assert_same_experiment(tmp_path, trained(kind))
 
 
@@ -41,7 +45,12 @@ def test_accumulation_can_begin_on_resume_and_a_replay_follows(files, trained, t
 def test_two_hosts_stop_together_on_one_signal_resume_and_replay(files, trained, tmp_path):
     command = "train", files / "transformer.yaml", "--out", tmp_path
     hosts = two_hosts(*command)
-    wait_for(lambda: (tmp_path / "metrics.jsonl").exists() and (tmp_path / "metrics.jsonl").stat().st_size, hosts[1])
+    wait_for(
+        lambda: (
+            (tmp_path / "metrics.jsonl").exists() and (tmp_path / "metrics.jsonl").stat().st_size
+        ),
+        hosts[1],
+    )
     hosts[1].send_signal(signal.SIGTERM)
     for host in hosts:
         finish(host, status=128 + signal.SIGTERM)
@@ -62,7 +71,10 @@ def test_a_run_resumes_on_another_layout(files, trained, tmp_path):
         finish(host)
     assert_same_experiment(run, trained())
     launches = jaxmt.Run(run).manifest.launches
-    assert [(each.after_step, each.environment["devices"]["count"]) for each in launches] == [(0, 1), (80, 4)]
+    assert [(each.after_step, each.environment["devices"]["count"]) for each in launches] == [
+        (0, 1),
+        (80, 4),
+    ]
     verification = jaxmt.verify(run)
     assert verification.first_differing_step == 81
     assert "devices.count was 4 and is 1" in verification.differences

@@ -9,8 +9,8 @@ from support.project import cli, cli_process, copy
 
 import jaxmt
 from jaxmt.data.batches import Shape
+from jaxmt.lifecycle.aot_compile import Ahead, device_bytes
 from jaxmt.system import targets
-from jaxmt.training.ahead import Ahead, device_bytes
 
 
 def needs_plugin(test):
@@ -19,7 +19,10 @@ def needs_plugin(test):
 
 
 def test_the_counts_are_those_of_the_run(files, trained, kind):
-    found, run = json.loads(cli("plan", files / f"{kind}.yaml", "--json").stdout), jaxmt.Run(trained(kind))
+    found, run = (
+        json.loads(cli("plan", files / f"{kind}.yaml", "--json").stdout),
+        jaxmt.Run(trained(kind)),
+    )
     lines = (files / "train.fr").read_text("utf-8").splitlines()
     epoch, tokens = sum(map(len, run.tokenizer.encode(lines, "target"))), run.progress().tokens
     assert (found["parameters"], found["pairs"]) == (run.info()["parameters"], len(lines))
@@ -32,7 +35,11 @@ def test_the_counts_are_those_of_the_run(files, trained, kind):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [(["--target", "h10"], "h100"), (["--devices", 8], "--target"), (["--target", "a100", "--devices", 5000], "4,096")],
+    [
+        (["--target", "h10"], "h100"),
+        (["--devices", 8], "--target"),
+        (["--target", "a100", "--devices", 5000], "4,096"),
+    ],
 )
 def test_a_wrong_target_is_refused(files, options, message):
     assert message in cli("plan", files / "transformer.yaml", *options, status=1).stderr
@@ -61,25 +68,49 @@ def test_the_accumulation_that_is_advised_fits(files, monkeypatch):
     advice = jaxmt.plan(files / "transformer.yaml", settings, "a100")
     assert not advice["fits"] and advice["accumulation"] > 1
     ahead = Ahead(jaxmt.load_config(files / "transformer.yaml", settings), small, 1)
-    assert device_bytes(ahead.step(Shape(1024, 64, 64), advice["accumulation"])) <= advice["usable_bytes"]
+    assert (
+        device_bytes(ahead.step(Shape(1024, 64, 64), advice["accumulation"]))
+        <= advice["usable_bytes"]
+    )
 
 
 @needs_plugin
 def test_a_pinned_tokenizer_decides_the_vocabulary(files, trained):
     data = {"train": {"source": "absent.en", "target": "absent.fr"}}
-    config = {"data": data, "tokenizer": {"pinned": str(trained())}, "model": {"layers": 1, "width": 32, "heads": 2}}
-    assert jaxmt.plan(config, target="a100")["parameters"] == jaxmt.Run(trained()).info()["parameters"]
+    config = {
+        "data": data,
+        "tokenizer": {"pinned": str(trained())},
+        "model": {"layers": 1, "width": 32, "heads": 2},
+    }
+    assert (
+        jaxmt.plan(config, target="a100")["parameters"] == jaxmt.Run(trained()).info()["parameters"]
+    )
 
 
 @needs_plugin
 def test_the_command_needs_no_corpus_and_no_cuda_libraries(tmp_path):
-    small = "--set", "model={layers: 1, width: 32, heads: 2, feed_forward: 32}", "--set", "train.row_length=null"
+    small = (
+        "--set",
+        "model={layers: 1, width: 32, heads: 2, feed_forward: 32}",
+        "--set",
+        "train.row_length=null",
+    )
     command = "plan", "wmt14-en-de-transformer-base", *small, "--target", "h100", "--devices", 8
-    printed = cli_process(*command, env={"JAX_PLATFORMS": "", "TFDS_DATA_DIR": str(tmp_path)}).stdout
-    assert "Estimated for 8 × NVIDIA H100" in printed and "It fits." in printed and not list(tmp_path.iterdir())
+    printed = cli_process(
+        *command, env={"JAX_PLATFORMS": "", "TFDS_DATA_DIR": str(tmp_path)}
+    ).stdout
+    assert (
+        "Estimated for 8 × NVIDIA H100" in printed
+        and "It fits." in printed
+        and not list(tmp_path.iterdir())
+    )
 
 
 @pytest.mark.parametrize("length", [16, 4096])
 def test_a_run_does_not_resume_with_other_rows(files, trained, tmp_path, length):
     with pytest.raises(jaxmt.JaxmtError, match=r"train\.row_length"):
-        jaxmt.train(files / "transformer.yaml", copy(trained(), tmp_path), overrides=[f"train.row_length={length}"])
+        jaxmt.train(
+            files / "transformer.yaml",
+            copy(trained(), tmp_path),
+            overrides=[f"train.row_length={length}"],
+        )

@@ -14,16 +14,27 @@ class Stop(Exception):
     pass
 
 
-def test_rematerializing_and_logging_may_change_on_resume_and_the_run_still_verifies(files, trained, tmp_path):
+def test_rematerializing_and_logging_may_change_on_resume_and_the_run_still_verifies(
+    files, trained, tmp_path
+):
     def stop(event):
         if event.step == 49:
             raise Stop
 
     with pytest.raises(Stop):
         jaxmt.train(files / "transformer.yaml", tmp_path, callbacks=[stop])
-    run = jaxmt.train(files / "transformer.yaml", tmp_path, {"train.rematerialize": True, "train.log_every": 30})
-    assert [row["step"] for row in run.metrics() if "loss" in row] == [*range(7, 50, 7), 60, 90, 120]
-    assert read_steps(tmp_path)["loss_sum"][:55] == pytest.approx(read_steps(trained())["loss_sum"][:55], rel=1e-3)
+    run = jaxmt.train(
+        files / "transformer.yaml", tmp_path, {"train.rematerialize": True, "train.log_every": 30}
+    )
+    assert [row["step"] for row in run.metrics() if "loss" in row] == [
+        *range(7, 50, 7),
+        60,
+        90,
+        120,
+    ]
+    assert read_steps(tmp_path)["loss_sum"][:55] == pytest.approx(
+        read_steps(trained())["loss_sum"][:55], rel=1e-3
+    )
     assert jaxmt.verify(run, full=True).reproduces
 
 
@@ -32,7 +43,11 @@ def test_a_finished_run_on_a_read_only_disk_gives_its_scores(files, trained, tmp
     (run / ".lock").unlink(missing_ok=True)
     before = snapshot(run)
     # Modes don't stop root, so this stands in for the mount.
-    monkeypatch.setattr(os, "access", lambda path, mode, **more: str(path) != str(run) and access(path, mode, **more))
+    monkeypatch.setattr(
+        os,
+        "access",
+        lambda path, mode, **more: str(path) != str(run) and access(path, mode, **more),
+    )
     bleu = jaxmt.Run(run).test_scores()["bleu"]
     assert f"BLEU {bleu:.2f}" in cli("train", files / "transformer.yaml", "--out", run).stdout
     for change, message in (
@@ -50,10 +65,17 @@ def test_info_shows_a_training_runs_progress_and_its_small_numbers(files, tmp_pa
 
     def look(event):
         shown[event.step] = dict(
-            line.split(maxsplit=1) for line in cli("info", tmp_path).stdout.splitlines() if " " in line.strip()
+            line.split(maxsplit=1)
+            for line in cli("info", tmp_path).stdout.splitlines()
+            if " " in line.strip()
         )
 
-    settings = {"train.steps": 14, "train.checkpoint_every": 10, "train.learning_rate": 0.00433, "data.test": []}
+    settings = {
+        "train.steps": 14,
+        "train.checkpoint_every": 10,
+        "train.learning_rate": 0.00433,
+        "data.test": [],
+    }
     jaxmt.train(files / "transformer.yaml", tmp_path, settings, callbacks=[look])
     assert [(each["step"], each["reached_step"], each["finished"]) for each in shown.values()] == [
         ("0", "7", "False"),

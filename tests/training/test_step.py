@@ -23,7 +23,9 @@ from jaxmt.training.schedules import Schedule, rates_in_force
 @pytest.mark.parametrize("with_bias", [False, True])
 def test_chunked_loss_and_gradients_equal_those_of_the_full_logits(with_bias):
     rng = np.random.default_rng(0)
-    hidden, weights, bias = (rng.normal(size=size).astype(np.float32) for size in [(7, 83, 5), (11, 5), 11])
+    hidden, weights, bias = (
+        rng.normal(size=size).astype(np.float32) for size in [(7, 83, 5), (11, 5), 11]
+    )
     layer, targets = OutputLayer(weights, bias if with_bias else None), rng.integers(0, 11, (7, 83))
 
     def plain(hidden, layer):
@@ -33,7 +35,9 @@ def test_chunked_loss_and_gradients_equal_those_of_the_full_logits(with_bias):
     def chunked(hidden, layer):
         return 3 * summed_loss(Numerics(), 0.1, hidden, layer, targets)
 
-    ours, theirs = (jax.jit(jax.value_and_grad(loss, (0, 1)))(hidden, layer) for loss in (chunked, plain))
+    ours, theirs = (
+        jax.jit(jax.value_and_grad(loss, (0, 1)))(hidden, layer) for loss in (chunked, plain)
+    )
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-4), ours, theirs)
 
 
@@ -70,8 +74,12 @@ def test_devices_and_accumulation_change_neither_loss_nor_gradient(case, on_seve
     name, train = layouts.CASES[case]
     loss, gradient = layouts.loss_and_gradient(*tiny(name), **train)
     assert on_several_devices[case][0] == pytest.approx(loss, rel=1e-5)
-    rounding = 2e-4 if case == "muon" else 2e-5  # orthogonalising stretches the weakest directions, and their errors
-    np.testing.assert_allclose(on_several_devices[case][1], gradient, atol=rounding * max(1, np.abs(gradient).max()))
+    rounding = (
+        2e-4 if case == "muon" else 2e-5
+    )  # orthogonalising stretches the weakest directions, and their errors
+    np.testing.assert_allclose(
+        on_several_devices[case][1], gradient, atol=rounding * max(1, np.abs(gradient).max())
+    )
     again = layouts.loss_and_gradient(*tiny(name), **train)
     assert again[0] == loss and (again[1] == gradient).all()
     assert layouts.loss_and_gradient(*tiny(name), step=2, **train)[0] != loss  # other dropout masks
@@ -82,7 +90,9 @@ def test_devices_and_accumulation_change_neither_loss_nor_gradient(case, on_seve
 def test_bfloat16_is_close_to_float32(name, platform):
     model, params = tiny(name)
     loss, gradient = layouts.loss_and_gradient(model, params)
-    rounded = layouts.loss_and_gradient(model.clone(numerics=Numerics("bfloat16", platform)), params)
+    rounded = layouts.loss_and_gradient(
+        model.clone(numerics=Numerics("bfloat16", platform)), params
+    )
     assert rounded[0] == pytest.approx(loss, rel=0.02) and rounded[0] != loss
     assert np.corrcoef(rounded[1], gradient)[0, 1] > 0.99
 
@@ -92,9 +102,13 @@ def test_label_smoothing_and_loss_per_reach_the_step():
     calm = model.clone(dropout=0.0)
     plain = layouts.loss_and_gradient(calm, params)
     loss, gradient = layouts.loss_and_gradient(calm, params, label_smoothing=0.3)
-    log_probs = np.vstack([np.log(equations.softmax(equations.forward(config, params, *x)[0])) for x in layouts.PAIRS])
+    log_probs = np.vstack(
+        [np.log(equations.softmax(equations.forward(config, params, *x)[0])) for x in layouts.PAIRS]
+    )
     targets = np.concatenate([target for _, target in layouts.PAIRS])
-    assert loss == pytest.approx(-(0.7 * log_probs[range(len(targets)), targets] + 0.3 * log_probs.mean(axis=1)).mean())
+    assert loss == pytest.approx(
+        -(0.7 * log_probs[range(len(targets)), targets] + 0.3 * log_probs.mean(axis=1)).mean()
+    )
     assert not np.allclose(gradient, plain[1], atol=1e-3)
     summed = layouts.loss_and_gradient(calm, params, loss_per="batch")
     np.testing.assert_allclose(summed[1], len(targets) * plain[1], atol=1e-4)
@@ -113,7 +127,11 @@ def test_the_transformer_papers_schedule():
 
 @pytest.mark.parametrize(
     ("schedule", "expected"),
-    [("linear", [1, 0.75, 0.5, 0.25]), ("cosine", [1, 0.853553, 0.5, 0.146447]), ("constant", [1, 1, 1, 1])],
+    [
+        ("linear", [1, 0.75, 0.5, 0.25]),
+        ("cosine", [1, 0.853553, 0.5, 0.146447]),
+        ("constant", [1, 1, 1, 1]),
+    ],
 )
 def test_warm_up_and_decay(schedule, expected):
     rate = rates(schedule=schedule, warmup=2, steps=6, learning_rate=1.0)
@@ -152,7 +170,9 @@ def test_r_drop_is_the_papers_loss_for_each_pass():
     p, q = equations.softmax(logits)
     fit = -sum(np.log(each[0, range(3), targets[0]]) for each in (p, q))
     expected = fit + 3 / 2 * (stats.entropy(p, q, axis=-1) + stats.entropy(q, p, axis=-1))
-    np.testing.assert_allclose(losses.r_drop(logits[0], targets, logits[1], 0.0, alpha=3), expected / 2, rtol=1e-5)
+    np.testing.assert_allclose(
+        losses.r_drop(logits[0], targets, logits[1], 0.0, alpha=3), expected / 2, rtol=1e-5
+    )
 
 
 def test_r_drops_passes_differ_only_by_dropout():
@@ -162,4 +182,7 @@ def test_r_drops_passes_differ_only_by_dropout():
     assert layouts.loss_and_gradient(calm, params, **steep)[0] == pytest.approx(
         layouts.loss_and_gradient(calm, params)[0]
     )
-    assert layouts.loss_and_gradient(model, params, **steep)[0] > 2 * layouts.loss_and_gradient(model, params)[0]
+    assert (
+        layouts.loss_and_gradient(model, params, **steep)[0]
+        > 2 * layouts.loss_and_gradient(model, params)[0]
+    )

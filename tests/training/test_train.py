@@ -23,7 +23,12 @@ def test_a_model_learns_and_logs(trained, kind):
     assert 0.8 * 384 * 120 * 0.8 < rows[-1]["tokens"] <= 384 * 120
     assert [row["step"] for row in run.metrics() if "valid_bleu" in row] == [40, 80, 120]
     events = [event_pb2.Event.FromString(record) for record in _tf_records(run.folder / EVENTS)]
-    logged = [value.simple_value for event in events for value in event.summary.value if value.tag == "train/loss"]
+    logged = [
+        value.simple_value
+        for event in events
+        for value in event.summary.value
+        if value.tag == "train/loss"
+    ]
     assert logged == [struct.unpack("f", struct.pack("f", row["loss"]))[0] for row in rows]
 
 
@@ -54,8 +59,13 @@ def test_averaging_and_the_best_checkpoint(files, tmp_path):
     run = jaxmt.train(files / "transformer.yaml", tmp_path, settings)
     assert run.test_scores()["checkpoints"] == [80, 100, 110]
     tables = [run.params(step)["embeddings"]["target"] for step in (80, 100, 110)]
-    np.testing.assert_allclose(run.params()["embeddings"]["target"], np.mean(tables, axis=0), atol=1e-6)
-    best = max((row for row in run.metrics() if "valid_bleu" in row), key=lambda r: (r["valid_bleu"], -r["valid_loss"]))
+    np.testing.assert_allclose(
+        run.params()["embeddings"]["target"], np.mean(tables, axis=0), atol=1e-6
+    )
+    best = max(
+        (row for row in run.metrics() if "valid_bleu" in row),
+        key=lambda r: (r["valid_bleu"], -r["valid_loss"]),
+    )
     assert run.weight_steps("best") == [best["step"]]
     assert 20 not in run.checkpoints.steps()
 
@@ -76,13 +86,20 @@ def test_the_test_set_has_no_say_in_training_or_selection(files, trained, tmp_pa
     other = ["data.test={source: %s, target: %s}" % (files / "valid.en", files / "valid.fr")]  # noqa: UP031
     jaxmt.train(files / "transformer.yaml", tmp_path, other)
     ours, theirs = outcome(tmp_path), outcome(trained())
-    assert [ours[key] == theirs[key] for key in ("best", "metrics", "translations")] == [True, True, False]
+    assert [ours[key] == theirs[key] for key in ("best", "metrics", "translations")] == [
+        True,
+        True,
+        False,
+    ]
 
 
 def test_validation_and_test_sets_are_never_filtered(files, tmp_path):
     """Promise 5."""
     sources = [*lines_of(files / "valid.en")[:3], "", "the cat " * 10]
-    pair = {"source": str(write_lines(tmp_path / "en", sources)), "target": str(write_lines(tmp_path / "fr", "abcde"))}
+    pair = {
+        "source": str(write_lines(tmp_path / "en", sources)),
+        "target": str(write_lines(tmp_path / "fr", "abcde")),
+    }
     settings = {"data.valid": pair, "data.test": pair, "train.steps": 2, "data.max_length": 16}
     run = jaxmt.train(files / "transformer.yaml", tmp_path / "run", settings)
     assert run.manifest.pairs["valid"] == run.test_scores()["sentences"] == 5
@@ -92,13 +109,18 @@ def test_validation_and_test_sets_are_never_filtered(files, tmp_path):
 def test_raising_steps_continues_and_a_replay_follows_the_change(files, trained, tmp_path):
     folder = copy(trained(), tmp_path)
     run = jaxmt.train(files / "transformer.yaml", folder, ["train.steps=150"])
-    assert [(launch.after_step, launch.steps) for launch in run.manifest.launches] == [(0, 120), (120, 150)]
+    assert [(launch.after_step, launch.steps) for launch in run.manifest.launches] == [
+        (0, 120),
+        (120, 150),
+    ]
     assert losses(folder)[:18] == losses(trained()) and run.info()["step"] == 150
     assert run.test_scores()["checkpoints"] == run.weight_steps()
     assert jaxmt.verify(folder, full=True).problems == []
 
 
-@pytest.mark.parametrize("change", ["seed=2", "model.dropout=0.2", "train.steps=100", "train.precision=bfloat16"])
+@pytest.mark.parametrize(
+    "change", ["seed=2", "model.dropout=0.2", "train.steps=100", "train.precision=bfloat16"]
+)
 def test_a_changed_config_is_refused_by_key(files, trained, tmp_path, change):
     """Promise 7."""
     run = copy(trained(), tmp_path)
@@ -128,7 +150,9 @@ def test_fine_tuning_starts_from_the_parents_weights_and_outlives_it(files, trai
     assert losses(run.folder)[0] < 0.7 * losses(parent)[0]
     other = parent / "checkpoints" / ("80" if jaxmt.Run(parent).weight_steps() == [120] else "120")
     with pytest.raises(JaxmtError, match=r"train\.init_from was"):
-        jaxmt.train(files / "transformer.yaml", run.folder, {**settings, "train.init_from": str(other)})
+        jaxmt.train(
+            files / "transformer.yaml", run.folder, {**settings, "train.init_from": str(other)}
+        )
     shutil.rmtree(parent)
     assert jaxmt.verify(run, full=True).problems == []
 

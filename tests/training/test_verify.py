@@ -24,7 +24,11 @@ def test_the_first_differing_step_and_the_changed_conditions_are_named(trained, 
     records["gradient_norm"][54] = np.nextafter(records["gradient_norm"][54], np.float32(9))
     records.tofile(run / "steps.bin")
     manifest = json.loads((run / "manifest.json").read_text())
-    manifest["launches"][0]["environment"] |= {"cpu_threads": 999, "xla_flags": "--old", "versions": {"jax": "0.1"}}
+    manifest["launches"][0]["environment"] |= {
+        "cpu_threads": 999,
+        "xla_flags": "--old",
+        "versions": {"jax": "0.1"},
+    }
     (run / "manifest.json").write_text(json.dumps(manifest))
     assert jaxmt.verify(run).reproduces  # step 55 lies outside the short stretches
     output = cli("verify", run, "--full", status=1).stdout
@@ -56,10 +60,14 @@ def test_an_edited_file_is_caught(trained, tmp_path, name, old, new, message):
 def test_data_that_has_moved_can_be_named(files, trained, tmp_path):
     run = copy(trained(), tmp_path)
     config = run / "config.yaml"
-    config.write_text(config.read_text().replace(str(files / "train.en"), str(tmp_path / "gone.en")))
+    config.write_text(
+        config.read_text().replace(str(files / "train.en"), str(tmp_path / "gone.en"))
+    )
     with pytest.raises(jaxmt.JaxmtError, match=r"gone\.en"):
         jaxmt.verify(run)
-    assert jaxmt.verify(run, data={"data.train.source": shutil.copy(files / "train.en", tmp_path)}).reproduces
+    assert jaxmt.verify(
+        run, data={"data.train.source": shutil.copy(files / "train.en", tmp_path)}
+    ).reproduces
 
 
 def test_moved_data_is_found_by_its_content(files, tmp_path):
@@ -72,7 +80,9 @@ def test_moved_data_is_found_by_its_content(files, tmp_path):
         (found.parent / path.name).write_text("A namesake.\n")
     (found / "broken.zip").write_bytes(b"PK\x03\x04")
     shutil.rmtree(original)
-    assert "The run reproduces" in cli("verify", run.folder, "--data", found.parent, "--full").stdout
+    assert (
+        "The run reproduces" in cli("verify", run.folder, "--data", found.parent, "--full").stdout
+    )
     with pytest.raises(jaxmt.JaxmtError, match=r"has the content or the name of .*train\.en"):
         jaxmt.verify(run, data=run.folder)
 
@@ -101,18 +111,37 @@ def test_another_experiment_is_never_taken_for_rounding(trained, tmp_path, old, 
 def test_on_other_hardware_only_rounding_differs(files, tmp_path, precision):
     here, elsewhere = {"XLA_FLAGS": ""}, {"XLA_FLAGS": "--xla_cpu_max_isa=AVX"}
     cli_process(
-        "train", files / "transformer.yaml", "--out", tmp_path, "--set", f"train.precision={precision}", env=here
+        "train",
+        files / "transformer.yaml",
+        "--out",
+        tmp_path,
+        "--set",
+        f"train.precision={precision}",
+        env=here,
     )
-    assert json.loads(cli_process("verify", tmp_path, "--json", env=elsewhere, status=1).stdout)["verdict"] == "close"
-    assert "within rounding" in cli_process("verify", tmp_path, "--close", "--full", env=elsewhere).stdout
+    assert (
+        json.loads(cli_process("verify", tmp_path, "--json", env=elsewhere, status=1).stdout)[
+            "verdict"
+        ]
+        == "close"
+    )
+    assert (
+        "within rounding"
+        in cli_process("verify", tmp_path, "--close", "--full", env=elsewhere).stdout
+    )
     config = (tmp_path / "config.yaml").read_text()
     for old, new in EDITS[0], *EDITS[2:]:
         (tmp_path / "config.yaml").write_text(config.replace(old, new))
-        assert "does not reproduce" in cli_process("verify", tmp_path, "--close", env=elsewhere, status=1).stdout
+        assert (
+            "does not reproduce"
+            in cli_process("verify", tmp_path, "--close", env=elsewhere, status=1).stdout
+        )
 
 
 @pytest.mark.parametrize(("error", "reproduces"), [(1e-13, True), (1e-6, False)])
-def test_a_stored_score_may_differ_in_its_last_digits_as_between_pythons(trained, tmp_path, error, reproduces):
+def test_a_stored_score_may_differ_in_its_last_digits_as_between_pythons(
+    trained, tmp_path, error, reproduces
+):
     path = copy(trained(), tmp_path) / "test/scores.json"
     scores = json.loads(path.read_text())
     path.write_text(json.dumps({**scores, "bleu": scores["bleu"] + error}))

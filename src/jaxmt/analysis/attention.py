@@ -88,7 +88,9 @@ class AttentionView:
         if by_norm:
             weights = weights * self.norms[kind][layer - 1]
             weights = weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-30)
-        weights = weights.mean(axis=0) if head is None else weights[_within("head", head, heads) - 1]
+        weights = (
+            weights.mean(axis=0) if head is None else weights[_within("head", head, heads) - 1]
+        )
         (queries, row_title), (keys, column_title) = self.axes(kind, reading)
         parts = [self.name, *([f"layer {layer}"] if layers > 1 else [])]
         parts += [f"head {head}" if head else "mean of heads"] if heads > 1 else []
@@ -98,7 +100,9 @@ class AttentionView:
             return Map(pool(weights, queries, keys), queries.words, keys.words, *titles)
         return Map(weights, queries.pieces, keys.pieces, *titles)
 
-    def axes(self, kind: str, reading: str = "output") -> tuple[tuple[Sentence, str], tuple[Sentence, str]]:
+    def axes(
+        self, kind: str, reading: str = "output"
+    ) -> tuple[tuple[Sentence, str], tuple[Sentence, str]]:
         """The queries and the keys, each with its title."""
         source, read = (self.source, "Source"), (self.target.as_input(), "Target, as input")
         predicted = self.target, "Target"
@@ -108,12 +112,16 @@ class AttentionView:
     def entropy(self, kind: str = "cross") -> np.ndarray:
         """[layer, head]: the mean entropy of a row of pieces, in bits. 0 is a head that looks at one piece."""
         weights = self._of(kind).astype(np.float64)
-        weights /= np.maximum(weights.sum(axis=-1, keepdims=True), 1e-300)  # local-p's rows sum to less than 1
+        weights /= np.maximum(
+            weights.sum(axis=-1, keepdims=True), 1e-300
+        )  # local-p's rows sum to less than 1
         return (weights * np.log2(1 / np.maximum(weights, 1e-300))).sum(axis=-1).mean(axis=-1)
 
     def _of(self, kind: str) -> np.ndarray:
         if kind not in self.weights:
-            raise JaxmtError(f"{self.name} has no '{kind}' attention. {suggest(kind, self.weights)}")
+            raise JaxmtError(
+                f"{self.name} has no '{kind}' attention. {suggest(kind, self.weights)}"
+            )
         return self.weights[kind]
 
 
@@ -137,11 +145,17 @@ def view_attention(
         written, target = from_translation(tokenizer, found.ids), found.text
     else:
         (written,) = from_text(tokenizer, [target], "target")
-    (padded,) = translator.run(attention_program(model), [[source.ids], [written.ids]], shortest=SHORTEST_FORCED)
+    (padded,) = translator.run(
+        attention_program(model), [[source.ids], [written.ids]], shortest=SHORTEST_FORCED
+    )
     s, t = len(source.ids), len(written.ids)
     sizes = {"cross": (t, s), "encoder": (s, s), "decoder": (t, t)}
     weights, norms = (
-        {kind: maps[kind][..., :rows, :columns] for kind, (rows, columns) in sizes.items() if kind in maps}
+        {
+            kind: maps[kind][..., :rows, :columns]
+            for kind, (rows, columns) in sizes.items()
+            if kind in maps
+        }
         for maps in padded
     )
     return AttentionView(name, source, written, target, weights, norms)

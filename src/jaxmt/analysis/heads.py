@@ -16,9 +16,9 @@ from jaxmt.config.heads import KINDS, Head, heads_named
 from jaxmt.decoding.stepper import Stepper
 from jaxmt.evaluation.metrics import Scorer
 from jaxmt.inference.batching import SHORTEST_FORCED
+from jaxmt.inference.head_gates import Gates, gated, open_gates
 from jaxmt.inference.translator import Translator
 from jaxmt.models.base import Params, Seq2Seq, attention_weights
-from jaxmt.models.heads import Gates, gated, open_gates
 from jaxmt.system import parallel
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,12 @@ MaskedBleu = Callable[[Sequence[Head]], float]
 
 def all_heads(translator: Translator) -> list[Head]:
     gates = open_gates(translator.models[0], translator.params[0])
-    return [Head(kind, i + 1, j + 1) for kind in KINDS if kind in gates for i, j in np.ndindex(gates[kind].shape)]
+    return [
+        Head(kind, i + 1, j + 1)
+        for kind in KINDS
+        if kind in gates
+        for i, j in np.ndindex(gates[kind].shape)
+    ]
 
 
 def _by_head(rows: list[dict[str, np.ndarray]]) -> np.ndarray:
@@ -47,14 +52,20 @@ def _by_head(rows: list[dict[str, np.ndarray]]) -> np.ndarray:
 def gate_gradients(translator: Translator, sides: Sides) -> np.ndarray:
     """[sentence, head]: ∂L/∂ξ with all gates open, where L is minus the sentence's log-probability."""
     ids = [[sentence.ids for sentence in side] for side in sides]
-    return _by_head(translator.run(_gradient_program(translator.models[0]), ids, GRADIENT_BATCH, SHORTEST_FORCED))
+    return _by_head(
+        translator.run(
+            _gradient_program(translator.models[0]), ids, GRADIENT_BATCH, SHORTEST_FORCED
+        )
+    )
 
 
 @lru_cache(64)
 def _gradient_program(model: Seq2Seq) -> Callable:
     def program(params: list[Params], batch: tuple[Array, Array]) -> Gates:
         def loss(gates: Gates, source: Array, target: Array) -> Array:
-            return -Stepper([model], [gated(params[0], gates)]).force(source[None], target[None]).sum()
+            return (
+                -Stepper([model], [gated(params[0], gates)]).force(source[None], target[None]).sum()
+            )
 
         return jax.vmap(jax.grad(loss), (None, 0, 0))(open_gates(model, params[0]), *batch)
 
@@ -69,10 +80,19 @@ def roles(translator: Translator, sides: Sides) -> list[dict[str, float | None]]
         [[owner + 1 for owner in x.owners] for x in sides[0]],
         [[n + 1 for n in x.as_input().owners] for x in sides[1]],
     )
-    sums = _by_head(translator.run(_roles_program(translator.models[0]), [*ids, *words], None, SHORTEST_FORCED)).sum(0)
-    lacking = {"encoder": (), "decoder": ("next_word", "end_token"), "cross": ("previous_word", "next_word")}
+    sums = _by_head(
+        translator.run(_roles_program(translator.models[0]), [*ids, *words], None, SHORTEST_FORCED)
+    ).sum(0)
+    lacking = {
+        "encoder": (),
+        "decoder": ("next_word", "end_token"),
+        "cross": ("previous_word", "next_word"),
+    }
     return [
-        {role: None if role in lacking[head.kind] else x / queries for role, x in zip(ROLES, totals, strict=True)}
+        {
+            role: None if role in lacking[head.kind] else x / queries
+            for role, x in zip(ROLES, totals, strict=True)
+        }
         for head, (*totals, queries) in zip(all_heads(translator), sums.tolist(), strict=True)
     ]
 
@@ -83,19 +103,27 @@ def _roles_program(model: Seq2Seq) -> Callable:
         """[batch, layer, head, measure], from the number of the word that each query and each key belongs to."""
         queries, keys = queries[:, None, None, :, None], keys[:, None, None, None, :]
         is_end = keys == keys.max(axis=-1, keepdims=True)
-        previous, following = weights * (keys == queries - 1), weights * ((keys == queries + 1) & ~is_end)
+        previous, following = (
+            weights * (keys == queries - 1),
+            weights * ((keys == queries + 1) & ~is_end),
+        )
         measures = previous, following, weights * is_end, entr(weights) / np.log(2), weights
         return jnp.stack([jnp.sum(x, axis=(-2, -1), where=queries > 0) for x in measures], axis=-1)
 
     def program(params: list[Params], batch: tuple[Array, ...]) -> dict[str, Array]:
         source, target = batch[2:]
         axes = {"encoder": (source, source), "decoder": (target, target), "cross": (target, source)}
-        return {kind: sums(x, *axes[kind]) for kind, x in attention_weights(model, params[0], *batch[:2]).items()}
+        return {
+            kind: sums(x, *axes[kind])
+            for kind, x in attention_weights(model, params[0], *batch[:2]).items()
+        }
 
     return parallel.map_rows(program)
 
 
-def masked_bleu(translator: Translator, sources: list[str], scorer: Scorer, beam: int) -> MaskedBleu:
+def masked_bleu(
+    translator: Translator, sources: list[str], scorer: Scorer, beam: int
+) -> MaskedBleu:
     """Return a function from heads to the BLEU without them. It translates once for each set."""
     always = heads_named(translator.settings.mask_heads)
 

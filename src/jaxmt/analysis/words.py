@@ -28,7 +28,9 @@ class Sentence(NamedTuple):
     def as_input(self) -> "Sentence":
         """What the decoder reads while it predicts this sentence: the start token, then all but the end."""
         owners = [0, *(owner + 1 for owner in self.owners[:-1])]
-        return Sentence([EOS, *self.ids[:-1]], [START, *self.pieces[:-1]], [START, *self.words[:-1]], owners)
+        return Sentence(
+            [EOS, *self.ids[:-1]], [START, *self.pieces[:-1]], [START, *self.words[:-1]], owners
+        )
 
 
 def split_words(line: str) -> list[str]:
@@ -47,7 +49,9 @@ def first_words(line: str, parts: Sequence[str]) -> list[int]:
     return numbers
 
 
-def from_text(tokenizer: Tokenizer, lines: Sequence[str], side: Side, first_line: int = 1) -> list[Sentence]:
+def from_text(
+    tokenizer: Tokenizer, lines: Sequence[str], side: Side, first_line: int = 1
+) -> list[Sentence]:
     """Split and encode lines, and refuse one that the model could not read."""
     cleaned = list(map(clean, lines))
     if side == "source":
@@ -74,7 +78,9 @@ def from_translation(tokenizer: Tokenizer, ids: Sequence[int]) -> Sentence:
     return _sentence(tokenizer, [tokenizer.decode(group) for group in groups], groups, "target")
 
 
-def _sentence(tokenizer: Tokenizer, words: list[str], groups: list[list[int]], side: Side) -> Sentence:
+def _sentence(
+    tokenizer: Tokenizer, words: list[str], groups: list[list[int]], side: Side
+) -> Sentence:
     ids = [*(token for group in groups for token in group), EOS]
     owners = [*(word for word, group in enumerate(groups) for _ in group), len(words)]
     return Sentence(ids, tokenizer.pieces(ids, side), [*words, END], owners)
@@ -82,5 +88,7 @@ def _sentence(tokenizer: Tokenizer, words: list[str], groups: list[list[int]], s
 
 def pool(weights: np.ndarray, queries: Sentence, keys: Sentence) -> np.ndarray:
     """[query, key] by pieces, to the same by words: a word gives its pieces' mean, and receives their sum."""
-    rows, columns = (np.equal.outer(np.arange(len(side.words)), side.owners) for side in (queries, keys))
+    rows, columns = (
+        np.equal.outer(np.arange(len(side.words)), side.owners) for side in (queries, keys)
+    )
     return (rows / np.maximum(rows.sum(axis=1, keepdims=True), 1)) @ weights @ columns.T

@@ -47,15 +47,23 @@ def align(
 ) -> Alignments:
     """`reverse` is a run that translates the target language into the source language."""
     if symmetrize is not None and symmetrize not in SYMMETRIZERS:
-        raise JaxmtError(f"Unknown symmetrisation '{symmetrize}'. {suggest(symmetrize, SYMMETRIZERS)}")
+        raise JaxmtError(
+            f"Unknown symmetrisation '{symmetrize}'. {suggest(symmetrize, SYMMETRIZERS)}"
+        )
     if symmetrize and reverse is None:
-        raise JaxmtError("`symmetrize` (--symmetrize) needs `reverse`, a run trained in the other direction.")
+        raise JaxmtError(
+            "`symmetrize` (--symmetrize) needs `reverse`, a run trained in the other direction."
+        )
     if gold is None and (gold_base is not None or gold_swapped):
-        raise JaxmtError("`gold_base` and `gold_swapped` describe a `gold` file (--gold). Give one.")
+        raise JaxmtError(
+            "`gold_base` and `gold_swapped` describe a `gold` file (--gold). Give one."
+        )
     given = {} if gold is None else {"gold": gold}
     sources, targets, *gold_lines = parallel_lines(encoding, source=source, target=target, **given)
     forward = Aligner(Translator.load(run, weights), reading, layer)
-    backward = None if reverse is None else Aligner(Translator.load(reverse, weights), reading, layer)
+    backward = (
+        None if reverse is None else Aligner(Translator.load(reverse, weights), reading, layer)
+    )
     # A side's tag is for the run that reads it. It is no word, and the other run doesn't write it.
     plain_sources = _without_starts(forward, sources)
     plain_targets = _without_starts(backward, targets) if backward else targets
@@ -69,7 +77,9 @@ def align(
     if runs_backwards(forward.translator, sources, plain_targets):
         raise JaxmtError("The run translates the other way round. Exchange `source` and `target`.")
     if backward and runs_backwards(backward.translator, targets, plain_sources):
-        raise JaxmtError("The `reverse` run translates in the same direction. Train it with its sides swapped.")
+        raise JaxmtError(
+            "The `reverse` run translates in the same direction. Train it with its sides swapped."
+        )
     if backward:
         name = symmetrize or DEFAULT_SYMMETRIZER
         forward_weights = forward.weights(sources, plain_targets, batch_size)
@@ -94,4 +104,8 @@ def _chosen(aligner: Aligner, start: str = "") -> dict[str, Any]:
     first, shares = aligner.choices[aligner.shares.argmax()], dict[str, float]()
     for (_, reading, layer), share in zip(aligner.choices, aligner.shares.tolist(), strict=True):
         shares[f"{reading}:{layer}"] = round(shares.get(f"{reading}:{layer}", 0) + share, 3)
-    return {f"{start}reading": first.reading, f"{start}layer": first.layer, f"{start}shares": shares}
+    return {
+        f"{start}reading": first.reading,
+        f"{start}layer": first.layer,
+        f"{start}shares": shares,
+    }

@@ -15,11 +15,7 @@ from jaxmt.config.loading import ConfigLike, Overrides
 from jaxmt.data.random_pairs import random_pairs
 from jaxmt.errors import advice_on_memory
 from jaxmt.kernels.numerics import Numerics
-from jaxmt.models.base import count_params
-from jaxmt.system import parallel, runtime
-from jaxmt.training.recipe import Recipe
-from jaxmt.training.starting import planned_vocab_size
-from jaxmt.training.updates import (
+from jaxmt.lifecycle.updates import (
     LESS_MEMORY,
     compile_side_by_side,
     fresh_state,
@@ -29,6 +25,10 @@ from jaxmt.training.updates import (
     step_of_each_shape,
     training_model,
 )
+from jaxmt.lifecycle.warm_start import planned_vocab_size
+from jaxmt.models.base import count_params
+from jaxmt.system import parallel, runtime
+from jaxmt.training.recipe import Recipe
 
 
 @advice_on_memory(LESS_MEMORY)
@@ -46,12 +46,17 @@ def bench(config: ConfigLike, overrides: Overrides = (), steps: int = 20) -> dic
     # Counted on the plain model: recomputed products are not useful work, and fused ones can't be seen.
     plain = mapped_step(model.clone(numerics=Numerics()), Recipe.of(config.train))
 
-    examples, flops = {shape: batch(step) for shape, step in step_of_each_shape(plan, numbers).items()}, {}
+    examples, flops = (
+        {shape: batch(step) for shape, step in step_of_each_shape(plan, numbers).items()},
+        {},
+    )
     began = time.perf_counter()
     compile_side_by_side(apply, state, examples.values())
     compile_seconds = time.perf_counter() - began
     for shape, example in examples.items():
-        flops[shape] = product_flops(jax.make_jaxpr(plain)(state, example).jaxpr) * jax.device_count()
+        flops[shape] = (
+            product_flops(jax.make_jaxpr(plain)(state, example).jaxpr) * jax.device_count()
+        )
         began = time.perf_counter()
         state, _ = apply(state, example)
         compile_seconds += time.perf_counter() - began
@@ -91,4 +96,6 @@ def _peak_memory() -> int:
     """Of one accelerator, or of this process."""
     if statistics := jax.local_devices()[0].memory_stats():
         return statistics["peak_bytes_in_use"]
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )

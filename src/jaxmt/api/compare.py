@@ -18,11 +18,16 @@ FEWEST_DIFFERING = 6
 
 
 def compare(
-    references: Text | Sequence[Text], systems: Sequence[Text], tokenizer: str = "auto", encoding: Encoding = "utf-8"
+    references: Text | Sequence[Text],
+    systems: Sequence[Text],
+    tokenizer: str = "auto",
+    encoding: Encoding = "utf-8",
 ) -> dict[str, Any]:
     """Scores each system, and tests each against the first. Each text is a path or a list of lines."""
     references, systems = several(references), several(systems) if is_path(systems) else systems
-    given: list[tuple[str, Text, Role]] = [(f"reference {n}", x, "reference") for n, x in enumerate(references, 1)]
+    given: list[tuple[str, Text, Role]] = [
+        (f"reference {n}", x, "reference") for n, x in enumerate(references, 1)
+    ]
     given += [(f"system {n}", text, "system") for n, text in enumerate(systems, 1)]
     texts = read_parallel(encoding, given)
     truth = [each.lines for text in texts[: len(references)] for each in text]
@@ -31,9 +36,14 @@ def compare(
         raise JaxmtError("Give at least one reference, a baseline and one other system.")
     scorer = Scorer(truth, tokenizer)
     counts = [scorer.counts(output.lines) for output in outputs]
-    scores = [scorer.scores(output.lines, each) for output, each in zip(outputs, counts, strict=True)]
+    scores = [
+        scorer.scores(output.lines, each) for output, each in zip(outputs, counts, strict=True)
+    ]
     rows: list[dict[str, Any]] = [
-        {"name": output.name, **{key: each[key] for key in ("bleu", "chrf", "as_given") if key in each}}
+        {
+            "name": output.name,
+            **{key: each[key] for key in ("bleu", "chrf", "as_given") if key in each},
+        }
         for output, each in zip(outputs, scores, strict=True)
     ]
     weights, enough = bootstrap_weights(len(truth[0])), can_resample(scorer.references[0])
@@ -44,8 +54,13 @@ def compare(
             gaps = resampled_scores(partial(scores_of, metric), other, weights) - resampled_baseline
             supported = enough and not 0 < (other != baseline).any(axis=1).sum() < FEWEST_DIFFERING
             p_value = randomization_test(metric, baseline, other)
-            row[f"{prefix}interval"] = np.quantile(gaps, [0.025, 0.975]).tolist() if supported else None
+            row[f"{prefix}interval"] = (
+                np.quantile(gaps, [0.025, 0.975]).tolist() if supported else None
+            )
             row[f"{prefix}p_value"] = p_value
             row[f"{prefix}p_corrected"] = min(1.0, p_value * (len(rows) - 1))
     # The longest signature is the one that says most about what was cleaned.
-    return {"systems": rows, **{key: max((each[key] for each in scores), key=len) for key in SIGNATURES.values()}}
+    return {
+        "systems": rows,
+        **{key: max((each[key] for each in scores), key=len) for key in SIGNATURES.values()},
+    }

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from jaxmt.assembly.unused_keys import require_effect, without_effect
 from jaxmt.config import Config, flatten, loading
 from jaxmt.config.loading import ConfigLike, Overrides, nested, own_settings
 from jaxmt.errors import JaxmtError
@@ -12,7 +13,6 @@ from jaxmt.runs.bucket import Bucket
 from jaxmt.runs.outputs import CONFIG, is_run
 from jaxmt.runs.run import Run
 from jaxmt.system.storage import FilePath, is_url, local_path
-from jaxmt.training.effects import require_effect, without_effect
 from jaxmt.training.recipe import OFFERED
 
 

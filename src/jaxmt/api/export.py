@@ -12,7 +12,9 @@ from jaxmt.system import storage
 from jaxmt.system.storage import FilePath
 
 
-def export(run: FilePath | Run, file_format: str, out: FilePath, weights: str | int = "final") -> None:
+def export(
+    run: FilePath | Run, file_format: str, out: FilePath, weights: str | int = "final"
+) -> None:
     """Write a run's weights and tokenizer in another program's format.
 
     Args:

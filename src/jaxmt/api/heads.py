@@ -58,21 +58,35 @@ def heads(
     """
     for name, count in ("points", points), ("random_orders", random_orders):
         if not 0 <= count <= limits.PRUNING_PASSES:
-            raise JaxmtError(f"`{name}` is {count}. Give a number from 0 to {limits.PRUNING_PASSES}.")
+            raise JaxmtError(
+                f"`{name}` is {count}. Give a number from 0 to {limits.PRUNING_PASSES}."
+            )
     if (test_source is None) != (test_reference is None):
-        raise JaxmtError("Give `test_source` and `test_reference` (--test-source, --test-reference) together.")
+        raise JaxmtError(
+            "Give `test_source` and `test_reference` (--test-source, --test-reference) together."
+        )
     given = parallel_lines(encoding, source=source, reference=reference)
-    kept = [number for number, pair in enumerate(zip(*given, strict=True)) if all(map(has_text, pair))]
+    kept = [
+        number for number, pair in enumerate(zip(*given, strict=True)) if all(map(has_text, pair))
+    ]
     if not kept:
         raise JaxmtError("No pair has text on both sides.")
     if test_source is None or test_reference is None:
         ranked = {given[0][number] for number in kept[::2]}
         others = [number for number in kept[1::2] if given[0][number] not in ranked]
-        scored, ranking = [[lines[number] for number in others] for lines in given], slice(0, None, 2)
+        scored, ranking = (
+            [[lines[number] for number in others] for lines in given],
+            slice(0, None, 2),
+        )
     else:
-        scored, ranking = parallel_lines(encoding, source=test_source, reference=test_reference), slice(None)
+        scored, ranking = (
+            parallel_lines(encoding, source=test_source, reference=test_reference),
+            slice(None),
+        )
         if len({*scored[0]} & {*given[0]}) > len({*scored[0]}) / 4:
-            raise JaxmtError("Over a quarter of the test sources also rank the heads. Give others, or none.")
+            raise JaxmtError(
+                "Over a quarter of the test sources also rank the heads. Give others, or none."
+            )
 
     translator = Translator.load(run, weights).require_one_model()
     names, tokenizer = all_heads(translator), translator.tokenizer

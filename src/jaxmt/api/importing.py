@@ -7,7 +7,7 @@ from jaxmt.data.text import clean, has_surrogates
 from jaxmt.data.tokenizing.kinds import tokenizer_file
 from jaxmt.errors import JaxmtError
 from jaxmt.interop import huggingface
-from jaxmt.interop.foreign import Foreign
+from jaxmt.interop.checkpoint_import import Foreign
 from jaxmt.interop.safetensors import read_safetensors
 from jaxmt.runs.checkpoints import Checkpoints, Progress
 from jaxmt.runs.manifest import Launch, Manifest, Origin, current_environment
@@ -17,7 +17,9 @@ from jaxmt.system import runtime, storage
 from jaxmt.system.storage import FilePath
 
 
-def import_model(model: FilePath, out: FilePath, prefix: str = "", revision: str | None = None) -> Run:
+def import_model(
+    model: FilePath, out: FilePath, prefix: str = "", revision: str | None = None
+) -> Run:
     """Make a run of a T5, MADLAD-400 or Marian model, or of jaxmt's own safetensors export.
 
     Args:
@@ -55,14 +57,18 @@ def import_model(model: FilePath, out: FilePath, prefix: str = "", revision: str
 
 def _read(folder: Path, prefix: str) -> Foreign:
     if not folder.is_dir():
-        raise JaxmtError(f"{folder} is not a folder. Give a model's folder, or a name such as google-t5/t5-small.")
+        raise JaxmtError(
+            f"{folder} is not a folder. Give a model's folder, or a name such as google-t5/t5-small."
+        )
     if is_run(folder):
         raise JaxmtError(f"{folder} is a run already. Use it as it is.")
     if (folder / "config.json").exists() or not (folder / CONFIG).exists():
         return huggingface.read(folder, prefix)
     found = read_safetensors(folder)
     if prefix and prefix != found.tokenizer.prefix:
-        raise JaxmtError("jaxmt's own export is read as it was written. Leave out `prefix` (--prefix).")
+        raise JaxmtError(
+            "jaxmt's own export is read as it was written. Leave out `prefix` (--prefix)."
+        )
     return found
 
 

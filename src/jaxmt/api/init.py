@@ -34,7 +34,9 @@ DROPOUTS = (20, 0.2), (6, 0.1), (0, 0.0)
 """From this many epochs on."""
 
 
-def init(source: FilePath | int, target: FilePath | int, out: FilePath, overrides: Overrides = ()) -> Config:
+def init(
+    source: FilePath | int, target: FilePath | int, out: FilePath, overrides: Overrides = ()
+) -> Config:
     """Reads the corpus and writes `out`. `overrides` are further keys under `data`, such as `data.valid`.
 
     With `data.train.tsv` or another format among them, `source` and `target` are its columns or languages.
@@ -43,9 +45,13 @@ def init(source: FilePath | int, target: FilePath | int, out: FilePath, override
         raise JaxmtError(f"{out} exists already. Give `out` (--out) a new name, or delete it.")
     layer = nested(overrides)
     if other := [key for key in flatten(layer) if not key.startswith("data.")]:
-        raise JaxmtError(f"init takes only keys under `data`. For {other[0]}, edit the config that it writes.")
+        raise JaxmtError(
+            f"init takes only keys under `data`. For {other[0]}, edit the config that it writes."
+        )
     is_table = {"data.train.tsv", "data.train.csv"} & flatten(layer).keys()
-    sides = [int(side) if is_table and side.isdecimal() else side for side in map(str, (source, target))]
+    sides = [
+        int(side) if is_table and side.isdecimal() else side for side in map(str, (source, target))
+    ]
     start = {"train": {"source": sides[0], "target": sides[1]}, "max_length": LONGEST}
     given = load_config({"data": merge(start, layer.get("data", {}))})
     corpus = open_corpus(given.data)
@@ -57,11 +63,20 @@ def init(source: FilePath | int, target: FilePath | int, out: FilePath, override
     tokens = round(data.epoch_tokens)
 
     settings = _relative(as_settings(given)["data"], path.resolve().parent)
-    own = {key: json.dumps(settings[key], ensure_ascii=False) for key in ("train", *layer.get("data", {}))}
+    own = {
+        key: json.dumps(settings[key], ensure_ascii=False)
+        for key in ("train", *layer.get("data", {}))
+    }
     if "valid" not in own and corpus.text.held_out:
-        own["train"] += "  # pairs to validate and test on are held out of these, unless you add `valid` and `test`"
-    limit = max(32, 16 * math.ceil(np.quantile(lengths, 1 - min(0.005, given.data.max_dropped / 2)) / 16))
-    own.setdefault("max_length", f"{limit}  # in tokens; the few longer pairs are left out of training")
+        own["train"] += (
+            "  # pairs to validate and test on are held out of these, unless you add `valid` and `test`"
+        )
+    limit = max(
+        32, 16 * math.ceil(np.quantile(lengths, 1 - min(0.005, given.data.max_dropped / 2)) / 16)
+    )
+    own.setdefault(
+        "max_length", f"{limit}  # in tokens; the few longer pairs are left out of training"
+    )
     lines = [
         f"# jaxmt train {shlex.quote(path.name)} --out runs/{shlex.quote(path.stem)}",
         f"# For {data.counts['kept']:,} pairs with {tokens:,} target tokens.",
@@ -76,10 +91,18 @@ def init(source: FilePath | int, target: FilePath | int, out: FilePath, override
 
 def _recipe(tokens: int, max_length: int) -> str:
     layers, width, batch = next(size[1:] for size in SIZES if tokens <= size[0])
-    epochs = min(MOST_EPOCHS, max(USUAL_TOKENS / tokens, FEWEST_EPOCHS)) if width == 128 else EPOCHS_WHEN_LARGE
+    epochs = (
+        min(MOST_EPOCHS, max(USUAL_TOKENS / tokens, FEWEST_EPOCHS))
+        if width == 128
+        else EPOCHS_WHEN_LARGE
+    )
     steps = 100 * max(3, round(epochs * tokens / batch / 100))
     epochs = steps * batch / tokens
-    rows = "\n  row_length: 64  # so that a few long pairs don't slow every batch" if max_length > 80 else ""
+    rows = (
+        "\n  row_length: 64  # so that a few long pairs don't slow every batch"
+        if max_length > 80
+        else ""
+    )
     return f"""\
 model:
   layers: {layers}  # sized to the corpus{"" if width == 128 else ", and for a GPU"}
@@ -110,6 +133,10 @@ def _relative(settings: Any, folder: Path, is_path: bool = False) -> Any:
         }
     if isinstance(settings, list):
         return [_relative(each, folder, is_path) for each in settings]
-    if is_path and isinstance(settings, str) and (path := Path(os.path.normpath(settings))).is_relative_to(folder):
+    if (
+        is_path
+        and isinstance(settings, str)
+        and (path := Path(os.path.normpath(settings))).is_relative_to(folder)
+    ):
         return str(path.relative_to(folder))
     return settings

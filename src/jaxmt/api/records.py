@@ -29,10 +29,15 @@ def records(
         if not (sources := list(islice(lines, chunk))):
             return
         found = translator.search(sources, first_line=first_line, **options)
-        lists = [[{"text": t.text, "score": t.score, "log_prob": t.log_prob} for t in each] for each in found]
+        lists = [
+            [{"text": t.text, "score": t.score, "log_prob": t.log_prob} for t in each]
+            for each in found
+        ]
         if aligner:
             repeated = [source for source, each in zip(sources, found, strict=True) for _ in each]
-            links = aligner.align_translations(repeated, list(chain(*found)), options.get("batch_size"))
+            links = aligner.align_translations(
+                repeated, list(chain(*found)), options.get("batch_size")
+            )
             for entry, each in zip(chain(*lists), links, strict=True):
                 entry["alignment"] = pharaoh(each)
         for line, (source, entries) in enumerate(zip(sources, lists, strict=True), first_line):

@@ -1,7 +1,7 @@
 """Decorators that give a part of your own a name for configs to use. docs/extending.md describes each kind."""
 
 from jaxmt.assembly import models  # noqa: F401 (these two register jaxmt's own parts, whose names are taken)
-from jaxmt.system import registry
+from jaxmt.config import registry
 from jaxmt.training import recipe  # noqa: F401
 
 register_attention = registry.ATTENTION.register

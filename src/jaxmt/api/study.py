@@ -8,6 +8,7 @@ from jaxmt import limits
 from jaxmt.config.loading import Overrides
 from jaxmt.config.yaml import dump_yaml
 from jaxmt.errors import JaxmtError
+from jaxmt.lifecycle.callbacks import Callback
 from jaxmt.reports.study import Report, write_report
 from jaxmt.runs.outputs import RESOLVED_STUDY, RESULTS, is_study, output_path
 from jaxmt.studies.jobs import Job
@@ -19,7 +20,6 @@ from jaxmt.studies.spec import Study, StudyLike, load_study
 from jaxmt.studies.stored import read_results, write_results
 from jaxmt.system import storage
 from jaxmt.system.storage import FilePath
-from jaxmt.training.callbacks import Callback
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +36,12 @@ def study_job(study: StudyLike, out: FilePath, index: int, overrides: Overrides 
     if not 0 <= index < len(jobs):
         raise JaxmtError(f"There is no job {index}. This study's jobs are 0 to {len(jobs) - 1}.")
     if (job := jobs[index]).held_up:
-        trials = [number for number, each in enumerate(jobs) if each.trial and each.variant == job.variant]
-        raise JaxmtError(f"Job {index} needs its variant's trials, jobs {trials[0]} to {trials[-1]}. Run those first.")
+        trials = [
+            number for number, each in enumerate(jobs) if each.trial and each.variant == job.variant
+        ]
+        raise JaxmtError(
+            f"Job {index} needs its variant's trials, jobs {trials[0]} to {trials[-1]}. Run those first."
+        )
     if not (folder / RESOLVED_STUDY).exists():
         _mark_study_folder(plan.study, folder)
     run_here(plan, [job])
@@ -58,14 +62,20 @@ def study(
     `workers` jobs run side by side: by default one for each of `gpus`, or on a CPU as many as are faster.
     """
     if workers is not None and workers < max(len(gpus), 1):
-        raise JaxmtError(f"`workers` (--workers) is at least 1, and at least one for each of `gpus`, not {workers}.")
+        raise JaxmtError(
+            f"`workers` (--workers) is at least 1, and at least one for each of `gpus`, not {workers}."
+        )
     limits.require_within(limits.WORKERS, workers or 0, "The number of workers")
     if callbacks and (gpus or (workers or 1) > 1):
-        raise JaxmtError("`callbacks` can't reach worker processes. Leave out those, or `gpus` and `workers`.")
+        raise JaxmtError(
+            "`callbacks` can't reach worker processes. Leave out those, or `gpus` and `workers`."
+        )
     plan, folder = _checked_plan(study, out, overrides)
     log.info(describe_plan(plan.jobs()))
     if not train and not any(job.status == "done" for job in plan.jobs()):
-        raise JaxmtError(f"No run has finished in {folder}. To rebuild a page from {RESULTS}, use `jaxmt report`.")
+        raise JaxmtError(
+            f"No run has finished in {folder}. To rebuild a page from {RESULTS}, use `jaxmt report`."
+        )
     _mark_study_folder(plan.study, folder)
     if train:
         run_study(plan, workers, gpus, callbacks)
@@ -92,14 +102,22 @@ def _checked_plan(study: StudyLike, out: FilePath, overrides: Overrides) -> tupl
 
 def _require_study_folder(out: Path) -> None:
     if out.exists() and not is_study(out) and (out.is_file() or any(out.glob("[!.]*"))):
-        raise JaxmtError(f"{out} exists and is not a jaxmt study. Give `out` (--out) a new or empty folder.")
+        raise JaxmtError(
+            f"{out} exists and is not a jaxmt study. Give `out` (--out) a new or empty folder."
+        )
 
 
 def _require_same_study(study: Study, jobs: Sequence[Job], out: Path) -> None:
     """A study may be edited in any way, but one with another title and none of the runs is another study."""
     done = [job for job in jobs if job.record()]  # damage shows before training
-    if (out / RESULTS).exists() and (title := read_results(out)["title"]) != study.title and not done:
-        raise JaxmtError(f"{out} holds the results of another study, '{title}'. Give `out` (--out) a new folder.")
+    if (
+        (out / RESULTS).exists()
+        and (title := read_results(out)["title"]) != study.title
+        and not done
+    ):
+        raise JaxmtError(
+            f"{out} holds the results of another study, '{title}'. Give `out` (--out) a new folder."
+        )
 
 
 def _mark_study_folder(study: Study, out: Path) -> None:

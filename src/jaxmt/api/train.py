@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from jaxmt.api.config import config_for
 from jaxmt.assembly.models import build_model
 from jaxmt.config.loading import ConfigLike, Overrides
+from jaxmt.lifecycle.callbacks import Callback
+from jaxmt.lifecycle.train import train_run
 from jaxmt.runs.outputs import outside_runs
 from jaxmt.runs.run import Run
 from jaxmt.system.storage import FilePath, is_url
-from jaxmt.training.callbacks import Callback
-from jaxmt.training.train import train_run
 
 
 def train(
@@ -25,5 +25,7 @@ def train(
     Each of `callbacks` gets an `Event` at every logged step, and what it returns joins that row of the metrics.
     """
     config, place = config_for(out, config, overrides), out if is_url(out) else outside_runs(out)
-    build_model(config.model, config.tokenizer.vocab_size)  # refuses unknown names before any slow work
+    build_model(
+        config.model, config.tokenizer.vocab_size
+    )  # refuses unknown names before any slow work
     return train_run(config, place, profile=profile, callbacks=callbacks)

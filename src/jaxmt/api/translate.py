@@ -48,7 +48,9 @@ def evaluate(
     """Translates the source, and returns BLEU, chrF, their signatures and the first reference's perplexity."""
     from jaxmt.inference.scoring import translate_and_score
 
-    texts: list[tuple[str, Text, Role]] = [("reference", each, "reference") for each in several(reference)]
+    texts: list[tuple[str, Text, Role]] = [
+        ("reference", each, "reference") for each in several(reference)
+    ]
     sources, *found = read_parallel(encoding, [("source", source, "source"), *texts])
     references = [each.lines for versions in found for each in versions]
     translator = Translator.load(run, weights)

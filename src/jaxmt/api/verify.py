@@ -11,25 +11,25 @@ from typing import Any, Literal
 import numpy as np
 
 from jaxmt.assembly.fingerprints import changed
+from jaxmt.assembly.training_fingerprints import computation_of
 from jaxmt.config import flatten
 from jaxmt.config.data import DataConfig
 from jaxmt.config.loading import Overrides, load_stored_config
 from jaxmt.data.corpus import HeldSet, open_corpus
-from jaxmt.data.moved import found_in
+from jaxmt.data.locate_data import found_in
 from jaxmt.errors import JaxmtError, advice_on_memory
 from jaxmt.evaluation.metrics import Scorer
 from jaxmt.inference.translator import Translator
+from jaxmt.lifecycle.replay import replay, require_same_rates
+from jaxmt.lifecycle.test_scores import has_other_code
+from jaxmt.lifecycle.updates import LESS_MEMORY, Updates, require_same_data
 from jaxmt.migration.continuing import kept_held_out, unreplayable
 from jaxmt.runs.logs import METRICS, STEPS, read_steps
 from jaxmt.runs.manifest import current_environment
 from jaxmt.runs.run import Run
 from jaxmt.system import runtime
 from jaxmt.system.storage import FilePath, local_path
-from jaxmt.training.computation import computation_of
-from jaxmt.training.replay import replay, require_same_rates
 from jaxmt.training.step import fingerprint
-from jaxmt.training.testing import has_other_code
-from jaxmt.training.updates import LESS_MEMORY, Updates, require_same_data
 
 STRETCH = 20
 SCORE_TOLERANCE = 1e-9
@@ -92,13 +92,18 @@ def verify(
         _check_computation(run, outcome)
     for name, held in corpus.tests.items() if full and not outcome.problems else ():
         if run.test_scores(name):
-            outcome.attempt(f"the {name} translations and scores", partial(_check_test, run, name, held, outcome))
+            outcome.attempt(
+                f"the {name} translations and scores",
+                partial(_check_test, run, name, held, outcome),
+            )
     outcome.differences += _differences(run, outcome.first_differing_step or 1)
     return outcome
 
 
 def _data_now(run: Run, data: FilePath | Overrides, full: bool) -> DataConfig:
-    is_folder = isinstance(data, os.PathLike) or (isinstance(data, str) and not data.startswith("data."))
+    is_folder = isinstance(data, os.PathLike) or (
+        isinstance(data, str) and not data.startswith("data.")
+    )
     config = load_stored_config(run.config, () if is_folder else data).data  # type: ignore[arg-type]
     config = config if full else config.model_copy(update={"tests": {}})  # training never saw them
     return found_in(local_path(data), config, run.manifest.files_sha256) if is_folder else config  # type: ignore[arg-type]
@@ -112,7 +117,9 @@ def _check_checkpoints(run: Run) -> None:
 def _check_metrics(run: Run, last: int) -> None:
     records = read_steps(run.folder)
     if len(records) < last:
-        raise JaxmtError(f"{STEPS} ends at step {len(records)}, before the checkpoint of step {last}.")
+        raise JaxmtError(
+            f"{STEPS} ends at step {len(records)}, before the checkpoint of step {last}."
+        )
     try:
         rows = [row for row in run.metrics() if "loss" in row and row["step"] <= last]
     except (TypeError, KeyError):
@@ -125,7 +132,9 @@ def _check_metrics(run: Run, last: int) -> None:
         window, previous = records[previous : row["step"]], row["step"]
         loss = np.cumsum(window["loss_sum"], dtype=np.float64)[-1:] / max(window["tokens"].sum(), 1)
         if [row["loss"]] != loss.tolist() or row["tokens"] != tokens[row["step"] - 1]:
-            raise JaxmtError(f"The row of step {row['step']} in {METRICS} is not what {STEPS} records.")
+            raise JaxmtError(
+                f"The row of step {row['step']} in {METRICS} is not what {STEPS} records."
+            )
 
 
 def _logged_steps(run: Run, last: int) -> set[int]:
@@ -145,33 +154,52 @@ def _replay_stretches(updates: Updates, steps: int, outcome: Verification) -> No
     for start in starts:
         if start < reached or not (start in (0, starts[-1]) or outcome.rounding):
             continue
-        reached, step, difference, beyond_rounding = replay(updates, start, min(start + steps, last))
+        reached, step, difference, beyond_rounding = replay(
+            updates, start, min(start + steps, last)
+        )
         outcome.first_differing_step = outcome.first_differing_step or step
         finding = f"The replay first differs at step {step}: {difference}."
         if beyond_rounding:
             outcome.problems.append(f"{finding} {beyond_rounding}, which is more than rounding.")
             return
         outcome.rounding += [finding] if step else []
-        outcome.checked.append(f"steps {start + 1} to {reached}, {'within rounding' if step else 'bit for bit'}")
+        outcome.checked.append(
+            f"steps {start + 1} to {reached}, {'within rounding' if step else 'bit for bit'}"
+        )
     if outcome.rounding:
         outcome.attempt("the learning rates", lambda: require_same_rates(updates, last))
-        outcome.attempt(f"the checkpoints' weights against {STEPS}", lambda: _check_weights(updates.run))
+        outcome.attempt(
+            f"the checkpoints' weights against {STEPS}", lambda: _check_weights(updates.run)
+        )
 
 
 def _check_weights(run: Run) -> None:
     for step in filter(None, run.checkpoints.steps()):
-        if fingerprint(run.checkpoints.params(step)) != read_steps(run.folder)["fingerprint"][step - 1]:
-            raise JaxmtError(f"The weights of checkpoint {step} are not those that {STEPS} records.")
+        if (
+            fingerprint(run.checkpoints.params(step))
+            != read_steps(run.folder)["fingerprint"][step - 1]
+        ):
+            raise JaxmtError(
+                f"The weights of checkpoint {step} are not those that {STEPS} records."
+            )
 
 
 def _check_computation(run: Run, outcome: Verification) -> None:
     launch = run.manifest.launch_of(outcome.first_differing_step or 1)
-    then, now = launch.computation, computation_of(run.config, run.tokenizer, launch.steps, run.manifest.width)
+    then, now = (
+        launch.computation,
+        computation_of(run.config, run.tokenizer, launch.steps, run.manifest.width),
+    )
     if what := changed(then, now):
         outcome.differences.append(f"the code's {what} computation")
         # Another release of jaxmt or JAX may order the same arithmetic otherwise. Nothing else may.
-        if (then[what].libraries, then[what].jaxmt_source) == (now[what].libraries, now[what].jaxmt_source):
-            outcome.problems.append(f"The config or your code gives another {what} computation than the run recorded.")
+        if (then[what].libraries, then[what].jaxmt_source) == (
+            now[what].libraries,
+            now[what].jaxmt_source,
+        ):
+            outcome.problems.append(
+                f"The config or your code gives another {what} computation than the run recorded."
+            )
 
 
 def _check_test(run: Run, name: str, held: HeldSet, outcome: Verification) -> None:
@@ -192,9 +220,15 @@ def _check_test(run: Run, name: str, held: HeldSet, outcome: Verification) -> No
     scores = Scorer(held.references, decode["bleu_tokenizer"]).scores(kept)
     unequal = [key for key in ("bleu", "chrf") if abs(scores[key] - stored[key]) > SCORE_TOLERANCE]
     if unequal:
-        raise JaxmtError(f"The stored {name} {' and '.join(unequal)} is not the score of the translations.")
+        raise JaxmtError(
+            f"The stored {name} {' and '.join(unequal)} is not the score of the translations."
+        )
 
 
 def _differences(run: Run, step: int) -> Iterator[str]:
     then, now = flatten(run.manifest.launch_of(step).environment), flatten(current_environment())
-    return (f"{key} was {then[key]!r} and is {now.get(key)!r}" for key in then if then[key] != now.get(key))
+    return (
+        f"{key} was {then[key]!r} and is {now.get(key)!r}"
+        for key in then
+        if then[key] != now.get(key)
+    )

@@ -18,17 +18,22 @@ from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 from pydantic import BaseModel
 
 from jaxmt.assembly.models import build_model
-from jaxmt.config import Config
+from jaxmt.config import Config, registry
 from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.models.base import Seq2Seq, init_params, param_shapes
 from jaxmt.models.dropout import dropout_by_row
 from jaxmt.part import Part
-from jaxmt.system import registry, storage
+from jaxmt.system import storage
 
 TRACING_LIBRARIES = "jax", "flax", "optax"
 _PACKAGE = Path(__file__).parents[1]
 _TRAINING = "step", "recipe", "losses", "optimizers", "schedules"
-_COMPUTING = "kernels/*.py", "models/*.py", "assembly/models.py", *(f"training/{name}.py" for name in _TRAINING)
+_COMPUTING = (
+    "kernels/*.py",
+    "models/*.py",
+    "assembly/models.py",
+    *(f"training/{name}.py" for name in _TRAINING),
+)
 _LABELS = {"name", "debug_info", "ctx_mesh"}
 
 
@@ -48,11 +53,17 @@ class Fingerprint(BaseModel, frozen=True):
     def differs(self, other: "Fingerprint") -> bool:
         if self.libraries == other.libraries:
             return self.traced != other.traced
-        return self.own_source is None or (self.jaxmt_source, self.own_source) != (other.jaxmt_source, other.own_source)
+        return self.own_source is None or (self.jaxmt_source, self.own_source) != (
+            other.jaxmt_source,
+            other.own_source,
+        )
 
     def differs_in_own_code(self, other: "Fingerprint") -> bool:
         """As opposed to only in jaxmt's."""
-        only_jaxmt = self.jaxmt_source != other.jaxmt_source and self.own_source == other.own_source is not None
+        only_jaxmt = (
+            self.jaxmt_source != other.jaxmt_source
+            and self.own_source == other.own_source is not None
+        )
         return self.own_source != "" and self.differs(other) and not only_jaxmt
 
 
@@ -64,9 +75,9 @@ def changed(old: Fingerprints, new: Fingerprints) -> str | None:
     return next((name for name in new if name in old and old[name].differs(new[name])), None)
 
 
-def fingerprint(traced: Any, own_parts: Iterable[Part]) -> Fingerprint:
+def fingerprint(traced: Any, custom_parts: Iterable[Part]) -> Fingerprint:
     libraries = ", ".join(f"{name} {version(name)}" for name in TRACING_LIBRARIES)
-    files = _own_files([part.make for part in own_parts])
+    files = _own_files([part.make for part in custom_parts])
     own_source = None if files is None else _source_sha256(files) if files else ""
     return Fingerprint(
         traced=storage.json_sha256(traced),
@@ -78,8 +89,13 @@ def fingerprint(traced: Any, own_parts: Iterable[Part]) -> Fingerprint:
 
 def model_fingerprint(config: Config, tokenizer: Tokenizer) -> Fingerprint:
     """Of all that decides what given weights translate."""
-    parts = [*registry.own_parts("model", config.model), *registry.own_parts("tokenizer", config.tokenizer)]
-    return fingerprint([_forward_sha256(build_model(config.model, tokenizer.size)), tokenizer.behaviour()], parts)
+    parts = [
+        *registry.custom_parts("model", config.model),
+        *registry.custom_parts("tokenizer", config.tokenizer),
+    ]
+    return fingerprint(
+        [_forward_sha256(build_model(config.model, tokenizer.size)), tokenizer.behaviour()], parts
+    )
 
 
 @lru_cache(64)
@@ -89,10 +105,14 @@ def _forward_sha256(model: Seq2Seq) -> str:
     def in_training(variables: Any, *ids: np.ndarray) -> Any:
         key = jax.random.key(0)
         with dropout_by_row(key, jax.numpy.arange(len(ids[0]))):
-            return model.apply(variables, *ids, rngs={"dropout": key, "noise": key}, mutable="losses")
+            return model.apply(
+                variables, *ids, rngs={"dropout": key, "noise": key}, mutable="losses"
+            )
 
     passes = model.apply, *([in_training] if model.build else [])
-    return "".join(traced_sha256(each, {"params": param_shapes(model)}, *example_ids()) for each in passes)
+    return "".join(
+        traced_sha256(each, {"params": param_shapes(model)}, *example_ids()) for each in passes
+    )
 
 
 def initialisation_sha256(model: Seq2Seq) -> str:
@@ -126,7 +146,9 @@ def _describe(value: Any) -> Iterator[Any]:
         yield from _describe(jax.random.key_data(value))
     elif hasattr(value, "__array__") and not isinstance(value, type):
         yield np.asarray(value).tobytes()
-    elif not callable(value) and not hasattr(value, "call_wrapped"):  # a derivative rule shows in the traced gradient
+    elif not callable(value) and not hasattr(
+        value, "call_wrapped"
+    ):  # a derivative rule shows in the traced gradient
         yield re.sub(r" at 0x\w+", "", repr(value))
 
 
@@ -135,7 +157,11 @@ def _describe_operations(jaxpr: Jaxpr) -> Iterator[Any]:
 
     def operands(variables: Iterable[Any]) -> Iterator[Any]:
         for each in variables:
-            yield from _describe(each.val) if isinstance(each, Literal) else [numbers.setdefault(each, len(numbers))]
+            yield from (
+                _describe(each.val)
+                if isinstance(each, Literal)
+                else [numbers.setdefault(each, len(numbers))]
+            )
             yield each.aval.str_short()
 
     yield from _describe(list(getattr(jaxpr, "consts", ())))
@@ -162,9 +188,15 @@ def package_sha256(patterns: tuple[str, ...]) -> str:
 def _plain_tree(node: object) -> object:
     """Return a syntax tree as lists. Empty fields and strings are left out, since Pythons differ in those."""
     if isinstance(node, list):
-        return [_plain_tree(each) for each in node if not (isinstance(each, ast.Constant) and each.value == "")]
+        return [
+            _plain_tree(each)
+            for each in node
+            if not (isinstance(each, ast.Constant) and each.value == "")
+        ]
     if isinstance(node, ast.AST):
-        fields = [[name, _plain_tree(value)] for name, value in ast.iter_fields(node) if value != []]
+        fields = [
+            [name, _plain_tree(value)] for name, value in ast.iter_fields(node) if value != []
+        ]
         return [type(node).__name__, fields]
     return ascii(node)
 
@@ -182,10 +214,14 @@ class _WithoutDocstrings(ast.NodeTransformer):
 
 def _own_files(parts: list[Any]) -> set[Path] | None:
     """The parts' files, and those that these import from outside the installed libraries."""
-    installed = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")] + [_PACKAGE]
+    installed = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")] + [
+        _PACKAGE
+    ]
 
     def source_of(value: Any) -> tuple[Any, Path | None]:
-        module = value if inspect.ismodule(value) else sys.modules.get(getattr(value, "__module__", ""))
+        module = (
+            value if inspect.ismodule(value) else sys.modules.get(getattr(value, "__module__", ""))
+        )
         path = Path(getattr(module, "__file__", None) or "")
         return module, path if path.suffix == ".py" and path.is_file() else None
 
@@ -197,7 +233,13 @@ def _own_files(parts: list[Any]) -> set[Path] | None:
         if path not in files:
             files.add(path)
             values = (
-                x for x in vars(module).values() if inspect.ismodule(x) or inspect.isclass(x) or inspect.isfunction(x)
+                x
+                for x in vars(module).values()
+                if inspect.ismodule(x) or inspect.isclass(x) or inspect.isfunction(x)
             )
-            waiting += [(m, p) for m, p in map(source_of, values) if p and not any(map(p.is_relative_to, installed))]
+            waiting += [
+                (m, p)
+                for m, p in map(source_of, values)
+                if p and not any(map(p.is_relative_to, installed))
+            ]
     return files

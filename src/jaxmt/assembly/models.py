@@ -5,6 +5,8 @@ from typing import Any
 
 import flax.linen as nn
 
+from jaxmt.config import registry
+from jaxmt.config.choice import Choice
 from jaxmt.config.model import CustomConfig, ModelConfig, RecurrentConfig, TransformerConfig
 from jaxmt.errors import JaxmtError
 from jaxmt.kernels.numerics import FLOAT32, Numerics
@@ -12,7 +14,6 @@ from jaxmt.models import cells, initializers, luong, parts, rnnsearch, transform
 from jaxmt.models.attention import AdditiveScore, Attention, MultiHeadAttention
 from jaxmt.models.base import Seq2Seq
 from jaxmt.part import Part
-from jaxmt.system import registry
 from jaxmt.tokens import EOS, PAD, UNK
 
 registry.ATTENTION.built_in |= {
@@ -40,23 +41,27 @@ START_TOKENS = {"end": EOS, "padding": PAD, "unknown": UNK}
 
 
 def build_model(config: ModelConfig, vocab_size: int, numerics: Numerics = FLOAT32) -> Seq2Seq:
-    builders: dict[str, Any] = {"transformer": _transformer, "recurrent": _recurrent, "custom": _custom}
+    builders: dict[str, Any] = {
+        "transformer": _transformer,
+        "recurrent": _recurrent,
+        "custom": _custom,
+    }
     # A user's class can come to compute something else and still compare equal, as when a notebook edits its helper.
-    build = object() if registry.own_parts("model", config) else None
+    build = object() if registry.custom_parts("model", config) else None
     return builders[config.kind](config)(vocab_size=vocab_size, numerics=numerics, build=build)
 
 
-def _unless_none(parts: registry.Registry, choice: str) -> Part | None:
-    return None if choice == "none" else parts.find(choice)
+def _unless_none(parts: registry.Registry, choice: Choice) -> Part | None:
+    return None if choice.name == "none" else parts.find(choice)
 
 
 def _transformer(config: TransformerConfig) -> Part:
-    scoring = None if config.scoring == "scaled_dot" else registry.ATTENTION.find(config.scoring)
+    scoring = (
+        None if config.scoring.name == "scaled_dot" else registry.ATTENTION.find(config.scoring)
+    )
     sizes = config.model_dump(include={"key_size", "value_size"})
     attention = Part(MultiHeadAttention, **sizes, scoring=scoring, dropout=config.attention_dropout)
-    same = (
-        "layers decoder_layers width heads dropout word_dropout layer_drop positions learned_positions tie_embeddings"
-    )
+    same = "layers decoder_layers width heads dropout word_dropout layer_drop positions learned_positions tie_embeddings"
     return Part(
         transformer.Transformer,
         **config.model_dump(include=set(same.split())),
@@ -68,7 +73,7 @@ def _transformer(config: TransformerConfig) -> Part:
         start_token=START_TOKENS[config.decoder_start],
         self_attention=attention,
         cross_attention=attention,
-        feed_forward=registry.FEED_FORWARD.find(config.feed_forward_block).given(
+        feed_forward=registry.FEED_FORWARD.find(config.feed_forward_block).bind(
             activation_dropout=config.activation_dropout
         ),
         norm=_unless_none(registry.NORM, config.normalization) or Part(parts.NoNorm),
@@ -79,33 +84,44 @@ def _transformer(config: TransformerConfig) -> Part:
 
 
 def _recurrent(config: RecurrentConfig) -> Part:
-    local = config.attention in ("local-m", "local-p")
-    score = _unless_none(registry.ATTENTION, "general" if local else config.attention)
+    local = config.attention.name in ("local-m", "local-p")
+    score = _unless_none(registry.ATTENTION, Choice("general") if local else config.attention)
     weighting = Part(luong.LocalAttention if local else Attention)
     decoder = Part(luong.LuongDecoder if config.attend == "after" else rnnsearch.Decoder)
     return Part(
         rnnsearch.RNNsearch,
         **config.model_dump(
-            include={"width", "layers", "residual", "bidirectional", "dropout", "word_dropout", "tie_embeddings"}
+            include={
+                "width",
+                "layers",
+                "residual",
+                "bidirectional",
+                "dropout",
+                "word_dropout",
+                "tie_embeddings",
+            }
         ),
         embedding_size=config.embedding_size or config.width,
         maxout_size=config.output_size if config.output == "maxout" else None,
         copy_state=config.bridge == "copy",
         initializers=INITIALIZERS.get(config.init, initializers.GLOROT),
         cell=Part(
-            {"gru": cells.GRU, "lstm": cells.LSTM}[config.cell], norm=_unless_none(registry.NORM, config.normalization)
+            {"gru": cells.GRU, "lstm": cells.LSTM}[config.cell],
+            norm=_unless_none(registry.NORM, config.normalization),
         ),
-        score=score and score.given(hidden_size=config.attention_size or config.width),
+        score=score and score.bind(hidden_size=config.attention_size or config.width),
         make_encoder=Part(luong.ReversedEncoder if config.reverse_source else rnnsearch.Encoder),
-        make_decoder=decoder.given(
-            weighting=weighting.given(window=config.window, predictive=config.attention == "local-p"),
+        make_decoder=decoder.bind(
+            weighting=weighting.bind(
+                window=config.window, predictive=config.attention.name == "local-p"
+            ),
             input_feeding=config.input_feeding,
         ),
     )
 
 
 def _custom(config: CustomConfig) -> Part:
-    model = registry.MODEL.find(config.name, config.options)
+    model = registry.MODEL.find(Choice(config.name, config.options))
     if not (isinstance(model.make, type) and issubclass(model.make, Seq2Seq)):
         raise JaxmtError(f"The model '{config.name}' must be a subclass of jaxmt.models.Seq2Seq.")
     return model

@@ -18,7 +18,9 @@ class Command(TyperCommand):
         _, _, given = self.make_parser(ctx).parse_args(list(args))
         for option, count in Counter(given).items():
             if count > 1 and not option.multiple:
-                raise JaxmtError(f"{option.opts[0]} is given {count} times, but takes one value. Keep one.")
+                raise JaxmtError(
+                    f"{option.opts[0]} is given {count} times, but takes one value. Keep one."
+                )
         return super().parse_args(ctx, args)
 
     def format_help(self, ctx: Any, formatter: Any) -> None:
@@ -26,12 +28,19 @@ class Command(TyperCommand):
         console, sections = Console(markup=False, highlight=False, emoji=False), dict[str, Table]()
         parameters: list[Any] = self.params
         for each in parameters:
-            title = each.rich_help_panel or ("Arguments" if each.param_type_name == "argument" else "Options")
-            default = f" By default {each.default}." if each.default and each.default is not True else ""
+            title = each.rich_help_panel or (
+                "Arguments" if each.param_type_name == "argument" else "Options"
+            )
+            default = (
+                f" By default {each.default}." if each.default and each.default is not True else ""
+            )
             table = sections.setdefault(title, Table.grid(padding=(0, 2), pad_edge=True))
             table.add_row(self._as_typed(each), each.help + default)
         needed = " ".join(self._as_typed(each) for each in parameters if each.required)
-        console.print(f"Usage: {ctx.command_path} {needed} [OPTIONS]\n\n{self.help}\n\nExample:", soft_wrap=True)
+        console.print(
+            f"Usage: {ctx.command_path} {needed} [OPTIONS]\n\n{self.help}\n\nExample:",
+            soft_wrap=True,
+        )
         console.print(f"  {self.epilog}", soft_wrap=True)
         for title, table in sections.items():
             console.print(f"\n{title}:", table)
@@ -43,5 +52,7 @@ class Command(TyperCommand):
             " / ".join([*parameter.opts, *parameter.secondary_opts]),
             get_type_hints(self.callback)[parameter.name],
         )
-        placeholder = parameter.metavar or next((x for name, x in PLACEHOLDERS.items() if name in str(kind)), "TEXT")
+        placeholder = parameter.metavar or next(
+            (x for name, x in PLACEHOLDERS.items() if name in str(kind)), "TEXT"
+        )
         return names if parameter.is_flag else f"{names} {placeholder}"

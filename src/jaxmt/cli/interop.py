@@ -12,7 +12,10 @@ NewFolder = Annotated[Path, Option(help="A new or empty folder.")]
 
 
 def import_(
-    model: Annotated[str, Argument(metavar="MODEL", help="A Hugging Face name or folder, or a safetensors export.")],
+    model: Annotated[
+        str,
+        Argument(metavar="MODEL", help="A Hugging Face name or folder, or a safetensors export."),
+    ],
     out: NewFolder,
     prefix: Annotated[str, Option(help="Text to put before every source sentence.")] = "",
     revision: Annotated[

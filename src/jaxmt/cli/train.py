@@ -11,7 +11,9 @@ from jaxmt.cli import options as o
 from jaxmt.errors import JaxmtError
 from jaxmt.system import runtime
 
-ConfigName = Annotated[str, Argument(metavar="CONFIG", help="A YAML file, or the name of a shipped config.")]
+ConfigName = Annotated[
+    str, Argument(metavar="CONFIG", help="A YAML file, or the name of a shipped config.")
+]
 VERDICTS = {
     "identical": "The run reproduces.",
     "close": "The run is close: its bits differ here, but only by rounding.",
@@ -20,13 +22,17 @@ VERDICTS = {
 
 
 def init(
-    source: Annotated[str, Option(metavar="FILE", help="Source sentences, one on each line; or a table's column.")],
+    source: Annotated[
+        str, Option(metavar="FILE", help="Source sentences, one on each line; or a table's column.")
+    ],
     target: Annotated[str, Option(metavar="FILE", help="Their translations.")],
     out: Annotated[Path, Option(metavar="CONFIG", help="A new YAML file.")],
     settings: Annotated[
         list[str] | None,
         Option(
-            "--set", metavar="data.KEY=VALUE", help="Such as data.train.tsv=pairs.tsv, or data.valid.source=val.en."
+            "--set",
+            metavar="data.KEY=VALUE",
+            help="Such as data.train.tsv=pairs.tsv, or data.valid.source=val.en.",
         ),
     ] = None,
 ) -> None:
@@ -39,7 +45,9 @@ def train(
     config: ConfigName,
     out: Annotated[str, Option(metavar="RUN", help="A folder, or a URL such as s3://bucket/run.")],
     settings: o.Settings = None,
-    profile: Annotated[bool, Option("--profile", help="Write a JAX profiler trace of ten updates.")] = False,
+    profile: Annotated[
+        bool, Option("--profile", help="Write a JAX profiler trace of ten updates.")
+    ] = False,
     coordinator: o.Coordinator = None,
     hosts: o.Hosts = None,
     host_id: o.HostId = None,
@@ -61,12 +69,19 @@ def train(
 
 def verify(
     run: o.RunFolder,
-    full: Annotated[bool, Option("--full", help="Replay every step, and the test translations.")] = False,
+    full: Annotated[
+        bool, Option("--full", help="Replay every step, and the test translations.")
+    ] = False,
     steps: Annotated[int, Option(min=1, help="The length of each replayed stretch.")] = 20,
-    close: Annotated[bool, Option("--close", help="Exit with 0 also if only rounding differs.")] = False,
-    data: Annotated[Path | None, Option(metavar="FOLDER", help="Where to find the data files, by content.")] = None,
+    close: Annotated[
+        bool, Option("--close", help="Exit with 0 also if only rounding differs.")
+    ] = False,
+    data: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Where to find the data files, by content.")
+    ] = None,
     settings: Annotated[
-        list[str] | None, Option("--set", metavar="data.KEY=VALUE", help="Where one data file is now.")
+        list[str] | None,
+        Option("--set", metavar="data.KEY=VALUE", help="Where one data file is now."),
     ] = None,
     as_json: o.Json = False,
     coordinator: o.Coordinator = None,
@@ -81,7 +96,9 @@ def verify(
     prints = o.join_hosts(coordinator, hosts, host_id, detect)
     outcome = jaxmt.verify(run, full, steps, data or settings or [])
     if prints and as_json:
-        o.print_json({"verdict": outcome.verdict, "reproduces": outcome.reproduces, **asdict(outcome)})
+        o.print_json(
+            {"verdict": outcome.verdict, "reproduces": outcome.reproduces, **asdict(outcome)}
+        )
     elif prints:
         for label, lines in (
             ("ok", outcome.checked),
@@ -99,7 +116,10 @@ def plan(
     config: ConfigName,
     settings: o.Settings = None,
     target: Annotated[
-        str | None, Option(metavar="GPU", help="h100, a100 or a100-40gb: compile the step for it, with no corpus.")
+        str | None,
+        Option(
+            metavar="GPU", help="h100, a100 or a100-40gb: compile the step for it, with no corpus."
+        ),
     ] = None,
     devices: Annotated[int | None, Option(min=1, help="How many of them. By default 1.")] = None,
     as_json: o.Json = False,
@@ -110,11 +130,17 @@ def plan(
         o.print_json(found)
         return
     print(f"{found['parameters']:,} parameters")
-    print(f"{found['steps']:,} steps, about {found['tokens']:,} target tokens and {found['flops']:.2g} FLOPs")
+    print(
+        f"{found['steps']:,} steps, about {found['tokens']:,} target tokens and {found['flops']:.2g} FLOPs"
+    )
     if not target:
-        print(f"{found['epochs']:.3g} epochs of {found['pairs']:,} pairs; {found['dropped']:,} more are dropped")
+        print(
+            f"{found['epochs']:.3g} epochs of {found['pairs']:,} pairs; {found['dropped']:,} more are dropped"
+        )
         return
-    print(f"Estimated for {found['devices']} × {found['target']} in {found['precision']}, on news-length sentences:")
+    print(
+        f"Estimated for {found['devices']} × {found['target']} in {found['precision']}, on news-length sentences:"
+    )
     print(
         f"{found['bytes_per_device'] / 1e9:.1f} GB on each, of the {found['usable_bytes'] / 1e9:.1f} GB that JAX takes"
     )
@@ -137,9 +163,13 @@ def bench(
     if as_json:
         o.print_json(result)
         return
-    print(f"{result['parameters']:,} parameters, {result['precision']} products, on {result['devices']}")
+    print(
+        f"{result['parameters']:,} parameters, {result['precision']} products, on {result['devices']}"
+    )
     print(f"{result['tokens_per_second']:,.0f} target tokens/s")
     share = result["flops_per_second"] / result["product_flops_per_second"]
-    print(f"{result['flops_per_second'] / 1e9:,.0f} GFLOP/s, {share:.0%} of the rate of one large matrix product")
+    print(
+        f"{result['flops_per_second'] / 1e9:,.0f} GFLOP/s, {share:.0%} of the rate of one large matrix product"
+    )
     print(f"{result['peak_memory_bytes'] / 1e9:.2f} GB peak memory")
     print(f"{result['compile_seconds']:.1f} s to compile, or to load from the cache")

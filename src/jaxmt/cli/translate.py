@@ -20,15 +20,20 @@ def translate(
     beam: o.Beam = None,
     batch_size: o.BatchSize = None,
     n_best: Annotated[
-        int | None, Option(min=1, help="Print this many for each line, as LINE, SCORE and TEXT between tabs.")
+        int | None,
+        Option(min=1, help="Print this many for each line, as LINE, SCORE and TEXT between tabs."),
     ] = None,
     length_penalty: o.Penalty = None,
     split_sentences: o.SplitSentences = None,
     weights: o.Weights = "final",
     mask_heads: o.MaskHeads = None,
     encoding: o.Encoding = None,
-    jsonl: Annotated[bool, Option("--jsonl", help="Write a JSON object for each line, with scores.")] = False,
-    alignments: Annotated[bool, Option("--alignments", help="--jsonl, with word alignments.")] = False,
+    jsonl: Annotated[
+        bool, Option("--jsonl", help="Write a JSON object for each line, with scores.")
+    ] = False,
+    alignments: Annotated[
+        bool, Option("--alignments", help="--jsonl, with word alignments.")
+    ] = False,
     sample: o.Sample = False,
     temperature: o.Temperature = None,
     top_k: o.TopK = None,
@@ -49,14 +54,21 @@ def translate(
         "length_penalty": length_penalty,
         "split_sentences": split_sentences,
     }
-    sampling: dict[str, Any] = {"sample": sample, "temperature": temperature, "top_k": top_k, "top_p": top_p}
+    sampling: dict[str, Any] = {
+        "sample": sample,
+        "temperature": temperature,
+        "top_k": top_k,
+        "top_p": top_p,
+    }
     sampling |= {"epsilon": epsilon, "mbr": mbr, "seed": seed}
     translator, lines = (
         jaxmt.Translator.load(runs, weights).masked(mask_heads),
         stream_lines(input_path, o.encodings(encoding)),
     )
     with storage.text_writer(output) if output else nullcontext(sys.stdout) as file:
-        for record in jaxmt.records(translator, lines, alignments, line_by_line, **options, **sampling):
+        for record in jaxmt.records(
+            translator, lines, alignments, line_by_line, **options, **sampling
+        ):
             if jsonl or alignments:
                 print(json.dumps(record, ensure_ascii=False), file=file)
             elif n_best:
@@ -79,7 +91,9 @@ def score(
 ) -> None:
     """Print the natural-log probability of each given translation."""
     o.checked_output(None, source, target)
-    for result in jaxmt.score(runs, source, target, weights, o.encodings(encoding), batch_size, mask_heads):
+    for result in jaxmt.score(
+        runs, source, target, weights, o.encodings(encoding), batch_size, mask_heads
+    ):
         print(f"{result.log_prob:.6f}")
 
 
@@ -113,9 +127,16 @@ def evaluate(
         "bleu_tokenizer": tokenize,
         "mask_heads": mask_heads,
     }
-    sampling: dict[str, Any] = {"sample": sample, "temperature": temperature, "top_k": top_k, "top_p": top_p}
+    sampling: dict[str, Any] = {
+        "sample": sample,
+        "temperature": temperature,
+        "top_k": top_k,
+        "top_p": top_p,
+    }
     sampling |= {"epsilon": epsilon, "mbr": mbr, "seed": seed}
-    scores = jaxmt.evaluate(runs, source, reference, weights, o.encodings(encoding), **options, **sampling)
+    scores = jaxmt.evaluate(
+        runs, source, reference, weights, o.encodings(encoding), **options, **sampling
+    )
     (o.print_json if as_json else o.print_scores)(scores)
 
 

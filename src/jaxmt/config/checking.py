@@ -38,13 +38,17 @@ def _sections(annotation: Any) -> list[type[BaseModel]]:
     return [section for inner in get_args(annotation) for section in _sections(inner)]
 
 
-def _locate(schema: type[BaseModel], location: tuple[int | str, ...]) -> tuple[str, type[BaseModel]]:
+def _locate(
+    schema: type[BaseModel], location: tuple[int | str, ...]
+) -> tuple[str, type[BaseModel]]:
     """The dotted key of a pydantic location, and the section that holds it."""
     parts: list[str] = []
     holder, sections = schema, [schema]
     for part in location:
         if len(sections) > 1:  # pydantic puts the model's kind into the location
-            sections = [section for section in sections if section.model_fields["kind"].default == part]
+            sections = [
+                section for section in sections if section.model_fields["kind"].default == part
+            ]
         elif parts[-1:] == ["tests"]:  # a name of the user's
             parts.append(str(part))
         elif isinstance(part, str) and sections and part != "[key]":

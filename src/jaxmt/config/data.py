@@ -29,7 +29,9 @@ def _known_encoding(name: str) -> str:
     try:
         "".encode(name)
     except (LookupError, ValueError):
-        raise ValueError(f"'{name}' is not an encoding; examples are utf-8, utf-16, cp1252") from None
+        raise ValueError(
+            f"'{name}' is not an encoding; examples are utf-8, utf-16, cp1252"
+        ) from None
     return name
 
 
@@ -87,7 +89,9 @@ class Source(Section):
     """How often an epoch holds each pair. At 0.1, the pairs take turns, and each is in one epoch of ten."""
     tag: (
         Annotated[
-            str, Field(pattern=r"^[^\s▁]+$", max_length=50), AfterValidator(partial(unicodedata.normalize, "NFC"))
+            str,
+            Field(pattern=r"^[^\s▁]+$", max_length=50),
+            AfterValidator(partial(unicodedata.normalize, "NFC")),
         ]
         | None
     ) = None
@@ -111,13 +115,18 @@ class Source(Section):
         if len(kinds) > 1:
             raise ValueError(f"give only one of {' and '.join(kinds)}")
         for key, fitting in _APPLIES_TO.items():
-            if getattr(self, key) not in (None, False, (), Encodings()) and self.kind not in fitting:
+            if (
+                getattr(self, key) not in (None, False, (), Encodings())
+                and self.kind not in fitting
+            ):
                 raise ValueError(f"{key} does not apply to a {self.kind} source")
         if self.encoding.source != self.encoding.target and self.kind != "text":
             raise ValueError("one file has one encoding: give just its name")
         for column in (self.source, self.target, *self.more_targets):
             if isinstance(column, int) and self.kind not in _TABLES:
-                raise ValueError("column numbers need a tsv or csv file: {tsv: FILE, source: 1, target: 2}")
+                raise ValueError(
+                    "column numbers need a tsv or csv file: {tsv: FILE, source: 1, target: 2}"
+                )
             if isinstance(column, int) and not 1 <= column <= 100_000:
                 raise ValueError("columns are numbered from 1")
             if isinstance(column, str) and self.kind in _TABLES and not self.header:
@@ -127,7 +136,11 @@ class Source(Section):
 
 def _as_sources(value: Any) -> Any:
     if isinstance(value, list | tuple):
-        return [source for each in value for source in (_as_sources(each) if isinstance(each, dict) else [each])]
+        return [
+            source
+            for each in value
+            for source in (_as_sources(each) if isinstance(each, dict) else [each])
+        ]
     if not isinstance(value, dict):
         return value
     sides: list[Any] = [value.get("source"), value.get("target")]
@@ -137,7 +150,9 @@ def _as_sources(value: Any) -> Any:
         return [value]
     if len(value["source"]) != len(value["target"]):
         raise ValueError("source and target must list the same number of files")
-    return [{**value, "source": source, "target": target} for source, target in zip(*sides, strict=True)]
+    return [
+        {**value, "source": source, "target": target} for source, target in zip(*sides, strict=True)
+    ]
 
 
 Sources = Annotated[tuple[Source, ...], BeforeValidator(_as_sources)]
@@ -145,11 +160,15 @@ Sources = Annotated[tuple[Source, ...], BeforeValidator(_as_sources)]
 
 def _test_name(name: Any) -> str:
     if str(name) in SPLITS or not re.fullmatch(r"\w[\w.-]{0,63}", str(name)):
-        raise ValueError("a test set's name is up to 64 letters, digits, dots and dashes, and not train, valid or test")
+        raise ValueError(
+            "a test set's name is up to 64 letters, digits, dots and dashes, and not train, valid or test"
+        )
     return str(name)
 
 
-NamedSources = dict[Annotated[str, BeforeValidator(_test_name)], Annotated[Sources, Field(min_length=1)]]
+NamedSources = dict[
+    Annotated[str, BeforeValidator(_test_name)], Annotated[Sources, Field(min_length=1)]
+]
 
 
 class DataConfig(Section):
@@ -186,7 +205,9 @@ class DataConfig(Section):
             if name != "train" and any(source.weight != 1 for source in sources):
                 raise ValueError("a weight applies only to a source under data.train")
             if name in ("train", "valid") and any(source.more_targets for source in sources):
-                raise ValueError(f"only a test set can have several references: give data.{name} one target")
+                raise ValueError(
+                    f"only a test set can have several references: give data.{name} one target"
+                )
         return self
 
 
@@ -217,12 +238,14 @@ class TokenizerConfig(Section):
 
     @property
     def is_sentencepiece(self) -> bool:
-        return self.kind in ("bpe", "unigram")
+        return self.kind.name in ("bpe", "unigram")
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.moses and self.kind != "words":
+        if self.moses and self.kind.name != "words":
             raise ValueError("moses applies only to kind: words")
-        if self.prefix and self.kind != "imported":
-            raise ValueError("prefix applies only to kind: imported. Set it to '', and give your source a `tag`")
+        if self.prefix and self.kind.name != "imported":
+            raise ValueError(
+                "prefix applies only to kind: imported. Set it to '', and give your source a `tag`"
+            )
         return self

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxmt import limits
+from jaxmt.config import registry
 from jaxmt.config.checking import check, require_within_limits
 from jaxmt.config.choice import merge, merge_choices
 from jaxmt.config.data import FILE_KINDS, NAMED_KINDS, SPLITS
@@ -14,7 +15,7 @@ from jaxmt.config.schema import Config
 from jaxmt.config.yaml import Settings, dump_yaml, parse_yaml, read_yaml, too_deep
 from jaxmt.errors import JaxmtError, brief, suggest, typo_hint
 from jaxmt.migration.configs import upgraded_settings
-from jaxmt.system import registry, storage
+from jaxmt.system import storage
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +67,13 @@ def _bounded(value: Any, depth: int = 0) -> Any:
         raise too_deep("The config")
     if isinstance(value, int) and abs(value) > 10**100:
         raise JaxmtError("The config holds a number of over 100 digits. Use a smaller value.")
-    for inner in value.values() if isinstance(value, Mapping) else value if isinstance(value, list | tuple) else ():
+    for inner in (
+        value.values()
+        if isinstance(value, Mapping)
+        else value
+        if isinstance(value, list | tuple)
+        else ()
+    ):
         _bounded(inner, depth + 1)
     return value
 
@@ -77,7 +84,9 @@ def apply_overrides(settings: Settings, overrides: Overrides, folder: Path) -> S
 
 def nested(overrides: Overrides) -> Settings:
     layer: Settings = {}
-    for key, value in overrides.items() if isinstance(overrides, Mapping) else _parse_overrides(overrides):
+    for key, value in (
+        overrides.items() if isinstance(overrides, Mapping) else _parse_overrides(overrides)
+    ):
         for part in reversed(str(key).split(".")):
             value = {part: value}
         layer = _merge_sections(layer, _bounded(value))
@@ -88,7 +97,11 @@ def own_settings(config: ConfigLike, folder: Path) -> Settings:
     """Return what a config sets itself, and does not inherit."""
     if isinstance(config, Config):
         return {}
-    return dict(config) if isinstance(config, Mapping) else read_yaml(find_file(config, "configs", folder))
+    return (
+        dict(config)
+        if isinstance(config, Mapping)
+        else read_yaml(find_file(config, "configs", folder))
+    )
 
 
 def _parse_overrides(texts: Iterable[str]) -> list[tuple[str, Any]]:
@@ -96,7 +109,9 @@ def _parse_overrides(texts: Iterable[str]) -> list[tuple[str, Any]]:
     for text in [texts] if isinstance(texts, str) else texts:
         key, equals, written = text.partition("=")
         if not equals:
-            raise JaxmtError(f"Each of `overrides` (--set) is KEY=VALUE, such as train.steps=100, not {brief(text)}.")
+            raise JaxmtError(
+                f"Each of `overrides` (--set) is KEY=VALUE, such as train.steps=100, not {brief(text)}."
+            )
         key, value = key.strip(), parse_yaml(written, f"--set {key[:80]}")
         if not isinstance(value, Mapping) and dict(pairs).get(key, value) != value:
             log.warning(f"{key} is set more than once. The last value counts: {brief(value)}.")
@@ -121,28 +136,42 @@ def _layer(base: Settings, layer: Settings, folder: Path) -> Settings:
         old_kind = old_model.get("kind", "transformer")
         if model.get("kind", old_kind) != old_kind:
             merged["model"] = model
-    if isinstance(old := base.get("data"), Mapping) and isinstance(new := layer.get("data"), Mapping):
+    if isinstance(old := base.get("data"), Mapping) and isinstance(
+        new := layer.get("data"), Mapping
+    ):
         merged["data"] = {**merged["data"], **_new_sources(old, new, SPLITS, folder)}
         if isinstance(old.get("tests"), Mapping) and isinstance(tests := new.get("tests"), Mapping):
             merged["data"]["tests"] |= _new_sources(old["tests"], tests, tests, folder)
     return merged
 
 
-def _new_sources(base: Mapping[str, Any], layer: Mapping[str, Any], names: Iterable[str], folder: Path) -> Settings:
-    whole = (name for name in names if isinstance(layer.get(name), Mapping) and {"source", "target"} <= {*layer[name]})
+def _new_sources(
+    base: Mapping[str, Any], layer: Mapping[str, Any], names: Iterable[str], folder: Path
+) -> Settings:
+    whole = (
+        name
+        for name in names
+        if isinstance(layer.get(name), Mapping) and {"source", "target"} <= {*layer[name]}
+    )
     return {name: layer[name] for name in whole if _is_new(layer[name], base.get(name), folder)}
 
 
 def _is_new(source: Mapping[str, Any], inherited: Any, folder: Path) -> bool:
     """Whether `source` names its own data, and not just other columns or languages of the inherited data."""
-    has_languages = isinstance(inherited, Mapping) and any(map(inherited.get, (*NAMED_KINDS, "tmx", "xml")))
+    has_languages = isinstance(inherited, Mapping) and any(
+        map(inherited.get, (*NAMED_KINDS, "tmx", "xml"))
+    )
 
     def names_a_file(side: Any) -> bool:
         if not isinstance(side, str):
             return isinstance(side, list | os.PathLike)
         return os.sep in side or (has_languages and "." in side) or os.path.isfile(folder / side)  # noqa: PTH113
 
-    return bool(_SOURCE_KINDS & source.keys()) or names_a_file(source["source"]) or names_a_file(source["target"])
+    return (
+        bool(_SOURCE_KINDS & source.keys())
+        or names_a_file(source["source"])
+        or names_a_file(source["target"])
+    )
 
 
 def _absolute_paths(settings: Settings, folder: Path) -> Settings:
@@ -157,14 +186,23 @@ def _absolute_paths(settings: Settings, folder: Path) -> Settings:
             return [in_source(each) for each in source]
         if not isinstance(source, Mapping):
             return source
-        keys = FILE_KINDS if any(map(source.get, _SOURCE_KINDS)) else ("source", "target", "more_targets")
+        keys = (
+            FILE_KINDS
+            if any(map(source.get, _SOURCE_KINDS))
+            else ("source", "target", "more_targets")
+        )
         return {key: absolute(value) if key in keys else value for key, value in source.items()}
 
     data = settings.get("data")
     if isinstance(data, Mapping):
-        settings = {**settings, "data": {k: in_source(v) if k in SPLITS else v for k, v in data.items()}}
+        settings = {
+            **settings,
+            "data": {k: in_source(v) if k in SPLITS else v for k, v in data.items()},
+        }
         if isinstance(tests := data.get("tests"), Mapping):
-            settings["data"]["tests"] = {name: in_source(each) for name, each in tests.items() if each is not None}
+            settings["data"]["tests"] = {
+                name: in_source(each) for name, each in tests.items() if each is not None
+            }
     for name, key in ("train", "init_from"), ("tokenizer", "pinned"):
         if isinstance(section := settings.get(name), Mapping) and section.get(key):
             settings = {**settings, name: {**section, key: absolute(section[key])}}
@@ -174,7 +212,9 @@ def _absolute_paths(settings: Settings, folder: Path) -> Settings:
 def shipped_folder(name: str) -> Path:
     """`configs` or `experiments`: inside an installed wheel, or at the top of a checkout."""
     package = Path(__file__).parents[1]
-    return package / "shipped" / name if (package / "shipped").is_dir() else package.parents[1] / name
+    return (
+        package / "shipped" / name if (package / "shipped").is_dir() else package.parents[1] / name
+    )
 
 
 def find_file(name: str | os.PathLike[str], shipped: str, folder: Path) -> Path:
@@ -183,7 +223,9 @@ def find_file(name: str | os.PathLike[str], shipped: str, folder: Path) -> Path:
         return path.resolve()
     known = {file.stem: file for file in shipped_folder(shipped).glob("*.yaml")}
     if str(name) not in known:
-        hint = typo_hint(path.name, (file.name for file in path.parent.glob("*.y*ml"))) or suggest(str(name), known)
+        hint = typo_hint(path.name, (file.name for file in path.parent.glob("*.y*ml"))) or suggest(
+            str(name), known
+        )
         raise JaxmtError(f"'{name}' is neither a file nor one of jaxmt's {shipped}. {hint}")
     return known[str(name)]
 

@@ -69,7 +69,9 @@ class TransformerConfig(Section):
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.width % self.heads and not (self.key_size and self.value_size):
-            fits = [heads for heads in range(1, min(self.width, 1024) + 1) if self.width % heads == 0]
+            fits = [
+                heads for heads in range(1, min(self.width, 1024) + 1) if self.width % heads == 0
+            ]
             nearest = min(fits, key=lambda heads: abs(heads - self.heads))
             raise ValueError(
                 f"width {brief(self.width)} is not divisible by heads {brief(self.heads)}. "
@@ -132,12 +134,18 @@ class RecurrentConfig(Section):
         if self.output == "plain":
             return self.width
         tied = self.tie_embeddings != "none"
-        return self.maxout_size or ((self.embedding_size or self.width) if tied else max(self.width // 2, 1))
+        return self.maxout_size or (
+            (self.embedding_size or self.width) if tied else max(self.width // 2, 1)
+        )
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.tie_embeddings != "none" and self.output_size != (self.embedding_size or self.width):
-            raise ValueError(f"tied embeddings need embedding_size {self.output_size}, the output's size")
+        if self.tie_embeddings != "none" and self.output_size != (
+            self.embedding_size or self.width
+        ):
+            raise ValueError(
+                f"tied embeddings need embedding_size {self.output_size}, the output's size"
+            )
         return self
 
 

@@ -5,24 +5,34 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from jaxmt.config import registry
 from jaxmt.config.choice import Choice
 from jaxmt.config.data import DataConfig, TokenizerConfig
 from jaxmt.config.heads import head_list
 from jaxmt.config.model import ModelConfig, TransformerConfig
 from jaxmt.config.section import Count, Natural, NonNegative, Positive, Rate, Section, Seed
-from jaxmt.system import registry
 
 WEIGHTS = "final", "best", "best-bleu", "best-chrf", "best-loss", "latest", "average"
 STEP_LIST = re.compile(r"[0-9]{1,10}(,[0-9]{1,10})*")
-SAME_EXPERIMENT = "train.accumulation", "train.rematerialize", "train.log_every", "train.keep", "data.max_dropped"
+SAME_EXPERIMENT = (
+    "train.accumulation",
+    "train.rematerialize",
+    "train.log_every",
+    "train.keep",
+    "data.max_dropped",
+)
 """These keys change a run's speed, memory or records, but not the experiment."""
 LAST = re.compile(r"last-([1-9][0-9]{0,5})")
 
 
 def weights_name(name: Any) -> str:
-    text = ",".join(map(str, name)) if isinstance(name, list | tuple) else str(name).replace(" ", "")
+    text = (
+        ",".join(map(str, name)) if isinstance(name, list | tuple) else str(name).replace(" ", "")
+    )
     if not (text in WEIGHTS or STEP_LIST.fullmatch(text) or LAST.fullmatch(text)):
-        raise ValueError(f"'{name}' names no weights. Give {', '.join(WEIGHTS)}, last-N, or steps such as 80,120")
+        raise ValueError(
+            f"'{name}' names no weights. Give {', '.join(WEIGHTS)}, last-N, or steps such as 80,120"
+        )
     return text
 
 
@@ -168,9 +178,16 @@ class Config(Section):
         if not (self.train.steps or self.train.init_from):
             raise ValueError("train.steps is at least 1, unless train.init_from gives the weights")
         if self.train.batch_sentences and self.model.kind == "transformer":
-            raise ValueError("a Transformer packs its batches: use train.batch_tokens, not batch_sentences")
-        if self.tokenizer.kind == "words" and getattr(self.model, "tie_embeddings", None) in ("all", "inputs"):
-            raise ValueError("each language has its own word shortlist: set model.tie_embeddings: target")
+            raise ValueError(
+                "a Transformer packs its batches: use train.batch_tokens, not batch_sentences"
+            )
+        if self.tokenizer.kind.name == "words" and getattr(self.model, "tie_embeddings", None) in (
+            "all",
+            "inputs",
+        ):
+            raise ValueError(
+                "each language has its own word shortlist: set model.tie_embeddings: target"
+            )
         if self.data.subword_sampling and not self.tokenizer.is_sentencepiece:
             raise ValueError("data.subword_sampling needs a bpe or unigram tokenizer")
         return self
@@ -181,7 +198,9 @@ class Config(Section):
             section, name = key.split(".")
             choice = getattr(getattr(self, section), name, None)
             if isinstance(choice, Choice) and choice.options and str(choice) in parts.reserved:
-                raise ValueError(f"{key}: {choice} takes no options. Remove {', '.join(choice.options)}")
+                raise ValueError(
+                    f"{key}: {choice} takes no options. Remove {', '.join(choice.options)}"
+                )
         return self
 
     def settled(self, precision: str, init: str | None = None) -> Self:
@@ -191,7 +210,9 @@ class Config(Section):
             train = train.model_copy(update={"precision": precision})
         if getattr(model, "init", None) == "auto":
             model = model.model_copy(
-                update={"init": init or ("bahdanau" if train.optimizer == "adadelta" else "glorot")}
+                update={
+                    "init": init or ("bahdanau" if train.optimizer.name == "adadelta" else "glorot")
+                }
             )
         return self.model_copy(update={"train": train, "model": model})
 

@@ -49,14 +49,26 @@ def parse_yaml(text: str | bytes, origin: str, as_typed: tuple[str, ...] = ()) -
         place = f"{origin}, line {mark.line + 1}" if mark else origin
         problem = getattr(error, "problem", None) or str(error).splitlines()[0]
         if isinstance(error, DuplicateKeyError):
-            raise JaxmtError(f"{place}: {problem.split(' with value')[0]}. Keep one of the two.") from None
+            raise JaxmtError(
+                f"{place}: {problem.split(' with value')[0]}. Keep one of the two."
+            ) from None
         raise JaxmtError(f"{place} is not valid UTF-8 YAML: {problem}.") from None
-    except (ValueError, LookupError, TypeError, AssertionError, OverflowError) as error:  # ruamel lets these through
-        raise JaxmtError(f"{origin} holds a value that cannot be read: {str(error).split(':')[0][:80]}.") from None
+    except (
+        ValueError,
+        LookupError,
+        TypeError,
+        AssertionError,
+        OverflowError,
+    ) as error:  # ruamel lets these through
+        raise JaxmtError(
+            f"{origin} holds a value that cannot be read: {str(error).split(':')[0][:80]}."
+        ) from None
 
 
 def too_deep(origin: str) -> JaxmtError:
-    return JaxmtError(f"{origin} is nested more than {limits.NESTING} deep, which is the limit. Flatten it.")
+    return JaxmtError(
+        f"{origin} is nested more than {limits.NESTING} deep, which is the limit. Flatten it."
+    )
 
 
 def _prepare(root: Node, origin: str) -> None:
@@ -67,17 +79,23 @@ def _prepare(root: Node, origin: str) -> None:
         if depth > limits.NESTING:
             raise too_deep(origin)
         if seen > limits.YAML_VALUES:
-            raise JaxmtError(f"{origin} expands to over {limits.YAML_VALUES:,} values, the limit. Use fewer aliases.")
+            raise JaxmtError(
+                f"{origin} expands to over {limits.YAML_VALUES:,} values, the limit. Use fewer aliases."
+            )
         if isinstance(node, MappingNode):
             for key, value in node.value:
                 if not isinstance(key, ScalarNode):
-                    raise JaxmtError(f"{origin}, line {key.start_mark.line + 1}, has a list or mapping as a key.")
+                    raise JaxmtError(
+                        f"{origin}, line {key.start_mark.line + 1}, has a list or mapping as a key."
+                    )
                 if str(key.tag) != f"{_TAG}merge":
                     _as_text(key)
                 waiting.append((value, depth + 1))
         elif isinstance(node, SequenceNode):
             waiting += [(value, depth + 1) for value in node.value]
-        elif str(node.tag) == f"{_TAG}timestamp":  # no setting is a date, though a file's name may look like one
+        elif (
+            str(node.tag) == f"{_TAG}timestamp"
+        ):  # no setting is a date, though a file's name may look like one
             _as_text(node)
 
 

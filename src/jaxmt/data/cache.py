@@ -24,11 +24,15 @@ def _code_sha256() -> str:
 
 def cached(kind: str, key: Any, build: Callable[[Path], object]) -> Path:
     """The folder that `build` fills for this key. It is rebuilt if missing or damaged."""
-    folder = storage.cache_folder() / kind / storage.json_sha256([_code_sha256(), key])[:32] / "content"
+    folder = (
+        storage.cache_folder() / kind / storage.json_sha256([_code_sha256(), key])[:32] / "content"
+    )
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise JaxmtError(f"Cannot create {folder}: {error.strerror}. Point JAXMT_CACHE elsewhere.") from None
+        raise JaxmtError(
+            f"Cannot create {folder}: {error.strerror}. Point JAXMT_CACHE elsewhere."
+        ) from None
     with locked(folder.parent / "lock"):
         if storage.damage(folder):
             for leftover in folder.parent.glob(storage.PARTIAL + "*"):
@@ -52,10 +56,14 @@ class Readings:
         def build(folder: Path) -> None:
             storage.write_json(folder / "answer.json", read())
             if _content_key(self.sources) != self.key:
-                raise JaxmtError("data.train changed while it was being read. Use files that stay as they are.")
+                raise JaxmtError(
+                    "data.train changed while it was being read. Use files that stay as they are."
+                )
 
         return (
-            storage.read_json(cached("readings", [self.key, question], build) / "answer.json") if self.key else read()
+            storage.read_json(cached("readings", [self.key, question], build) / "answer.json")
+            if self.key
+            else read()
         )
 
 
@@ -63,7 +71,12 @@ def _content_key(sources: Sequence[Source]) -> str | None:
     if any(source.sacrebleu for source in sources):  # its files are not ours to know
         return None
     files = [Path(name) for source in sources for name in source.files]
-    shards = [path for each in sources if each.tfds for path in tfds.shards(each.tfds, each.split or "train")]
+    shards = [
+        path
+        for each in sources
+        if each.tfds
+        for path in tfds.shards(each.tfds, each.split or "train")
+    ]
     try:
         if not shards and sum(path.stat().st_size for path in files) < WORTH_REMEMBERING:
             return None

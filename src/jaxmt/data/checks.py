@@ -36,11 +36,15 @@ def check_sources(config: DataConfig, passed: Collection[str] = ()) -> None:
     ]
     # A tagged source may be a reversed one, so the first plain source says which language is which.
     training = [(source, pairs) for split, source, pairs in samples if split == "train"]
-    model_source, model_pairs = min(training, key=lambda sample: (sample[0].as_is, bool(sample[0].tag)))
+    model_source, model_pairs = min(
+        training, key=lambda sample: (sample[0].as_is, bool(sample[0].tag))
+    )
     lean = None if model_source.as_is else _language_guesser(model_pairs)
 
     def is_swapped(pairs: Sequence[Pair]) -> bool:
-        return lean is not None and _nearly_all([lean(first) < lean(second) for first, second in pairs[:200]])
+        return lean is not None and _nearly_all(
+            [lean(first) < lean(second) for first, second in pairs[:200]]
+        )
 
     reversed_tags = {source.tag for source, pairs in training if source.tag and is_swapped(pairs)}
     for split, source, pairs in samples:
@@ -58,7 +62,9 @@ def check_sources(config: DataConfig, passed: Collection[str] = ()) -> None:
                 f"Give the plain text: jaxmt learns its own subwords. {_AS_IS}"
             )
         if any(_nearly_all([pair[side].isdigit() for pair in pairs]) for side in (0, 1)):
-            raise JaxmtError(f"{where} has only numbers on one side. Check the columns, which count from 1. {_AS_IS}")
+            raise JaxmtError(
+                f"{where} has only numbers on one side. Check the columns, which count from 1. {_AS_IS}"
+            )
         if source.tag not in reversed_tags and is_swapped(pairs):
             raise JaxmtError(
                 f"{where} has its languages swapped: its source reads like the targets of data.train. "
@@ -67,13 +73,23 @@ def check_sources(config: DataConfig, passed: Collection[str] = ()) -> None:
 
 
 def check_vocabulary(
-    config: DataConfig, tokenizer: Tokenizer, side: Side, lines: Sequence[str], encoded: Sequence[list[int]]
+    config: DataConfig,
+    tokenizer: Tokenizer,
+    side: Side,
+    lines: Sequence[str],
+    encoded: Sequence[list[int]],
 ) -> None:
     """`lines` are the validation set's, and `encoded` their ids. A word counts as unknown if any piece of it is."""
-    alone = (sum(UNK in ids for ids in tokenizer.encode_words(line.split(), side)) for line in lines)
+    alone = (
+        sum(UNK in ids for ids in tokenizer.encode_words(line.split(), side)) for line in lines
+    )
     in_line = (ids.count(UNK) for ids in encoded)  # a user's tokens may span words
     unknown, words = sum(map(min, alone, in_line)), sum(len(line.split()) for line in lines)
-    if words >= FEWEST and unknown > 0.8 * words and not any(source.as_is for source in config.train):
+    if (
+        words >= FEWEST
+        and unknown > 0.8 * words
+        and not any(source.as_is for source in config.train)
+    ):
         raise JaxmtError(
             f"{unknown / words:.0%} of the words in the validation {side}s are unknown to the tokenizer. Use subwords, "
             "a larger tokenizer.vocab_size or, with train.init_from, train.new_vocabulary. "
@@ -110,10 +126,14 @@ def _trigrams(line: str) -> list[str]:
 
 def _language_guesser(pairs: Sequence[Pair]) -> Callable[[str], float] | None:
     """How much more a line reads like a source than a target, by naive Bayes. None if it can't tell them apart."""
-    sources, targets = (Counter(gram for pair in pairs[::2] for gram in _trigrams(pair[side])) for side in (0, 1))
+    sources, targets = (
+        Counter(gram for pair in pairs[::2] for gram in _trigrams(pair[side])) for side in (0, 1)
+    )
 
     def lean(line: str) -> float:
         return sum(math.log((sources[gram] + 1) / (targets[gram] + 1)) for gram in _trigrams(line))
 
     unseen = pairs[1 :: 2 * (len(pairs) // 400 + 1)]
-    return lean if _nearly_all([lean(first) > 0 > lean(second) for first, second in unseen]) else None
+    return (
+        lean if _nearly_all([lean(first) > 0 > lean(second) for first, second in unseen]) else None
+    )

@@ -20,7 +20,9 @@ from jaxmt.system.storage import FilePath, local_path
 
 # Undecodable bytes arrive as lone surrogates, and UTF-16 read as UTF-8 is full of NULs.
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
-_ARCHIVE = re.compile(rb"PK\x03\x04|7z\xbc\xaf|Rar!\x1a|\xd0\xcf\x11\xe0|.{257}ustar(\0|  \0)", re.DOTALL)
+_ARCHIVE = re.compile(
+    rb"PK\x03\x04|7z\xbc\xaf|Rar!\x1a|\xd0\xcf\x11\xe0|.{257}ustar(\0|  \0)", re.DOTALL
+)
 _NAME_AN_ENCODING = (
     "In a config that is `encoding: NAME`, or `encoding: {source: NAME, target: NAME}` for two files that differ. "
     "A function's `encoding` takes NAME or {FILE: NAME}, and --encoding takes NAME or FILE=NAME."
@@ -45,8 +47,14 @@ def open_bytes(path: FilePath | None) -> Iterator[Any]:
     name = file_name(path)
     try:
         with (
-            nullcontext(sys.stdin.buffer) if path is None else require_file(path).open("rb") as stored,
-            xopen(stored if hasattr(stored, "peek") else io.BufferedReader(stored), "rb", threads=0) as file,  # type: ignore
+            nullcontext(sys.stdin.buffer)
+            if path is None
+            else require_file(path).open("rb") as stored,
+            xopen(
+                stored if hasattr(stored, "peek") else io.BufferedReader(stored),  # type: ignore
+                "rb",
+                threads=0,
+            ) as file,
         ):
             if _ARCHIVE.match(file.peek(512)):  # type: ignore[attr-defined]
                 raise JaxmtError(
@@ -59,21 +67,29 @@ def open_bytes(path: FilePath | None) -> Iterator[Any]:
     except Exception as error:  # each decompressor has a class of its own
         if isinstance(error, OSError) and error.strerror:
             raise JaxmtError(f"Cannot read {name}: {error.strerror}. Check the path.") from None
-        raise JaxmtError(f"{name} is damaged or cut short ({error}). Copy or download it again.") from error
+        raise JaxmtError(
+            f"{name} is damaged or cut short ({error}). Copy or download it again."
+        ) from error
 
 
 def require_encoding(name: str) -> str:
     try:
         io.TextIOWrapper(io.BytesIO(), name)
     except (LookupError, ValueError):
-        raise JaxmtError(f"'{name}' is not an encoding; examples are utf-8, utf-16, cp1252.") from None
+        raise JaxmtError(
+            f"'{name}' is not an encoding; examples are utf-8, utf-16, cp1252."
+        ) from None
     return codecs.lookup(name).name
 
 
-def decode_lines(binary: Any, name: str, encoding: str, newline: str | None = "\n") -> Iterator[str]:
+def decode_lines(
+    binary: Any, name: str, encoding: str, newline: str | None = "\n"
+) -> Iterator[str]:
     """Lines as they are in the file, less their endings. Only LF ends a line, or with `newline=None` CR too."""
     is_legacy = not require_encoding(encoding).startswith("utf")
-    lines = _split_lines(io.TextIOWrapper(binary, encoding, "surrogateescape", newline), name, encoding)
+    lines = _split_lines(
+        io.TextIOWrapper(binary, encoding, "surrogateescape", newline), name, encoding
+    )
     return _unless_utf_8(lines, name, encoding) if is_legacy else lines
 
 
@@ -84,7 +100,9 @@ def _split_lines(file: io.TextIOWrapper, name: str, encoding: str) -> Iterator[s
         if first and first[0].removesuffix("\r\n").count("\r") > 1:
             first += islice(lines, 1)
             if not first[0].endswith("\n") or not "".join(first[1:]).strip():
-                raise JaxmtError(f"{name} ends its lines with CR alone. Save it with LF or CRLF line endings.")
+                raise JaxmtError(
+                    f"{name} ends its lines with CR alone. Save it with LF or CRLF line endings."
+                )
         for number, line in enumerate(chain(first, lines), 1):
             if _NOT_TEXT.search(line):
                 raise _not_decodable(name, number, encoding)
@@ -98,7 +116,9 @@ def _split_lines(file: io.TextIOWrapper, name: str, encoding: str) -> Iterator[s
 
 
 def line_too_long(place: str) -> JaxmtError:
-    return JaxmtError(f"{place} is over the limit of {limits.LINE_CHARACTERS:,} characters. Give one sentence a line.")
+    return JaxmtError(
+        f"{place} is over the limit of {limits.LINE_CHARACTERS:,} characters. Give one sentence a line."
+    )
 
 
 def _not_decodable(name: str, line: int, encoding: str) -> JaxmtError:
@@ -110,7 +130,9 @@ def _not_decodable(name: str, line: int, encoding: str) -> JaxmtError:
 
 def _unless_utf_8(lines: Iterator[str], name: str, encoding: str) -> Iterator[str]:
     """An old encoding reads any bytes, so it would turn a UTF-8 file's `près` into `prÃ¨s` without an error."""
-    lead = 0  # of the lines that are valid UTF-8, which is seldom by chance, over those that are not
+    lead = (
+        0  # of the lines that are valid UTF-8, which is seldom by chance, over those that are not
+    )
     for line in lines:
         if not line.isascii():
             try:
@@ -126,7 +148,11 @@ def _unless_utf_8(lines: Iterator[str], name: str, encoding: str) -> Iterator[st
         )
 
 
-def numbered_rows(path: FilePath, encoding: str, newline: str | None = "\n") -> Iterator[tuple[int, str]]:
+def numbered_rows(
+    path: FilePath, encoding: str, newline: str | None = "\n"
+) -> Iterator[tuple[int, str]]:
     """The lines of a table or of JSON Lines, from 1."""
     with open_bytes(path) as binary:
-        yield from enumerate((line.lstrip(BOM) for line in decode_lines(binary, str(path), encoding, newline)), 1)
+        yield from enumerate(
+            (line.lstrip(BOM) for line in decode_lines(binary, str(path), encoding, newline)), 1
+        )

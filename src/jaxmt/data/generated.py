@@ -59,7 +59,9 @@ _PREPOSITIONS = [("behind", "derrière"), ("in front of", "devant"), ("beyond", 
 _LINKS = [("and", "et"), ("but", "mais"), ("because", "car"), ("when", "quand"), ("then", "puis")]
 
 
-def _noun_phrase(rng: random.Random, nouns: list[list[str]], adjectives: list[list[str]]) -> tuple[str, str, bool]:
+def _noun_phrase(
+    rng: random.Random, nouns: list[list[str]], adjectives: list[list[str]]
+) -> tuple[str, str, bool]:
     noun, french_noun, gender = rng.choice(nouns)
     determiner, masculine, feminine, plural = rng.choice(_DETERMINERS)
     ending, form = "s" * plural, 1 if gender == "m" else 2
@@ -72,7 +74,11 @@ def _noun_phrase(rng: random.Random, nouns: list[list[str]], adjectives: list[li
         english, french = [adjective[0], *english], [adjective[form] + ending, *french]
     if determiner == "a" and english[0][0] in "aeiou":
         determiner = "an"
-    return " ".join([determiner, *english]), " ".join([(masculine, feminine)[form - 1], *french]), plural
+    return (
+        " ".join([determiner, *english]),
+        " ".join([(masculine, feminine)[form - 1], *french]),
+        plural,
+    )
 
 
 def _clause(rng: random.Random) -> tuple[str, str]:
@@ -83,7 +89,10 @@ def _clause(rng: random.Random) -> tuple[str, str]:
     french = f"{french_subject} {plural_verb if plural else singular_verb} {french_thing}"
     if rng.random() < 0.3:
         preposition, place = rng.choice(_PREPOSITIONS), _noun_phrase(rng, _PLACES, _COLOURS[:6])
-        english, french = f"{english} {preposition[0]} {place[0]}", f"{french} {preposition[1]} {place[1]}"
+        english, french = (
+            f"{english} {preposition[0]} {place[0]}",
+            f"{french} {preposition[1]} {place[1]}",
+        )
     return english, french
 
 
@@ -115,5 +124,7 @@ def pairs(split: str, source: str, target: str) -> list[tuple[str, str]]:
     if split not in SIZES:
         raise JaxmtError(f"The generated corpus has no split '{split}'. {suggest(split, SIZES)}")
     if not {source, target} <= {"en", "fr"}:
-        raise JaxmtError(f"The generated corpus has the languages en and fr, not {source} and {target}.")
+        raise JaxmtError(
+            f"The generated corpus has the languages en and fr, not {source} and {target}."
+        )
     return [(pair[source], pair[target]) for pair in _corpus()[split]]

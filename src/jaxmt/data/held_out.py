@@ -12,8 +12,8 @@ import numpy as np
 
 from jaxmt.config.data import DataConfig
 from jaxmt.data.examples import Example, read_examples
-from jaxmt.data.overlap import EMPTY, is_seen, pair_hashes, sentence_hash
 from jaxmt.data.sources import Pair
+from jaxmt.data.train_test_overlap import EMPTY, is_seen, pair_hashes, sentence_hash
 from jaxmt.errors import JaxmtError
 
 MOST_BYTES = 2000
@@ -108,7 +108,9 @@ def _set_size(asked: int, sets: int, fit_pairs: int, fit_sources: int, pairs: in
             f"set, or have a line of over {MOST_BYTES:,} bytes, so none can be held out. "
             "Give one sentence on each line, or give data.valid."
         )
-    raise JaxmtError(f"data.train has {fit_pairs} pairs, too few to hold out a validation set. Give data.valid.")
+    raise JaxmtError(
+        f"data.train has {fit_pairs} pairs, too few to hold out a validation set. Give data.valid."
+    )
 
 
 def _ranked_groups(sources: np.ndarray, groups: np.ndarray) -> Iterator[list[int]]:
@@ -124,7 +126,9 @@ def _ranked_groups(sources: np.ndarray, groups: np.ndarray) -> Iterator[list[int
 
 def take(config: DataConfig, held_out: HeldOut) -> dict[str, list[Example]]:
     """Return each set's distinct pairs."""
-    found: dict[int, dict[Pair, Example]] = {source: {} for sources in held_out.values() for source in sources}
+    found: dict[int, dict[Pair, Example]] = {
+        source: {} for sources in held_out.values() for source in sources
+    }
     for example, fits in _with_fitness(config):
         pairs = found.get(sentence_hash(example.source))
         if fits and pairs is not None:

@@ -28,7 +28,9 @@ class Lines(NamedTuple):
 def stream_lines(path: FilePath | None, encoding: Encoding = "utf-8") -> Iterator[str]:
     """The cleaned source sentences of a file, or of standard input."""
     _require_given(encoding, [path])
-    return map(clean, one_version(sentences(path, _encoding_of(path, encoding), "source"), file_name(path)))
+    return map(
+        clean, one_version(sentences(path, _encoding_of(path, encoding), "source"), file_name(path))
+    )
 
 
 def read_lines(path: FilePath, encoding: Encoding = "utf-8") -> list[str]:
@@ -38,14 +40,17 @@ def read_lines(path: FilePath, encoding: Encoding = "utf-8") -> list[str]:
 def parallel_lines(encoding: Encoding = "utf-8", /, **texts: Text) -> list[list[str]]:
     """The cleaned lines of texts that have one for each sentence. The first is the source."""
     given: list[tuple[str, Text, Role]] = [
-        (name, text, "reference" if place else "source") for place, (name, text) in enumerate(texts.items())
+        (name, text, "reference" if place else "source")
+        for place, (name, text) in enumerate(texts.items())
     ]
     return [[clean(line) for line in only(found)] for found in read_parallel(encoding, given)]
 
 
 def only(found: list[Lines]) -> list[str]:
     if len(found) > 1:
-        raise JaxmtError(f"One text is needed here, but there are several: {', '.join(each.name for each in found)}.")
+        raise JaxmtError(
+            f"One text is needed here, but there are several: {', '.join(each.name for each in found)}."
+        )
     return found[0].lines
 
 
@@ -80,7 +85,10 @@ def is_path(text: object) -> TypeGuard[FilePath]:
 def _read(name: str, text: Text, role: Role, encoding: Encoding) -> list[Lines]:
     if isinstance(text, str | os.PathLike):
         found = versions(sentences(text, _encoding_of(text, encoding), role))
-        return [Lines(f"{text}:{version}" if len(found) > 1 else str(text), lines) for version, lines in found.items()]
+        return [
+            Lines(f"{text}:{version}" if len(found) > 1 else str(text), lines)
+            for version, lines in found.items()
+        ]
     return [Lines(name, checked_lines(text, name))]
 
 
@@ -102,16 +110,25 @@ def checked_lines(text: Sequence[str], name: str, first_line: int = 1) -> list[s
 
 
 def _same_file(first: FilePath | None, second: FilePath | None) -> bool:
-    return first is not None and second is not None and local_path(first).resolve() == local_path(second).resolve()
+    return (
+        first is not None
+        and second is not None
+        and local_path(first).resolve() == local_path(second).resolve()
+    )
 
 
 def _encoding_of(path: FilePath | None, encoding: Encoding) -> str:
     if isinstance(encoding, str):
         return encoding
-    return next((name for key, name in encoding.items() if _same_file(key, path)), encoding.get(None, "utf-8"))
+    return next(
+        (name for key, name in encoding.items() if _same_file(key, path)),
+        encoding.get(None, "utf-8"),
+    )
 
 
 def _require_given(encoding: Encoding, paths: Sequence[FilePath | None]) -> None:
     for key in () if isinstance(encoding, str) else encoding:
         if key is not None and not any(_same_file(key, path) for path in paths):
-            raise JaxmtError(f"An encoding is named for {key}, which is not one of the files given. Check the name.")
+            raise JaxmtError(
+                f"An encoding is named for {key}, which is not one of the files given. Check the name."
+            )

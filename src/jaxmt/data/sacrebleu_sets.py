@@ -23,9 +23,13 @@ def as_files(source: Source) -> list[Source]:
         raise JaxmtError(f"sacreBLEU has no test set '{name}'. {suggest(name, DATASETS)}")
     dataset = DATASETS[name]
     if languages not in dataset.langpairs:
-        raise JaxmtError(f"sacreBLEU's {name} has no {languages}. It has {', '.join(dataset.langpairs)}.")
+        raise JaxmtError(
+            f"sacreBLEU's {name} has no {languages}. It has {', '.join(dataset.langpairs)}."
+        )
     source_file, references = _fetch(dataset, languages)
-    return [Source(source=source_file, target=str(_saved(lines))) for lines in _without_gaps(references)]
+    return [
+        Source(source=source_file, target=str(_saved(lines))) for lines in _without_gaps(references)
+    ]
 
 
 def _fetch(dataset: Any, languages: str) -> tuple[str, list[list[bytes]]]:
@@ -39,7 +43,9 @@ def _fetch(dataset: Any, languages: str) -> tuple[str, list[list[bytes]]]:
     # sacreBLEU's own lock gives up after a minute, and does not cover the text files it writes.
     lock = locked(home / f".{name.replace('/', '_')}.lock")
     folder = home / name
-    remedy = f"Remove {folder} and try again with a network, or copy it from a machine that has one."
+    remedy = (
+        f"Remove {folder} and try again with a network, or copy it from a machine that has one."
+    )
     with lock if os.access(home, os.W_OK) else nullcontext():
         try:
             with storage.writing(folder):
@@ -49,7 +55,9 @@ def _fetch(dataset: Any, languages: str) -> tuple[str, list[list[bytes]]]:
         except (OSError, SystemExit) as error:  # it exits on a wrong checksum
             raise JaxmtError(f"sacreBLEU could not fetch {name} ({error}). {remedy}") from None
     if not reference_files:
-        raise JaxmtError(f"sacreBLEU's {name} has no reference for {languages}. Choose another set.")
+        raise JaxmtError(
+            f"sacreBLEU's {name} has no reference for {languages}. Choose another set."
+        )
     references = [Path(file).read_bytes().splitlines() for file in reference_files]
     segments = len(Path(source_file).read_bytes().splitlines())
     if any(len(lines) != segments for lines in references):

@@ -5,7 +5,7 @@ from itertools import pairwise
 import regex
 import sentencex
 
-from jaxmt.data.scripts import is_unspaced
+from jaxmt.data.writing_systems import is_unspaced
 
 _LETTER = regex.compile(r"\p{L}")
 _HIDDEN = r"""[\s\p{Ps}\p{Pe}\p{Pi}\p{Pf}"'`<>]"""

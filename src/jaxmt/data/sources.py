@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from jaxmt.config.data import Source
-from jaxmt.data import generated, named, sacrebleu_sets, tfds
+from jaxmt.data import downloads, generated, sacrebleu_sets, tfds
 from jaxmt.data.files import require_file
 from jaxmt.data.formats import lines, records, tables, tmx, wmt_xml
 from jaxmt.data.text import clean
@@ -35,7 +35,7 @@ def pairs_as_given(sources: Iterable[Source], split: str) -> Iterator[Pair]:
         elif source.corpus == "generated":
             yield from generated.pairs(source.split or split, *languages)
         elif source.corpus:
-            first, second = named.files(source.corpus, source.split or split, languages)
+            first, second = downloads.files(source.corpus, source.split or split, languages)
             yield from lines.pairs(Source(source=str(first), target=str(second)))
         elif source.sacrebleu:
             yield from lines.pairs(sacrebleu_sets.as_files(source)[0])
@@ -51,7 +51,9 @@ def further_references(source: Source) -> list[list[str]]:
     first = [sentence for sentence, _ in pairs_as_given([source], "test")] if others else []
     for other, pairs in zip(others, references, strict=True):
         if [sentence for sentence, _ in pairs] != first:
-            raise JaxmtError(f"The reference {other.target} is of other sentences than {source.target}. Leave it out.")
+            raise JaxmtError(
+                f"The reference {other.target} is of other sentences than {source.target}. Leave it out."
+            )
     return [[target for _, target in pairs] for pairs in references]
 
 

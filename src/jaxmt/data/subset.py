@@ -32,7 +32,9 @@ def vocabulary_pairs(corpus: Corpus) -> np.ndarray:
         return np.ones(corpus.size, bool)
 
     def is_candidate(example: Example) -> bool:
-        return bool(example.source and example.target) and word_count(example, config) <= (config.max_words or 0)
+        return bool(example.source and example.target) and word_count(example, config) <= (
+            config.max_words or 0
+        )
 
     candidates = np.fromiter(map(is_candidate, corpus.examples()), bool)
     return in_subset(candidates, candidates, config.max_pairs)

@@ -14,7 +14,9 @@ class Tags(BaseModel, frozen=True):
     def of(cls, config: DataConfig) -> "Tags":
         """Return the tags of a config's training sources."""
         tags = {source.tag for source in config.train}
-        return cls(known=tuple(sorted(filter(None, tags))), required=bool(tags) and None not in tags)
+        return cls(
+            known=tuple(sorted(filter(None, tags))), required=bool(tags) and None not in tags
+        )
 
     def after(self, parent: "Tags") -> "Tags":
         """Return the tags of a model that is fine-tuned with these, from a parent with others."""

@@ -42,4 +42,6 @@ def require_parallel(**named: Sized) -> None:
 
 def unequal_lengths(counts: Iterable[tuple[str, int]]) -> JaxmtError:
     sizes = ", but ".join(f"{name} has {count} lines" for name, count in counts)
-    return JaxmtError(f"{sizes}. Line n of each must belong to the same sentence, and only LF ends a line.")
+    return JaxmtError(
+        f"{sizes}. Line n of each must belong to the same sentence, and only LF ends a line."
+    )

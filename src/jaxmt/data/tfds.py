@@ -36,7 +36,9 @@ def pairs(name: str, split: str, source: str, target: str) -> Iterator[tuple[str
             try:
                 yield first[0].decode(), second[0].decode()
             except (UnicodeDecodeError, IndexError):
-                raise JaxmtError(f"Example {number} of {name}, split {split}, is not UTF-8 text.") from None
+                raise JaxmtError(
+                    f"Example {number} of {name}, split {split}, is not UTF-8 text."
+                ) from None
 
 
 def _keys(name: str, features: list[str], source: str, target: str) -> tuple[list[str], bool]:
@@ -77,7 +79,9 @@ def _builder(name: str) -> Any:
     import tensorflow_datasets.translate  # registers WMT and its kin
 
     if ":" in name:
-        raise JaxmtError(f"'{name}' is a community dataset. Prepare it with `tfds build`, and give its plain name.")
+        raise JaxmtError(
+            f"'{name}' is a community dataset. Prepare it with `tfds build`, and give its plain name."
+        )
     with explained(f"TFDS could not open {name}"):
         try:
             return tfds.builder(name, data_dir=os.environ.get("TFDS_DATA_DIR"), try_gcs=False)
@@ -94,7 +98,9 @@ def _prepared(name: str) -> Any:
     if (builder := _builder(name)).is_prepared():
         return builder
     if storage.is_url(builder.data_dir):  # no lock there could keep the hosts from all preparing it
-        raise JaxmtError(f"{name} is not in {builder.data_dir}. Prepare it there first, with `tfds build`.")
+        raise JaxmtError(
+            f"{name} is not in {builder.data_dir}. Prepare it there first, with `tfds build`."
+        )
     if not find_spec("tensorflow"):
         raise JaxmtError(
             f"{name} is not in {builder.data_dir}, and preparing it needs TensorFlow. Install jaxmt's "
@@ -105,7 +111,9 @@ def _prepared(name: str) -> Any:
         with locked(root / f".{builder.name}.lock"):
             if not (builder := _builder(name)).is_prepared():  # by whoever held the lock
                 log.info(f"Downloading and preparing {name} in {builder.data_dir}")
-                builder.download_and_prepare(download_config=download.DownloadConfig(try_download_gcs=False))
+                builder.download_and_prepare(
+                    download_config=download.DownloadConfig(try_download_gcs=False)
+                )
     return builder
 
 
@@ -129,7 +137,9 @@ def _tf_records(path: Any) -> Iterator[bytes]:
     def checked(data: bytes) -> bytes:
         crc = google_crc32c.value(data)
         if file.read(4) != struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32):
-            raise JaxmtError(f"{path} is damaged near byte {file.tell()}. Prepare or copy the dataset again.")
+            raise JaxmtError(
+                f"{path} is damaged near byte {file.tell()}. Prepare or copy the dataset again."
+            )
         return data
 
     with path.open("rb") as file:

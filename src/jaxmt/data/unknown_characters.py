@@ -12,11 +12,17 @@ log = logging.getLogger(__name__)
 
 MOST_UNKNOWN = 0.01
 """Past this share of the target tokens, a loss or perplexity says little about the text."""
-NEW_VOCABULARY = "train with train.new_vocabulary: true beside train.init_from, or with no tokenizer.pinned"
+NEW_VOCABULARY = (
+    "train with train.new_vocabulary: true beside train.init_from, or with no tokenizer.pinned"
+)
 
 
 def describe_unknown(
-    tokenizer: Tokenizer, lines: Sequence[str], encoded: Sequence[list[int]], side: Side, first_line: int = 1
+    tokenizer: Tokenizer,
+    lines: Sequence[str],
+    encoded: Sequence[list[int]],
+    side: Side,
+    first_line: int = 1,
 ) -> str | None:
     """Name the lines and the characters that the vocabulary lacks, or return None if it has all."""
     found = {}
@@ -33,7 +39,11 @@ def describe_unknown(
 
 
 def warn_of_unknown(
-    tokenizer: Tokenizer, lines: Sequence[str], encoded: Sequence[list[int]], side: Side, first_line: int = 1
+    tokenizer: Tokenizer,
+    lines: Sequence[str],
+    encoded: Sequence[list[int]],
+    side: Side,
+    first_line: int = 1,
 ) -> None:
     """Log the lines and the characters that the vocabulary lacks."""
     finding = describe_unknown(tokenizer, lines, encoded, side, first_line)
@@ -41,7 +51,9 @@ def warn_of_unknown(
         log.warning(f"{finding}. It reads them all as one unknown token, and can't write them.")
 
 
-def require_spellable(tokenizer: Tokenizer, targets: Sequence[str], encoded: Sequence[list[int]]) -> None:
+def require_spellable(
+    tokenizer: Tokenizer, targets: Sequence[str], encoded: Sequence[list[int]]
+) -> None:
     """Refuse targets of which too much is unknown. A model would score well by predicting just that."""
     unknown = sum(ids.count(UNK) for ids in encoded)
     tokens = sum(map(len, encoded))

@@ -22,7 +22,9 @@ def suited_tokenizer(corpus: Corpus) -> Tokenizer:
     size = min(LARGEST, 100 * math.ceil(0.7 * pairs**0.4))
     merges = max(size - USUAL_ALPHABET, size // 2)
     try:
-        return prepare_tokenizer(corpus, TokenizerConfig(vocab_size=max(size, _alphabet_size(corpus) + merges)))
+        return prepare_tokenizer(
+            corpus, TokenizerConfig(vocab_size=max(size, _alphabet_size(corpus) + merges))
+        )
     except VocabularyMisfit as misfit:  # the corpus has too few distinct words for so many merges
         return prepare_tokenizer(corpus, TokenizerConfig(vocab_size=misfit.bound))
 
@@ -30,6 +32,8 @@ def suited_tokenizer(corpus: Corpus) -> Tokenizer:
 def _alphabet_size(corpus: Corpus) -> int:
     """Return the size of a vocabulary with no merges. SentencePiece names it when it is offered less."""
     try:
-        return prepare_tokenizer(corpus, TokenizerConfig(vocab_size=FEWEST_IDS + len(corpus.tags))).size
+        return prepare_tokenizer(
+            corpus, TokenizerConfig(vocab_size=FEWEST_IDS + len(corpus.tags))
+        ).size
     except VocabularyMisfit as misfit:
         return misfit.bound

@@ -12,7 +12,7 @@ import numpy as np
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxmt.decoding.spelling import Spelling
+from jaxmt.decoding.utf8_constraint import Utf8Constraint
 
 
 def take(tree: Any, indices: Int[Array, "batch n"]) -> Any:
@@ -24,16 +24,21 @@ def take(tree: Any, indices: Int[Array, "batch n"]) -> Any:
 def best_candidates(
     log_probs: Float[Array, "batch beams"],
     logits: Float[Array, "batch beams vocab"],
-    spelling: Spelling,
+    spelling: Utf8Constraint,
     rules: Int[Array, "batch beams"],
     count: int,
 ) -> tuple[Array, Array, Array]:
     """The `count` largest of log_probs + log_softmax(logits) that the rules allow: their values, beams and words."""
     batch, beams, vocab = logits.shape
-    size = min(range(48, 15, -1), key=lambda size: -vocab % size)  # a divisor if there is one, to spare the padding
+    size = min(
+        range(48, 15, -1), key=lambda size: -vocab % size
+    )  # a divisor if there is one, to spare the padding
     padding = -vocab % size
     logits = jnp.pad(logits, ((0, 0), (0, 0), (0, padding)), constant_values=-jnp.inf)
-    blocks, kinds = logits.reshape(batch, beams, -1, size), np.pad(spelling.kinds, (0, padding)).reshape(-1, size)
+    blocks, kinds = (
+        logits.reshape(batch, beams, -1, size),
+        np.pad(spelling.kinds, (0, padding)).reshape(-1, size),
+    )
     maxima = blocks.max(axis=-1)
     peak = maxima.max(axis=-1)
     offsets = log_probs - peak - jnp.log(jnp.exp(logits - peak[..., None]).sum(axis=-1))
@@ -48,7 +53,9 @@ def best_candidates(
 
     parents, block = jnp.divmod(chosen, len(kinds))
     words = block[..., None] * size + jnp.arange(size)
-    allowed = jnp.asarray(spelling.allowed)[take(rules, parents)[..., None], jnp.asarray(kinds)[block]]
+    allowed = jnp.asarray(spelling.allowed)[
+        take(rules, parents)[..., None], jnp.asarray(kinds)[block]
+    ]
     values = take(blocks.reshape(batch, -1, size), chosen) + take(offsets, parents)[..., None]
     values, places = lax.top_k(jnp.where(allowed, values, -jnp.inf).reshape(batch, -1), count)
     return values, take(parents, places // size), take(words.reshape(batch, -1), places)

@@ -54,7 +54,9 @@ def run_in_stages(
         rows = jnp.argsort(~waiting)[:group]
         members = jax.tree.map(lambda x, like: _lengthen(x[rows], like), state, full)
         finished = result(run(members, position, length, leave=0)[0])
-        return waiting.at[rows].set(False), jax.tree.map(lambda x, new: x.at[rows].set(new), results, finished)
+        return waiting.at[rows].set(False), jax.tree.map(
+            lambda x, new: x.at[rows].set(new), results, finished
+        )
 
     results = jax.tree.map(_lengthen, result(state), jax.eval_shape(result, full))
     return lax.while_loop(lambda loop: loop[0].any(), finish_group, (is_active(state), results))[1]

@@ -42,13 +42,17 @@ class Stepper:
                 hidden, new_state = model.step(DecoderState(shared, per_beam), previous, position)
             logits.append(model.output_layer().logits(hidden, model.numerics))
             states.append(new_state)
-        return logits[0] if len(logits) == 1 else _mean(list(map(jax.nn.log_softmax, logits))), _join(states)
+        return logits[0] if len(logits) == 1 else _mean(
+            list(map(jax.nn.log_softmax, logits))
+        ), _join(states)
 
     def force(self, source: Ids, target: Ids) -> Float[Array, "batch length"]:
         """The log-probability of each token of a given translation."""
         with dropout_off():
             log_probs = [
-                token_log_probs(model.numerics, model.hidden(source, target), model.output_layer(), target)
+                token_log_probs(
+                    model.numerics, model.hidden(source, target), model.output_layer(), target
+                )
                 for model in self._bound()
             ]
         return log_probs[0] if len(log_probs) == 1 else _mean(log_probs)

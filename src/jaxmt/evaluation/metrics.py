@@ -11,8 +11,8 @@ from sacrebleu.metrics.base import Metric
 
 from jaxmt.config.checking import check
 from jaxmt.config.schema import DecodeConfig
-from jaxmt.data.scripts import has_word_dividers, is_chinese, is_mixed, is_unspaced
 from jaxmt.data.text import BOM, clean, has_text, require_parallel
+from jaxmt.data.writing_systems import has_word_dividers, is_chinese, is_mixed, is_unspaced
 from jaxmt.errors import JaxmtError
 from jaxmt.evaluation.sentences import score_of, sentence_counts
 
@@ -40,10 +40,14 @@ def settle_tokenizer(name: str, references: Sequence[str]) -> str:
 
 def bleu_metric(tokenizer: str) -> BLEU:
     try:
-        return BLEU(tokenize=tokenizer, force=True)  # `force` only leaves the check for tokenised text to Scorer
+        return BLEU(
+            tokenize=tokenizer, force=True
+        )  # `force` only leaves the check for tokenised text to Scorer
     except (RuntimeError, OSError, SystemExit) as error:  # sacreBLEU exits on some failed downloads
         if tokenizer in _EXTRAS:
-            raise JaxmtError(f"{tokenizer} needs an extra: pip install 'sacrebleu[{_EXTRAS[tokenizer]}]'.") from None
+            raise JaxmtError(
+                f"{tokenizer} needs an extra: pip install 'sacrebleu[{_EXTRAS[tokenizer]}]'."
+            ) from None
         raise JaxmtError(
             f"sacreBLEU could not fetch its {tokenizer} model ({error}). Use it once with a network, "
             "or copy the folder ~/.sacrebleu from a machine that has."
@@ -55,11 +59,15 @@ class Scorer:
 
     def __init__(self, references: Sequence[Sequence[str]], tokenizer: str = "auto") -> None:
         if not references or not all(any(map(has_text, lines)) for lines in references):
-            raise JaxmtError("There are no sentences to score: a reference is empty, or has only blank lines.")
+            raise JaxmtError(
+                "There are no sentences to score: a reference is empty, or has only blank lines."
+            )
         self.given, self.references = references, [list(map(clean, lines)) for lines in references]
         self.tokenizer = settle_tokenizer(tokenizer, self.references[0])
         self.metrics: dict[str, Metric] = {"bleu": bleu_metric(self.tokenizer), "chrf": CHRF()}
-        lacks_spaces = is_unspaced(self.references[0]) or (tokenizer == "13a" and has_word_dividers(self.references[0]))
+        lacks_spaces = is_unspaced(self.references[0]) or (
+            tokenizer == "13a" and has_word_dividers(self.references[0])
+        )
         if tokenizer in ("13a", "intl") and lacks_spaces:
             log.warning(
                 f"The references have no spaces between words, so BLEU with {tokenizer} means little. Use auto."
@@ -70,18 +78,30 @@ class Scorer:
         # sacreBLEU would score lists of unequal length without a word.
         require_parallel(translation=translations, reference=self.references[0])
         cleaned = list(map(clean, translations))
-        if self.tokenizer != "none" and _looks_tokenised(cleaned) and not _looks_tokenised(self.references[0]):
+        if (
+            self.tokenizer != "none"
+            and _looks_tokenised(cleaned)
+            and not _looks_tokenised(self.references[0])
+        ):
             log.warning(
                 "Many lines end in a tokenized period (' .'), and the references don't. "
                 "It looks like you forgot to detokenize, which may hurt the score."
             )
-        return {name: sentence_counts(metric, cleaned, self.references) for name, metric in self.metrics.items()}
+        return {
+            name: sentence_counts(metric, cleaned, self.references)
+            for name, metric in self.metrics.items()
+        }
 
-    def scores(self, translations: Sequence[str], counts: dict[str, np.ndarray] | None = None) -> dict[str, Any]:
+    def scores(
+        self, translations: Sequence[str], counts: dict[str, np.ndarray] | None = None
+    ) -> dict[str, Any]:
         """Both scores with their signatures. If cleaning changed the text, `as_given` has those without it."""
         scores = self._scores(counts or self.counts(translations))
         if changes := _changes([*self.given, translations]):
-            raw = {name: sentence_counts(metric, translations, self.given) for name, metric in self.metrics.items()}
+            raw = {
+                name: sentence_counts(metric, translations, self.given)
+                for name, metric in self.metrics.items()
+            }
             scores |= {key: f"{scores[key]}|norm:{changes}" for key in SIGNATURES.values()}
             scores["as_given"] = self._scores(raw)
         return {**scores, "sentences": len(translations)}
@@ -89,7 +109,10 @@ class Scorer:
     def _scores(self, counts: dict[str, np.ndarray]) -> dict[str, Any]:
         scores: dict[str, Any] = {}
         for name, metric in self.metrics.items():
-            scores |= {name: score_of(metric, counts[name]), SIGNATURES[name]: str(metric.get_signature())}
+            scores |= {
+                name: score_of(metric, counts[name]),
+                SIGNATURES[name]: str(metric.get_signature()),
+            }
         return scores
 
 

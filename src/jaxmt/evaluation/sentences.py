@@ -11,16 +11,23 @@ AT_ONCE = 100
 """Sentences or resamples to hold at a time. A sentence's n-grams take a thousand times the room of its counts."""
 
 
-def sentence_counts(metric: Metric, translations: Sequence[str], references: Sequence[Sequence[str]]) -> np.ndarray:
+def sentence_counts(
+    metric: Metric, translations: Sequence[str], references: Sequence[Sequence[str]]
+) -> np.ndarray:
     """[sentence, count]. `references` holds one list of lines for each reference."""
     parts = (slice(start, start + AT_ONCE) for start in range(0, len(translations), AT_ONCE))
-    counts = (metric._extract_corpus_statistics(translations[part], [x[part] for x in references]) for part in parts)
+    counts = (
+        metric._extract_corpus_statistics(translations[part], [x[part] for x in references])
+        for part in parts
+    )
     return np.concatenate([np.array(part, np.float64) for part in counts])
 
 
 def scores_of(metric: Metric, totals: np.ndarray) -> np.ndarray:
     """The corpus score for each row of summed counts."""
-    return np.array([metric._compute_score_from_stats(row).score for row in totals.astype(np.int64).tolist()])
+    return np.array(
+        [metric._compute_score_from_stats(row).score for row in totals.astype(np.int64).tolist()]
+    )
 
 
 def score_of(metric: Metric, counts: np.ndarray) -> float:

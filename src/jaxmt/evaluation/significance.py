@@ -23,14 +23,24 @@ def bootstrap_weights(sentences: int, samples: int = RESAMPLES, seed: int = SEED
     return np.array([rng.multinomial(sentences, chances).astype(np.uint8) for _ in range(samples)])
 
 
-def randomization_test(metric: Metric, first: np.ndarray, second: np.ndarray, trials: int = 10_000) -> float:
+def randomization_test(
+    metric: Metric, first: np.ndarray, second: np.ndarray, trials: int = 10_000
+) -> float:
     """The p-value: how often swapping the systems' outputs at random gives at least the observed gap.
 
     Ties count, so identical systems get 1.
     """
-    observed, rng, extreme = abs(score_of(metric, first) - score_of(metric, second)), np.random.default_rng(SEED), 0
+    observed, rng, extreme = (
+        abs(score_of(metric, first) - score_of(metric, second)),
+        np.random.default_rng(SEED),
+        0,
+    )
     for done in range(0, trials, AT_ONCE):
-        moved = rng.integers(0, 2, (min(AT_ONCE, trials - done), len(first)), np.uint8) @ (second - first)
-        gaps = scores_of(metric, first.sum(axis=0) + moved) - scores_of(metric, second.sum(axis=0) - moved)
+        moved = rng.integers(0, 2, (min(AT_ONCE, trials - done), len(first)), np.uint8) @ (
+            second - first
+        )
+        gaps = scores_of(metric, first.sum(axis=0) + moved) - scores_of(
+            metric, second.sum(axis=0) - moved
+        )
         extreme += int(np.sum(np.abs(gaps) >= observed - 1e-9))
     return (extreme + 1) / (trials + 1)

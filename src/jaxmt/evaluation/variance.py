@@ -44,13 +44,17 @@ class Variance:
 
     def p_value(self, difference: ArrayLike) -> np.ndarray:
         """Return the corrected p-value, which is the largest of those of the separate tests."""
-        tails = [stats.t.sf(np.abs(difference) / error, freedom) for error, freedom in self._tests()]
+        tails = [
+            stats.t.sf(np.abs(difference) / error, freedom) for error, freedom in self._tests()
+        ]
         return np.minimum(1.0, 2 * self.comparisons * np.max(tails, axis=0))
 
     def margin(self) -> np.ndarray:
         """Return the half-width of the interval, which is the largest of those of the separate tests."""
         tail = LEVEL / self.comparisons / 2
-        return np.max([error * stats.t.isf(tail, freedom) for error, freedom in self._tests()], axis=0)
+        return np.max(
+            [error * stats.t.isf(tail, freedom) for error, freedom in self._tests()], axis=0
+        )
 
     def detectable(self) -> float:
         """Return the true difference that four studies in five would find, if these variances are true."""
@@ -77,11 +81,15 @@ class Variance:
 
     def _tests(self) -> list[tuple[np.ndarray, np.ndarray | float]]:
         """Return the standard error and the degrees of freedom of Welch's test, and then of each side's."""
-        sides = [(np.maximum(seeds.variance, TINY) / seeds.size, seeds.size - 1) for seeds in self.seeds]
+        sides = [
+            (np.maximum(seeds.variance, TINY) / seeds.size, seeds.size - 1) for seeds in self.seeds
+        ]
         parts = [*sides, (np.maximum(self.test_set, TINY), self.test_freedom)]
         total = np.sum([variance for variance, _ in parts], axis=0)
         satterthwaite = 1 / sum((variance / total) ** 2 / freedom for variance, freedom in parts)
-        return [(np.sqrt(variance), freedom) for variance, freedom in [(total, satterthwaite), *sides]]
+        return [
+            (np.sqrt(variance), freedom) for variance, freedom in [(total, satterthwaite), *sides]
+        ]
 
 
 @cache

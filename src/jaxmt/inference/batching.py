@@ -62,8 +62,12 @@ def map_sentences(
         for numbers, length in _batches(lengths, batch_size, shortest):
             before_batch()
             local = numbers[parallel.local_rows(len(numbers))[:, 0]]
-            ids = [_pad(side, local, length) for side in sides] + ([] if tags is None else [tags[local]])
-            queued.append((numbers, pool.submit(lambda ids: jax.block_until_ready(function(*ids)), ids)))
+            ids = [_pad(side, local, length) for side in sides] + (
+                [] if tags is None else [tags[local]]
+            )
+            queued.append(
+                (numbers, pool.submit(lambda ids: jax.block_until_ready(function(*ids)), ids))
+            )
             # A new shape goes alone, or every worker would compile it. Hosts keep in step with each other.
             collect(leave=workers + 1 if length in compiled and jax.process_count() == 1 else 0)
             compiled.add(length)
@@ -71,7 +75,9 @@ def map_sentences(
     return results
 
 
-def _batches(lengths: np.ndarray, batch_size: int, shortest: int) -> Iterator[tuple[np.ndarray, int]]:
+def _batches(
+    lengths: np.ndarray, batch_size: int, shortest: int
+) -> Iterator[tuple[np.ndarray, int]]:
     devices, waiting = jax.device_count(), np.argsort(-lengths, kind="stable").astype(np.int32)
     # Few lines are padded to the usual batch, whose shape is compiled already, and no further.
     batch_size = min(batch_size, max(BATCH_SIZE, 1 << (len(lengths) - 1).bit_length()))

@@ -10,7 +10,9 @@ from jaxmt.data.unknown_characters import require_spellable, warn_of_unknown
 from jaxmt.errors import JaxmtError
 
 
-def encode_lines(tokenizer: Tokenizer, lines: Sequence[str], side: Side, first_line: int = 1) -> list[list[int]]:
+def encode_lines(
+    tokenizer: Tokenizer, lines: Sequence[str], side: Side, first_line: int = 1
+) -> list[list[int]]:
     """Clean and encode lines, and refuse one that is too long or lacks a tag that the model needs."""
     cleaned = [clean(line) for line in checked_lines(lines, side, first_line)]
     if side == "source":

@@ -13,15 +13,14 @@ from jaxmt.assembly.fingerprints import (
     package_sha256,
     traced_sha256,
 )
-from jaxmt.config import Config
+from jaxmt.config import Config, registry
 from jaxmt.decoding.stepper import Stepper
 from jaxmt.models.base import Params, Seq2Seq, param_shapes
-from jaxmt.system import registry
 
 SEARCH = "decoding/*.py", "inference/programs.py", "models/cache.py"
 AROUND_SEARCH = (
     *("inference/*.py", "evaluation/metrics.py", "evaluation/sentences.py"),
-    *("data/tokenizing/*.py", "data/scripts.py", "data/sentences.py", "data/text.py"),
+    *("data/tokenizing/*.py", "data/writing_systems.py", "data/sentences.py", "data/text.py"),
 )
 
 
@@ -44,4 +43,4 @@ def step_fingerprint(config: Config, model: Seq2Seq) -> Fingerprint:
         return logits
 
     traced = traced_sha256(first_step, param_shapes(model), example_ids()[0])
-    return fingerprint(traced, registry.own_parts("model", config.model))
+    return fingerprint(traced, registry.custom_parts("model", config.model))

@@ -35,12 +35,17 @@ def perplexity(loss: float) -> float:
 
 
 def translate_and_score(
-    translator: Translator, sources: Sequence[str], references: Sequence[Sequence[str]], **options: Any
+    translator: Translator,
+    sources: Sequence[str],
+    references: Sequence[Sequence[str]],
+    **options: Any,
 ) -> Evaluation:
     """`references` has one list of lines for each reference. The perplexity is that of the first."""
     require_parallel(source=sources, reference=references[0])
     translator = translator.masked(options.pop("mask_heads", None))
-    scorer = Scorer(references, options.pop("bleu_tokenizer", None) or translator.settings.bleu_tokenizer)
+    scorer = Scorer(
+        references, options.pop("bleu_tokenizer", None) or translator.settings.bleu_tokenizer
+    )
     best = [found[0] for found in translator.search(sources, **options)]
     translations = [each.text for each in best]
     scores = scorer.scores(translations)
@@ -62,9 +67,20 @@ def _without_unknown_words(
 ) -> dict[str, Any] | None:
     """Bahdanau's "No UNK" column: pairs wholly in the shortlists, translated with the unknown word banned."""
     tokenizer = translator.tokenizer
-    sides = encode_lines(tokenizer, sources, "source"), encode_lines(tokenizer, scorer.references[0], "target")
-    known = [i for i, (source, reference) in enumerate(zip(*sides, strict=True)) if UNK not in source + reference]
+    sides = (
+        encode_lines(tokenizer, sources, "source"),
+        encode_lines(tokenizer, scorer.references[0], "target"),
+    )
+    known = [
+        i
+        for i, (source, reference) in enumerate(zip(*sides, strict=True))
+        if UNK not in source + reference
+    ]
     if not known:
         return None
-    translations = translator.translate([sources[i] for i in known], **{**options, "allow_unknown": False})
-    return Scorer([[lines[i] for i in known] for lines in scorer.given], scorer.tokenizer).scores(translations)
+    translations = translator.translate(
+        [sources[i] for i in known], **{**options, "allow_unknown": False}
+    )
+    return Scorer([[lines[i] for i in known] for lines in scorer.given], scorer.tokenizer).scores(
+        translations
+    )

@@ -56,7 +56,11 @@ def search_lines(
     must_split: Callable[[list[int]], bool],
 ) -> dict[int, list[Translation]]:
     """Translate each line whole, or by its `sentences` if it must be split or its translation is cut short."""
-    sources = {Place(line): ids for line, ids in lines.items() if not (line in sentences and must_split(ids))}
+    sources = {
+        Place(line): ids
+        for line, ids in lines.items()
+        if not (line in sentences and must_split(ids))
+    }
     for line, parts in sentences.items():
         sources |= {Place(line, number): ids for number, ids in enumerate(parts, 1)}
     found = search(sources)

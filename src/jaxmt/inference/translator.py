@@ -23,15 +23,15 @@ from jaxmt.data.unknown_characters import warn_of_unknown
 from jaxmt.decoding.beam import BeamSearch, Hypotheses
 from jaxmt.decoding.mbr import expected_chrf
 from jaxmt.decoding.sampling import Sampler
-from jaxmt.decoding.spelling import spelling_of
+from jaxmt.decoding.utf8_constraint import constraint_of
 from jaxmt.errors import JaxmtError, advice_on_memory, listed
 from jaxmt.inference.batching import BATCH_SIZE, SHORTEST, SHORTEST_FORCED, map_sentences
 from jaxmt.inference.encoding import check_targets, encode_lines
+from jaxmt.inference.head_gates import masked
 from jaxmt.inference.programs import score_program, search_program
 from jaxmt.inference.splitting import Place, Translation, search_lines, sentences_of
 from jaxmt.kernels.numerics import Numerics
 from jaxmt.models.base import Params, Seq2Seq, param_shapes
-from jaxmt.models.heads import masked
 from jaxmt.runs.checkpoints import shape_misfit
 from jaxmt.runs.run import Run
 from jaxmt.system import parallel, runtime
@@ -47,7 +47,9 @@ MOST_HYPOTHESES = 512
 """In a batch whose size was not given."""
 MBR_EPSILON = 0.05
 FAR_LONGER = 1.5
-HAS_WEIGHTS = "A Translator has its weights already. Choose others with Translator.load(run, weights)."
+HAS_WEIGHTS = (
+    "A Translator has its weights already. Choose others with Translator.load(run, weights)."
+)
 
 
 class DecodeOptions(TypedDict, total=False):
@@ -123,27 +125,39 @@ class Translator:
                     "Train both on the same text with the same `tokenizer` settings."
                 )
             if other.config.decode.mask_heads != first.config.decode.mask_heads:
-                raise JaxmtError(f"{other.folder} has other decode.mask_heads than {first.folder}. Make them the same.")
+                raise JaxmtError(
+                    f"{other.folder} has other decode.mask_heads than {first.folder}. Make them the same."
+                )
         if heads := first.config.decode.mask_heads:
             log.warning(f"The config of {first.folder} masks the heads {heads}.")
-        tokenizer = next((each.tokenizer for each in runs if each.tokenizer.tags.required), first.tokenizer)
+        tokenizer = next(
+            (each.tokenizer for each in runs if each.tokenizer.tags.required), first.tokenizer
+        )
         models = [build_model(each.config.model, first.tokenizer.size) for each in runs]
         for each in runs:
             _check_code(each)
-        with advice_on_memory("The weights don't fit. Use a machine with more, or fewer runs at once."):
+        with advice_on_memory(
+            "The weights don't fit. Use a machine with more, or fewer runs at once."
+        ):
             params = [each.params(weights) for each in runs]
             translator = cls(models, params, tokenizer, first.config.decode)
         for each, model, given in zip(runs, models, params, strict=True):
             if model.build and (misfit := shape_misfit(given, param_shapes(model))):
-                raise JaxmtError(f"The weights of {each.folder} don't fit your code: {misfit}. Restore the code.")
+                raise JaxmtError(
+                    f"The weights of {each.folder} don't fit your code: {misfit}. Restore the code."
+                )
         translator.weights = "; ".join(_name_weights(each, weights) for each in runs)
-        translator.longest_trained = min(filter(None, (run.manifest.longest_source for run in runs)), default=None)
+        translator.longest_trained = min(
+            filter(None, (run.manifest.longest_source for run in runs)), default=None
+        )
         return translator
 
     def masked(self, heads: Heads | None) -> "Translator":
         """The same model with these heads, and only these, switched off. None changes nothing."""
         given = {} if heads is None else {"mask_heads": heads}
-        settings = check(DecodeConfig, {**self.settings.model_dump(), **given}) if given else self.settings
+        settings = (
+            check(DecodeConfig, {**self.settings.model_dump(), **given}) if given else self.settings
+        )
         if settings == self.settings:
             return self
         other = copy(self)
@@ -152,14 +166,18 @@ class Translator:
 
     def require_one_model(self) -> "Translator":
         if len(self.models) > 1:
-            raise JaxmtError("An ensemble's members each have attention of their own. Give one run.")
+            raise JaxmtError(
+                "An ensemble's members each have attention of their own. Give one run."
+            )
         return self
 
     def _without(self, heads: str) -> list[Params]:
         if not heads:
             return self._whole
         members = zip(self.models, self._whole, strict=True)
-        return parallel.replicate([masked(model, params, heads_named(heads)) for model, params in members])
+        return parallel.replicate(
+            [masked(model, params, heads_named(heads)) for model, params in members]
+        )
 
     def translate(self, lines: Sequence[str], **options: Unpack[SearchOptions]) -> list[str]:
         """One translation for each line. The options are those of `search`."""
@@ -196,9 +214,14 @@ class Translator:
 
         found = search_lines(search, filled, sentences, partial(self._must_split, config))
         whole = {line: ids for line, ids in filled.items() if not found[line][0].parts}
-        longest_parts = {line: max(sentences[line], key=len) for line in filled.keys() - whole.keys()}
+        longest_parts = {
+            line: max(sentences[line], key=len) for line in filled.keys() - whole.keys()
+        }
         self._warn_of_length(dict(sorted((whole | longest_parts).items())), found)
-        return [found.get(line) or [Translation("", 0.0, 0.0, [])] for line, _ in enumerate(sources, first_line)]
+        return [
+            found.get(line) or [Translation("", 0.0, 0.0, [])]
+            for line, _ in enumerate(sources, first_line)
+        ]
 
     def _must_split(self, config: DecodeConfig, ids: list[int]) -> bool:
         is_too_long = self.longest_trained is not None and len(ids) > self.longest_trained
@@ -207,15 +230,32 @@ class Translator:
     def _program(self, search: Callable, config: DecodeConfig) -> Callable:
         # A mask is in the weights, and splitting comes before search, so neither needs a program of its own.
         config = config.model_copy(update={"mask_heads": "", "split_sentences": "never"})
-        return search_program(self.models, search, config, spelling_of(self.tokenizer.spellings(config.allow_unknown)))
+        return search_program(
+            self.models,
+            search,
+            config,
+            constraint_of(self.tokenizer.spellings(config.allow_unknown)),
+        )
 
     def _beam_search(
-        self, sources: dict[Place, list[int]], config: DecodeConfig, n_best: int, batch_size: int | None
+        self,
+        sources: dict[Place, list[int]],
+        config: DecodeConfig,
+        n_best: int,
+        batch_size: int | None,
     ) -> dict[Place, list[Translation]]:
         # Other tokens can spell the same text, so a list needs some to spare.
         search = BeamSearch(config.beam, config.length_penalty, 1 if n_best == 1 else 2 * n_best)
-        size = min(BATCH_SIZE, max(1, MOST_HYPOTHESES // config.beam)) if batch_size is None else batch_size
-        rows = zip(sources, self.run(self._program(search, config), [[*sources.values()]], size), strict=True)
+        size = (
+            min(BATCH_SIZE, max(1, MOST_HYPOTHESES // config.beam))
+            if batch_size is None
+            else batch_size
+        )
+        rows = zip(
+            sources,
+            self.run(self._program(search, config), [[*sources.values()]], size),
+            strict=True,
+        )
         return {line: _distinct(self._translations(row))[:n_best] for line, row in rows}
 
     def _sample(
@@ -229,46 +269,88 @@ class Translator:
         draws = options.mbr or n_best
         narrowed = options.model_fields_set & {"temperature", "top_k", "top_p", "epsilon"}
         epsilon = MBR_EPSILON if options.mbr and not narrowed else options.epsilon or 0.0
-        sampler = Sampler(options.temperature, options.top_k, options.top_p, epsilon, config.length_penalty)
-        numbers = [(line, sentence * limits.SAMPLES + draw) for line, sentence in sources for draw in range(draws)]
+        sampler = Sampler(
+            options.temperature, options.top_k, options.top_p, epsilon, config.length_penalty
+        )
+        numbers = [
+            (line, sentence * limits.SAMPLES + draw)
+            for line, sentence in sources
+            for draw in range(draws)
+        ]
         identities = np.array([(options.seed, *each) for each in numbers], np.uint32)
         repeated = [ids for ids in sources.values() for _ in range(draws)]
-        rows = iter(self.run(self._program(sampler, config), [repeated], batch_size, tags=identities))
-        found = {line: [self._translations(row)[0] for row in islice(rows, draws)] for line in sources}
-        return {line: _by_expected_chrf(each)[:n_best] for line, each in found.items()} if options.mbr else found
+        rows = iter(
+            self.run(self._program(sampler, config), [repeated], batch_size, tags=identities)
+        )
+        found = {
+            line: [self._translations(row)[0] for row in islice(rows, draws)] for line in sources
+        }
+        return (
+            {line: _by_expected_chrf(each)[:n_best] for line, each in found.items()}
+            if options.mbr
+            else found
+        )
 
-    def _warn_of_length(self, sources: dict[int, list[int]], found: dict[int, list[Translation]]) -> None:
+    def _warn_of_length(
+        self, sources: dict[int, list[int]], found: dict[int, list[Translation]]
+    ) -> None:
         if self.longest_trained is None:
             return
-        tables = [each.learned_positions for each in self.models if getattr(each, "positions", None) == "learned"]
-        far = [line for line, ids in sources.items() if len(ids) > FAR_LONGER * self.longest_trained]
-        _warn_of_lines(far, f"far longer than the {self.longest_trained} tokens that the model was trained on")
+        tables = [
+            each.learned_positions
+            for each in self.models
+            if getattr(each, "positions", None) == "learned"
+        ]
+        far = [
+            line for line, ids in sources.items() if len(ids) > FAR_LONGER * self.longest_trained
+        ]
+        _warn_of_lines(
+            far, f"far longer than the {self.longest_trained} tokens that the model was trained on"
+        )
         for rows in sorted(tables)[:1]:
-            written = {line: len(each[0].ids) // max(len(each[0].parts), 1) for line, each in found.items()}
+            written = {
+                line: len(each[0].ids) // max(len(each[0].parts), 1) for line, each in found.items()
+            }
             past = [line for line, ids in sources.items() if max(len(ids), written[line]) > rows]
             _warn_of_lines(past, f"longer than the model's {rows} learned positions")
 
-    def _settle(self, settings: DecodeOptions, n_best: int) -> tuple[DecodeConfig, SamplingOptions | None]:
-        given = {key: value for key, value in settings.items() if value is not None and (value or key != "sample")}
+    def _settle(
+        self, settings: DecodeOptions, n_best: int
+    ) -> tuple[DecodeConfig, SamplingOptions | None]:
+        given = {
+            key: value
+            for key, value in settings.items()
+            if value is not None and (value or key != "sample")
+        }
         if "weights" in given:
             raise JaxmtError(HAS_WEIGHTS)
         asked = {key: given.pop(key) for key in SamplingOptions.model_fields if key in given}
-        config = require_within_limits(check(DecodeConfig, {**self.settings.model_dump(), **given}), "decode.")
+        config = require_within_limits(
+            check(DecodeConfig, {**self.settings.model_dump(), **given}), "decode."
+        )
         sampling = check(SamplingOptions, asked) if asked else None
         if n_best < 1:
             raise JaxmtError(f"An n-best list has at least 1 entry, not {n_best}.")
         limits.require_within(limits.SAMPLES, n_best, "The n-best list's size")
-        limits.require_within(limits.SAMPLES, (sampling and sampling.mbr) or 0, "The number of MBR samples")
+        limits.require_within(
+            limits.SAMPLES, (sampling and sampling.mbr) or 0, "The number of MBR samples"
+        )
         if asked.keys() == {"seed"}:
             raise JaxmtError(
                 "Beam search uses no random numbers. Add `sample` or `mbr` (--sample, --mbr), or leave out `seed`."
             )
         if sampling and "beam" in given:
-            raise JaxmtError("Sampling uses no beam. Leave out `beam` (--beam), or the sampling options.")
+            raise JaxmtError(
+                "Sampling uses no beam. Leave out `beam` (--beam), or the sampling options."
+            )
         if sampling and n_best > (sampling.mbr or n_best):
-            raise JaxmtError(f"An n-best list of {n_best} needs at least as many MBR samples, not {sampling.mbr}.")
+            raise JaxmtError(
+                f"An n-best list of {n_best} needs at least as many MBR samples, not {sampling.mbr}."
+            )
         if not sampling and n_best > config.beam:
-            raise JaxmtError(f"An n-best list of {n_best} needs a beam at least as wide, not {config.beam}.")
+            raise JaxmtError(
+                f"An n-best list of {n_best} needs a beam at least as wide, not {config.beam}."
+            )
         return config, sampling
 
     def score(
@@ -284,10 +366,14 @@ class Translator:
             JaxmtError: If the vocabulary can't spell more than a small share of the targets.
         """
         check_targets(self.tokenizer, targets)
-        warn_of_unknown(self.tokenizer, sources, encode_lines(self.tokenizer, sources, "source"), "source")
+        warn_of_unknown(
+            self.tokenizer, sources, encode_lines(self.tokenizer, sources, "source"), "source"
+        )
         return self.masked(mask_heads).force(sources, targets, batch_size)
 
-    def force(self, sources: Sequence[str], targets: Sequence[str], batch_size: int | None = None) -> list[ForcedScore]:
+    def force(
+        self, sources: Sequence[str], targets: Sequence[str], batch_size: int | None = None
+    ) -> list[ForcedScore]:
         """Score pairs whose characters the caller has checked already."""
         require_parallel(source=sources, target=targets)
         sides = (
@@ -313,9 +399,16 @@ class Translator:
             raise JaxmtError(f"The batch size must be at least 1, not {batch_size}.")
         size = batch_size or BATCH_SIZE
         limits.require_within(limits.BATCH_SENTENCES, size, "The batch size")
-        with advice_on_memory("Lower `batch_size` (--batch-size) or the beam, or split long lines into sentences."):
+        with advice_on_memory(
+            "Lower `batch_size` (--batch-size) or the beam, or split long lines into sentences."
+        ):
             return map_sentences(
-                lambda *batch: program(self.params, batch), sides, size, shortest, self.before_batch, tags
+                lambda *batch: program(self.params, batch),
+                sides,
+                size,
+                shortest,
+                self.before_batch,
+                tags,
             )
 
     def _translations(self, found: Hypotheses) -> list[Translation]:
@@ -323,9 +416,13 @@ class Translator:
         for tokens, log_prob, score in zip(*(part.tolist() for part in found), strict=True):
             if np.isfinite(score):
                 ids = tokens[: tokens.index(EOS) + 1]
-                translations.append(Translation(self.tokenizer.decode(ids[:-1]), log_prob, score, ids))
+                translations.append(
+                    Translation(self.tokenizer.decode(ids[:-1]), log_prob, score, ids)
+                )
         if not translations:
-            raise JaxmtError("The model's scores are not finite. Train it again with a lower learning rate.")
+            raise JaxmtError(
+                "The model's scores are not finite. Train it again with a lower learning rate."
+            )
         return translations
 
 
@@ -358,7 +455,9 @@ def _warn_of_lines(numbers: list[int], finding: str) -> None:
     if numbers:
         shown = listed(list(map(str, numbers)))
         lines = f"Lines {shown} are" if len(numbers) > 1 else f"Line {shown} is"
-        log.warning(f"{lines} {finding}, so parts may be lost or repeated. Give one sentence on each line.")
+        log.warning(
+            f"{lines} {finding}, so parts may be lost or repeated. Give one sentence on each line."
+        )
 
 
 def _distinct(translations: list[Translation]) -> list[Translation]:
@@ -372,5 +471,7 @@ def _distinct(translations: list[Translation]) -> list[Translation]:
 def _by_expected_chrf(samples: list[Translation]) -> list[Translation]:
     """The distinct texts, best first."""
     utilities = expected_chrf([sample.text for sample in samples]).tolist()
-    scored = [each._replace(score=utility) for each, utility in zip(samples, utilities, strict=True)]
+    scored = [
+        each._replace(score=utility) for each, utility in zip(samples, utilities, strict=True)
+    ]
     return sorted(_distinct(scored), key=lambda each: -each.score)

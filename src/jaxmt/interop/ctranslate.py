@@ -12,8 +12,8 @@ from jaxmt.config.model import TransformerConfig
 from jaxmt.data.tokenizing.base import SIDES, SPECIAL
 from jaxmt.data.tokenizing.imported import Imported
 from jaxmt.errors import JaxmtError
+from jaxmt.inference.head_gates import masked
 from jaxmt.models.base import Params
-from jaxmt.models.heads import masked
 from jaxmt.models.positions import SINUSOIDS
 from jaxmt.runs.run import Run
 from jaxmt.tokens import EOS, PAD, UNK
@@ -41,7 +41,12 @@ EXPRESSIBLE = {
 def write_ctranslate2(run: Run, params: Params, folder: Path) -> None:
     config = _expressible(run)
     try:
-        from ctranslate2.specs import Activation, TransformerDecoderSpec, TransformerEncoderSpec, TransformerSpec
+        from ctranslate2.specs import (
+            Activation,
+            TransformerDecoderSpec,
+            TransformerEncoderSpec,
+            TransformerSpec,
+        )
     except ImportError:
         raise JaxmtError("This format needs jaxmt's extra: pip install '.[ctranslate2]'.") from None
     model: Any = build_model(config, run.tokenizer.size)
@@ -50,23 +55,30 @@ def write_ctranslate2(run: Run, params: Params, folder: Path) -> None:
         "num_heads": config.heads,
         "pre_norm": config.norm == "pre",
         "activation": Activation[ACTIVATIONS[str(config.feed_forward_block)]],
-        "ffn_glu": config.feed_forward_block.endswith("glu"),
-        "relative_attention_bias": config.position_bias != "none",
+        "ffn_glu": config.feed_forward_block.name.endswith("glu"),
+        "relative_attention_bias": config.position_bias.name != "none",
         "rms_norm": str(config.normalization) == "rms",
         **({"rotary_dim": 0, "rotary_interleave": True} if config.positions == "rotary" else {}),
     }
     encoder = TransformerEncoderSpec(config.layers, **design)
-    spec = TransformerSpec(encoder, TransformerDecoderSpec(config.decoder_layers or config.layers, **design))
+    spec = TransformerSpec(
+        encoder, TransformerDecoderSpec(config.decoder_layers or config.layers, **design)
+    )
     tables = params["embeddings"]
     spec.encoder.embeddings[0].weight = tables.get("source", tables["target"])
     spec.decoder.embeddings.weight = tables["target"]
     spec.decoder.projection.weight = tables.get("output", tables["target"])
     if config.output_bias:
         spec.decoder.projection.bias = params["logit_bias"]
-    for name, side, stack in ("encoder", "source", spec.encoder), ("decoder", "target", spec.decoder):
+    for name, side, stack in (
+        ("encoder", "source", spec.encoder),
+        ("decoder", "target", spec.decoder),
+    ):
         stack.scale_embeddings = config.scale_embeddings
         if hasattr(stack, "position_encodings"):
-            stack.position_encodings.encodings = _positions(config, params.get(f"{side}_input"), limits.TOKENS[side])
+            stack.position_encodings.encodings = _positions(
+                config, params.get(f"{side}_input"), limits.TOKENS[side]
+            )
         if config.norm == "pre":
             _set_norm(stack.layer_norm, params[f"{name}_norm"])
         for number, layer in enumerate(stack.layer):
@@ -79,7 +91,11 @@ def write_ctranslate2(run: Run, params: Params, folder: Path) -> None:
     source, target = (run.tokenizer.vocabulary(side) for side in SIDES)
     spec.register_source_vocabulary(source)
     spec.register_target_vocabulary(target)
-    spec.config.unk_token, spec.config.bos_token, spec.config.eos_token = SPECIAL[UNK], SPECIAL[PAD], SPECIAL[EOS]
+    spec.config.unk_token, spec.config.bos_token, spec.config.eos_token = (
+        SPECIAL[UNK],
+        SPECIAL[PAD],
+        SPECIAL[EOS],
+    )
     spec.config.decoder_start_token, spec.config.add_source_eos = SPECIAL[model.start_token], True
     spec.config.layer_norm_epsilon = (model.norm.defaults() | model.norm.options)["epsilon"]
     spec.validate()
@@ -102,10 +118,10 @@ def _expressible(run: Run) -> TransformerConfig:
             raise refuse(key)
     if options := config.normalization.options.keys() - {"epsilon"}:
         raise refuse("normalization", f" with {min(options)}")
-    if config.position_bias != "none" and config.positions != "none":
+    if config.position_bias.name != "none" and config.positions != "none":
         raise refuse("position_bias", " beside other positions")
     sizes = {size or config.width // config.heads for size in (config.key_size, config.value_size)}
-    if len(sizes) > 1 or (sizes != {config.width / config.heads} and config.scoring != "dot"):
+    if len(sizes) > 1 or (sizes != {config.width / config.heads} and config.scoring.name != "dot"):
         raise refuse("key_size" if config.key_size else "value_size")
     return config
 
@@ -120,15 +136,21 @@ def _positions(config: TransformerConfig, params: Params, length: int) -> np.nda
 
 
 def _set_layer(spec: Any, params: Params, config: TransformerConfig) -> None:
-    sublayers = [spec.self_attention, *([spec.attention] if "cross_attention" in params else []), spec.ffn]
+    sublayers = [
+        spec.self_attention,
+        *([spec.attention] if "cross_attention" in params else []),
+        spec.ffn,
+    ]
     for number, sublayer in enumerate(sublayers):
         _set_norm(sublayer.layer_norm, params[f"residual_{number}"]["norm"])
-    for attention in sublayers[:-1] if config.scoring == "dot" else ():
+    for attention in sublayers[:-1] if config.scoring.name == "dot" else ():
         attention.queries_scale = 1.0
     _set_linear(spec.self_attention.linear[0], params["self_attention"], "query", "key", "value")
     _set_linear(spec.self_attention.linear[1], params["self_attention"], "output")
     if "cross_attention" in params:
-        for linear, names in zip(spec.attention.linear, (["query"], ["key", "value"], ["output"]), strict=True):
+        for linear, names in zip(
+            spec.attention.linear, (["query"], ["key", "value"], ["output"]), strict=True
+        ):
             _set_linear(linear, params["cross_attention"], *names)
     is_gated = "gate" in params["feed_forward"]
     _set_linear(spec.ffn.linear_0, params["feed_forward"], "gate" if is_gated else "expand")

@@ -8,8 +8,8 @@ from typing import Any
 from jaxmt.data.tokenizing.base import SPECIAL
 from jaxmt.data.tokenizing.imported import LANGUAGE_CODE
 from jaxmt.errors import JaxmtError, brief, explained, suggest
-from jaxmt.interop import foreign, marian, t5
-from jaxmt.interop.foreign import ADDED_TOKENS, AGAIN, Foreign, Vocabulary, optional_json
+from jaxmt.interop import checkpoint_import, marian, t5
+from jaxmt.interop.checkpoint_import import ADDED_TOKENS, AGAIN, Foreign, Vocabulary, optional_json
 from jaxmt.interop.weight_files import PYTORCH, SAFETENSORS, require_torch
 from jaxmt.system import storage
 
@@ -20,7 +20,10 @@ ARCHITECTURES = {"t5": t5, "marian": marian}
 
 def is_hub_name(model: str) -> bool:
     """A mistyped path is not sent anywhere, as far as one can be told from a name."""
-    return bool(re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model)) and not Path(model.split("/")[0]).exists()
+    return (
+        bool(re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", model))
+        and not Path(model.split("/")[0]).exists()
+    )
 
 
 def download(name: str, revision: str | None = None) -> Path:
@@ -83,7 +86,7 @@ def _vocabularies(folder: Path, architecture: Any, settings: Any) -> list[Vocabu
                 "SentencePiece vocabulary. For many languages, import MADLAD-400 or an opus-mt model."
             )
     sides = architecture.vocabularies(folder, settings)
-    foreign.require_no_added_tokens(folder, [*SPECIAL, *sides[0].pieces.values()])
+    checkpoint_import.require_no_added_tokens(folder, [*SPECIAL, *sides[0].pieces.values()])
     return sides
 
 
@@ -94,7 +97,9 @@ def _check_prefix(folder: Path, source: Vocabulary, prefix: str) -> None:
     if code and code[0] not in codes:
         raise JaxmtError(f"This model has no language code {code[0]}. {suggest(code[0], codes)}")
     tasks = (_settings(folder).get("task_specific_params") or {}).items()
-    known = [x["prefix"].strip() for name, x in tasks if name.startswith("translation") and "prefix" in x] or codes
+    known = [
+        x["prefix"].strip() for name, x in tasks if name.startswith("translation") and "prefix" in x
+    ] or codes
     if known and prefix not in known:
         log.warning(
             f"This model was trained on sources that start as in {', '.join(map(repr, known[:3]))}. "
@@ -104,7 +109,9 @@ def _check_prefix(folder: Path, source: Vocabulary, prefix: str) -> None:
 
 def _settings(folder: Path) -> dict[str, Any]:
     if not (folder / "config.json").is_file():
-        raise JaxmtError(f"{folder} has no config.json. Give a folder that save_pretrained or `jaxmt export` wrote.")
+        raise JaxmtError(
+            f"{folder} has no config.json. Give a folder that save_pretrained or `jaxmt export` wrote."
+        )
     return storage.read_json(folder / "config.json", dict[str, Any], AGAIN)
 
 
@@ -112,9 +119,13 @@ def _architecture(folder: Path) -> tuple[Any, Any]:
     """Its module and its settings, which are checked as far as they can be without the weights."""
     settings = _settings(folder)
     if (name := str(settings.get("model_type"))) not in ARCHITECTURES:
-        raise JaxmtError(f"This model's architecture is {brief(name)}. jaxmt imports {' and '.join(ARCHITECTURES)}.")
+        raise JaxmtError(
+            f"This model's architecture is {brief(name)}. jaxmt imports {' and '.join(ARCHITECTURES)}."
+        )
     if settings.get("auto_map") or settings.get("quantization_config"):
-        raise JaxmtError("This model is quantised, or needs code of its own. Import the plain one that it came from.")
+        raise JaxmtError(
+            "This model is quantised, or needs code of its own. Import the plain one that it came from."
+        )
     module: Any = ARCHITECTURES[name]
     theirs = module.Settings(**storage.read_json(folder / "config.json", module.Settings, AGAIN))
     module.model_settings(theirs)

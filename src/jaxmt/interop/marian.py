@@ -8,8 +8,8 @@ import numpy as np
 from pydantic import BaseModel
 
 from jaxmt.errors import JaxmtError
-from jaxmt.interop import foreign
-from jaxmt.interop.foreign import AGAIN, Foreign, Vocabulary, required, take
+from jaxmt.interop import checkpoint_import
+from jaxmt.interop.checkpoint_import import AGAIN, Foreign, Vocabulary, required, take
 from jaxmt.interop.weight_files import read_tensors
 from jaxmt.models.positions import split_sinusoids
 from jaxmt.system import storage
@@ -23,13 +23,19 @@ _TO_UNTIE = '"tie_word_embeddings": false'
 _PROJECTIONS = {"query": "q_proj", "key": "k_proj", "value": "v_proj", "output": "out_proj"}
 _IN_LAYER = {
     **{f"self_attention/{ours}": f"self_attn.{theirs}" for ours, theirs in _PROJECTIONS.items()},
-    **{f"cross_attention/{ours}": f"encoder_attn.{theirs}" for ours, theirs in _PROJECTIONS.items()},
+    **{
+        f"cross_attention/{ours}": f"encoder_attn.{theirs}" for ours, theirs in _PROJECTIONS.items()
+    },
     "feed_forward/expand": "fc1",
     "feed_forward/contract": "fc2",
     "residual_0/norm": "self_attn_layer_norm",
 }
 NAMES = {
-    **{f"{x}_#/{a}": f"model.{x}.layers.#.{b}" for x in ("encoder", "decoder") for a, b in _IN_LAYER.items()},
+    **{
+        f"{x}_#/{a}": f"model.{x}.layers.#.{b}"
+        for x in ("encoder", "decoder")
+        for a, b in _IN_LAYER.items()
+    },
     "encoder_#/residual_1/norm": "model.encoder.layers.#.final_layer_norm",
     "decoder_#/residual_1/norm": "model.decoder.layers.#.encoder_attn_layer_norm",
     "decoder_#/residual_2/norm": "model.decoder.layers.#.final_layer_norm",
@@ -62,7 +68,9 @@ class Settings(BaseModel):
 def model_settings(theirs: Settings) -> dict[str, Any]:
     for size_of in "attention_heads", "ffn_dim":
         if getattr(theirs, f"encoder_{size_of}") != getattr(theirs, f"decoder_{size_of}"):
-            raise JaxmtError(f"The model's encoder_{size_of} and decoder_{size_of} differ. In jaxmt they are one.")
+            raise JaxmtError(
+                f"The model's encoder_{size_of} and decoder_{size_of} differ. In jaxmt they are one."
+            )
     return {
         "layers": theirs.encoder_layers,
         "decoder_layers": theirs.decoder_layers,
@@ -70,7 +78,9 @@ def model_settings(theirs: Settings) -> dict[str, Any]:
         "heads": theirs.encoder_attention_heads,
         "feed_forward": theirs.encoder_ffn_dim,
         **theirs.model_dump(include={"dropout", "attention_dropout", "activation_dropout"}),
-        "feed_forward_block": foreign.setting("activation_function", theirs.activation_function, BLOCKS),
+        "feed_forward_block": checkpoint_import.setting(
+            "activation_function", theirs.activation_function, BLOCKS
+        ),
         "normalization": {"name": "layer", "epsilon": 1e-5},
         "positions": "split-sinusoidal",
         "scale_embeddings": theirs.scale_embedding,
@@ -86,12 +96,22 @@ def read(folder: Path, theirs: Settings, sides: Sequence[Vocabulary], prefix: st
     # Of the tables that are tied, a file may hold any.
     shared, output = tensors.pop("model.shared.weight", None), tensors.pop("lm_head.weight", None)
     may_share = theirs.share_encoder_decoder_embeddings
-    stand_in = shared if may_share and shared is not None else output if theirs.tie_word_embeddings else None
+    stand_in = (
+        shared
+        if may_share and shared is not None
+        else output
+        if theirs.tie_word_embeddings
+        else None
+    )
     target_table = take(tensors, "model.decoder.embed_tokens.weight", default=stand_in)
-    source_table = take(tensors, "model.encoder.embed_tokens.weight", default=target_table if may_share else shared)
-    output = foreign.output_table(target_table, output, theirs.tie_word_embeddings, _TO_UNTIE)
+    source_table = take(
+        tensors, "model.encoder.embed_tokens.weight", default=target_table if may_share else shared
+    )
+    output = checkpoint_import.output_table(
+        target_table, output, theirs.tie_word_embeddings, _TO_UNTIE
+    )
     size = max(len(source_table), len(target_table))
-    tie, tables = foreign.tied(
+    tie, tables = checkpoint_import.tied(
         source.renumbered(source_table, size),
         target.renumbered(target_table, size),
         target.renumbered(output, size),
@@ -99,21 +119,34 @@ def read(folder: Path, theirs: Settings, sides: Sequence[Vocabulary], prefix: st
     bias = take(tensors, "final_logits_bias", default=np.zeros(len(target_table))).ravel()
     tables["logit_bias"] = target.renumbered(bias, size, NEVER)
     model = {**model_settings(theirs), "tie_embeddings": tie, "decoder_start": start}
-    tokenizer = foreign.tokenizer_of(sides, size, prefix)
-    config = foreign.config_of(tokenizer, model=model, train={"steps": 1000, "learning_rate": 5e-5})
-    weights = foreign.renamed(config, size, NAMES, tensors)
-    params = foreign.as_params(config, size, tables | weights | tensors)
+    tokenizer = checkpoint_import.tokenizer_of(sides, size, prefix)
+    config = checkpoint_import.config_of(
+        tokenizer, model=model, train={"steps": 1000, "learning_rate": 5e-5}
+    )
+    weights = checkpoint_import.renamed(config, size, NAMES, tensors)
+    params = checkpoint_import.as_params(config, size, tables | weights | tensors)
     return Foreign(config, tokenizer, params, theirs.max_position_embeddings)
 
 
 def vocabularies(folder: Path, theirs: Settings) -> list[Vocabulary]:
     """Each side splits text by its own model. They number the pieces alike, unless there is a second list."""
-    lists = "vocab.json", "target_vocab.json" if (folder / "target_vocab.json").is_file() else "vocab.json"
+    lists = (
+        "vocab.json",
+        "target_vocab.json" if (folder / "target_vocab.json").is_file() else "vocab.json",
+    )
     sides = []
     for model, name in zip(("source.spm", "target.spm"), lists, strict=True):
         ids = storage.read_json(required(folder, name), dict[str, int], AGAIN)
-        special = ids.get("<pad>", theirs.pad_token_id), ids.get("<unk>", -1), ids.get("</s>", theirs.eos_token_id)
-        sides.append(Vocabulary(required(folder, model).read_bytes(), {i: x for x, i in ids.items()}, special))
+        special = (
+            ids.get("<pad>", theirs.pad_token_id),
+            ids.get("<unk>", -1),
+            ids.get("</s>", theirs.eos_token_id),
+        )
+        sides.append(
+            Vocabulary(
+                required(folder, model).read_bytes(), {i: x for x, i in ids.items()}, special
+            )
+        )
     return sides
 
 

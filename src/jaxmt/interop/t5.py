@@ -8,13 +8,19 @@ from typing import Any
 from pydantic import BaseModel
 
 from jaxmt.errors import JaxmtError
-from jaxmt.interop import foreign
-from jaxmt.interop.foreign import AGAIN, Foreign, Vocabulary, take
+from jaxmt.interop import checkpoint_import
+from jaxmt.interop.checkpoint_import import AGAIN, Foreign, Vocabulary, take
 from jaxmt.interop.weight_files import read_tensors
 from jaxmt.system import storage
 
 FILES = ("spiece.model",)
-BLOCKS = {"relu": "relu", "gelu": "exact_gelu", "gelu_new": "gelu", "gated-gelu_new": "geglu", "gated-silu": "swiglu"}
+BLOCKS = {
+    "relu": "relu",
+    "gelu": "exact_gelu",
+    "gelu_new": "gelu",
+    "gated-gelu_new": "geglu",
+    "gated-silu": "swiglu",
+}
 
 _TO_UNTIE = '"tie_word_embeddings": false and "scale_decoder_outputs": true'
 _PROJECTIONS = {"query": "q", "key": "k", "value": "v", "output": "o"}
@@ -26,10 +32,14 @@ _ATTENTIONS = {
 
 
 def names(gated: bool) -> dict[str, str]:
-    table = {f"{a}/{x}": f"{b}.{y}" for a, b in _ATTENTIONS.items() for x, y in _PROJECTIONS.items()}
+    table = {
+        f"{a}/{x}": f"{b}.{y}" for a, b in _ATTENTIONS.items() for x, y in _PROJECTIONS.items()
+    }
     for stack, last in ("encoder", 1), ("decoder", 2):
         layer, block = f"{stack}.block.#.layer", f"{stack}.block.#.layer.{last}.DenseReluDense"
-        table |= {f"{stack}_#/residual_{i}/norm": f"{layer}.{i}.layer_norm" for i in range(last + 1)}
+        table |= {
+            f"{stack}_#/residual_{i}/norm": f"{layer}.{i}.layer_norm" for i in range(last + 1)
+        }
         table |= {
             f"{stack}_#/feed_forward/gate": f"{block}.wi_0",
             f"{stack}_#/feed_forward/expand": f"{block}.wi_1" if gated else f"{block}.wi",
@@ -65,7 +75,11 @@ class Settings(BaseModel):
 
     @property
     def scales_outputs(self) -> bool:
-        return self.tie_word_embeddings if self.scale_decoder_outputs is None else self.scale_decoder_outputs
+        return (
+            self.tie_word_embeddings
+            if self.scale_decoder_outputs is None
+            else self.scale_decoder_outputs
+        )
 
     @property
     def is_tied(self) -> bool:
@@ -85,8 +99,10 @@ def model_settings(theirs: Settings) -> dict[str, Any]:
         "key_size": theirs.d_kv,
         "value_size": theirs.d_kv,
         "feed_forward": theirs.d_ff,
-        **dict.fromkeys(("dropout", "attention_dropout", "activation_dropout"), theirs.dropout_rate),
-        "feed_forward_block": foreign.setting("activation", block, BLOCKS),
+        **dict.fromkeys(
+            ("dropout", "attention_dropout", "activation_dropout"), theirs.dropout_rate
+        ),
+        "feed_forward_block": checkpoint_import.setting("activation", block, BLOCKS),
         "normalization": {"name": "rms", "epsilon": theirs.layer_norm_epsilon},
         "norm": "pre",
         "bias": False,
@@ -107,20 +123,33 @@ def read(folder: Path, theirs: Settings, sides: Sequence[Vocabulary], prefix: st
     start = vocabulary.decoder_start(theirs.pad_token_id if first is None else first)
     tensors = read_tensors(folder)
     copies = "shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"
-    inputs = take(tensors, *copies, default=tensors.get("lm_head.weight") if theirs.scales_outputs else None)
+    inputs = take(
+        tensors, *copies, default=tensors.get("lm_head.weight") if theirs.scales_outputs else None
+    )
     lm_head = tensors.pop("lm_head.weight", None)
-    output = foreign.output_table(inputs, lm_head, theirs.is_tied, _TO_UNTIE)
+    output = checkpoint_import.output_table(inputs, lm_head, theirs.is_tied, _TO_UNTIE)
     size = len(inputs)
     # T5 1.0 divides the logits by √d. With its tables divided instead, that is Vaswani's √d on the inputs.
     divisor = theirs.d_model**0.5 if theirs.scales_outputs else 1
     inputs, output = (vocabulary.renumbered(x, size) / divisor for x in (inputs, output))
-    tie, tables = foreign.tied(inputs, inputs, output)
+    tie, tables = checkpoint_import.tied(inputs, inputs, output)
     model = {**model_settings(theirs), "tie_embeddings": tie, "decoder_start": start}
-    tokenizer = foreign.tokenizer_of(sides, size, prefix)
-    config = foreign.config_of(tokenizer, model=model, train={"steps": 1000, "learning_rate": 3e-4})
-    weights = foreign.renamed(config, size, names(model["feed_forward_block"].endswith("glu")), tensors)
-    tensors.pop("decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight", None)  # never used
-    return Foreign(config, tokenizer, foreign.as_params(config, size, tables | weights | tensors), theirs.n_positions)
+    tokenizer = checkpoint_import.tokenizer_of(sides, size, prefix)
+    config = checkpoint_import.config_of(
+        tokenizer, model=model, train={"steps": 1000, "learning_rate": 3e-4}
+    )
+    weights = checkpoint_import.renamed(
+        config, size, names(model["feed_forward_block"].endswith("glu")), tensors
+    )
+    tensors.pop(
+        "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight", None
+    )  # never used
+    return Foreign(
+        config,
+        tokenizer,
+        checkpoint_import.as_params(config, size, tables | weights | tensors),
+        theirs.n_positions,
+    )
 
 
 def vocabularies(folder: Path, theirs: Settings) -> list[Vocabulary]:
@@ -133,10 +162,17 @@ def vocabularies(folder: Path, theirs: Settings) -> list[Vocabulary]:
         if (folder / "spiece.model").is_file():
             model.ParseFromString((folder / "spiece.model").read_bytes())
         else:  # all that transformers 5 saves
-            _fill(model, storage.read_json(foreign.required(folder, "tokenizer.json"), remedy=AGAIN))
+            _fill(
+                model,
+                storage.read_json(
+                    checkpoint_import.required(folder, "tokenizer.json"), remedy=AGAIN
+                ),
+            )
         unknown = [piece.type for piece in model.pieces].index(ModelProto.SentencePiece.UNKNOWN)
     except (DecodeError, KeyError, TypeError, ValueError):
-        raise JaxmtError(f"The tokenizer in {folder} is damaged, or is not T5's kind. {AGAIN}") from None
+        raise JaxmtError(
+            f"The tokenizer in {folder} is damaged, or is not T5's kind. {AGAIN}"
+        ) from None
     pieces = dict(enumerate(piece.piece for piece in model.pieces))
     special = theirs.pad_token_id, unknown, theirs.eos_token_id
     return [Vocabulary(model.SerializeToString(), pieces, special)] * 2
@@ -154,4 +190,6 @@ def _fill(model: Any, saved: dict[str, Any]) -> None:
         model.pieces.add(piece=piece, score=score, type=kind_of.get(piece))
     normalizer = saved["normalizer"] or {}
     for step in normalizer.get("normalizers", [normalizer]):
-        model.normalizer_spec.precompiled_charsmap += base64.b64decode(step.get("precompiled_charsmap") or "")
+        model.normalizer_spec.precompiled_charsmap += base64.b64decode(
+            step.get("precompiled_charsmap") or ""
+        )

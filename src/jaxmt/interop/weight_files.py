@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from jaxmt.errors import JaxmtError, explained
-from jaxmt.interop.foreign import AGAIN, required
+from jaxmt.interop.checkpoint_import import AGAIN, required
 from jaxmt.system import storage
 
 Tensors = dict[str, np.ndarray]

@@ -30,8 +30,12 @@ def fused_attention(
 ) -> Heads:
     """Off a GPU this takes XLA's version of the same call, so that layouts and masks can be tested anywhere."""
     if mask is not None:
-        mask |= ~mask.any(axis=-1, keepdims=True)  # for padding that sees nothing, cuDNN can give NaN gradients
+        mask |= ~mask.any(
+            axis=-1, keepdims=True
+        )  # for padding that sees nothing, cuDNN can give NaN gradients
         mask = jnp.broadcast_to(mask, (len(queries), 1, queries.shape[2], keys.shape[2]))
     queries, keys, values = (x.swapaxes(1, 2) for x in (queries, keys, values))
     kernel: Literal["cudnn", "xla"] = "cudnn" if numerics.platform == "gpu" else "xla"
-    return jax.nn.dot_product_attention(queries, keys, values, mask=mask, implementation=kernel).swapaxes(1, 2)
+    return jax.nn.dot_product_attention(
+        queries, keys, values, mask=mask, implementation=kernel
+    ).swapaxes(1, 2)

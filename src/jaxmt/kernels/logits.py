@@ -22,11 +22,15 @@ def to_chunks(numerics: Numerics, hidden: Vectors, targets: Ids) -> tuple[Array,
     size = math.ceil(targets.size / count)
     padding = count * size - targets.size
     hidden = jnp.pad(hidden.reshape(targets.size, -1), ((0, padding), (0, 0)))
-    return hidden.reshape(count, size, -1), jnp.pad(targets.ravel(), (0, padding)).reshape(count, size)
+    return hidden.reshape(count, size, -1), jnp.pad(targets.ravel(), (0, padding)).reshape(
+        count, size
+    )
 
 
 def from_chunks(chunks: Array, targets: Ids) -> Array:
-    return chunks.reshape(-1, *chunks.shape[2:])[: targets.size].reshape(*targets.shape, *chunks.shape[2:])
+    return chunks.reshape(-1, *chunks.shape[2:])[: targets.size].reshape(
+        *targets.shape, *chunks.shape[2:]
+    )
 
 
 def of_targets(logits: Array, targets: Array) -> Array:
@@ -40,6 +44,8 @@ def token_log_probs(
 
     def one_chunk(chunk: tuple[Array, Array]) -> Array:
         logits = layer.logits(chunk[0], numerics)
-        return jnp.where(chunk[1] == PAD, 0, of_targets(logits, chunk[1]) - jax.nn.logsumexp(logits, axis=1))
+        return jnp.where(
+            chunk[1] == PAD, 0, of_targets(logits, chunk[1]) - jax.nn.logsumexp(logits, axis=1)
+        )
 
     return from_chunks(lax.map(one_chunk, to_chunks(numerics, hidden, targets)), targets)

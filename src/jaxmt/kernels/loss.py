@@ -38,10 +38,14 @@ def _loss_and_gradients(
         logits += 0 if layer.bias is None else layer.bias
         peak = logits.max(axis=1)
         exp = jnp.exp(logits - peak[:, None])
-        wanted = (1 - smoothing) * (jnp.arange(vocab_size) == target[:, None]) + smoothing / vocab_size
+        wanted = (1 - smoothing) * (
+            jnp.arange(vocab_size) == target[:, None]
+        ) + smoothing / vocab_size
         if numerics.platform == "cpu":
             mass = exp.sum(axis=1)
-            expected = (1 - smoothing) * of_targets(logits, target) + smoothing * logits.mean(axis=1)
+            expected = (1 - smoothing) * of_targets(logits, target) + smoothing * logits.mean(
+                axis=1
+            )
         else:  # in one pass, since there the logits don't fit the cache
             mass, expected = lax.reduce(
                 (exp, wanted * logits), (0.0, 0.0), lambda a, b: (a[0] + b[0], a[1] + b[1]), (1,)
@@ -50,11 +54,15 @@ def _loss_and_gradients(
         # The gradient of the logits is the predicted distribution minus the wanted one.
         error = jnp.where(is_token[:, None], exp * (1 / mass)[:, None] - wanted, 0)
         bias = None if gradient.bias is None else gradient.bias + error.sum(axis=0)
-        gradient = gradient._replace(weights=gradient.weights + numerics.outer_sum(x, error), bias=bias)
+        gradient = gradient._replace(
+            weights=gradient.weights + numerics.weight_gradient(x, error), bias=bias
+        )
         return gradient, (loss, numerics.product("nv,vd->nd", error, rounded))
 
     zero = jax.tree.map(jnp.zeros_like, layer._replace(weights=layer.weights.T))
-    gradient, (losses, hidden_gradient) = lax.scan(one_chunk, zero, to_chunks(numerics, hidden, targets))
+    gradient, (losses, hidden_gradient) = lax.scan(
+        one_chunk, zero, to_chunks(numerics, hidden, targets)
+    )
     hidden_gradient = from_chunks(hidden_gradient, targets).astype(hidden.dtype)
     return losses.sum(), (hidden_gradient, gradient._replace(weights=gradient.weights.T))
 

@@ -15,7 +15,9 @@ RowSeeds = UInt32[Array, "batch 2"]
 
 def row_seeds(key: Array, rows: Int[Array, "batch"]) -> RowSeeds:
     """`rows` are the rows' numbers in the whole batch."""
-    return jax.vmap(lambda row: jax.random.bits(jax.random.fold_in(key, row), (2,), jnp.uint32))(rows)
+    return jax.vmap(lambda row: jax.random.bits(jax.random.fold_in(key, row), (2,), jnp.uint32))(
+        rows
+    )
 
 
 def fold_in(seeds: RowSeeds, number: int | Array) -> RowSeeds:

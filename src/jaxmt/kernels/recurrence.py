@@ -29,7 +29,9 @@ def taps(numerics: Numerics, steps: tuple[int, int], weights: Weights) -> Tap:
 
 taps.defvjp(
     lambda numerics, steps, weights: (taps(numerics, steps, weights), None),
-    lambda numerics, steps, _, tap: (numerics.outer_sum(*(each.reshape(-1, each.shape[-1]) for each in tap)),),
+    lambda numerics, steps, _, tap: (
+        numerics.weight_gradient(*(each.reshape(-1, each.shape[-1]) for each in tap)),
+    ),
 )
 
 
@@ -38,10 +40,14 @@ def both_ways(numerics: Numerics, weights: Weights) -> tuple[Array, Array]:
     return rounded, numerics.transposed(rounded)
 
 
-def tapped_matmul(numerics: Numerics, weights: tuple[Array, Array], tap: Tap, x: Float[Array, "... i"]) -> Array:
+def tapped_matmul(
+    numerics: Numerics, weights: tuple[Array, Array], tap: Tap, x: Float[Array, "... i"]
+) -> Array:
     """x @ weights. One tap serves one product."""
     flat = x.reshape(tap[0].shape).astype(numerics.activations)
-    return checkpoint_name(_product(numerics, flat, weights, tap), "product").reshape(*x.shape[:-1], -1)
+    return checkpoint_name(_product(numerics, flat, weights, tap), "product").reshape(
+        *x.shape[:-1], -1
+    )
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0,))
@@ -49,9 +55,14 @@ def _product(numerics: Numerics, x: Array, weights: tuple[Array, Array], tap: Ta
     return numerics.product("ni,io->no", x, weights[0], x.dtype)
 
 
-def _backward(numerics: Numerics, saved: tuple[Array, Array], gradient: Array) -> tuple[Array, None, Tap]:
+def _backward(
+    numerics: Numerics, saved: tuple[Array, Array], gradient: Array
+) -> tuple[Array, None, Tap]:
     x, transposed = saved
     return numerics.product("no,oi->ni", gradient, transposed, x.dtype), None, (x, gradient)
 
 
-_product.defvjp(lambda numerics, x, weights, tap: (_product(numerics, x, weights, tap), (x, weights[1])), _backward)
+_product.defvjp(
+    lambda numerics, x, weights, tap: (_product(numerics, x, weights, tap), (x, weights[1])),
+    _backward,
+)

@@ -7,7 +7,11 @@ from typing import Any
 def upgraded_settings(settings: dict[str, Any], path: Path) -> dict[str, Any]:
     """Return the settings that were read from `path`, as today's jaxmt would have written them."""
     manifest = path.with_name("manifest.json")
-    if path.name != "config.yaml" or not manifest.is_file() or b'"jaxmt_format": 1,' not in manifest.read_bytes():
+    if (
+        path.name != "config.yaml"
+        or not manifest.is_file()
+        or b'"jaxmt_format": 1,' not in manifest.read_bytes()
+    ):
         return settings
     # Format 1 wrote `13a` whether or not anyone had chosen it.
     decode = settings.get("decode")

@@ -10,11 +10,11 @@ from jaxmt.config.data import SPLITS, DataConfig
 from jaxmt.data import held_out
 from jaxmt.data.corpus import Corpus, given_split, open_corpus
 from jaxmt.data.held_out import HeldOut
-from jaxmt.data.moved import files_sha256
-from jaxmt.data.overlap import pair_hashes, sentence_hash
+from jaxmt.data.locate_data import files_sha256
 from jaxmt.data.prepared import prepare_training_set
 from jaxmt.data.sources import require_files
 from jaxmt.data.text import clean
+from jaxmt.data.train_test_overlap import pair_hashes, sentence_hash
 from jaxmt.errors import JaxmtError
 from jaxmt.migration.data_rules import changed_batches
 from jaxmt.runs.manifest import Migration
@@ -55,9 +55,15 @@ def expected_data_sha256(run: Run, corpus: Corpus) -> dict[str, str]:
     """Return the hashes that the run's text must have today. A mended reader changes those of unchanged files."""
     migration = run.manifest.migration
     data = run.config.data
-    if not migration or migration.after_step is not None or corpus.sha256 == run.manifest.data_sha256:
+    if (
+        not migration
+        or migration.after_step is not None
+        or corpus.sha256 == run.manifest.data_sha256
+    ):
         return run.manifest.data_sha256
-    is_reread = any(source.kind in REREAD_KINDS for split in SPLITS for source in data.splits[split])
+    is_reread = any(
+        source.kind in REREAD_KINDS for split in SPLITS for source in data.splits[split]
+    )
     same_sources = all(corpus.config.splits[split] == data.splits[split] for split in SPLITS)
     if is_reread and same_sources and files_sha256(data) == run.manifest.files_sha256:
         return corpus.sha256
@@ -93,7 +99,9 @@ def trained_sentences(run: Run) -> np.ndarray | None:
     # Format 1 kept no such file, so its data has to be at hand.
     with suppress(JaxmtError):
         if run.manifest.migration and not run.manifest.imported:
-            return _from_data(run, open_corpus(run.config.data, kept_held_out(run, run.config.data)))
+            return _from_data(
+                run, open_corpus(run.config.data, kept_held_out(run, run.config.data))
+            )
     return None
 
 
@@ -117,7 +125,9 @@ def own_sentences(run: Run, corpus: Corpus) -> np.ndarray:
     if not (run.manifest.migration and corpus.withheld):
         return kept
     # An earlier release trained on the pairs that are now withheld.
-    return np.union1d(kept, pair_hashes(filter(corpus.text.would_leak, corpus.text.with_other_sources())))
+    return np.union1d(
+        kept, pair_hashes(filter(corpus.text.would_leak, corpus.text.with_other_sources()))
+    )
 
 
 def stored_upgrade(run: Run, corpus: Corpus, step: int, trains_on: bool) -> Run:
@@ -131,7 +141,9 @@ def stored_upgrade(run: Run, corpus: Corpus, step: int, trains_on: bool) -> Run:
         with storage.staged(run.folder / SEEN) as scratch, scratch.open("wb") as file:
             np.save(file, np.union1d(seen, data.hashes()) if trains_on else seen)
     pairs = run.manifest.pairs | _overlap(run, corpus)
-    migration = Migration(from_format=earlier.from_format, held_out=kept_held_out(run, corpus.config))
+    migration = Migration(
+        from_format=earlier.from_format, held_out=kept_held_out(run, corpus.config)
+    )
     changes = {"pairs": pairs, "migration": migration}
     if trains_on:
         migration.after_step = step
@@ -140,7 +152,9 @@ def stored_upgrade(run: Run, corpus: Corpus, step: int, trains_on: bool) -> Run:
         pairs |= {**data.counts, "withheld": corpus.withheld}
         changes["data_sha256"] = corpus.sha256
         if migration.changed_rules:
-            log.warning(f"From step {step + 1}, this run follows today's rules: {'; '.join(migration.changed_rules)}.")
+            log.warning(
+                f"From step {step + 1}, this run follows today's rules: {'; '.join(migration.changed_rules)}."
+            )
     # With these, the release that began the run can still open a copy of it.
     for path in run.folder / CONFIG, run.folder / MANIFEST:
         original = path.with_suffix(f".original{path.suffix}")
@@ -157,10 +171,12 @@ def _overlap(run: Run, corpus: Corpus) -> dict[str, int]:
     own = own_sentences(run, corpus)
     with_parents = trained_sentences(run) if run.config.train.init_from else None
     for split in "valid", "test":
-        is_own = corpus.held[split].seen_in(own)
-        counts[f"{split}_in_train"] = int(is_own.sum())
+        is_custom = corpus.held[split].seen_in(own)
+        counts[f"{split}_in_train"] = int(is_custom.sum())
         if with_parents is not None:
             # The run doesn't record which of its own sentences its parents saw too.
-            only_parents = int(np.sum(corpus.held[split].seen_in(with_parents) & ~is_own))
-            counts[f"{split}_in_parent"] = max(only_parents, run.manifest.pairs.get(f"{split}_in_parent", 0))
+            only_parents = int(np.sum(corpus.held[split].seen_in(with_parents) & ~is_custom))
+            counts[f"{split}_in_parent"] = max(
+                only_parents, run.manifest.pairs.get(f"{split}_in_parent", 0)
+            )
     return counts

@@ -10,7 +10,9 @@ def changed_batches(corpus: Corpus, tokenizer: Tokenizer, too_long: int) -> list
     """List the rules that give other batches, even with the same tokenizer and held-out sets."""
     rules = []
     if corpus.withheld:
-        rules.append(f"{corpus.withheld:,} pairs that share a sentence with a held-out pair leave training")
+        rules.append(
+            f"{corpus.withheld:,} pairs that share a sentence with a held-out pair leave training"
+        )
     if any(source.weight % 1 for source in corpus.config.train):
         rules.append("a fractional weight is a sampling rate, and not a fixed share of the pairs")
     if corpus.config.max_pairs and too_long:

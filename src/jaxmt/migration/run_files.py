@@ -9,7 +9,10 @@ from jaxmt.data.tags import Tags
 
 RUN_FORMAT = 3
 
-SEARCH_OF_FORMAT = {1: "0.1.0", 2: "604e4fac4260ffb216598bbab56867997aaa8e1b9f75a9f49b5f51ba91d83521"}
+SEARCH_OF_FORMAT = {
+    1: "0.1.0",
+    2: "604e4fac4260ffb216598bbab56867997aaa8e1b9f75a9f49b5f51ba91d83521",
+}
 """Each release's search code, as `translation_code` hashes it. Format 1's lay in other files."""
 LIKE_FORMAT_2 = "2cc7f37623d0d4649bca8af37bbb11c1c2b6bd20d0d5d2e3ee0bcc61e7a1fcbb"
 """The hash of the last code around search that gives an unsplit line the same scores as 0.2.0's did.
@@ -22,7 +25,7 @@ Json = dict[str, Any]
 
 def released_code(file_format: int, config: Config) -> Json:
     """Return the record of the code behind a translation, which these formats didn't keep."""
-    around_search = "0.2.0" if config.tokenizer.kind == "imported" else LIKE_FORMAT_2
+    around_search = "0.2.0" if config.tokenizer.kind.name == "imported" else LIKE_FORMAT_2
     hashes = {"search": SEARCH_OF_FORMAT[file_format], "around_search": around_search}
     return {name: Fingerprint.of_hash(sha256).model_dump() for name, sha256 in hashes.items()}
 
@@ -58,7 +61,9 @@ def _unstated_in_format_1(config: Config) -> Json:
 def _tags(config: Config) -> Tags:
     """Return the run's tags. It could be validated or tested without them, and that must go on working."""
     tags = Tags.of(config.data)
-    all_are_known = all(source.tag in tags.known for sources in config.data.splits.values() for source in sources)
+    all_are_known = all(
+        source.tag in tags.known for sources in config.data.splits.values() for source in sources
+    )
     return Tags(known=tags.known, required=tags.required and all_are_known)
 
 

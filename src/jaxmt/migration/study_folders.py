@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from jaxmt.config import Config, flatten
+from jaxmt.config import Config, flatten, registry
 from jaxmt.data.corpus import Corpus
 from jaxmt.data.tokenizing.base import UNKNOWN_WORD
 from jaxmt.errors import Diverged
 from jaxmt.migration.run_files import Json, released_code
-from jaxmt.system import registry, storage
+from jaxmt.system import storage
 
 _NOT_COMPARED = {
     *("seed", "train.init_from", "train.keep", "tokenizer.pinned", "data.max_dropped"),
@@ -21,17 +21,25 @@ def former_identity(
 ) -> tuple[str, str]:
     """Return the hashes by which formats 1 and 2 knew a whole variant, and its training alone."""
     settled = config.settled(config.train.precision)
-    chosen = flatten(settled.model_dump(mode="json", exclude_defaults=True, exclude={"data": {"tests"}}))
+    chosen = flatten(
+        settled.model_dump(mode="json", exclude_defaults=True, exclude={"data": {"tests"}})
+    )
     chosen = {key: value for key, value in chosen.items() if key not in _NOT_COMPARED}
-    is_given = config.tokenizer.pinned or registry.TOKENIZER.is_own(config.tokenizer.kind)
+    is_given = config.tokenizer.pinned or registry.TOKENIZER.is_custom(config.tokenizer.kind.name)
     tokenizer_sha256 = storage.bytes_sha256(tokenizer) if tokenizer and is_given else None
 
     def hashed(settings: dict[str, Any]) -> str:
         content = [1, (config.model.kind, settings), corpus.sha256, params_sha256, tokenizer_sha256]
         return storage.json_sha256(content)[:12]
 
-    afterwards = "decode.", "train.average_last", *(() if config.train.patience else ["train.select_by"])
-    whole = {key: value for key, value in chosen.items() if (key, value) not in _DEFAULTS_OF_FORMAT_1}
+    afterwards = (
+        "decode.",
+        "train.average_last",
+        *(() if config.train.patience else ["train.select_by"]),
+    )
+    whole = {
+        key: value for key, value in chosen.items() if (key, value) not in _DEFAULTS_OF_FORMAT_1
+    }
     training = {key: value for key, value in chosen.items() if not key.startswith(afterwards)}
     return hashed(whole), hashed(training)
 
@@ -49,8 +57,14 @@ def upgraded_job_result(result: Json, config: Config, first_key: str | None) -> 
     }
     if "translations" in result and first_key and first_key not in evaluations:
         evaluations[first_key] = {
-            **{key: result[key] for key in ("bleu", "chrf", "perplexity", "no_unk_bleu") if key in result},
-            "translations": [line.replace("<unk>", UNKNOWN_WORD) for line in result["translations"]],
+            **{
+                key: result[key]
+                for key in ("bleu", "chrf", "perplexity", "no_unk_bleu")
+                if key in result
+            },
+            "translations": [
+                line.replace("<unk>", UNKNOWN_WORD) for line in result["translations"]
+            ],
             "code": released_code(1, config),
             "is_migrated": True,
         }

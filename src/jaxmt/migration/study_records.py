@@ -18,7 +18,9 @@ SOURCE_LIKE_FORMAT_2 = "0eb669f18a97a4466504ebfb2b9d55ab6b94b61a52dd9cd17f68b38b
 """The hash of the last such code that computes what 0.2.0's did."""
 
 
-def upgraded_records(stored: dict[Path, Json | None], variants: Iterable[Variant]) -> dict[Path, Json]:
+def upgraded_records(
+    stored: dict[Path, Json | None], variants: Iterable[Variant]
+) -> dict[Path, Json]:
     """Return the record of each folder that has one, or that an earlier release trained for one of these variants.
 
     `stored` has each folder's variant.json, which format 1 didn't write.
@@ -26,7 +28,9 @@ def upgraded_records(stored: dict[Path, Json | None], variants: Iterable[Variant
     records = {folder: record for folder, record in stored.items() if record}
     for variant in variants:
         start = variant.start
-        whole, training = former_identity(variant.config, variant.corpus, start.params_sha256, start.tokenizer.data)
+        whole, training = former_identity(
+            variant.config, variant.corpus, start.params_sha256, start.tokenizer.data
+        )
         for folder, record in stored.items():
             is_its_own = folder.name.endswith(whole)
             is_its_training = record["training"] == training if record else is_its_own
@@ -55,7 +59,9 @@ def _with_latest_source(fingerprint: Json) -> Json:
 
 
 def _trains_as_before(variant: Variant, folder: Path) -> bool:
-    rules = changed_batches(variant.corpus, variant.start.tokenizer, variant.data.counts["too_long"])
+    rules = changed_batches(
+        variant.corpus, variant.start.tokenizer, variant.data.counts["too_long"]
+    )
     rules += changed_tokenizer(variant.config, variant.corpus)
     if rules:
         log.warning(

@@ -46,7 +46,9 @@ def masked_softmax(scores: Weights, mask: Mask) -> Weights:
 
 
 def weighted_sum(weights: Weights, values: Values) -> Context:
-    return jnp.einsum("...qk,...kd->...qd", weights.astype(values.dtype), values, precision="highest")
+    return jnp.einsum(
+        "...qk,...kd->...qd", weights.astype(values.dtype), values, precision="highest"
+    )
 
 
 def scaled_dot_product_attention(
@@ -123,7 +125,11 @@ def prepare_keys(score: nn.Module | None, keys: Keys) -> Keys:
 
 def score_keys(score: nn.Module, queries: Queries, keys: Keys, positions: Positions) -> Weights:
     wanted = parameters(type(score).__call__)
-    return score(queries, keys, **{name: value for name, value in positions._asdict().items() if name in wanted})
+    return score(
+        queries,
+        keys,
+        **{name: value for name, value in positions._asdict().items() if name in wanted},
+    )
 
 
 class Attention(nn.Module):
@@ -135,11 +141,18 @@ class Attention(nn.Module):
         return prepare_keys(self.score, memory)
 
     def __call__(
-        self, queries: Queries, memory: Values, mask: Mask = None, keys: Keys | None = None, position: Array | int = 0
+        self,
+        queries: Queries,
+        memory: Values,
+        mask: Mask = None,
+        keys: Keys | None = None,
+        position: Array | int = 0,
     ) -> tuple[Context, Weights]:
         """`keys` is `prepare(memory)`, for callers that attend many times. `position` counts target words."""
         positions = Positions(jnp.full((1, 1), position), jnp.arange(memory.shape[-2])[None])
-        scores = score_keys(self.score, queries, self.prepare(memory) if keys is None else keys, positions)
+        scores = score_keys(
+            self.score, queries, self.prepare(memory) if keys is None else keys, positions
+        )
         return self.weigh(scores, queries, memory, mask, position)
 
     def weigh(
@@ -163,7 +176,9 @@ class MultiHeadAttention(nn.Module):
     rotary: bool = False
 
     def setup(self) -> None:
-        key_size, value_size = (size or self.width // self.heads for size in (self.key_size, self.value_size))
+        key_size, value_size = (
+            size or self.width // self.heads for size in (self.key_size, self.value_size)
+        )
         # Glorot's variance for the three projections taken as one matrix. Post-norm needs it this small.
         small = nn.initializers.variance_scaling(0.5, "fan_avg", "uniform")
         self.query = Linear(self.heads * key_size, self.numerics, self.use_bias, small)
@@ -171,7 +186,9 @@ class MultiHeadAttention(nn.Module):
         self.value = Linear(self.heads * value_size, self.numerics, self.use_bias, small)
         self.output = Linear(self.width, self.numerics, self.use_bias)
         sizes = {"query_size": key_size, "hidden_size": key_size, "heads": self.heads}
-        self.score = Part(self.scoring).given(**sizes, numerics=self.numerics)() if self.scoring else None
+        self.score = (
+            Part(self.scoring).bind(**sizes, numerics=self.numerics)() if self.scoring else None
+        )
         self.drop = Dropout(self.dropout)
 
     def __call__(
@@ -183,7 +200,9 @@ class MultiHeadAttention(nn.Module):
         positions: Positions | None = None,
     ) -> Float[Array, "*batch queries width"]:
         """Attends from `x` to `memory`. Masks and biases are [..., head, query, key], and so are the sown weights."""
-        positions = positions or Positions(jnp.arange(x.shape[-2])[:, None], jnp.arange(memory.shape[-2])[None])
+        positions = positions or Positions(
+            jnp.arange(x.shape[-2])[:, None], jnp.arange(memory.shape[-2])[None]
+        )
         keys, values = self.project(memory, positions)
         queries = self._rotated(self._split(self.query(x)), positions)
         heads = self._attend(queries, keys, values, mask, bias, positions)
@@ -192,15 +211,25 @@ class MultiHeadAttention(nn.Module):
             self.sow("attention", "norms", self._carried_norms(values))
         return output
 
-    def project(self, memory: Float[Array, "*batch keys width"], positions: Positions) -> tuple[Keys, Values]:
+    def project(
+        self, memory: Float[Array, "*batch keys width"], positions: Positions
+    ) -> tuple[Keys, Values]:
         """Each head's keys and values: what a decoder caches."""
         keys = prepare_keys(self.score, self._rotated(self._split(self.key(memory)), positions))
         return keys, self._split(self.value(memory))
 
     def _attend(
-        self, queries: Queries, keys: Keys, values: Values, mask: Mask, bias: Weights | None, positions: Positions
+        self,
+        queries: Queries,
+        keys: Keys,
+        values: Values,
+        mask: Mask,
+        bias: Weights | None,
+        positions: Positions,
     ) -> Context:
-        needs_weights = self.is_mutable_collection("attention") or (self.dropout and self.has_rng("dropout"))
+        needs_weights = self.is_mutable_collection("attention") or (
+            self.dropout and self.has_rng("dropout")
+        )
         if self.score is not None:
             scores = score_keys(self.score, queries, keys, positions)
             weights = masked_softmax(scores if bias is None else scores + bias, mask)
@@ -208,13 +237,17 @@ class MultiHeadAttention(nn.Module):
         elif bias is None and not needs_weights and can_fuse(self.numerics, queries, keys, values):
             return fused_attention(self.numerics, queries, keys, values, mask)
         else:
-            heads, weights = scaled_dot_product_attention(queries, keys, values, mask, bias, self.drop)
+            heads, weights = scaled_dot_product_attention(
+                queries, keys, values, mask, bias, self.drop
+            )
         self.sow("attention", "weights", weights)
         return heads
 
     def _carried_norms(self, values: Values) -> Float[Array, "*batch heads 1 keys"]:
         """Kobayashi et al. 2020: ‖v W_i^O‖, the size of what a weight of 1 on each key would add to the output."""
-        rows: Array = self.output.get_variable("params", "kernel").reshape(self.heads, -1, self.width)
+        rows: Array = self.output.get_variable("params", "kernel").reshape(
+            self.heads, -1, self.width
+        )
         return jnp.linalg.norm(jnp.matmul(values, rows, precision="highest"), axis=-1)[..., None, :]
 
     def _split(self, x: Array) -> Float[Array, "*batch heads length size"]:

@@ -93,7 +93,9 @@ class Seq2Seq(nn.Module, kw_only=True):
 def init_params(model: Seq2Seq, key: Array) -> Params:
     ids = jnp.full((1, 1), EOS)
     with dropout_off():
-        variables = model.init(key, ids, ids, mutable=nn.DenyList(["losses", "attention", "intermediates"]))
+        variables = model.init(
+            key, ids, ids, mutable=nn.DenyList(["losses", "attention", "intermediates"])
+        )
     if state := sorted(variables.keys() - {"params"}):
         raise JaxmtError(
             f"The model keeps state in the collection '{state[0]}', as batch normalisation does. "
@@ -107,7 +109,9 @@ def param_shapes(model: Seq2Seq) -> Params:
     return _seeded_params.eval_shape(model)
 
 
-@partial(jax.jit, static_argnums=0)  # so that a model is traced once, however often its shapes are asked for
+@partial(
+    jax.jit, static_argnums=0
+)  # so that a model is traced once, however often its shapes are asked for
 def _seeded_params(model: Seq2Seq) -> Params:
     return init_params(model, jax.random.key(0))
 
@@ -121,7 +125,9 @@ def attention_weights(model: Seq2Seq, params: Params, source: Ids, target: Ids) 
     return weights_and_norms(model, params, source, target)[0]
 
 
-def weights_and_norms(model: Seq2Seq, params: Params, source: Ids, target: Ids) -> tuple[AttentionMaps, AttentionMaps]:
+def weights_and_norms(
+    model: Seq2Seq, params: Params, source: Ids, target: Ids
+) -> tuple[AttentionMaps, AttentionMaps]:
     """Also the norm of what each key carries, with one row of queries. It is 1 where a user's part sows none."""
 
     def with_norms_as_weights(sown: Any) -> Any:
@@ -132,6 +138,8 @@ def weights_and_norms(model: Seq2Seq, params: Params, source: Ids, target: Ids) 
             return {**sown, "weights": sown.get("norms", ones)}
         return {name: with_norms_as_weights(inner) for name, inner in sown.items()}
 
-    sown = model.apply({"params": params}, source, target, method="hidden", mutable="attention")[1].get("attention", {})
+    sown = model.apply({"params": params}, source, target, method="hidden", mutable="attention")[
+        1
+    ].get("attention", {})
     maps_of = model.bind({"params": params}).attention_maps
     return maps_of(sown), maps_of(with_norms_as_weights(sown))

@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Int
 
-from jaxmt.kernels.numerics import kept_apart
+from jaxmt.kernels.numerics import barrier
 from jaxmt.models.attention import Keys, MultiHeadAttention, Positions, Values
 from jaxmt.models.base import DecoderState
 from jaxmt.models.sequences import Ids, Pattern, Vectors
@@ -28,7 +28,9 @@ class _Cached(MultiHeadAttention):
     """Keys are stored transposed, because XLA's CPU product would do that again at every step."""
 
     def read(self, collection: str) -> tuple[Keys, Values]:
-        return self.get_variable(collection, "key_columns").swapaxes(-2, -1), self.get_variable(collection, "values")
+        return self.get_variable(collection, "key_columns").swapaxes(-2, -1), self.get_variable(
+            collection, "values"
+        )
 
     def write(self, collection: str, key_columns: Array, values: Values) -> None:
         self.put_variable(collection, "key_columns", key_columns)
@@ -40,7 +42,9 @@ class CachedCrossAttention(_Cached):
         if self.has_variable(SHARED, "values"):
             return super().__call__(x, memory, *pattern)
         keys, values = super().project(memory, Pattern(*pattern).positions)
-        self.write(SHARED, *map(kept_apart, (keys.swapaxes(-2, -1), values)))  # or XLA transposes them at each step
+        self.write(
+            SHARED, *map(barrier, (keys.swapaxes(-2, -1), values))
+        )  # or XLA transposes them at each step
         return x
 
     def project(self, memory: Vectors, positions: Positions) -> tuple[Keys, Values]:
@@ -57,7 +61,10 @@ class CachedSelfAttention(_Cached):
         else:
             positions = Pattern(*pattern).positions
             keys, values = (
-                jnp.zeros((*like.shape[:-2], positions.key_positions.shape[-1], like.shape[-1]), like.dtype)
+                jnp.zeros(
+                    (*like.shape[:-2], positions.key_positions.shape[-1], like.shape[-1]),
+                    like.dtype,
+                )
                 for like in super().project(memory, positions)
             )
             self.write(PER_BEAM if wide else SHARED, keys.swapaxes(-2, -1), values)
@@ -72,7 +79,9 @@ class CachedSelfAttention(_Cached):
             lax.dynamic_update_slice_in_dim(
                 self.get_variable(collection, "key_columns"), keys.swapaxes(-2, -1), slot, -1
             ),
-            lax.dynamic_update_slice_in_dim(self.get_variable(collection, "values"), values, slot, -2),
+            lax.dynamic_update_slice_in_dim(
+                self.get_variable(collection, "values"), values, slot, -2
+            ),
         )
         return self.read(collection)
 
@@ -85,11 +94,15 @@ def start(model: Any, memory: Any, beams: int, length: int) -> DecoderState:
     return DecoderState(made.shared, jax.tree.map(jnp.zeros_like, made.per_beam))
 
 
-def step(model: Any, state: DecoderState, previous: Ids, position: Int[Array, ""]) -> tuple[Vectors, DecoderState]:
+def step(
+    model: Any, state: DecoderState, previous: Ids, position: Int[Array, ""]
+) -> tuple[Vectors, DecoderState]:
     (memory, shared), (history, per_beam) = state
     beams, slots = previous.shape[1], jnp.arange(history.shape[2])
     now, wide = jnp.full((1, 1, 1, 1), position), beams > MOST_SHARING_BEAMS
-    history = history | (slots == (position if wide else position * beams + jnp.arange(beams)[:, None]))
+    history = history | (
+        slots == (position if wide else position * beams + jnp.arange(beams)[:, None])
+    )
     if wide:
         within = Pattern(history[:, :, None, None], None, Positions(now, slots[None, None, None]))
     else:
@@ -104,5 +117,7 @@ def step(model: Any, state: DecoderState, previous: Ids, position: Int[Array, ""
     )
     variables = {"params": model.variables["params"], SHARED: shared, PER_BEAM: per_beam}
     arguments = previous, now[0, 0], within, memory.encoded, across
-    hidden, written = cached.apply(variables, *arguments, method="decode_tokens", mutable=[SHARED, PER_BEAM])
+    hidden, written = cached.apply(
+        variables, *arguments, method="decode_tokens", mutable=[SHARED, PER_BEAM]
+    )
     return hidden, DecoderState((memory, written[SHARED]), (history, written[PER_BEAM]))

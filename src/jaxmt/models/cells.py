@@ -39,7 +39,9 @@ class Cell(nn.Module):
         return self.input(x)
 
     def __call__(self, state: State, projected: Array, context: Array | None = None) -> State:
-        return self.update(state, projected if context is None else projected + self.context(context))
+        return self.update(
+            state, projected if context is None else projected + self.context(context)
+        )
 
     def update(self, state: State, inputs: Float[Array, "... gates"]) -> State:
         raise NotImplementedError
@@ -49,7 +51,7 @@ class Cell(nn.Module):
 
     @nn.nowrap
     def normalised(self, x: Array, name: str) -> Array:
-        return self.norm.given(width=x.shape[-1])(name=name)(x) if self.norm else x
+        return self.norm.bind(width=x.shape[-1])(name=name)(x) if self.norm else x
 
     @nn.nowrap
     def recurrent(self, gates: int, name: str) -> Linear:
@@ -57,7 +59,9 @@ class Cell(nn.Module):
 
         def init(key: Array, shape: tuple[int, ...], dtype: jnp.dtype = jnp.float32) -> Array:
             square = self.width, self.width
-            return jnp.hstack([self.recurrent_init(key, square, dtype) for key in jax.random.split(key, gates)])
+            return jnp.hstack(
+                [self.recurrent_init(key, square, dtype) for key in jax.random.split(key, gates)]
+            )
 
         return Linear(gates * self.width, self.numerics, False, init, name=name)  # type: ignore[arg-type]
 
@@ -96,13 +100,17 @@ class LSTM(Cell):
         return nn.sigmoid(o) * jnp.tanh(c), c
 
 
-def read(cell: Cell, x: Vectors, mask: Bool[Array, "batch length"], backward: bool) -> tuple[State, Vectors]:
+def read(
+    cell: Cell, x: Vectors, mask: Bool[Array, "batch length"], backward: bool
+) -> tuple[State, Vectors]:
     """Runs a cell along a sentence from a zero state. Padding leaves the state as it is."""
 
     def step(cell: Cell, state: State, inputs: tuple[Array, Array]) -> tuple[State, Array]:
         projected, is_token = inputs
         updated = cell(state, projected)
-        state = tuple(jnp.where(is_token[:, None], new, old) for new, old in zip(updated, state, strict=True))
+        state = tuple(
+            jnp.where(is_token[:, None], new, old) for new, old in zip(updated, state, strict=True)
+        )
         return state, state[0]
 
     return over_time(cell, step, cell.zeros(len(x)), (cell.project(x), mask), backward)

@@ -21,7 +21,9 @@ FLAGS = {"train": True, "training": True, "is_training": True, "deterministic": 
 class Dropout(nn.Dropout):
     """On exactly when `rngs` has a "dropout" key, so no flag has to be handed down to it."""
 
-    def __call__(self, inputs: Array, deterministic: bool | None = None, step: Array | None = None) -> Array:
+    def __call__(
+        self, inputs: Array, deterministic: bool | None = None, step: Array | None = None
+    ) -> Array:
         """`step` counts the steps of a recurrence."""
         if deterministic or not self.has_rng(self.rng_collection):
             return inputs
@@ -37,10 +39,14 @@ def _in_mode(training: bool, dropout: Callable[..., Array]) -> AbstractContextMa
             return dropout(module, *arguments, **keywords)
         fields, asked = _flags_of(module.__class__, context.method_name)
         for name in (name for name, default in fields.items() if getattr(module, name) == default):
-            object.__setattr__(module, name, FLAGS[name] == training)  # Flax made this copy for this one pass
+            object.__setattr__(
+                module, name, FLAGS[name] == training
+            )  # Flax made this copy for this one pass
         given = {*asked[: len(arguments)], *keywords, *fields}
         return call(
-            *arguments, **keywords, **{name: FLAGS[name] == training for name in (FLAGS.keys() & asked) - given}
+            *arguments,
+            **keywords,
+            **{name: FLAGS[name] == training for name in (FLAGS.keys() & asked) - given},
         )
 
     return nn.intercept_methods(intercept)
@@ -50,7 +56,9 @@ def _in_mode(training: bool, dropout: Callable[..., Array]) -> AbstractContextMa
 def _flags_of(kind: type, method: str) -> tuple[dict[str, Any], list[str]]:
     """The flags among a module's fields, with their defaults, and the parameters of its method."""
     fields = {name: default for name, default in Part(kind).defaults().items() if name in FLAGS}
-    return fields, parameters(function)[1:] if callable(function := getattr(kind, method, None)) else []
+    return fields, parameters(function)[1:] if callable(
+        function := getattr(kind, method, None)
+    ) else []
 
 
 def dropout_off() -> AbstractContextManager:
@@ -71,12 +79,18 @@ def not_by_row(forward: Callable[[int], Any]) -> set[tuple]:
     return found
 
 
-def dropout_by_row(key: Array, rows: Int[Array, "batch"], others: Collection[tuple] = ()) -> AbstractContextManager:
+def dropout_by_row(
+    key: Array, rows: Int[Array, "batch"], others: Collection[tuple] = ()
+) -> AbstractContextManager:
     """Within it, a row's masks depend only on `key`, the layer, and the row's number in the whole batch."""
     seeds, used = masks.row_seeds(key, rows), set()
 
     def drop(
-        layer: nn.Dropout, inputs: Array, deterministic: bool | None = None, rng: Any = None, step: Any = None
+        layer: nn.Dropout,
+        inputs: Array,
+        deterministic: bool | None = None,
+        rng: Any = None,
+        step: Any = None,
     ) -> Array:
         if deterministic or layer.deterministic or layer.rate == 0:
             return inputs
@@ -86,11 +100,19 @@ def dropout_by_row(key: Array, rows: Int[Array, "batch"], others: Collection[tup
         shape = tuple(1 if axis in shared else size for axis, size in enumerate(inputs.shape))
         if isinstance(layer, Dropout) and (step is not None or layer.path not in used):
             used.add(layer.path)
-            own = masks.fold_in(seeds if step is None else masks.fold_in(seeds, step), _checksum(layer.path))
+            own = masks.fold_in(
+                seeds if step is None else masks.fold_in(seeds, step), _checksum(layer.path)
+            )
         else:  # Flax's keys tell a layer's calls apart, also within a scan
-            own = masks.fold_in(seeds, jax.random.bits(layer.make_rng("dropout") if rng is None else rng))
+            own = masks.fold_in(
+                seeds, jax.random.bits(layer.make_rng("dropout") if rng is None else rng)
+            )
         by_row = shape[:1] == rows.shape and (layer.path, inputs.shape) not in others
-        keep = masks.keep_mask(own, shape[1:], layer.rate) if by_row else masks.keep_mask(own[:1], shape, layer.rate)[0]
+        keep = (
+            masks.keep_mask(own, shape[1:], layer.rate)
+            if by_row
+            else masks.keep_mask(own[:1], shape, layer.rate)[0]
+        )
         return jnp.where(keep, inputs * (1 / (1 - layer.rate)), 0)
 
     return _in_mode(True, drop)

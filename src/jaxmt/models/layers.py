@@ -34,7 +34,9 @@ class Linear(nn.Module):
     kernel_init: Initializer = nn.initializers.glorot_uniform()
 
     @nn.compact
-    def __call__(self, x: Float[Array, "... input"], times_kernel: Callable | None = None) -> Float[Array, "... size"]:
+    def __call__(
+        self, x: Float[Array, "... input"], times_kernel: Callable | None = None
+    ) -> Float[Array, "... size"]:
         kernel = self.param("kernel", self.kernel_init, (x.shape[-1], self.size))
         y = times_kernel(x) if times_kernel else self.numerics.matmul(x, kernel)
         if self.use_bias:
@@ -56,8 +58,14 @@ class Embeddings(nn.Module):
             return self.param(name, self.table_init, (self.vocab_size, size))
 
         self.target_table = table("target", self.size)
-        self.source_table = self.target_table if self.tie in ("all", "inputs") else table("source", self.size)
-        self.output_table = self.target_table if self.tie in ("all", "target") else table("output", self.output_size)
+        self.source_table = (
+            self.target_table if self.tie in ("all", "inputs") else table("source", self.size)
+        )
+        self.output_table = (
+            self.target_table
+            if self.tie in ("all", "target")
+            else table("output", self.output_size)
+        )
 
     def source(self, ids: Int[Array, "..."]) -> Float[Array, "... size"]:
         return jnp.asarray(self.source_table)[ids]

@@ -31,7 +31,9 @@ class DotScore(Score):
     """Luong §3.1: q·k. Of a two-way encoder's annotations, which are twice as wide, it sums the two halves."""
 
     def prepare(self, keys: Keys) -> Keys:
-        return jnp.add(*jnp.split(keys, 2, axis=-1)) if keys.shape[-1] == 2 * self.query_size else keys
+        return (
+            jnp.add(*jnp.split(keys, 2, axis=-1)) if keys.shape[-1] == 2 * self.query_size else keys
+        )
 
     def __call__(self, queries: Queries, keys: Keys) -> Weights:
         return dot(queries, keys)
@@ -68,13 +70,21 @@ class LocalAttention(Attention):
         mask = jnp.ones(index.shape, bool) if mask is None else mask
         length = mask.sum(-1, keepdims=True)
         if not self.predictive:
-            return attend(scores, memory, mask & (jnp.abs(index - jnp.minimum(position, length - 1)) <= self.window))
+            return attend(
+                scores,
+                memory,
+                mask & (jnp.abs(index - jnp.minimum(position, length - 1)) <= self.window),
+            )
         # Eq. 9: p_t = S · sigmoid(v_pᵀ tanh(W_p h_t))
-        hidden = jnp.tanh(Linear(score.hidden_size, score.numerics, False, score.kernel_init)(queries))
+        hidden = jnp.tanh(
+            Linear(score.hidden_size, score.numerics, False, score.kernel_init)(queries)
+        )
         v = self.param("v", score.vector_init, (score.hidden_size,))
         centre = length * jax.nn.sigmoid(jnp.sum(v * hidden, axis=-1, keepdims=True))
         weights = masked_softmax(scores, mask & (jnp.abs(index - jnp.floor(centre)) <= self.window))
-        weights *= jnp.exp(-((index - centre) ** 2) / (2 * (self.window / 2) ** 2))  # not renormalised, as published
+        weights *= jnp.exp(
+            -((index - centre) ** 2) / (2 * (self.window / 2) ** 2)
+        )  # not renormalised, as published
         return weighted_sum(weights, memory), weights
 
 
@@ -87,12 +97,16 @@ class LuongDecoder(Decoder):
         super().setup()
         self.combine = Linear(self.cells[0].width, self.numerics, False, self.cells[0].kernel_init)
 
-    def __call__(self, memory: Memory, carry: Any, word: Array, position: Array) -> tuple[Any, tuple]:
+    def __call__(
+        self, memory: Memory, carry: Any, word: Array, position: Array
+    ) -> tuple[Any, tuple]:
         states, attentional = carry
         states, output = self.advance(states, word, attentional, position)
         context, weights = self.context(memory, output, position)
         if self.score:
-            output = jnp.tanh(self.combine(jnp.concatenate([context, output], axis=-1))).astype(jnp.float32)
+            output = jnp.tanh(self.combine(jnp.concatenate([context, output], axis=-1))).astype(
+                jnp.float32
+            )
         return (states, None if attentional is None else output), (output, context, weights)
 
     def start(self, initial: list[State], beams: int) -> Any:
@@ -104,7 +118,9 @@ class LuongDecoder(Decoder):
 class ReversedEncoder(Encoder):
     """Sutskever §3.3: it reads the source from the last word to the first."""
 
-    def __call__(self, x: Vectors, mask: Bool[Array, "batch length"]) -> tuple[Vectors, list[State], list[State]]:
+    def __call__(
+        self, x: Vectors, mask: Bool[Array, "batch length"]
+    ) -> tuple[Vectors, list[State], list[State]]:
         annotations, last_forward, last_backward = super().__call__(_reverse_words(x, mask), mask)
         # Back in reading order, so that attention weights line up with the words.
         return _reverse_words(annotations, mask), last_forward, last_backward
@@ -113,4 +129,6 @@ class ReversedEncoder(Encoder):
 def _reverse_words(x: Vectors, mask: Bool[Array, "batch length"]) -> Vectors:
     """Each sentence's end token and padding stay where they are."""
     index, words = jnp.arange(x.shape[1]), mask.sum(1, keepdims=True) - 1
-    return jnp.take_along_axis(x, jnp.where(index < words, words - 1 - index, index)[..., None], axis=1)
+    return jnp.take_along_axis(
+        x, jnp.where(index < words, words - 1 - index, index)[..., None], axis=1
+    )

@@ -45,14 +45,24 @@ class RelativeBias(nn.Module):
     max_distance: int = 128
 
     @nn.compact
-    def __call__(self, query_positions: Int[Array, "batch 1 q 1"], key_positions: Int[Array, "batch 1 1 k"]) -> Bias:
+    def __call__(
+        self, query_positions: Int[Array, "batch 1 q 1"], key_positions: Int[Array, "batch 1 1 k"]
+    ) -> Bias:
         ahead = (key_positions - query_positions)[:, 0]
         each_way = self.buckets if self.causal else self.buckets // 2
         exact, distances = each_way // 2, np.arange(self.max_distance + 1)
         if not 0 < exact < self.max_distance:
-            raise JaxmtError("T5's positions need at least 4 `buckets`, and a `max_distance` above half of them.")
-        spread = np.log(np.maximum(distances, exact) / exact) / np.log(self.max_distance / exact) * (each_way - exact)
-        bucket_of = np.where(distances < exact, distances, np.minimum(exact + spread + 1e-9, each_way - 1)).astype(int)
+            raise JaxmtError(
+                "T5's positions need at least 4 `buckets`, and a `max_distance` above half of them."
+            )
+        spread = (
+            np.log(np.maximum(distances, exact) / exact)
+            / np.log(self.max_distance / exact)
+            * (each_way - exact)
+        )
+        bucket_of = np.where(
+            distances < exact, distances, np.minimum(exact + spread + 1e-9, each_way - 1)
+        ).astype(int)
         bucket = jnp.asarray(bucket_of)[jnp.minimum(jnp.abs(ahead), self.max_distance)]
         bucket += 0 if self.causal else each_way * (ahead > 0)
         table = self.param("table", nn.initializers.normal(0.02), (self.buckets, self.heads))
@@ -64,6 +74,8 @@ class LinearBias(nn.Module):
 
     heads: int
 
-    def __call__(self, query_positions: Int[Array, "batch 1 q 1"], key_positions: Int[Array, "batch 1 1 k"]) -> Bias:
+    def __call__(
+        self, query_positions: Int[Array, "batch 1 q 1"], key_positions: Int[Array, "batch 1 1 k"]
+    ) -> Bias:
         slopes = 2.0 ** (-8 * jnp.arange(1, self.heads + 1) / self.heads)
         return -slopes[:, None, None] * jnp.abs(key_positions - query_positions)

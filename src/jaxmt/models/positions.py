@@ -31,5 +31,7 @@ def rotate(x: Float[Array, "... size"], positions: Int[Array, "..."]) -> Float[A
     """Rotary positions: turns each pair of features by its angle, so q·k depends on distance alone."""
     angles = _angles(positions, x.shape[-1])
     sin, cos = jnp.sin(angles), jnp.cos(angles)
-    partners = x.reshape(*x.shape[:-1], -1, 2)[..., ::-1].reshape(x.shape)  # (a, b) -> (a cos - b sin, b cos + a sin)
+    partners = x.reshape(*x.shape[:-1], -1, 2)[..., ::-1].reshape(
+        x.shape
+    )  # (a, b) -> (a cos - b sin, b cos + a sin)
     return (x * _interleave(cos, cos) + partners * _interleave(-sin, sin)).astype(x.dtype)

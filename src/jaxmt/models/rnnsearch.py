@@ -48,7 +48,9 @@ class Encoder(nn.Module):
         self.backward = [self.cell() for _ in range(self.layers) if self.bidirectional]
         self.drop = [Dropout(self.dropout) for _ in range(self.layers)]
 
-    def __call__(self, x: Vectors, mask: Bool[Array, "batch length"]) -> tuple[Vectors, list[State], list[State]]:
+    def __call__(
+        self, x: Vectors, mask: Bool[Array, "batch length"]
+    ) -> tuple[Vectors, list[State], list[State]]:
         """The annotations, and each layer's last forward and last backward state."""
         last_forward, last_backward = [], []
         for layer in range(self.layers):
@@ -80,7 +82,9 @@ class Decoder(nn.Module):
         if self.score:
             self.attention = self.weighting(self.score(parent=None))
 
-    def __call__(self, memory: Memory, states: Any, word: Array, position: Array) -> tuple[Any, tuple]:
+    def __call__(
+        self, memory: Memory, states: Any, word: Array, position: Array
+    ) -> tuple[Any, tuple]:
         """c_i from s_{i-1}, then s_i = f(s_{i-1}, y_{i-1}, c_i). Returns the states, and s_i, c_i and α_i."""
         context, weights = self.context(memory, states[-1][0], position)
         states, output = self.advance(states, word, context, position)
@@ -131,16 +135,31 @@ class RNNsearch(Seq2Seq):
         width, init, numerics = self.width, self.initializers, self.numerics
         sizes = self.vocab_size, self.embedding_size, self.maxout_size or width
         self.embeddings = Embeddings(*sizes, self.tie_embeddings, init.embedding)
-        cell = self.cell.given(width=width, numerics=numerics, kernel_init=init.kernel, recurrent_init=init.recurrent)
-        alignment = {"kernel_init": init.alignment, "vector_init": init.alignment_vector, "numerics": numerics}
-        score = self.score and self.score.given(query_size=width, hidden_size=width, heads=1, **alignment)
-        stack = {"cell": cell, "layers": self.layers, "residual": self.residual, "dropout": self.dropout}
+        cell = self.cell.bind(
+            width=width, numerics=numerics, kernel_init=init.kernel, recurrent_init=init.recurrent
+        )
+        alignment = {
+            "kernel_init": init.alignment,
+            "vector_init": init.alignment_vector,
+            "numerics": numerics,
+        }
+        score = self.score and self.score.bind(
+            query_size=width, hidden_size=width, heads=1, **alignment
+        )
+        stack = {
+            "cell": cell,
+            "layers": self.layers,
+            "residual": self.residual,
+            "dropout": self.dropout,
+        }
         self.encoder = self.make_encoder(**stack, bidirectional=self.bidirectional)
         self.decoder = self.make_decoder(**stack, score=score, numerics=numerics)
         self.bridge = [Linear(width, numerics, True, init.kernel) for _ in range(self.layers)]
         self.deep_output = Linear(2 * (self.maxout_size or 0), numerics, True, init.kernel)
         self.output_bias = self.param("output_bias", nn.initializers.zeros, (self.vocab_size,))
-        self.drop_annotations, self.drop_target, self.drop_output = (Dropout(self.dropout) for _ in range(3))
+        self.drop_annotations, self.drop_target, self.drop_output = (
+            Dropout(self.dropout) for _ in range(3)
+        )
         self.drop_words = [Dropout(self.word_dropout, broadcast_dims=(-1,)) for _ in range(2)]
 
     def encode(self, source: Ids) -> Memory:
@@ -164,9 +183,13 @@ class RNNsearch(Seq2Seq):
             states, outputs = decoder(memory, states, word[:, None], position[0])
             return states, jax.tree.map(lambda output: output[:, 0], outputs)
 
-        embedded = self.drop_target(self.drop_words[1](self.embeddings.target(previous_tokens(target))))
+        embedded = self.drop_target(
+            self.drop_words[1](self.embeddings.target(previous_tokens(target)))
+        )
         inputs = self.decoder.cells[0].project(embedded), jnp.arange(target.shape[1])[None]
-        _, (states, contexts, weights) = over_time(self.decoder, step, self.decoder.start(memory.initial, 1), inputs)
+        _, (states, contexts, weights) = over_time(
+            self.decoder, step, self.decoder.start(memory.initial, 1), inputs
+        )
         if weights is not None:
             self.sow("attention", "weights", weights)
         if weights is not None and self.is_mutable_collection("attention"):
@@ -187,7 +210,9 @@ class RNNsearch(Seq2Seq):
     def start(self, memory: Memory, beams: int, length: int) -> DecoderState:
         return DecoderState(shared=memory, per_beam=self.decoder.start(memory.initial, beams))
 
-    def step(self, state: DecoderState, previous: Ids, position: Int[Array, ""]) -> tuple[Vectors, DecoderState]:
+    def step(
+        self, state: DecoderState, previous: Ids, position: Int[Array, ""]
+    ) -> tuple[Vectors, DecoderState]:
         embedded = self.embeddings.target(previous)
         word = self.decoder.cells[0].project(embedded)
         states, (output, context, _) = self.decoder(state.shared, state.per_beam, word, position)

@@ -29,7 +29,9 @@ def over_time(module: Any, step: Callable, carry: Any, inputs: Any, reverse: boo
     # To keep only each step's products, and do the cheap work between them again, moves less memory.
     keep = None if numerics.rematerialize else recurrence.KEEP_PRODUCTS
     scan = nn.scan(
-        nn.remat(tapped, prevent_cse=False, policy=keep) if fast or numerics.rematerialize else tapped,
+        nn.remat(tapped, prevent_cse=False, policy=keep)
+        if fast or numerics.rematerialize
+        else tapped,
         variable_broadcast="params",
         variable_axes={"losses": 1},
         split_rngs={"params": False, "dropout": True, "noise": True},
@@ -37,12 +39,21 @@ def over_time(module: Any, step: Callable, carry: Any, inputs: Any, reverse: boo
         out_axes=1,
         reverse=reverse,
     )
-    return scan(module, carry, inputs, jax.tree.map(partial(recurrence.taps, numerics, steps), kernels))
+    return scan(
+        module, carry, inputs, jax.tree.map(partial(recurrence.taps, numerics, steps), kernels)
+    )
 
 
 def _repeated_kernels(module: Any) -> dict[tuple, jax.Array]:
-    params, wanted = flatten_dict(module.variables.get("params", {})), [(name, "kernel") for name in AT_EVERY_STEP]
-    return {path[:-1]: kernel for path, kernel in params.items() if path[-2:] in wanted and kernel.ndim == 2}
+    params, wanted = (
+        flatten_dict(module.variables.get("params", {})),
+        [(name, "kernel") for name in AT_EVERY_STEP],
+    )
+    return {
+        path[:-1]: kernel
+        for path, kernel in params.items()
+        if path[-2:] in wanted and kernel.ndim == 2
+    }
 
 
 def _handing_out(weights: dict, taps: dict[tuple, recurrence.Tap], depth: int) -> Callable:
@@ -51,10 +62,17 @@ def _handing_out(weights: dict, taps: dict[tuple, recurrence.Tap], depth: int) -
 
     def intercept(call: Callable, arguments: tuple, keywords: dict[str, Any], context: Any) -> Any:
         layer = context.module
-        if type(layer) is Linear and context.method_name == "__call__" and get_opaque_trace_state() == level:
+        if (
+            type(layer) is Linear
+            and context.method_name == "__call__"
+            and get_opaque_trace_state() == level
+        ):
             tap = taps.pop(path := layer.path[depth:], None)
             if tap and arguments and arguments[0].size == tap[0].size:
-                return call(arguments[0], partial(recurrence.tapped_matmul, layer.numerics, weights[path], tap))
+                return call(
+                    arguments[0],
+                    partial(recurrence.tapped_matmul, layer.numerics, weights[path], tap),
+                )
         return call(*arguments, **keywords)
 
     return intercept

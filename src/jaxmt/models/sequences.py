@@ -50,5 +50,9 @@ def attention_pattern(queries: Ids, keys: Ids, causal: bool = False) -> Pattern:
     if causal:
         mask &= jnp.tri(queries.shape[1], dtype=bool)
     return Pattern(
-        mask, None, Positions(token_positions(queries)[:, None, :, None], token_positions(keys)[:, None, None, :])
+        mask,
+        None,
+        Positions(
+            token_positions(queries)[:, None, :, None], token_positions(keys)[:, None, None, :]
+        ),
     )

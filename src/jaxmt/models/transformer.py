@@ -17,7 +17,14 @@ from jaxmt.models.base import AttentionMaps, DecoderState, OutputLayer, Seq2Seq
 from jaxmt.models.dropout import Dropout
 from jaxmt.models.layers import Embeddings, Linear, recomputed, relu
 from jaxmt.models.positions import SINUSOIDS
-from jaxmt.models.sequences import Ids, Pattern, Vectors, attention_pattern, previous_tokens, token_positions
+from jaxmt.models.sequences import (
+    Ids,
+    Pattern,
+    Vectors,
+    attention_pattern,
+    previous_tokens,
+    token_positions,
+)
 from jaxmt.part import Part
 from jaxmt.tokens import EOS
 
@@ -60,7 +67,10 @@ class EncoderLayer(nn.Module):
     make: Sublayers
 
     def setup(self) -> None:
-        self.self_attention, self.feed_forward = self.make.self_attention(), self.make.feed_forward()
+        self.self_attention, self.feed_forward = (
+            self.make.self_attention(),
+            self.make.feed_forward(),
+        )
         self.residual = [self.make.residual() for _ in range(2)]
 
     def __call__(self, x: Vectors, within: Pattern) -> Vectors:
@@ -74,7 +84,10 @@ class DecoderLayer(nn.Module):
     make: Sublayers
 
     def setup(self) -> None:
-        self.self_attention, self.cross_attention = self.make.self_attention(), self.make.cross_attention()
+        self.self_attention, self.cross_attention = (
+            self.make.self_attention(),
+            self.make.cross_attention(),
+        )
         self.feed_forward = self.make.feed_forward()
         self.residual = [self.make.residual() for _ in range(3)]
 
@@ -111,11 +124,16 @@ class Input(nn.Module):
     @nn.compact
     def __call__(self, embedded: Vectors, positions: Ids) -> Vectors:
         width = embedded.shape[-1]
-        x = Dropout(self.word_dropout, broadcast_dims=(-1,), name="drop_words")(embedded) * self.scale
+        x = (
+            Dropout(self.word_dropout, broadcast_dims=(-1,), name="drop_words")(embedded)
+            * self.scale
+        )
         if self.positions in SINUSOIDS:
             x += SINUSOIDS[self.positions](positions, width)
         elif self.positions == "learned":  # Table 3, row E. They start with a sinusoid's variance.
-            table = self.param("positions", nn.initializers.normal(0.5**0.5), (self.learned_positions, width))
+            table = self.param(
+                "positions", nn.initializers.normal(0.5**0.5), (self.learned_positions, width)
+            )
             x += jnp.take(table, positions, axis=0, mode="clip")
         return Dropout(self.dropout)(x)
 
@@ -155,11 +173,11 @@ class Transformer(Seq2Seq):
 
     def setup(self) -> None:
         width, offer = self.width, self._offer()
-        norm = self.norm.given(**offer)
+        norm = self.norm.bind(**offer)
         make = Sublayers(
-            self.self_attention.given(**offer, rotary=self.positions == "rotary"),
-            self.cross_attention.given(**offer),
-            self.feed_forward.given(**offer),
+            self.self_attention.bind(**offer, rotary=self.positions == "rotary"),
+            self.cross_attention.bind(**offer),
+            self.feed_forward.bind(**offer),
             Part(Residual, make_norm=norm, dropout=self.dropout, pre_norm=self.pre_norm),
             norm,
         )
@@ -167,31 +185,46 @@ class Transformer(Seq2Seq):
         table_init = nn.initializers.normal(width**-0.5)
         self.embeddings = Embeddings(self.vocab_size, width, width, self.tie_embeddings, table_init)
         self.logit_bias = (
-            self.param("logit_bias", nn.initializers.zeros, (self.vocab_size,)) if self.output_bias else None
+            self.param("logit_bias", nn.initializers.zeros, (self.vocab_size,))
+            if self.output_bias
+            else None
         )
         scale = width**0.5 if self.scale_embeddings else 1.0
         inputs = self.positions, self.learned_positions, self.dropout, self.word_dropout, scale
         self.source_input, self.target_input = Input(*inputs), Input(*inputs)
 
         def stack(layer: Part, depth: int) -> list[nn.Module]:
-            layer = layer.given(**offer, make=make)
-            return [Part(recomputed(layer.make, self.numerics), **layer.options)() for _ in range(depth)]
+            layer = layer.bind(**offer, make=make)
+            return [
+                Part(recomputed(layer.make, self.numerics), **layer.options)() for _ in range(depth)
+            ]
 
         self.encoder = stack(self.encoder_layer, self.layers)
         self.decoder = stack(self.decoder_layer, self.decoder_layers or self.layers)
         # Pre-norm leaves each stack's last sum unnormalised.
-        self.encoder_norm, self.decoder_norm = (norm() if self.pre_norm else lambda x: x for _ in range(2))
+        self.encoder_norm, self.decoder_norm = (
+            norm() if self.pre_norm else lambda x: x for _ in range(2)
+        )
         bias = self.position_bias
-        self.encoder_bias, self.decoder_bias = (bias and bias.given(**offer, causal=x)() for x in (False, True))
+        self.encoder_bias, self.decoder_bias = (
+            bias and bias.bind(**offer, causal=x)() for x in (False, True)
+        )
 
     def encode(self, source: Ids) -> Memory:
         x = self.source_input(self.embeddings.source(source), token_positions(source))
-        x = self._through(self.encoder, x, attention_pattern(source, source).biased(self.encoder_bias))
+        x = self._through(
+            self.encoder, x, attention_pattern(source, source).biased(self.encoder_bias)
+        )
         return Memory(source, self.encoder_norm(x))
 
     def decode(self, memory: Memory, target: Ids) -> Vectors:
-        within, across = attention_pattern(target, target, causal=True), attention_pattern(target, memory.source)
-        return self.decode_tokens(previous_tokens(target), token_positions(target), within, memory.encoded, across)
+        within, across = (
+            attention_pattern(target, target, causal=True),
+            attention_pattern(target, memory.source),
+        )
+        return self.decode_tokens(
+            previous_tokens(target), token_positions(target), within, memory.encoded, across
+        )
 
     def decode_tokens(
         self, previous: Ids, positions: Ids, within: Pattern, encoded: Vectors, across: Pattern
@@ -199,7 +232,9 @@ class Transformer(Seq2Seq):
         if self.start_token != EOS:
             previous = jnp.where(positions == 0, self.start_token, previous)
         x = self.target_input(self.embeddings.target(previous), positions)
-        return self.decoder_norm(self._through(self.decoder, x, within.biased(self.decoder_bias), encoded, across))
+        return self.decoder_norm(
+            self._through(self.decoder, x, within.biased(self.decoder_bias), encoded, across)
+        )
 
     def output_layer(self) -> OutputLayer:
         return OutputLayer(self.embeddings.output(), self.logit_bias)
@@ -211,12 +246,20 @@ class Transformer(Seq2Seq):
         for layer in layers:
             skips = self.layer_drop and self.has_rng("dropout")  # LayerDrop: Fan et al. 2020
             y = layer(x, *context)
-            x = jnp.where(jax.random.bernoulli(self.make_rng("dropout"), self.layer_drop), x, y) if skips else y
+            x = (
+                jnp.where(jax.random.bernoulli(self.make_rng("dropout"), self.layer_drop), x, y)
+                if skips
+                else y
+            )
         return x
 
     def _offer(self) -> dict[str, Any]:
         """A part gets those of these that it has fields for."""
-        sizes = {"width": self.width, "heads": self.heads, "hidden_size": self.hidden_size or 4 * self.width}
+        sizes = {
+            "width": self.width,
+            "heads": self.heads,
+            "hidden_size": self.hidden_size or 4 * self.width,
+        }
         precision = {"numerics": self.numerics, "dtype": jnp.dtype(self.numerics.activations)}
         dense = Part(Linear, numerics=self.numerics, use_bias=self.use_bias)
         return {**sizes, **precision, "use_bias": self.use_bias, "dense": dense}
@@ -229,7 +272,9 @@ class Transformer(Seq2Seq):
     def start(self, memory: Memory, beams: int, length: int) -> DecoderState:
         return cache.start(self, memory, beams, length)
 
-    def step(self, state: DecoderState, previous: Ids, position: Int[Array, ""]) -> tuple[Vectors, DecoderState]:
+    def step(
+        self, state: DecoderState, previous: Ids, position: Int[Array, ""]
+    ) -> tuple[Vectors, DecoderState]:
         return cache.step(self, state, previous, position)
 
     def attention_maps(self, sown: Any) -> AttentionMaps:

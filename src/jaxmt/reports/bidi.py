@@ -209,7 +209,9 @@ def _nest(labels: list[int], anchors: list[int], levels: list[int], level: int) 
             groups[-1].append(label)
         else:
             groups.append([label])
-    return [each[0] if len(each) == 1 else _nest(each, anchors, levels, level + 1) for each in groups]
+    return [
+        each[0] if len(each) == 1 else _nest(each, anchors, levels, level + 1) for each in groups
+    ]
 
 
 def _flatten(run: Run) -> list[int]:

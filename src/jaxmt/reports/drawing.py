@@ -34,8 +34,13 @@ _STYLE: Any = {
 def style(text: str = "") -> Iterator[None]:
     """Figures are both built and saved inside this. `text` holds all that they will show of the user's."""
     font_log = logging.getLogger("matplotlib.font_manager")
-    with matplotlib.rc_context({**_STYLE, "font.family": families_for(text)}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")  # said once, above
+    with (
+        matplotlib.rc_context({**_STYLE, "font.family": families_for(text)}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings(
+            "ignore", "Glyph .* missing|Matplotlib currently does not support"
+        )  # said once, above
         font_log.addFilter(_not_about_weight)
         try:
             yield
@@ -50,7 +55,9 @@ def _not_about_weight(record: logging.LogRecord) -> bool:
 
 def figure_bytes(figure: Figure, file_format: str, crop: str | None = "tight") -> bytes:
     buffer, undated = io.BytesIO(), {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
-    figure.savefig(buffer, format=file_format, dpi=200, bbox_inches=crop, metadata=undated.get(file_format))
+    figure.savefig(
+        buffer, format=file_format, dpi=200, bbox_inches=crop, metadata=undated.get(file_format)
+    )
     figure.set_layout_engine("none")  # laying it out is the slow part, and once is enough
     return buffer.getvalue()
 
@@ -61,6 +68,8 @@ def svg_address(svg: bytes) -> str:
 
 def render(template: str, **values: Any) -> str:
     loader = PackageLoader("jaxmt.reports")
-    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    environment = Environment(
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
     environment.filters["direction"] = lambda text: sentence_direction(split_words(text))
     return environment.get_template(template).render(values)

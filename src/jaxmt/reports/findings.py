@@ -12,7 +12,11 @@ MOST_NAMED = 3
 
 
 def _listed(items: Sequence[str]) -> str:
-    items = [*items[:MOST_NAMED], f"{len(items) - MOST_NAMED} more"] if len(items) > MOST_NAMED + 1 else items
+    items = (
+        [*items[:MOST_NAMED], f"{len(items) - MOST_NAMED} more"]
+        if len(items) > MOST_NAMED + 1
+        else items
+    )
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))
 
 
@@ -28,8 +32,12 @@ def answer(results: Record) -> str:
         return f"The baseline, {baseline['name']}, diverged, so nothing is compared with it."
     if not baseline["runs"]:
         return f"No run of the baseline, {baseline['name']}, has finished, so nothing can be compared yet."
-    compared = sorted((x for x in others if x["versus_baseline"]), key=lambda x: -abs(_bleu(x)["difference"]))
-    found, open_ = ([x for x in compared if bool(_bleu(x)["significant"]) == side] for side in (True, False))
+    compared = sorted(
+        (x for x in others if x["versus_baseline"]), key=lambda x: -abs(_bleu(x)["difference"])
+    )
+    found, open_ = (
+        [x for x in compared if bool(_bleu(x)["significant"]) == side] for side in (True, False)
+    )
     sentences = [_verdict(results)]
     if found:
         sentences.append(_found(results, found))
@@ -37,7 +45,9 @@ def answer(results: Record) -> str:
         sentences.append(_cannot_tell(results, open_, bool(found)))
     sentences.append(_perplexity(results, compared))
     if leaked := [x["name"] for x in others if x.get("compared_on") == 0]:
-        sentences.append(f"Can't tell for {_listed(leaked)}: it or the baseline had seen every test sentence.")
+        sentences.append(
+            f"Can't tell for {_listed(leaked)}: it or the baseline had seen every test sentence."
+        )
     if same := [x["name"] for x in others if not x["versus_baseline"] and x.get("compared_on")]:
         sentences.append(f"The baseline is the same experiment as {_listed(same)}.")
     diverged = [each["name"] for each in results["variants"] if "diverged" in each]
@@ -151,7 +161,10 @@ def _perplexity(results: Record, variants: list[Record]) -> str:
 
 def _found(results: Record, variants: list[Record]) -> str:
     def gap(variant: Record) -> str:
-        difference, unseen = _bleu(variant)["difference"], " on unseen sentences" * tables.is_on_fewer(results, variant)
+        difference, unseen = (
+            _bleu(variant)["difference"],
+            " on unseen sentences" * tables.is_on_fewer(results, variant),
+        )
         return f"{variant['name']} is {'better' if difference > 0 else 'worse'} by {abs(difference):.2f} BLEU{unseen}"
 
     gaps = [gap(each) for each in variants]
@@ -163,7 +176,10 @@ def _cannot_tell(results: Record, variants: list[Record], others_differ: bool) -
     """`variants` come with the widest gap first."""
     reachable = [each for each in variants if _bleu(each).get("seeds_needed")]
     nearest = min(reachable, key=lambda each: _bleu(each)["seeds_needed"], default=variants[0])
-    versus, many = _bleu(nearest), f"the other {len(variants)}" if others_differ else f"any of the {len(variants)}"
+    versus, many = (
+        _bleu(nearest),
+        f"the other {len(variants)}" if others_differ else f"any of the {len(variants)}",
+    )
     who, size = nearest["name"] if len(variants) == 1 else many, tables.signed(versus["difference"])
     size += " on unseen sentences" * tables.is_on_fewer(results, nearest)
     gap = f"its {size}" if len(variants) == 1 else f"the {size} of {nearest['name']}"
@@ -181,12 +197,18 @@ def _cannot_tell(results: Record, variants: list[Record], others_differ: bool) -
 def caveats(results: Record) -> list[str]:
     """What could mislead. No form of the table is without these."""
     done = [run for run in results["runs"] if run["status"] == "done"]
-    compared = [versus for variant in results["variants"] for versus in variant["versus_baseline"].values()]
+    compared = [
+        versus for variant in results["variants"] for versus in variant["versus_baseline"].values()
+    ]
     lines = [*_exposure(results)]
     if results["scored_on"] == "valid":
-        lines.append("These are validation scores, for choosing. The same sentences chose each run's checkpoint.")
+        lines.append(
+            "These are validation scores, for choosing. The same sentences chose each run's checkpoint."
+        )
     if any(versus["low"] is None for versus in compared):
-        lines.append(f"With fewer than {FEWEST_SENTENCES} distinct test sentences, there is no interval or p-value.")
+        lines.append(
+            f"With fewer than {FEWEST_SENTENCES} distinct test sentences, there is no interval or p-value."
+        )
     if any(versus["low"] is not None and not versus["covers_seeds"] for versus in compared):
         lines.append(
             "† With one seed, seed variation is unknown: these figures leave it out and can't settle a difference."
@@ -199,20 +221,25 @@ def caveats(results: Record) -> list[str]:
                 "not tested. Lower its learning rate."
             )
         if variant.get("compared_on") and not variant["versus_baseline"]:
-            lines.append(f"{variant['name']} is the same experiment as the baseline, so there is nothing to test.")
+            lines.append(
+                f"{variant['name']} is the same experiment as the baseline, so there is nothing to test."
+            )
     if len({run["tokenizer_sha256"] for run in done}) > 1:
         lines.append(
             "The variants' tokenizers differ, so perplexity compares only per character, and tokens not at all."
         )
     if len({run["precision"] for run in done}) > 1:
         by_precision = {
-            x: dict.fromkeys(run["variant"] for run in done if run["precision"] == x) for x in ("float32", "bfloat16")
+            x: dict.fromkeys(run["variant"] for run in done if run["precision"] == x)
+            for x in ("float32", "bfloat16")
         }
         lines.append(
             f"Precision differs: {'; '.join(f'{x} for {_listed([*names])}' for x, names in by_precision.items())}."
         )
     if len({json.dumps(run["environment"], sort_keys=True) for run in done}) > 1:
-        lines.append("The runs were made with different hardware, versions or code: see `environment` in results.json.")
+        lines.append(
+            "The runs were made with different hardware, versions or code: see `environment` in results.json."
+        )
     earlier = sum("earlier_search" in run for run in done)
     if earlier:
         lines.append(
@@ -242,7 +269,11 @@ def _exposure(results: Record) -> Iterator[str]:
     seen = {each["name"]: each.get("seen_sentences", 0) for each in variants}
     fewer = [each for each in variants if tables.is_on_fewer(results, each)]
     if fewer or len({*seen.values()}) > 1:
-        counts = "; ".join(f"{name} {count:,}" for name, count in seen.items() if count or name == results["baseline"])
+        counts = "; ".join(
+            f"{name} {count:,}"
+            for name, count in seen.items()
+            if count or name == results["baseline"]
+        )
         left = "; ".join(f"{each['name']} {each['compared_on']:,}" for each in fewer)
         yield (
             f"‡ The variants had seen different test sentences, in training, in validation or through a parent run. Of "
@@ -267,14 +298,23 @@ def notes(results: Record) -> list[str]:
             "smallest true difference in BLEU that would be found four times in five."
         )
     if any("tuning" in variant for variant in results["variants"]):
-        lines.append(f"Tuned settings were chosen on the validation set, with seed {results['seeds'][0]}.")
+        lines.append(
+            f"Tuned settings were chosen on the validation set, with seed {results['seeds'][0]}."
+        )
     split = max((run.get("split_lines", 0) for run in done), default=0)
     if split:
-        lines.append(f"Up to {split:,} lines were translated one sentence at a time: see decode.split_sentences.")
+        lines.append(
+            f"Up to {split:,} lines were translated one sentence at a time: see decode.split_sentences."
+        )
     if given := [run for run in done if "as_given" in run]:
         names = dict.fromkeys(run["variant"] for run in given)
-        means = {name: statistics.mean(r["as_given"]["bleu"] for r in given if r["variant"] == name) for name in names}
+        means = {
+            name: statistics.mean(r["as_given"]["bleu"] for r in given if r["variant"] == name)
+            for name in names
+        }
         listed = "; ".join(f"{name} {mean:.2f}" for name, mean in means.items())
-        lines.append(f"The references were normalised, as the signatures show. BLEU against them as given: {listed}.")
+        lines.append(
+            f"The references were normalised, as the signatures show. BLEU against them as given: {listed}."
+        )
     signatures = ("BLEU", "signature"), ("chrF", "chrf_signature")
     return lines + [f"{name}: {done[0][key]}" for name, key in signatures if done]

@@ -19,7 +19,11 @@ def families_for(text: str) -> list[str]:
     for family in families:
         missing -= _characters(font_manager.findfont(font_manager.FontProperties(family=[family])))
     # Asked of the system: matplotlib's own list is made once, and lacks any font installed since.
-    paths = sorted(font_manager.findSystemFonts(), key=lambda path: ("Regular" not in path, path)) if missing else []
+    paths = (
+        sorted(font_manager.findSystemFonts(), key=lambda path: ("Regular" not in path, path))
+        if missing
+        else []
+    )
     for path in paths:
         if missing and (found := missing & _characters(path)):
             font_manager.fontManager.addfont(path)
@@ -35,7 +39,9 @@ def families_for(text: str) -> list[str]:
 
 
 def _characters(path: str) -> set[int]:
-    with suppress(OSError, RuntimeError):  # not every installed file is a font that can be drawn from
+    with suppress(
+        OSError, RuntimeError
+    ):  # not every installed file is a font that can be drawn from
         font = font_manager.get_font(path)
         if font.scalable and "lastresort" not in font.family_name.lower().replace(" ", ""):
             return set(font.get_charmap())

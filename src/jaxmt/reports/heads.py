@@ -40,14 +40,20 @@ class HeadReport:
         spare = self.pruning["spare"]
         cost = f"for under {spare['tolerance']:g} BLEU"
         if not spare["count"]:
-            return f"0 of {len(self.heads)} heads can go {cost}: even the least important costs more."
+            return (
+                f"0 of {len(self.heads)} heads can go {cost}: even the least important costs more."
+            )
         answer = (
             f"{spare['count']} of {len(self.heads)} heads can go {cost}: "
             f"the score goes from {spare['bleu_with_all']:.2f} to {spare['bleu']:.2f}."
         )
         if spare["bleu_with_all"] < spare["tolerance"]:
-            return f"{answer} That says nothing of the heads, because the model has so little to lose."
-        return f"{answer} The count was chosen on the sentences that score it, so check it on others."
+            return (
+                f"{answer} That says nothing of the heads, because the model has so little to lose."
+            )
+        return (
+            f"{answer} The count was chosen on the sentences that score it, so check it on others."
+        )
 
     def save(self, path: FilePath) -> None:
         """Writes the page or, by the file's suffix, a figure of the pruning curves."""
@@ -57,7 +63,9 @@ class HeadReport:
         elif self.pruning:
             storage.write_bytes(place, self._curves(self.pruning, file_format, WIDE_INCHES))
         else:
-            raise JaxmtError(f"There is no pruning curve to draw in {Path(path).name}. Write a .html page.")
+            raise JaxmtError(
+                f"There is no pruning curve to draw in {Path(path).name}. Write a .html page."
+            )
 
     def page(self) -> str:
         greatest = max(head["importance"] for head in self.heads) or 1
@@ -77,7 +85,9 @@ class HeadReport:
             for form, inches in ("wide", WIDE_INCHES), ("narrow", PHONE_INCHES):
                 figures[form] = drawing.svg_address(self._curves(self.pruning, "svg", inches))
         ranked = sorted(cells, key=itemgetter("importance"), reverse=True)
-        return drawing.render("heads.html", report=self, grids=grids, ranked=ranked, figures=figures)
+        return drawing.render(
+            "heads.html", report=self, grids=grids, ranked=ranked, figures=figures
+        )
 
     def _curves(self, pruning: dict[str, Any], file_format: str, inches: float) -> bytes:
         """Draw BLEU against the number of heads pruned, and mark how many are spare."""
@@ -89,11 +99,28 @@ class HeadReport:
             figure = Figure((inches, 3.4))
             axes = figure.subplots()
             axes.plot(
-                pruned, [x["by_importance"] for x in curve], f"o{solid}", color=blue, label="Least important first"
+                pruned,
+                [x["by_importance"] for x in curve],
+                f"o{solid}",
+                color=blue,
+                label="Least important first",
             )
             if at_random.size:
-                axes.plot(pruned, at_random.mean(axis=1), f"s{dashed}", color=red, label="At random: mean and range")
-                axes.fill_between(pruned, at_random.min(axis=1), at_random.max(axis=1), color=red, alpha=0.15, lw=0)
+                axes.plot(
+                    pruned,
+                    at_random.mean(axis=1),
+                    f"s{dashed}",
+                    color=red,
+                    label="At random: mean and range",
+                )
+                axes.fill_between(
+                    pruned,
+                    at_random.min(axis=1),
+                    at_random.max(axis=1),
+                    color=red,
+                    alpha=0.15,
+                    lw=0,
+                )
             label = f"{spare['count']} can go for under {spare['tolerance']:g} BLEU"
             axes.axvline(spare["count"], color="#777777", linestyle=":", label=label)
             axes.set(xlabel=f"Heads pruned, of {len(self.heads)}", ylabel="BLEU", ylim=(0, None))

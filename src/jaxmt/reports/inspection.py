@@ -49,7 +49,9 @@ class Inspection:
         choices = self._choices(options)
         maps = [view.map(**chosen) for view, chosen in choices]
         arrangements = [_arrange_keys(view, chosen) for view, chosen in choices]
-        with drawing.style("".join(label for each in maps for label in (*each.rows, *each.columns, each.title))):
+        with drawing.style(
+            "".join(label for each in maps for label in (*each.rows, *each.columns, each.title))
+        ):
             figure = draw_maps(maps, arrangements=arrangements)
             storage.write_bytes(path, drawing.figure_bytes(figure, file_format))
 
@@ -91,7 +93,9 @@ class Inspection:
 def format_of(path: FilePath) -> str:
     file_format = Path(path).suffix.lower().removeprefix(".")
     if file_format not in FORMATS:
-        raise JaxmtError(f"Can't tell what to write to {path}. End its name in one of .{', .'.join(FORMATS)}.")
+        raise JaxmtError(
+            f"Can't tell what to write to {path}. End its name in one of .{', .'.join(FORMATS)}."
+        )
     return file_format
 
 
@@ -118,10 +122,15 @@ def _kind(view: AttentionView, kind: str) -> dict[str, Any]:
     weights = view.weights[kind]
     return {
         "shape": weights.shape,
-        "weights": base64.b64encode(np.round(weights.clip(0, 1) * 65535).astype("<u2").tobytes()).decode(),
+        "weights": base64.b64encode(
+            np.round(weights.clip(0, 1) * 65535).astype("<u2").tobytes()
+        ).decode(),
         "norms": view.norms[kind][:, :, 0].astype(float).round(5).tolist(),
         "entropy": view.entropy(kind).round(2).tolist(),
-        "axes": {reading: [_axis(view, *axis) for axis in view.axes(kind, reading)] for reading in READINGS},
+        "axes": {
+            reading: [_axis(view, *axis) for axis in view.axes(kind, reading)]
+            for reading in READINGS
+        },
     }
 
 

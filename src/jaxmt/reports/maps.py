@@ -26,7 +26,9 @@ def draw_maps(
     arrangements = arrangements or [arrange_labels(each.columns) for each in maps]
     down = math.ceil(len(maps) / most_across)
     across = math.ceil(len(maps) / down)
-    width = max(max(_extent(each.columns, each.rows), LETTER_INCHES * len(each.title) + 1) for each in maps)
+    width = max(
+        max(_extent(each.columns, each.rows), LETTER_INCHES * len(each.title) + 1) for each in maps
+    )
     height = max(_extent(each.rows, each.columns) for each in maps) + 0.3
     figure = Figure((across * width + 0.7, down * height), layout="compressed")
     for place, (each, keys) in enumerate(zip(maps, arrangements, strict=True), 1):
@@ -35,7 +37,9 @@ def draw_maps(
         rows, columns = np.arange(len(each.rows)), np.arange(len(each.columns))
         edges = np.append(columns, len(columns)) - 0.5, np.append(rows, len(rows)) - 0.5
         # Cells and not an image, which PDF readers would blur.
-        mesh = axes.pcolormesh(*edges, weights, cmap="Blues", vmin=0, vmax=1, edgecolors="face", linewidth=0.2)
+        mesh = axes.pcolormesh(
+            *edges, weights, cmap="Blues", vmin=0, vmax=1, edgecolors="face", linewidth=0.2
+        )
         axes.set_xticks(columns, [each.columns[key] for key in keys.order], rotation=90)
         axes.set_yticks(rows, each.rows)
         axes.tick_params(length=0, labeltop=True, labelbottom=False)
@@ -51,5 +55,8 @@ def draw_maps(
 
 def _extent(cells: Sequence[str], labels: Sequence[str]) -> float:
     """Inches for one axis's cells, and the other axis's labels beside them."""
-    letters = max(sum(1 + (unicodedata.east_asian_width(letter) == "W") for letter in label) for label in labels)
+    letters = max(
+        sum(1 + (unicodedata.east_asian_width(letter) == "W") for letter in label)
+        for label in labels
+    )
     return min(max(CELL_INCHES * len(cells), 2.3) + LETTER_INCHES * letters + 0.4, 40)

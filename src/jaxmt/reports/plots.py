@@ -32,9 +32,14 @@ def plots(results: Record) -> dict[str, Plot]:
     found: dict[str, Plot] = {
         "differences": partial(_differences, results, ("bleu", "chrf")),
         "perplexity": partial(_differences, results, ("perplexity", "character_perplexity")),
-        "length": partial(panels, curves.by_length(results), xlabel=length, ylabel="BLEU", ticks=bands),
+        "length": partial(
+            panels, curves.by_length(results), xlabel=length, ylabel="BLEU", ticks=bands
+        ),
         "learning-curves": partial(
-            panels, curves.learning(results, "valid_bleu", "tokens"), **tokens, ylabel="Validation BLEU"
+            panels,
+            curves.learning(results, "valid_bleu", "tokens"),
+            **tokens,
+            ylabel="Validation BLEU",
         ),
         "seconds": partial(
             panels,
@@ -42,13 +47,26 @@ def plots(results: Record) -> dict[str, Plot]:
             xlabel="Training seconds",
             ylabel="Validation BLEU",
         ),
-        "loss": partial(panels, curves.learning(results, "loss", "tokens"), **tokens, ylabel="Training loss"),
+        "loss": partial(
+            panels, curves.learning(results, "loss", "tokens"), **tokens, ylabel="Training loss"
+        ),
     }
-    tuned = {key: None for x in results["variants"] if "tuning" in x for key in x["tuning"]["trials"][0]["settings"]}
+    tuned = {
+        key: None
+        for x in results["variants"]
+        if "tuning" in x
+        for key in x["tuning"]["trials"][0]["settings"]
+    }
     for number, key in enumerate(tuned, 1):
         lines, values, chosen = curves.tuned(results, key)
-        measures = " or ".join(dict.fromkeys(tables.MEASURES[str(line.definition)] for line in lines))
-        labels = {"xlabel": key, "ylabel": f"Validation: {measures}", "ticks": list(map(str, values))}
+        measures = " or ".join(
+            dict.fromkeys(tables.MEASURES[str(line.definition)] for line in lines)
+        )
+        labels = {
+            "xlabel": key,
+            "ylabel": f"Validation: {measures}",
+            "ticks": list(map(str, values)),
+        }
         found[f"tuning-{number}"] = partial(panels, lines, **labels, ringed=chosen)
     return found
 
@@ -59,25 +77,43 @@ def _wrapped(name: str, inches: float) -> str:
 
 def _differences(results: Record, keys: Sequence[str], width: float) -> Figure | None:
     compared = [variant for variant in results["variants"] if variant["versus_baseline"]]
-    if not (keys := [key for key in keys if any(key in variant["versus_baseline"] for variant in compared)]):
+    if not (
+        keys := [
+            key for key in keys if any(key in variant["versus_baseline"] for variant in compared)
+        ]
+    ):
         return None
-    names = [_wrapped(x["name"] + " ‡" * tables.is_on_fewer(results, x), width / 2.6) for x in compared]
+    names = [
+        _wrapped(x["name"] + " ‡" * tables.is_on_fewer(results, x), width / 2.6) for x in compared
+    ]
     height = 0.75 + len(names) * (0.12 + 0.15 * max(name.count("\n") + 1 for name in names))
     down, across = (len(keys), 1) if width < 3 * PANEL_INCHES else (1, len(keys))
     figure = Figure((width, height * down))
-    for axes, key in zip(figure.subplots(down, across, sharey=True, squeeze=False).flat, keys, strict=True):
+    for axes, key in zip(
+        figure.subplots(down, across, sharey=True, squeeze=False).flat, keys, strict=True
+    ):
         axes.axvline(0, color="#888888", linewidth=1)
         for row, variant in enumerate(compared):
             if versus := variant["versus_baseline"].get(key):
                 colour, dashes = LOOKS[0][0], "-" if versus["covers_seeds"] else ":"
                 if versus["low"] is not None:
-                    axes.plot([versus["low"], versus["high"]], [row, row], dashes, color=colour, linewidth=2)
+                    axes.plot(
+                        [versus["low"], versus["high"]],
+                        [row, row],
+                        dashes,
+                        color=colour,
+                        linewidth=2,
+                    )
                 fill = colour if versus["significant"] else "white"
-                axes.plot(versus["difference"], row, "o", color=colour, markerfacecolor=fill, markersize=7)
+                axes.plot(
+                    versus["difference"], row, "o", color=colour, markerfacecolor=fill, markersize=7
+                )
         axes.set_yticks(range(len(names)), names)
         axes.xaxis.set_major_locator(MaxNLocator(4))
         axes.grid(axis="y", alpha=0.25)
-        axes.set(xlabel=f"{tables.MEASURES[key]} minus the baseline's", ylim=(len(names) - 0.4, -0.6))
+        axes.set(
+            xlabel=f"{tables.MEASURES[key]} minus the baseline's", ylim=(len(names) - 0.4, -0.6)
+        )
     return figure
 
 
@@ -93,7 +129,10 @@ def _panels(
     """A few variants share a panel if they measure the same thing. Of more, each gets its own, beside the baseline."""
     if not lines:
         return None
-    alike = {line.definition: [each for each in lines if each.definition == line.definition] for line in lines}
+    alike = {
+        line.definition: [each for each in lines if each.definition == line.definition]
+        for line in lines
+    }
     overlaid = len(lines) <= len(LOOKS) and not ringed
     groups = list(alike.values()) if overlaid else [[line] for line in lines]
     down = math.ceil(len(groups) / max(1, int(width / (2.6 if overlaid else PANEL_INCHES))))
@@ -126,9 +165,13 @@ def _panels(
                 ncols=max(1, int(width / across / 2)),
             )
             for text, line in zip(legend.get_texts(), group, strict=True):
-                text.set_text(_wrapped(line.name, 1.7))  # a legend would drop a name that starts with an underscore
+                text.set_text(
+                    _wrapped(line.name, 1.7)
+                )  # a legend would drop a name that starts with an underscore
         else:
-            axes.set_title(_wrapped(group[0].name, width / across - 0.3), loc="left", fontsize="medium")
+            axes.set_title(
+                _wrapped(group[0].name, width / across - 0.3), loc="left", fontsize="medium"
+            )
         _label(axes, ticks, width / across)
     for unused in panels[len(groups) :]:
         unused.remove()
@@ -180,7 +223,9 @@ def _draw(axes: Any, line: Curve, look: tuple[str, str], shift: float) -> Any:
     if _is_bar(line):
         return _draw_bar(axes, line, colour, shift)
     axes.fill_between(line.x, line.low, line.high, color=colour, alpha=0.2, linewidth=0)
-    return axes.plot(line.x, line.mean, linestyle=dashes, color=colour, marker="." * (len(line.x) < 16))[0]
+    return axes.plot(
+        line.x, line.mean, linestyle=dashes, color=colour, marker="." * (len(line.x) < 16)
+    )[0]
 
 
 def _ring(axes: Any, line: Curve, place: int) -> None:
@@ -196,7 +241,9 @@ def _label(axes: Any, ticks: Sequence[str], inches: float) -> None:
         room = max(2, int((inches - 0.4) * LETTERS_TO_AN_INCH / (max(map(len, ticks)) + 1)))
         stride = math.ceil(len(ticks) / room)
         axes.set_xticks(range(0, len(ticks), stride), ticks[::stride])
-        margin = max(0.4, 0.1 * len(ticks))  # A ring fits at either end, however many ticks there are.
+        margin = max(
+            0.4, 0.1 * len(ticks)
+        )  # A ring fits at either end, however many ticks there are.
         axes.set_xlim(-margin, len(ticks) - 1 + margin)
     else:
         axes.xaxis.set_major_locator(MaxNLocator(max(2, int(inches * 1.4))))

@@ -8,7 +8,12 @@ from typing import Any, NamedTuple
 from jaxmt.errors import JaxmtError, suggest
 from jaxmt.studies.stored import Record
 
-MEASURES = {"bleu": "BLEU", "chrf": "chrF", "perplexity": "Perplexity", "character_perplexity": "Per character"}
+MEASURES = {
+    "bleu": "BLEU",
+    "chrf": "chrF",
+    "perplexity": "Perplexity",
+    "character_perplexity": "Per character",
+}
 DIGITS = {"character_perplexity": 3}
 _COUNTS = "training_pairs", "pairs_reached", "seen_sentences", "compared_on", "diverged"
 EFFORT = "pairs", "reached", "tokens", "parameters", "flops"
@@ -27,7 +32,9 @@ Table = dict[str, list[Cell]]
 def spread(measure: Record | None, digits: int = 2) -> str:
     if not measure:
         return ""
-    return f"{measure['mean']:.{digits}f}" + ("" if measure["sd"] is None else f" ± {measure['sd']:.{digits}f}")
+    return f"{measure['mean']:.{digits}f}" + (
+        "" if measure["sd"] is None else f" ± {measure['sd']:.{digits}f}"
+    )
 
 
 def signed(number: float, digits: int = 2) -> str:
@@ -40,7 +47,10 @@ def amount(number: float) -> str:
 
 
 def settings(values: Record) -> list[str]:
-    return [f"{key}: {x if isinstance(x, str) else json.dumps(x, ensure_ascii=False)}" for key, x in values.items()]
+    return [
+        f"{key}: {x if isinstance(x, str) else json.dumps(x, ensure_ascii=False)}"
+        for key, x in values.items()
+    ]
 
 
 def is_on_fewer(results: Record, variant: Record) -> bool:
@@ -60,7 +70,9 @@ def difference_cell(versus: Record | None, key: str, on_fewer: bool = False) -> 
 def p_value(versus: Record | None) -> str:
     if not versus or versus["p_value"] is None:
         return ""
-    return ("<0.001" if versus["p_value"] < 0.001 else f"{versus['p_value']:.3f}") + "†" * (not versus["covers_seeds"])
+    return ("<0.001" if versus["p_value"] < 0.001 else f"{versus['p_value']:.3f}") + "†" * (
+        not versus["covers_seeds"]
+    )
 
 
 def _columns(results: Record) -> dict[str, tuple[str, Callable[[Record], Any]]]:
@@ -68,15 +80,25 @@ def _columns(results: Record) -> dict[str, tuple[str, Callable[[Record], Any]]]:
 
     def of_measure(key: str, label: str) -> dict[str, tuple[str, Callable[[Record], Any]]]:
         def difference(variant: Record) -> Cell:
-            return difference_cell(variant["versus_baseline"].get(key), key, is_on_fewer(results, variant))
+            return difference_cell(
+                variant["versus_baseline"].get(key), key, is_on_fewer(results, variant)
+            )
 
         digits = DIGITS.get(key, 2)
         has_scores = any(key in variant for variant in results["variants"])
         name, lower = key.replace("_", "-"), label if key in ("bleu", "chrf") else label.lower()
         return {
-            name: (label, lambda x: "Diverged" if "diverged" in x and has_scores else spread(x.get(key), digits)),
+            name: (
+                label,
+                lambda x: (
+                    "Diverged" if "diverged" in x and has_scores else spread(x.get(key), digits)
+                ),
+            ),
             f"{name}-difference": (f"Δ {lower} [95% CI]", difference),
-            f"{name}-p": ("p" if key == "bleu" else f"p, {lower}", lambda x: p_value(x["versus_baseline"].get(key))),
+            f"{name}-p": (
+                "p" if key == "bleu" else f"p, {lower}",
+                lambda x: p_value(x["versus_baseline"].get(key)),
+            ),
         }
 
     def mean(key: str, write: Callable[[float], str] = amount) -> Callable[[Record], str]:
@@ -94,11 +116,17 @@ def _columns(results: Record) -> dict[str, tuple[str, Callable[[Record], Any]]]:
 
     def changes(variant: Record) -> str:
         is_baseline = variant["name"] == results["baseline"]
-        return "; ".join(settings(results["baseline_settings"] if is_baseline else variant["changes"]))
+        return "; ".join(
+            settings(results["baseline_settings"] if is_baseline else variant["changes"])
+        )
 
     return {
         "runs": ("Runs", lambda x: f"{x['runs']}/{len(results['seeds'])}"),
-        **{name: column for key, label in MEASURES.items() for name, column in of_measure(key, label).items()},
+        **{
+            name: column
+            for key, label in MEASURES.items()
+            for name, column in of_measure(key, label).items()
+        },
         "detectable": ("Detectable", detectable),
         "no-unk": ("BLEU, no UNK", lambda x: spread(x.get("no_unk_bleu"))),
         "pairs": ("Pairs", lambda x: f"{x['training_pairs']:,}" if "training_pairs" in x else ""),
@@ -127,14 +155,20 @@ def table(results: Record, columns: Iterable[str]) -> Table:
 def differing(results: Record) -> list[str]:
     """The columns of what was spent and set that are not the same for all variants."""
     known = _columns(results)
-    spent = [name for name in EFFORT if len({known[name][1](each) for each in results["variants"]} - {""}) > 1]
+    spent = [
+        name
+        for name in EFFORT
+        if len({known[name][1](each) for each in results["variants"]} - {""}) > 1
+    ]
     return spent + ["settings"] * any(each["changes"] for each in results["variants"])
 
 
 def by_length(results: Record) -> Table:
     variants = [each for each in results["variants"] if each["runs"]]
     columns = {
-        f"{band['words']} (n = {band['sentences']})": [Cell(spread(x["bleu_by_length"][i], 1)) for x in variants]
+        f"{band['words']} (n = {band['sentences']})": [
+            Cell(spread(x["bleu_by_length"][i], 1)) for x in variants
+        ]
         for i, band in enumerate(results["length_bands"])
     }
     return {"Variant": [Cell(each["name"]) for each in variants], **columns}
@@ -143,7 +177,10 @@ def by_length(results: Record) -> Table:
 def trials(results: Record) -> Table:
     """Every tuned variant's trials, with their validation scores."""
     rows = [
-        (x["name"], x["tuning"], trial) for x in results["variants"] if "tuning" in x for trial in x["tuning"]["trials"]
+        (x["name"], x["tuning"], trial)
+        for x in results["variants"]
+        if "tuning" in x
+        for trial in x["tuning"]["trials"]
     ]
 
     def outcome(tuning: Record, trial: Record) -> str:
@@ -152,7 +189,10 @@ def trials(results: Record) -> Table:
         return "chosen, at the edge" if tuning["at_edge"] else "chosen"
 
     scores = {
-        MEASURES[key]: [Cell(f"{trial[key]:.{DIGITS.get(key, 2)}f}" if key in trial else "") for *_, trial in rows]
+        MEASURES[key]: [
+            Cell(f"{trial[key]:.{DIGITS.get(key, 2)}f}" if key in trial else "")
+            for *_, trial in rows
+        ]
         for key in ("bleu", "chrf", "character_perplexity")
     }
     return {
@@ -174,11 +214,15 @@ def pair(results: Record, first: str, second: str) -> Record:
         if list(each["variants"]) == [second, first]:
             turned = {key: _turned(versus) for key, versus in each["differences"].items()}
             return {**each, "variants": [first, second], "differences": turned}
-    raise JaxmtError(f"These results don't compare '{second}' with '{first}'. Run the study with `baseline: {first}`.")
+    raise JaxmtError(
+        f"These results don't compare '{second}' with '{first}'. Run the study with `baseline: {first}`."
+    )
 
 
 def _turned(versus: Record) -> Record:
-    negated = {key: versus[other] and -versus[other] for key, other in (("low", "high"), ("high", "low"))}
+    negated = {
+        key: versus[other] and -versus[other] for key, other in (("low", "high"), ("high", "low"))
+    }
     return {**versus, **negated, "difference": -versus["difference"]}
 
 
@@ -187,7 +231,10 @@ def pairs(results: Record, keys: Iterable[str], shown: Iterable[Record] | None =
     built = {"Variants": [Cell("{1} − {0}".format(*each["variants"])) for each in rows]}
     for key in keys:
         cells = [
-            difference_cell(x["differences"].get(key), key, x["sentences"] < results["test_sentences"]) for x in rows
+            difference_cell(
+                x["differences"].get(key), key, x["sentences"] < results["test_sentences"]
+            )
+            for x in rows
         ]
         if any(each.text for each in cells):
             built[f"Δ {MEASURES[key]}"] = cells
@@ -199,7 +246,11 @@ def variant_rows(results: Record) -> list[Record]:
     """The table as programs read it: one flat row of numbers for each variant."""
     rows = []
     for variant in results["variants"]:
-        row = {"variant": variant["name"], "changes": "; ".join(settings(variant["changes"])), "runs": variant["runs"]}
+        row = {
+            "variant": variant["name"],
+            "changes": "; ".join(settings(variant["changes"])),
+            "runs": variant["runs"],
+        }
         row |= {key: variant[key] for key in _COUNTS if key in variant}
         for key, value in variant.items():
             if isinstance(value, dict) and "mean" in value:
@@ -211,6 +262,9 @@ def variant_rows(results: Record) -> list[Record]:
                 if key not in ("seeds_needed", "test_set_variance")
             }
         if tuning := variant.get("tuning"):
-            row |= {"tuned": "; ".join(settings(tuning["chosen"] or {})), "tuned_at_edge": bool(tuning["at_edge"])}
+            row |= {
+                "tuned": "; ".join(settings(tuning["chosen"] or {})),
+                "tuned_at_edge": bool(tuning["at_edge"]),
+            }
         rows.append(row)
     return rows

@@ -26,7 +26,9 @@ log = logging.getLogger(__name__)
 OBJECT_STORES = "s3", "gs", "gcs", "abfs", "az"
 """How the URLs start of stores that have no folders, and where a PUT is whole or absent."""
 _SEALED = re.compile(r"(checkpoints/[^/]+|earlier/[^/]+|tests/[^/]+|test)/")
-_RUNS_OWN = re.compile(r"(config|manifest|tokenizer)\..*|metrics\.jsonl|steps\.bin|seen\.npy|tensorboard/.*")
+_RUNS_OWN = re.compile(
+    r"(config|manifest|tokenizer)\..*|metrics\.jsonl|steps\.bin|seen\.npy|tensorboard/.*"
+)
 
 Hashes = dict[str, str]
 """The SHA-256 of files, by their names within the run."""
@@ -58,7 +60,9 @@ class _Contents:
         self.folders: dict[str, list[str]] = {}
         """The files of each folder that takes a seal: checkpoints, earlier scores, then new ones."""
         for name in sorted(names, key=_writing_order):
-            if any(part.startswith(".") or not part for part in name.split("/")):  # `..` is among them
+            if any(
+                part.startswith(".") or not part for part in name.split("/")
+            ):  # `..` is among them
                 continue
             in_folder = _SEALED.match(name)
             if in_folder:
@@ -106,7 +110,11 @@ class _Record:
         if MANIFEST in self.seen and MANIFEST not in there.hashes:
             return MANIFEST
         for name, digest in there.hashes.items():
-            is_known = digest in (self.seen.get(name), self.sending.get(name), here.hashes.get(name))
+            is_known = digest in (
+                self.seen.get(name),
+                self.sending.get(name),
+                here.hashes.get(name),
+            )
             is_left_alone = name in there.loose and name not in here.loose
             if not (is_known or is_left_alone):
                 return name
@@ -125,7 +133,9 @@ class Bucket:
     def __init__(self, url: storage.FilePath, copy: str = "read", uploads: bool = False) -> None:
         from fsspec import url_to_fs
 
-        url = re.sub(r"^(?!file)(\w+):/(?!/)", r"\1://", str(url))  # Path("gs://a") keeps only one slash
+        url = re.sub(
+            r"^(?!file)(\w+):/(?!/)", r"\1://", str(url)
+        )  # Path("gs://a") keeps only one slash
         self.name = re.sub(r"//[^/]*@", "//", url).rstrip("/")
         """The URL, without any password."""
         if "::" in self.name.partition("/")[0]:
@@ -159,7 +169,9 @@ class Bucket:
         """Bring the working copy up to date for reading, and return it."""
         with locked(self.lock):
             if not self.holds_run():
-                raise JaxmtError(f"{self.name} is not a run. Give a URL that `jaxmt train --out` wrote.")
+                raise JaxmtError(
+                    f"{self.name} is not a run. Give a URL that `jaxmt train --out` wrote."
+                )
             self.download()
         return self.folder
 
@@ -168,13 +180,17 @@ class Bucket:
         with self._explained("read"):
             names = [name for name in self._listing() if not name.startswith(storage.PARTIAL)]
         if names and not self.holds_run():
-            raise JaxmtError(f"{self.name} exists and is not a jaxmt run. Give `out` (--out) a new place.")
+            raise JaxmtError(
+                f"{self.name} exists and is not a jaxmt run. Give `out` (--out) a new place."
+            )
         for parent in list(PurePosixPath(self.root).parents)[:-1]:
             found = b""
             with suppress(Exception):  # such as having no right to look there
                 found = self.store.cat_file(f"{parent}/{MANIFEST}")
             if MARK in found:
-                raise JaxmtError(f"{self.name} is inside the run {parent}. Choose a place outside it.")
+                raise JaxmtError(
+                    f"{self.name} is inside the run {parent}. Choose a place outside it."
+                )
 
     def download(self) -> None:
         """Make the working copy the same as the bucket."""
@@ -255,7 +271,9 @@ class Bucket:
         """Drop this copy of any file that is not the run's own, and that only its owner has changed."""
         seen = self._record().seen
         for name in list(here.loose):
-            if not _RUNS_OWN.fullmatch(name) and here.hashes[name] == seen.get(name) != there.hashes.get(name):
+            if not _RUNS_OWN.fullmatch(name) and here.hashes[name] == seen.get(
+                name
+            ) != there.hashes.get(name):
                 here.loose.remove(name)
                 del here.hashes[name]
                 storage.remove(self.folder / name)
@@ -264,7 +282,9 @@ class Bucket:
         there = self._remote_contents()
         here = _local_contents(self.folder)
         for folder in here.folders:
-            if not self._is_intact(folder, here) or here.hashes_of(folder) != there.hashes_of(folder):
+            if not self._is_intact(folder, here) or here.hashes_of(folder) != there.hashes_of(
+                folder
+            ):
                 storage.remove(self.folder / folder)
         for name in set(here.loose) - set(there.loose):
             storage.remove(self.folder / name)

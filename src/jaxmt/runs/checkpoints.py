@@ -54,13 +54,22 @@ def params_sha256(params: Params) -> str:
 
 def named_leaves(tree: Any, separator: str) -> dict[str, Any]:
     leaves = jax.tree.leaves_with_path(tree)
-    return {jax.tree_util.keystr(path, simple=True, separator=separator): leaf for path, leaf in leaves}
+    return {
+        jax.tree_util.keystr(path, simple=True, separator=separator): leaf for path, leaf in leaves
+    }
 
 
 def shape_misfit(stored: Params, wanted: Params) -> str | None:
-    theirs, ours = ({name: leaf.shape for name, leaf in named_leaves(p, "/").items()} for p in (stored, wanted))
-    name = min((name for name in theirs.keys() | ours.keys() if theirs.get(name) != ours.get(name)), default=None)
-    return name and f"{name} is {theirs.get(name, 'absent')} there and {ours.get(name, 'absent')} here"
+    theirs, ours = (
+        {name: leaf.shape for name, leaf in named_leaves(p, "/").items()} for p in (stored, wanted)
+    )
+    name = min(
+        (name for name in theirs.keys() | ours.keys() if theirs.get(name) != ours.get(name)),
+        default=None,
+    )
+    return (
+        name and f"{name} is {theirs.get(name, 'absent')} there and {ours.get(name, 'absent')} here"
+    )
 
 
 class Checkpoints:
@@ -112,17 +121,23 @@ class Checkpoints:
         leaves = _orbax().restore(self._checked(step) / "optimizer") if names else {}
         leaves = upgraded_optimizer(leaves, names)
         if leaves.keys() != names.keys():
-            raise JaxmtError(f"The optimizer has other state than in {self.path(step)}. Restore its code.")
+            raise JaxmtError(
+                f"The optimizer has other state than in {self.path(step)}. Restore its code."
+            )
         return jax.tree.unflatten(jax.tree.structure(like), [leaves[name] for name in names])
 
-    def save(self, progress: Progress, params: Params, optimizer: Any, average: Params | None = None) -> None:
+    def save(
+        self, progress: Progress, params: Params, optimizer: Any, average: Params | None = None
+    ) -> None:
         """Takes NumPy arrays, so a checkpoint knows nothing of devices and any layout can read it."""
         progress = progress.model_copy(update={"params_sha256": params_sha256(params)})
         trees = {"params": params, "optimizer": named_leaves(optimizer, ":"), "average": average}
         with storage.staged(self.path(progress.step)) as scratch:
             scratch.mkdir()
             # Orbax meets a full disk with pages of tracebacks from its threads, so ask first.
-            storage.require_space(scratch, sum(leaf.nbytes + 4096 for leaf in jax.tree.leaves(trees)))
+            storage.require_space(
+                scratch, sum(leaf.nbytes + 4096 for leaf in jax.tree.leaves(trees))
+            )
             try:
                 for name, tree in trees.items():
                     if tree:
@@ -136,7 +151,9 @@ class Checkpoints:
     def keep_only(self, steps: Iterable[int]) -> None:
         for step in set(self.steps()) - set(steps):
             # Renamed first, so that a kill can't leave half a checkpoint under its own name.
-            storage.remove(self.path(step).rename(self.folder / f"{storage.PARTIAL}{uuid.uuid4().hex}"))
+            storage.remove(
+                self.path(step).rename(self.folder / f"{storage.PARTIAL}{uuid.uuid4().hex}")
+            )
             self._intact.discard(step)
 
     def set_aside(self, step: int) -> None:
@@ -149,5 +166,9 @@ def _orbax() -> Any:
 
     # Every host holds the whole state, so each reads, and one writes, without waiting for the others.
     host = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(host, active_processes={host}, barrier_sync_key_prefix=str(host))
-    return ocp.Checkpointer(ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone)
+    alone = ocp.options.MultiprocessingOptions(
+        host, active_processes={host}, barrier_sync_key_prefix=str(host)
+    )
+    return ocp.Checkpointer(
+        ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
+    )

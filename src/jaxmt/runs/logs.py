@@ -18,7 +18,9 @@ METRICS = "metrics.jsonl"
 STEPS = "steps.bin"
 EVENTS = "tensorboard/events.out.tfevents.0.jaxmt"
 
-STEP_RECORD = np.dtype([("loss_sum", "<f4"), ("tokens", "<u4"), ("gradient_norm", "<f4"), ("fingerprint", "<u4")])
+STEP_RECORD = np.dtype(
+    [("loss_sum", "<f4"), ("tokens", "<u4"), ("gradient_norm", "<f4"), ("fingerprint", "<u4")]
+)
 """What `steps.bin` holds for every update, so that a replay can name the first that differs."""
 
 
@@ -29,7 +31,9 @@ class Logs:
         self.files = {name: (folder / name).open("ab") for name in (METRICS, STEPS, EVENTS)}
         for name, file in self.files.items():
             file.truncate(min(sizes.get(name, 0), file.tell()))
-        self.files[STEPS].truncate(sizes.get(STEPS, 0))  # if it was lost, later records keep their places
+        self.files[STEPS].truncate(
+            sizes.get(STEPS, 0)
+        )  # if it was lost, later records keep their places
 
     def add_step(self, record: np.ndarray) -> None:
         self._write(STEPS, record.tobytes())
@@ -65,12 +69,15 @@ def _tensorboard_record(row: dict[str, Any]) -> bytes:
 
     values = [
         summary_pb2.Summary.Value(
-            tag=key.replace("_", "/", 1) if key.startswith("valid_") else f"train/{key}", simple_value=value
+            tag=key.replace("_", "/", 1) if key.startswith("valid_") else f"train/{key}",
+            simple_value=value,
         )
         for key, value in row.items()
         if key != "step" and isinstance(value, int | float)
     ]
-    event = event_pb2.Event(wall_time=time.time(), step=row["step"], summary=summary_pb2.Summary(value=values))
+    event = event_pb2.Event(
+        wall_time=time.time(), step=row["step"], summary=summary_pb2.Summary(value=values)
+    )
     data = event.SerializeToString()
     parts = len(data).to_bytes(8, "little"), data
     return b"".join(part + masked_crc32c(part).to_bytes(4, "little") for part in parts)
@@ -78,13 +85,21 @@ def _tensorboard_record(row: dict[str, Any]) -> bytes:
 
 def read_metrics(folder: Path) -> list[dict[str, Any]]:
     path = folder / METRICS
-    lines = path.read_bytes().split(b"\n")[:-1] if path.exists() else []  # a killed run can end in half a row
+    lines = (
+        path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+    )  # a killed run can end in half a row
     try:
-        return TypeAdapter(list[dict[str, Any]]).validate_python([json.loads(line) for line in lines])
+        return TypeAdapter(list[dict[str, Any]]).validate_python(
+            [json.loads(line) for line in lines]
+        )
     except (ValueError, RecursionError):
         raise JaxmtError(f"{path} is damaged. Restore it from a copy.") from None
 
 
 def read_steps(folder: Path) -> np.ndarray:
     """The record of update n is at index n - 1."""
-    return np.fromfile(folder / STEPS, STEP_RECORD) if (folder / STEPS).exists() else np.empty(0, STEP_RECORD)
+    return (
+        np.fromfile(folder / STEPS, STEP_RECORD)
+        if (folder / STEPS).exists()
+        else np.empty(0, STEP_RECORD)
+    )

@@ -90,7 +90,9 @@ class Manifest(BaseModel):
 
     def launch_of(self, step: int) -> Launch:
         """The launch that makes update `step`."""
-        return next(launch for launch in reversed(self.launches) if launch.after_step < max(step, 1))
+        return next(
+            launch for launch in reversed(self.launches) if launch.after_step < max(step, 1)
+        )
 
     def relaunched(self, launch: Launch) -> "Manifest":
         earlier = [each for each in self.launches if each.after_step < launch.after_step]
@@ -101,7 +103,10 @@ def current_environment() -> dict[str, Any]:
     """Everything outside the config that can change the bits of a result."""
     cpu = runtime.cpu_info()
     return {
-        "versions": {"python": platform.python_version(), **{name: version(name) for name in PACKAGES}},
+        "versions": {
+            "python": platform.python_version(),
+            **{name: version(name) for name in PACKAGES},
+        },
         "code": _code(),
         "devices": {
             "kind": jax.devices()[0].device_kind,
@@ -119,7 +124,9 @@ def _code() -> dict[str, str | None]:
     origin = json.loads(distribution("jaxmt").read_text("direct_url.json") or "{}")
     revision = origin.get("vcs_info", {}).get("commit_id")
     if (package.parents[1] / ".git").exists():
-        answer = subprocess.run("git rev-parse HEAD", shell=True, cwd=package, capture_output=True, text=True)
+        answer = subprocess.run(
+            "git rev-parse HEAD", shell=True, cwd=package, capture_output=True, text=True
+        )
         revision = answer.stdout.strip() or None
     # The hash also covers wheels and uncommitted edits, which a revision can't.
     sources = [storage.file_sha256(path) for path in sorted(package.rglob("*.py"))]

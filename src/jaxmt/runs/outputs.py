@@ -17,7 +17,16 @@ RESOLVED_STUDY = ".jaxmt-study.yaml"
 """The study with nothing left to look up. It marks the folder as a study's."""
 EARLIER = "earlier"
 """In a run or a study: the results that later ones took the place of."""
-REPORT_FILES = RESULTS, "examples.json", "report.html", "table.csv", "table.md", "table.tex", "figures", "tests"
+REPORT_FILES = (
+    RESULTS,
+    "examples.json",
+    "report.html",
+    "table.csv",
+    "table.md",
+    "table.tex",
+    "figures",
+    "tests",
+)
 
 
 def _is_marked(path: Path, mark: bytes) -> bool:
@@ -33,15 +42,21 @@ def is_run(folder: Path) -> bool:
 
 
 def is_study(folder: Path) -> bool:
-    return os.path.exists(folder / RESOLVED_STUDY) or _is_marked(folder / RESULTS, b'"jaxmt_results"')  # noqa: PTH110
+    return os.path.exists(folder / RESOLVED_STUDY) or _is_marked(  # noqa: PTH110
+        folder / RESULTS, b'"jaxmt_results"'
+    )
 
 
 def outside_runs(path: FilePath) -> Path:
     """A place for a run's own folder, which may be one of a study's."""
     located = storage.local_path(path)
     # As typed too, since a run's checkpoints may be a link to another disk.
-    if run := next(filter(is_run, (*located.resolve().parents, *Path(os.path.normpath(located)).parents)), None):
-        raise JaxmtError(f"{path} is inside the run {run}, which only training writes to. Choose a place outside it.")
+    if run := next(
+        filter(is_run, (*located.resolve().parents, *Path(os.path.normpath(located)).parents)), None
+    ):
+        raise JaxmtError(
+            f"{path} is inside the run {run}, which only training writes to. Choose a place outside it."
+        )
     return located
 
 
@@ -65,7 +80,9 @@ def output_file(path: FilePath) -> Path:
 
 
 def new_folder(path: FilePath) -> Path:
-    if (folder := output_path(path).resolve()).exists() and (folder.is_file() or any(folder.iterdir())):
+    if (folder := output_path(path).resolve()).exists() and (
+        folder.is_file() or any(folder.iterdir())
+    ):
         raise JaxmtError(f"{folder} is not empty. Give `out` (--out) a new folder.")
     return folder
 
@@ -81,7 +98,9 @@ def require_apart(output: FilePath | IO, *inputs: FilePath | IO | None) -> None:
         return None
 
     if identity(output) is not None and identity(output) in map(identity, inputs):
-        raise JaxmtError("The output is also an input, so it would replace the input or feed it. Choose another file.")
+        raise JaxmtError(
+            "The output is also an input, so it would replace the input or feed it. Choose another file."
+        )
 
 
 def next_earlier(folder: Path) -> Path:

@@ -45,9 +45,13 @@ class Run:
         """Of a run at a URL, `folder` is a copy on this machine."""
         self.given: str = folder.given if isinstance(folder, Run) else str(folder)
         folder = folder.folder if isinstance(folder, Run) else folder
-        self.folder: Path = Bucket(folder).opened() if storage.is_url(folder) else storage.local_path(folder)
+        self.folder: Path = (
+            Bucket(folder).opened() if storage.is_url(folder) else storage.local_path(folder)
+        )
         if not is_run(self.folder) or not (self.folder / CONFIG).is_file():
-            raise JaxmtError(f"{self.folder} is not a run. Give a folder that `jaxmt train` or `jaxmt import` wrote.")
+            raise JaxmtError(
+                f"{self.folder} is not a run. Give a folder that `jaxmt train` or `jaxmt import` wrote."
+            )
         if _Format(**storage.read_json(self.folder / MANIFEST, _Format)).jaxmt_format > RUN_FORMAT:
             raise JaxmtError(f"{self.folder} was written by a newer jaxmt. Upgrade to open it.")
         stored = storage.read_json(self.folder / MANIFEST, Manifest)
@@ -59,8 +63,12 @@ class Run:
     def tokenizer(self) -> Tokenizer:
         path = self.folder / tokenizer_file(self.config.tokenizer)
         if not path.is_file() or storage.file_sha256(path) != self.manifest.tokenizer_sha256:
-            raise JaxmtError(f"The tokenizer {path} is missing or fails its checksum. Restore it from a copy.")
-        return load_tokenizer(self.config.tokenizer, path.read_bytes()).with_tags(self.manifest.tags)
+            raise JaxmtError(
+                f"The tokenizer {path} is missing or fails its checksum. Restore it from a copy."
+            )
+        return load_tokenizer(self.config.tokenizer, path.read_bytes()).with_tags(
+            self.manifest.tags
+        )
 
     @property
     def steps(self) -> int:
@@ -80,18 +88,25 @@ class Run:
     def averaged_steps(self, step: int, count: int | None = None) -> list[int]:
         """The checkpoints that are averaged if training ends at `step`."""
         train = self.config.train
-        return [*range(train.checkpoint_every, step, train.checkpoint_every), step][-(count or train.average_last) :]
+        return [*range(train.checkpoint_every, step, train.checkpoint_every), step][
+            -(count or train.average_last) :
+        ]
 
     def needed_steps(self, progress: Progress) -> set[int]:
         """The checkpoints that a run needs in order to continue from `progress` and to finish."""
-        return {*self.averaged_steps(progress.step), *([progress.best.step] if progress.best else [])}
+        return {
+            *self.averaged_steps(progress.step),
+            *([progress.best.step] if progress.best else []),
+        }
 
     def wanted_steps(self, progress: Progress) -> set[int]:
         """Those that `train.keep` and `decode.weights` ask for besides."""
         wanted = set[int]()
         for name in *self.config.train.keep, self.config.decode.weights:
             with suppress(JaxmtError):  # such as a best that is not known yet
-                wanted.update(self.checkpoints.steps() if name == "all" else self.steps_named(name, progress))
+                wanted.update(
+                    self.checkpoints.steps() if name == "all" else self.steps_named(name, progress)
+                )
         return wanted
 
     def finished_before(self, progress: Progress) -> Finished | None:
@@ -118,25 +133,41 @@ class Run:
         if last := LAST.fullmatch(name):
             return self.averaged_steps(progress.step, int(last[1]))
         if name == "average" and train.average_last == 1:
-            raise JaxmtError("train.average_last is 1. Name what to average, as in last-2 or 80,120.")
+            raise JaxmtError(
+                "train.average_last is 1. Name what to average, as in last-2 or 80,120."
+            )
         if name in ("average", "final") and train.average_last > 1:
             return self.averaged_steps(progress.step)
         if name == "latest" or not progress.best:
             return [progress.step]
-        best = progress.best if name in ("final", "best", f"best-{train.select_by}") else progress.best_by.get(name[5:])
+        best = (
+            progress.best
+            if name in ("final", "best", f"best-{train.select_by}")
+            else progress.best_by.get(name[5:])
+        )
         if not best:
-            raise JaxmtError(f"{self.folder} knows only its best checkpoint by {train.select_by}. Choose `best`.")
+            raise JaxmtError(
+                f"{self.folder} knows only its best checkpoint by {train.select_by}. Choose `best`."
+            )
         return [best.step]
 
     def lacking(self, name: str) -> list[int]:
         """The checkpoints behind these weights that have been reached and are not kept."""
         progress, kept = self.progress(), self.checkpoints.steps()
-        return [step for step in self.steps_named(name, progress) if step <= progress.step and step not in kept]
+        return [
+            step
+            for step in self.steps_named(name, progress)
+            if step <= progress.step and step not in kept
+        ]
 
     def describe_weights(self, weights: str | int = "final") -> tuple[str, str | None]:
         """Which checkpoints these are and, if they are not what the name suggests, why."""
         steps, train, caveat = self.weight_steps(weights), self.config.train, None
-        name = f"step {steps[0]}" if len(steps) == 1 else f"the mean of steps {', '.join(map(str, steps))}"
+        name = (
+            f"step {steps[0]}"
+            if len(steps) == 1
+            else f"the mean of steps {', '.join(map(str, steps))}"
+        )
         last = LAST.fullmatch(self.config.decode.weights if weights == "final" else str(weights))
         if weights not in ("final", "average") and not last:
             return name, None
@@ -144,7 +175,9 @@ class Run:
         if not self.is_finished(progress):
             caveat = f"training is unfinished, at step {progress.step} of {train.steps}"
             if weights == "final" and (finished := self.finished_before(progress)):
-                caveat = f"this is the model finished at step {finished.step}, since further {caveat}"
+                caveat = (
+                    f"this is the model finished at step {finished.step}, since further {caveat}"
+                )
         elif last and len(steps) < int(last[1]):
             caveat = f"{last[0]} was asked for, but the run has only {len(steps)} to average"
         elif not last and self.config.decode.weights == "final" and len(steps) < train.average_last:
@@ -171,7 +204,10 @@ class Run:
 
     def test_scores(self, name: str = TEST) -> dict[str, Any] | None:
         """Of `data.test`, or of one of `data.tests`."""
-        path, remedy = self.test_folder(name) / SCORES, "Delete it, and run the training command to score it again."
+        path, remedy = (
+            self.test_folder(name) / SCORES,
+            "Delete it, and run the training command to score it again.",
+        )
         return storage.read_json(path, _Scores, remedy) if path.exists() else None
 
     def made_with(self, name: str = TEST) -> dict[str, Any] | None:
@@ -183,15 +219,21 @@ class Run:
         return self.test_lines("translation", name)
 
     def test_lines(self, kind: str, name: str = TEST) -> list[str]:
-        return (self.test_folder(name) / f"{kind}.txt").read_text("utf-8", "replace").split("\n")[:-1]
+        return (
+            (self.test_folder(name) / f"{kind}.txt").read_text("utf-8", "replace").split("\n")[:-1]
+        )
 
-    def test_recipe(self, steps: list[int], decode: DecodeConfig, texts: Sequence[Sequence[str]]) -> dict[str, Any]:
+    def test_recipe(
+        self, steps: list[int], decode: DecodeConfig, texts: Sequence[Sequence[str]]
+    ) -> dict[str, Any]:
         """Return all that decides a run's test scores, but for the code. `texts` are sources and references."""
         hashes = [self.checkpoints.progress(step).params_sha256 for step in steps]
         return {
             "weights_sha256": storage.json_sha256(hashes),
             "text_sha256": storage.json_sha256(texts),
-            "decode": decode.model_dump(exclude={"weights", *([] if decode.mask_heads else ["mask_heads"])}),
+            "decode": decode.model_dump(
+                exclude={"weights", *([] if decode.mask_heads else ["mask_heads"])}
+            ),
         }
 
     def info(self) -> dict[str, Any]:
@@ -206,14 +248,18 @@ class Run:
             "stopped_early": self.stopped_early(progress),
             "model": self.config.model.kind,
             **self.manifest.model_dump(include={"imported"}, exclude_none=True),
-            "parameters": count_params(self.checkpoints.params(progress.step)) if is_saved else None,
+            "parameters": count_params(self.checkpoints.params(progress.step))
+            if is_saved
+            else None,
             "params_sha256": progress.params_sha256,
             "precision": self.config.train.precision,
             "in_force": self.manifest.launches[-1].in_force,
             "tokens": progress.tokens,
             "seconds": progress.seconds,
             "checkpoints": self.checkpoints.steps(),
-            "finished_before": [each.model_dump(exclude={"kept"}) for each in self.manifest.finished],
+            "finished_before": [
+                each.model_dump(exclude={"kept"}) for each in self.manifest.finished
+            ],
             "pairs": self.manifest.pairs,
             "tags": list(self.manifest.tags.known),
             "best": progress.best and progress.best.model_dump(exclude_none=True),

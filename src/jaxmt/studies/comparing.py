@@ -29,7 +29,9 @@ class Scored:
 class Comparer:
     def __init__(self, name: str, held: HeldSet, bleu_tokenizer: str) -> None:
         self.name, self.held, self.scorer = name, held, Scorer(held.references, bleu_tokenizer)
-        self.measures: dict[str, Callable] = {key: partial(scores_of, x) for key, x in self.scorer.metrics.items()}
+        self.measures: dict[str, Callable] = {
+            key: partial(scores_of, x) for key, x in self.scorer.metrics.items()
+        }
         self.measures |= {"perplexity": perplexities, "character_perplexity": perplexities}
         self._weights: dict[int, np.ndarray] = {}
         self._resampled: dict[tuple, Scores] = {}
@@ -46,11 +48,18 @@ class Comparer:
         if "log_probs" in made:
             counts["perplexity"] = np.column_stack([made["log_probs"], made["tokens"]])
         if "log_probs" in made and not tokenizer.has_unknown_words:
-            each = np.column_stack([made["log_probs"], [characters(line) for line in self.held.references[0]]])
-            counts["character_perplexity"], scores["character_perplexity"] = each, float(perplexities(each.sum(axis=0)))
+            each = np.column_stack(
+                [made["log_probs"], [characters(line) for line in self.held.references[0]]]
+            )
+            counts["character_perplexity"], scores["character_perplexity"] = (
+                each,
+                float(perplexities(each.sum(axis=0))),
+            )
         return Scored(job, translations, scores, counts)
 
-    def compare(self, variants: Sequence[Variant], groups: Sequence[Sequence[Scored]], comparisons: int) -> Record:
+    def compare(
+        self, variants: Sequence[Variant], groups: Sequence[Sequence[Scored]], comparisons: int
+    ) -> Record:
         """The second of two variants minus the first. If they saw different sentences, on those that neither saw."""
         first, second = (each.seen[self.name] for each in variants)
         fair = np.ones_like(first) if np.array_equal(first, second) else ~(first | second)
@@ -58,13 +67,19 @@ class Comparer:
         runs = [[each.job.folder for each in group] for group in groups]
         if paired := bool({*runs[0]} & {*runs[1]}):
             groups = [
-                [each for each in group if each.job.folder in runs[1 - side]] for side, group in enumerate(groups)
+                [each for each in group if each.job.folder in runs[1 - side]]
+                for side, group in enumerate(groups)
             ]
         if not fair.any() or (paired and groups[0][0].job.keys == groups[1][0].job.keys):
             return found
-        resamples = can_resample([line for line, kept in zip(self.scorer.references[0], fair, strict=True) if kept])
+        resamples = can_resample(
+            [line for line, kept in zip(self.scorer.references[0], fair, strict=True) if kept]
+        )
         for key in self.measures:
-            comparable = key != "perplexity" or variants[0].start.tokenizer.data == variants[1].start.tokenizer.data
+            comparable = (
+                key != "perplexity"
+                or variants[0].start.tokenizer.data == variants[1].start.tokenizer.data
+            )
             if comparable and all(key in each.counts for group in groups for each in group):
                 sides = (self._scores(key, tuple(group), fair) for group in groups)
                 widest = WIDEST_GAP if key in self.scorer.metrics else np.inf

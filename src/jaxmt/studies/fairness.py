@@ -7,8 +7,8 @@ import numpy as np
 from jaxmt.config import Config
 from jaxmt.config.data import config_key
 from jaxmt.data.corpus import Corpus, HeldSet
-from jaxmt.data.overlap import is_seen
 from jaxmt.data.text import clean
+from jaxmt.data.train_test_overlap import is_seen
 from jaxmt.errors import JaxmtError
 from jaxmt.evaluation.metrics import settle_tokenizer
 from jaxmt.studies.variants import Variant
@@ -21,20 +21,38 @@ def scored_sets(corpus: Corpus, score_on: str) -> dict[str, HeldSet]:
     return {"valid": corpus.held["valid"]} if score_on == "valid" else corpus.tests
 
 
-def require_comparable(config: Config, corpus: Corpus, baseline: Config, theirs: Corpus, score_on: str) -> None:
+def require_comparable(
+    config: Config, corpus: Corpus, baseline: Config, theirs: Corpus, score_on: str
+) -> None:
     sets, others = scored_sets(corpus, score_on), scored_sets(theirs, score_on)
     if not sets:
-        raise JaxmtError("A study needs a test set. Add data.test, or set `score_on: valid` in the study.")
+        raise JaxmtError(
+            "A study needs a test set. Add data.test, or set `score_on: valid` in the study."
+        )
     for name in {**others, **sets}:
         ours, other = sets.get(name), others.get(name)
         if not (ours and other) or _content(ours) != _content(other):
-            raise JaxmtError(f"Its {config_key(name)} is not the baseline's, so their scores can't be compared.")
-        if len({settle_tokenizer(each.decode.bleu_tokenizer, ours.references[0]) for each in (config, baseline)}) > 1:
-            raise JaxmtError("Its decode.bleu_tokenizer is not the baseline's, so their BLEU can't be compared.")
+            raise JaxmtError(
+                f"Its {config_key(name)} is not the baseline's, so their scores can't be compared."
+            )
+        if (
+            len(
+                {
+                    settle_tokenizer(each.decode.bleu_tokenizer, ours.references[0])
+                    for each in (config, baseline)
+                }
+            )
+            > 1
+        ):
+            raise JaxmtError(
+                "Its decode.bleu_tokenizer is not the baseline's, so their BLEU can't be compared."
+            )
         if name != "valid":
             _require_apart(corpus.held["valid"], ours, name)
     if config.train.deterministic != baseline.train.deterministic:
-        raise JaxmtError("train.deterministic holds for a whole process, so set it in the study's base.")
+        raise JaxmtError(
+            "train.deterministic holds for a whole process, so set it in the study's base."
+        )
 
 
 def _content(held: HeldSet) -> tuple[list[int], list[list[str]]]:
@@ -61,7 +79,11 @@ def require_tunable(trials: Sequence[Variant]) -> None:
     """Refuse to rank by loss the trials of tokenizers that have an unknown word."""
     tokenizers = [trial.start.tokenizer for trial in trials]
     differ = len({tokenizer.data for tokenizer in tokenizers}) > 1
-    if differ and any(each.has_unknown_words for each in tokenizers) and trials[0].config.train.select_by == "loss":
+    if (
+        differ
+        and any(each.has_unknown_words for each in tokenizers)
+        and trials[0].config.train.select_by == "loss"
+    ):
         raise JaxmtError(
             "`tune` can't rank these vocabularies by loss: an unknown word costs nothing to spell, so the smallest "
             "would always win. Set train.select_by to bleu or chrf."
@@ -73,17 +95,27 @@ def require_same_pairs(variants: Iterable[Variant]) -> None:
     groups: dict[tuple, list[Variant]] = {}
     for each in variants:
         data = each.config.data
-        groups.setdefault((each.corpus.key, data.max_length, data.max_words, data.max_pairs), []).append(each)
+        groups.setdefault(
+            (each.corpus.key, data.max_length, data.max_words, data.max_pairs), []
+        ).append(each)
     for group in groups.values():
         first, *others = {each.data.folder: each for each in reversed(group)}.values()
         for other in others:
-            ours, theirs = (np.unique(each.data.hashes() @ np.array([1, 3], np.uint64)) for each in (first, other))
-            if len(np.setxor1d(ours, theirs, assume_unique=True)) > MOST_UNSHARED_PAIRS * max(len(ours), len(theirs)):
+            ours, theirs = (
+                np.unique(each.data.hashes() @ np.array([1, 3], np.uint64))
+                for each in (first, other)
+            )
+            if len(np.setxor1d(ours, theirs, assume_unique=True)) > MOST_UNSHARED_PAIRS * max(
+                len(ours), len(theirs)
+            ):
                 raise _unequal_pairs([other, first], group)
 
 
 def _unequal_pairs(two: Sequence[Variant], group: Sequence[Variant]) -> JaxmtError:
-    names = (" ".join([f"'{each.name}'", *(f"with {key}={x}" for key, x in each.tried.items())]) for each in two)
+    names = (
+        " ".join([f"'{each.name}'", *(f"with {key}={x}" for key, x in each.tried.items())])
+        for each in two
+    )
     kept = (f"{each.data.counts['kept']:,}" for each in two)
     enough = max(each.data.enough()["longest"] for each in group)
     return JaxmtError(

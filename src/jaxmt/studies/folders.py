@@ -39,16 +39,23 @@ class Folders:
         self, variant: Variant, serves: Callable[[Path], bool], results_in: Callable[[Path], int]
     ) -> Path | None:
         """Return a folder whose runs have this training, by this code, and can give this variant's weights."""
-        same = [folder for folder, record in self.records.items() if record.training == variant.identity.training]
-        same.sort(key=lambda folder: (-results_in(folder), not folder.name.endswith(variant.identity.whole)))
+        same = [
+            folder
+            for folder, record in self.records.items()
+            if record.training == variant.identity.training
+        ]
+        same.sort(
+            key=lambda folder: (
+                -results_in(folder),
+                not folder.name.endswith(variant.identity.whole),
+            )
+        )
         refusal = None
         for folder in same:
             reason = _change_of_code(self.records[folder].computation, variant.computation())
             if not reason and serves(folder):
                 return folder
-            refusal = (
-                f"{reason or 'the checkpoints that it needs were not kept'}. The earlier runs are kept in {folder}."
-            )
+            refusal = f"{reason or 'the checkpoints that it needs were not kept'}. The earlier runs are kept in {folder}."
         if refusal:
             log.warning(f"Variant '{variant.name}' is trained anew, because {refusal}")
         return None
@@ -58,9 +65,14 @@ class Folders:
         if folder not in self.records:
             borrowed = keep_borrowed(folder, variant.config, variant.corpus, variant.start)
             training = variant.identity.training
-            self.records[folder] = Trained(training=training, computation=variant.computation(), borrowed=borrowed)
+            self.records[folder] = Trained(
+                training=training, computation=variant.computation(), borrowed=borrowed
+            )
         path = folder / RECORD
-        if not path.exists() or Trained(**storage.read_json(path, Trained)).training != self.records[folder].training:
+        if (
+            not path.exists()
+            or Trained(**storage.read_json(path, Trained)).training != self.records[folder].training
+        ):
             storage.write_json(path, self.records[folder].model_dump())
 
 

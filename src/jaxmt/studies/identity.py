@@ -2,13 +2,13 @@
 
 from typing import Any, NamedTuple
 
-from jaxmt.config import Config, flatten
+from jaxmt.config import Config, flatten, registry
 from jaxmt.config.data import SPLITS
 from jaxmt.config.schema import SAME_EXPERIMENT
 from jaxmt.data.corpus import Corpus, HeldSet
 from jaxmt.inference import splitting
-from jaxmt.system import registry, storage
-from jaxmt.training.starting import Start
+from jaxmt.lifecycle.warm_start import Start
+from jaxmt.system import storage
 
 DEFAULTS = 1
 """Part of every variant's identity. Raise it when a config key's default changes."""
@@ -26,7 +26,9 @@ class Identity(NamedTuple):
 
 def comparable_settings(config: Config, defaults: bool = True) -> dict[str, Any]:
     """A variant's keys, without the seed and without paths."""
-    settings = flatten(config.model_dump(mode="json", exclude_defaults=not defaults, exclude={"data": {"tests"}}))
+    settings = flatten(
+        config.model_dump(mode="json", exclude_defaults=not defaults, exclude={"data": {"tests"}})
+    )
     return {key: value for key, value in settings.items() if key not in _NOT_COMPARED}
 
 
@@ -35,7 +37,11 @@ def identify(config: Config, corpus: Corpus, start: Start | None) -> Identity:
     # Defaults are left out, so that a release which adds a key doesn't orphan finished runs.
     chosen = comparable_settings(config.settled(config.train.precision), defaults=False)
     whole = {key: value for key, value in chosen.items() if key not in SAME_EXPERIMENT}
-    afterwards = "decode.", "train.average_last", *(() if config.train.patience else ["train.select_by"])
+    afterwards = (
+        "decode.",
+        "train.average_last",
+        *(() if config.train.patience else ["train.select_by"]),
+    )
     training = {key: value for key, value in whole.items() if not key.startswith(afterwards)}
     inputs: dict[str, Any] = {
         "defaults": DEFAULTS,
@@ -44,10 +50,14 @@ def identify(config: Config, corpus: Corpus, start: Start | None) -> Identity:
         "tags": corpus.tags,
     }
     if start:
-        is_given = config.tokenizer.pinned or registry.TOKENIZER.is_own(config.tokenizer.kind)
+        is_given = config.tokenizer.pinned or registry.TOKENIZER.is_custom(
+            config.tokenizer.kind.name
+        )
         inputs["parent"] = start.params_sha256
         inputs["tokenizer"] = storage.bytes_sha256(start.tokenizer.data) if is_given else None
-    return Identity(storage.json_sha256([inputs, whole])[:12], storage.json_sha256([inputs, training])[:12])
+    return Identity(
+        storage.json_sha256([inputs, whole])[:12], storage.json_sha256([inputs, training])[:12]
+    )
 
 
 def weights_of(config: Config) -> str:

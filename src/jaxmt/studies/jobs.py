@@ -15,6 +15,10 @@ from jaxmt.errors import Diverged, JaxmtError
 from jaxmt.evaluation.groups import has_diverged
 from jaxmt.inference.scoring import translate_and_score
 from jaxmt.inference.translator import Translator
+from jaxmt.lifecycle.callbacks import Callback
+from jaxmt.lifecycle.test_scores import is_scored, keep_scores
+from jaxmt.lifecycle.train import train_run
+from jaxmt.lifecycle.warm_start import start_of
 from jaxmt.migration.study_folders import upgraded_error
 from jaxmt.runs.outputs import CONFIG, next_earlier
 from jaxmt.runs.run import Run
@@ -22,10 +26,6 @@ from jaxmt.studies.identity import weights_of
 from jaxmt.studies.stored import Record, read_job_result, record_run
 from jaxmt.system import storage
 from jaxmt.system.locks import locked
-from jaxmt.training.callbacks import Callback
-from jaxmt.training.starting import start_of
-from jaxmt.training.testing import is_scored, keep_scores
-from jaxmt.training.train import train_run
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +80,11 @@ class Job:
         return f"{self.folder.parent.name[-12:]}/{self.folder.name}"
 
     def record(self) -> Record:
-        record = read_job_result(self.result, self.config, self.first_key) if self.result.exists() else {}
+        record = (
+            read_job_result(self.result, self.config, self.first_key)
+            if self.result.exists()
+            else {}
+        )
         if record.get("stamp", self.stamp) != self.stamp:
             raise JaxmtError(
                 f"{self.result} is a copy of another run's result, {record['stamp']}, and one run can't count twice. "
@@ -126,7 +130,11 @@ class Job:
 
     def can_be_scored(self) -> bool:
         """False if its run has pruned the checkpoints that it needs."""
-        if self.status == "done" or not (self.folder / CONFIG).exists() or not Run(self.folder).checkpoints.steps():
+        if (
+            self.status == "done"
+            or not (self.folder / CONFIG).exists()
+            or not Run(self.folder).checkpoints.steps()
+        ):
             return True
         weights = weights_of(self.config)
         try:
@@ -135,7 +143,9 @@ class Job:
             return weights == weights_of(Run(self.folder).config) or not weights.startswith("best")
 
 
-def run_job(job: Job, corpus_of: Callable[[DataConfig], Corpus], callbacks: Sequence[Callback] = ()) -> None:
+def run_job(
+    job: Job, corpus_of: Callable[[DataConfig], Corpus], callbacks: Sequence[Callback] = ()
+) -> None:
     """A failure is recorded and not raised, so that the study goes on."""
     with storage.writing(job.folder.parent):
         job.folder.parent.mkdir(parents=True, exist_ok=True)
@@ -146,17 +156,25 @@ def run_job(job: Job, corpus_of: Callable[[DataConfig], Corpus], callbacks: Sequ
                 corpus = corpus_of(job.config.data)
                 _require_planned_data(job, corpus)
                 _require_planned_start(job, corpus)
-                _score(job, train_run(_as_begun(job), job.folder, corpus, callbacks=callbacks, test=False), corpus)
+                _score(
+                    job,
+                    train_run(_as_begun(job), job.folder, corpus, callbacks=callbacks, test=False),
+                    corpus,
+                )
         except Exception as error:
             expected = isinstance(error, JaxmtError)
             message = str(error) if expected else f"{type(error).__name__}: {error}"
             log.error(f"Failed: {message}", exc_info=not expected)
-            storage.write_text(job.failure, Diverged.MARK + message if isinstance(error, Diverged) else message)
+            storage.write_text(
+                job.failure, Diverged.MARK + message if isinstance(error, Diverged) else message
+            )
 
 
 def _require_planned_data(job: Job, corpus: Corpus) -> None:
     found = corpus.content_sha256
-    differing = [config_key(split) for split, planned in job.data_sha256.items() if found[split] != planned]
+    differing = [
+        config_key(split) for split, planned in job.data_sha256.items() if found[split] != planned
+    ]
     if differing:
         raise JaxmtError(
             f"The text of {' and '.join(differing)} has changed since the study was started. "
@@ -167,7 +185,11 @@ def _require_planned_data(job: Job, corpus: Corpus) -> None:
 def _require_planned_start(job: Job, corpus: Corpus) -> None:
     config = job.config
     borrowed = config.train.init_from or config.tokenizer.pinned
-    if borrowed and not (job.folder / CONFIG).exists() and start_of(config, corpus).sha256() != job.start_sha256:
+    if (
+        borrowed
+        and not (job.folder / CONFIG).exists()
+        and start_of(config, corpus).sha256() != job.start_sha256
+    ):
         raise JaxmtError(
             "The weights of train.init_from, or the tokenizer, have changed since the study was started. "
             "Restore them, or run the study again to plan it for the new ones."
@@ -181,11 +203,15 @@ def _as_begun(job: Job) -> Config:
         return config
     begun = Run(job.folder).config.train
     keep = tuple(dict.fromkeys([*begun.keep, *config.train.keep]))
-    train = config.train.model_copy(update={**begun.model_dump(include={"average_last", "select_by"}), "keep": keep})
+    train = config.train.model_copy(
+        update={**begun.model_dump(include={"average_last", "select_by"}), "keep": keep}
+    )
     resumed = config.model_copy(update={"train": train})
     if weights_of(resumed) == weights_of(config):
         return resumed
-    return resumed.model_copy(update={"decode": config.decode.model_copy(update={"weights": weights_of(config)})})
+    return resumed.model_copy(
+        update={"decode": config.decode.model_copy(update={"weights": weights_of(config)})}
+    )
 
 
 def _score(job: Job, run: Run, corpus: Corpus) -> None:
@@ -193,11 +219,15 @@ def _score(job: Job, run: Run, corpus: Corpus) -> None:
     if record.get("params_sha256", facts["params_sha256"]) != facts["params_sha256"]:
         kept = next_earlier(job.folder.parent) / job.result.name
         storage.write_json(kept, record)
-        log.warning(f"The run was deleted, and trained again to other bits. Its earlier result is kept in {kept}.")
+        log.warning(
+            f"The run was deleted, and trained again to other bits. Its earlier result is kept in {kept}."
+        )
         record = {}
         job.maps.unlink(missing_ok=True)
     made = job.evaluations() if record else {}
-    if record and made.keys() != job.stored_evaluations().keys():  # the maps show the translations that are replaced
+    if (
+        record and made.keys() != job.stored_evaluations().keys()
+    ):  # the maps show the translations that are replaced
         job.maps.unlink(missing_ok=True)
     record = {**facts, "evaluations": {}, **record, "stamp": job.stamp}
     load, decode = (
@@ -216,7 +246,11 @@ def _score(job: Job, run: Run, corpus: Corpus) -> None:
             keep_scores(run, corpus, name, found)
         record["evaluations"][job.keys[name]] = {
             **{key: found.scores[key] for key in ("bleu", "chrf", "perplexity")},
-            **({"no_unk_bleu": found.scores["no_unk"]["bleu"]} if found.scores.get("no_unk") else {}),
+            **(
+                {"no_unk_bleu": found.scores["no_unk"]["bleu"]}
+                if found.scores.get("no_unk")
+                else {}
+            ),
             "translations": found.translations,
             "split_lines": found.scores["split_lines"],
             "code": {name: each.model_dump() for name, each in job.code.items()},

@@ -7,15 +7,15 @@ import numpy as np
 
 from jaxmt.config import Config
 from jaxmt.data.corpus import Corpus
-from jaxmt.data.moved import shared_ending
+from jaxmt.data.locate_data import shared_ending
 from jaxmt.data.tags import Tags
 from jaxmt.data.tokenizing.kinds import load_tokenizer, tokenizer_file
+from jaxmt.lifecycle.warm_start import Start, start_of
 from jaxmt.migration.study_folders import former_identity
 from jaxmt.runs.run import SEEN
 from jaxmt.studies.identity import identify
 from jaxmt.studies.stored import RECORD, Borrowed, Trained, read_records
 from jaxmt.system import storage
-from jaxmt.training.starting import Start, start_of
 
 
 def _parent_paths(config: Config) -> list[str]:
@@ -31,7 +31,11 @@ def keep_borrowed(folder: Path, config: Config, corpus: Corpus, start: Start) ->
     if start.seen is not None:
         with storage.staged(folder / SEEN) as scratch, scratch.open("wb") as file:
             np.save(file, start.seen)
-    return Borrowed(paths=paths, settings=identify(config, corpus, None).training, params_sha256=start.params_sha256)
+    return Borrowed(
+        paths=paths,
+        settings=identify(config, corpus, None).training,
+        params_sha256=start.params_sha256,
+    )
 
 
 def start_in_study(runs: Path, config: Config, corpus: Corpus) -> Start:
@@ -50,8 +54,12 @@ def start_in_study(runs: Path, config: Config, corpus: Corpus) -> Start:
     if not known:
         return start_of(config, corpus)
     *_, folder, borrowed = max(known)
-    tokenizer = load_tokenizer(config.tokenizer, (folder / tokenizer_file(config.tokenizer)).read_bytes())
+    tokenizer = load_tokenizer(
+        config.tokenizer, (folder / tokenizer_file(config.tokenizer)).read_bytes()
+    )
     seen = None
     with suppress(FileNotFoundError):
         seen = np.load(folder / SEEN)
-    return Start(tokenizer.with_tags(Tags.of(config.data)), params_sha256=borrowed.params_sha256, seen=seen)
+    return Start(
+        tokenizer.with_tags(Tags.of(config.data)), params_sha256=borrowed.params_sha256, seen=seen
+    )

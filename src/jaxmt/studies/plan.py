@@ -6,11 +6,17 @@ from functools import cache, partial
 from pathlib import Path
 
 from jaxmt.assembly.models import build_model
+from jaxmt.assembly.unused_keys import require_effect, without_effect
 from jaxmt.config import flatten
 from jaxmt.config.loading import nested
 from jaxmt.data.corpus import open_corpus
 from jaxmt.errors import JaxmtError
-from jaxmt.studies.fairness import require_comparable, require_same_pairs, require_tunable, scored_sets
+from jaxmt.studies.fairness import (
+    require_comparable,
+    require_same_pairs,
+    require_tunable,
+    scored_sets,
+)
 from jaxmt.studies.folders import Folders
 from jaxmt.studies.identity import weights_of
 from jaxmt.studies.jobs import Job
@@ -18,7 +24,6 @@ from jaxmt.studies.spec import Study
 from jaxmt.studies.tuning import best_trial, trial_scores
 from jaxmt.studies.variants import Variant, prepare_variant
 from jaxmt.system import runtime
-from jaxmt.training.effects import require_effect, without_effect
 
 
 class Plan:
@@ -26,12 +31,16 @@ class Plan:
 
     def __init__(self, study: Study, out: Path) -> None:
         self.study, self.runs, self.corpus_of = study, out / "runs", cache(open_corpus)
-        runtime.configure(study.variants[study.baseline].train.deterministic)  # before a check can start the devices
+        runtime.configure(
+            study.variants[study.baseline].train.deterministic
+        )  # before a check can start the devices
         self.candidates = {name: self._checked(name) for name in study.variants}
         self.variants = [each for group in self.candidates.values() for each in group]
         self.sets = scored_sets(self.candidates[study.baseline][0].corpus, study.score_on)
         idle = [without_effect(each.config) for each in self.variants]
-        require_effect((key for key in study.shared_keys if all(key in each for each in idle)), idle[0])
+        require_effect(
+            (key for key in study.shared_keys if all(key in each for each in idle)), idle[0]
+        )
         require_same_pairs(self.variants)
         self.records = Folders(self.runs, self.variants)
         self.folders: dict[Variant, Path] = {}
@@ -44,8 +53,12 @@ class Plan:
             for tried, config in study.trials[name]:
                 build_model(config.model, config.tokenizer.vocab_size)
                 corpus = self.corpus_of(config.data)
-                require_comparable(config, corpus, baseline, self.corpus_of(baseline.data), study.score_on)
-                require_effect([*study.own_keys.get(name, ()), *flatten(nested(tried))], without_effect(config))
+                require_comparable(
+                    config, corpus, baseline, self.corpus_of(baseline.data), study.score_on
+                )
+                require_effect(
+                    [*study.own_keys.get(name, ()), *flatten(nested(tried))], without_effect(config)
+                )
                 variants.append(prepare_variant(name, tried, config, corpus, self.runs))
             require_tunable(variants)
         except JaxmtError as error:
@@ -54,7 +67,11 @@ class Plan:
 
     def _folder(self, variant: Variant) -> Path:
         serves = partial(self._serves, variant)
-        planned = (x for other, x in self.folders.items() if other.identity.training == variant.identity.training)
+        planned = (
+            x
+            for other, x in self.folders.items()
+            if other.identity.training == variant.identity.training
+        )
         trained = self.records.trained(variant, serves, partial(self._results_in, variant))
         new = (folder for folder in planned if folder not in self.records.records)
         return trained or next(new, None) or self.records.new(variant)
@@ -63,7 +80,9 @@ class Plan:
         return all(self._job(variant, seed, folder).can_be_scored() for seed in self.study.seeds)
 
     def _results_in(self, variant: Variant, folder: Path) -> int:
-        return sum(bool(self._job(variant, seed, folder).stored_evaluations()) for seed in self.study.seeds)
+        return sum(
+            bool(self._job(variant, seed, folder).stored_evaluations()) for seed in self.study.seeds
+        )
 
     def _job(self, variant: Variant, seed: int, folder: Path, sets: Sequence[str] = ()) -> Job:
         config = variant.config.model_copy(update={"seed": seed})
@@ -86,18 +105,31 @@ class Plan:
         first = {job.folder: job.config for job in reversed(unmasked_first)}
 
         def shared(job: Job) -> Job:
-            owner, users = first[job.folder], [x.config for x in self.variants if self.folders[x] == job.folder.parent]
+            owner, users = (
+                first[job.folder],
+                [x.config for x in self.variants if self.folders[x] == job.folder.parent],
+            )
             others = {weights_of(each) for each in users}
-            keep = sorted({name for each in users for name in each.train.keep} | (others if len(others) > 1 else set()))
-            train = owner.train.model_copy(update={"keep": tuple(keep), "init_from": job.config.train.init_from})
-            return replace(job, training=job.config.model_copy(update={"train": train, "decode": owner.decode}))
+            keep = sorted(
+                {name for each in users for name in each.train.keep}
+                | (others if len(others) > 1 else set())
+            )
+            train = owner.train.model_copy(
+                update={"keep": tuple(keep), "init_from": job.config.train.init_from}
+            )
+            return replace(
+                job, training=job.config.model_copy(update={"train": train, "decode": owner.decode})
+            )
 
         return list(map(shared, jobs))
 
     def trials(self, name: str) -> list[Job]:
         """On the first seed, scored on validation."""
         tuned = [each for each in self.candidates[name] if each.tried]
-        return [replace(self._job(x, self.study.seeds[0], self.folders[x], ["valid"]), trial=x.tried) for x in tuned]
+        return [
+            replace(self._job(x, self.study.seeds[0], self.folders[x], ["valid"]), trial=x.tried)
+            for x in tuned
+        ]
 
     def chosen(self, name: str) -> Variant | str:
         """Return the variant with its tuned settings, or `waiting` or `failed` if tuning has no result."""
@@ -118,9 +150,17 @@ class Plan:
         choices, jobs = {name: self.chosen(name) for name in self.candidates}, []
         for seed in self.study.seeds:
             for name, choice in choices.items():
-                variant, held_up = (self.candidates[name][0], choice) if isinstance(choice, str) else (choice, None)
-                jobs.append(replace(self._job(variant, seed, self.folders[variant]), held_up=held_up))
-        return self._sharing([job for name in self.candidates for job in self.trials(name)]), self._sharing(jobs)
+                variant, held_up = (
+                    (self.candidates[name][0], choice)
+                    if isinstance(choice, str)
+                    else (choice, None)
+                )
+                jobs.append(
+                    replace(self._job(variant, seed, self.folders[variant]), held_up=held_up)
+                )
+        return self._sharing(
+            [job for name in self.candidates for job in self.trials(name)]
+        ), self._sharing(jobs)
 
     def jobs(self) -> list[Job]:
         return [job for stage in self.stages() for job in stage]
@@ -135,6 +175,8 @@ def describe_plan(jobs: Sequence[Job]) -> str:
     states, first, lines = [job.status for job in jobs], dict[Path, int](), []
     for number, (job, state) in enumerate(zip(jobs, states, strict=True)):
         owner = number if job.held_up else first.setdefault(job.folder, number)
-        remark = (", a trial" if job.trial else "") + (f"  (with the run of job {owner})" if owner != number else "")
+        remark = (", a trial" if job.trial else "") + (
+            f"  (with the run of job {owner})" if owner != number else ""
+        )
         lines.append(f"{number:>4}  {state:<12}seed {job.config.seed:<4}{job}{remark}")
     return "\n".join([f"{len(jobs)} jobs, {len(jobs) - states.count('done')} to run", *lines])

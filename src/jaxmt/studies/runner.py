@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 import jax
 
+from jaxmt.config import registry
+from jaxmt.lifecycle.callbacks import Callback
 from jaxmt.models.base import count_params, param_shapes
 from jaxmt.studies.jobs import Job, run_job
 from jaxmt.studies.plan import Plan
 from jaxmt.studies.workers import Workers
-from jaxmt.system import registry, runtime
-from jaxmt.training.callbacks import Callback
+from jaxmt.system import runtime
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +20,9 @@ WORTH_A_WORKER = 3e10
 WORKER_BYTES, BYTES_FOR_A_PARAMETER = 2e9, 100
 
 
-def run_study(plan: Plan, workers: int | None, gpus: Sequence[int | str], callbacks: Sequence[Callback]) -> None:
+def run_study(
+    plan: Plan, workers: int | None, gpus: Sequence[int | str], callbacks: Sequence[Callback]
+) -> None:
     count = workers or len(gpus) or (1 if callbacks else automatic_workers(plan))
     with Workers(count, gpus) as pool:
         for stage in range(2):  # the second depends on the first's results
@@ -34,7 +37,9 @@ def run_here(plan: Plan, jobs: Sequence[Job], callbacks: Sequence[Callback] = ()
     for number, job in enumerate(jobs, 1):
         plan.record(job)
         if job.status != "done":
-            log.info(f"\n{'Trial' if job.trial else 'Job'} {number} of {len(jobs)}: {job}, seed {job.config.seed}")
+            log.info(
+                f"\n{'Trial' if job.trial else 'Job'} {number} of {len(jobs)}: {job}, seed {job.config.seed}"
+            )
             run_job(job, plan.corpus_of, callbacks)
 
 
@@ -43,11 +48,21 @@ def automatic_workers(plan: Plan) -> int:
     waiting = [job for job in plan.jobs() if job.status not in ("done", "unscored")]
     if len(waiting) < 2 or runtime.device_platform() != "cpu" or jax.device_count() > 1:
         return 1
-    sections = ((name, getattr(job.config, name)) for job in waiting for name in ("model", "tokenizer", "train"))
-    if any(registry.own_parts(*section) for section in sections):  # a worker may not be able to import them
+    sections = (
+        (name, getattr(job.config, name))
+        for job in waiting
+        for name in ("model", "tokenizer", "train")
+    )
+    if any(
+        registry.custom_parts(*section) for section in sections
+    ):  # a worker may not be able to import them
         return 1
     sizes = [(count_params(param_shapes(each.model)), each.config.train) for each in plan.variants]
     if max(size * train.steps * train.batch_tokens for size, train in sizes) < WORTH_A_WORKER:
         return 1
-    fit = runtime.device_memory() // (WORKER_BYTES + BYTES_FOR_A_PARAMETER * max(size for size, _ in sizes)) - 1
+    fit = (
+        runtime.device_memory()
+        // (WORKER_BYTES + BYTES_FOR_A_PARAMETER * max(size for size, _ in sizes))
+        - 1
+    )
     return max(1, min(len(runtime.cpu_cores()), len({job.folder for job in waiting}), int(fit)))

@@ -15,7 +15,14 @@ from pydantic import ConfigDict, Field
 from jaxmt import limits
 from jaxmt.config import Config, flatten
 from jaxmt.config.checking import check, require_within_limits
-from jaxmt.config.loading import Overrides, apply_overrides, as_settings, find_file, nested, read_settings
+from jaxmt.config.loading import (
+    Overrides,
+    apply_overrides,
+    as_settings,
+    find_file,
+    nested,
+    read_settings,
+)
 from jaxmt.config.section import Section, Seed
 from jaxmt.config.yaml import Settings, read_yaml
 from jaxmt.data.text import clean
@@ -24,7 +31,9 @@ from jaxmt.runs.outputs import RESOLVED_STUDY
 
 StudyLike = Mapping[str, Any] | str | os.PathLike[str]
 Ranges = dict[str, Annotated[list[Any], Field(min_length=1)]]
-_NOT_TUNABLE = re.compile(r"seed|data\.(train|valid|tests?)(\..*)?|.*\.(init_from|pinned|select_by|bleu_tokenizer)|\w+")
+_NOT_TUNABLE = re.compile(
+    r"seed|data\.(train|valid|tests?)(\..*)?|.*\.(init_from|pinned|select_by|bleu_tokenizer)|\w+"
+)
 
 
 class StudyFile(Section):
@@ -75,11 +84,17 @@ class Study:
 
     def as_file(self) -> dict[str, Any]:
         """The same study with nothing left to look up."""
-        variants = {name: as_settings(config) | {"tune": self.tune[name]} for name, config in self.variants.items()}
+        variants = {
+            name: as_settings(config) | {"tune": self.tune[name]}
+            for name, config in self.variants.items()
+        }
         for settings in variants.values():
             del settings["seed"]
         return {
-            **{key: getattr(self, key) for key in ("title", "question", "seeds", "baseline", "show", "score_on")},
+            **{
+                key: getattr(self, key)
+                for key in ("title", "question", "seeds", "baseline", "show", "score_on")
+            },
             "base": {},
             "variants": variants,
         }
@@ -96,34 +111,49 @@ def load_study(study: StudyLike, overrides: Overrides = ()) -> Study:
     _require_distinct(list(map(str, written.get("variants", {}))))
     changes, tune = _crossed(file)
     if len(set(file.seeds)) < len(file.seeds):
-        raise JaxmtError("`seeds` repeats a seed, which would count one run twice. Make them all differ.")
+        raise JaxmtError(
+            "`seeds` repeats a seed, which would count one run twice. Make them all differ."
+        )
     baseline = next(iter(changes)) if file.baseline is None else file.baseline
     if file.grid and baseline in file.variants:
         baseline = next(name for name in changes if name.startswith(f"{baseline}, "))
     if baseline not in changes:
-        raise JaxmtError(f"The baseline '{baseline}' is not a variant. {suggest(baseline, changes)}")
+        raise JaxmtError(
+            f"The baseline '{baseline}' is not a variant. {suggest(baseline, changes)}"
+        )
 
     overrides = nested(overrides)
     base, variants, trials = read_settings(file.base, folder), {}, {}
     base.pop("seed", None)
     own = {name: apply_overrides(base, change, folder) for name, change in changes.items()}
-    overridden = {name: apply_overrides(settings, overrides, Path.cwd()) for name, settings in own.items()}
-    _require_still_varied(own, overridden, {key for ranges in tune.values() for key in ranges} & {*flatten(overrides)})
+    overridden = {
+        name: apply_overrides(settings, overrides, Path.cwd()) for name, settings in own.items()
+    }
+    _require_still_varied(
+        own, overridden, {key for ranges in tune.values() for key in ranges} & {*flatten(overrides)}
+    )
     for name, settings in overridden.items():
         try:
             if "seed" in settings:
                 raise JaxmtError("List seeds under `seeds`, not in a variant or an override.")
-            if flatten(settings).get("train.steps") == 0:  # only decoding can differ between its trials
-                tune[name] = {key: values for key, values in tune[name].items() if key.startswith("decode.")}
+            if (
+                flatten(settings).get("train.steps") == 0
+            ):  # only decoding can differ between its trials
+                tune[name] = {
+                    key: values for key, values in tune[name].items() if key.startswith("decode.")
+                }
             tried = _combinations(tune[name])
             trials[name] = [
-                (x, require_within_limits(check(Config, apply_overrides(settings, x, folder)))) for x in tried
+                (x, require_within_limits(check(Config, apply_overrides(settings, x, folder))))
+                for x in tried
             ]
             variants[name] = trials[name][0][1]
         except JaxmtError as error:
             raise JaxmtError(f"Variant '{name}': {error}") from None
     title = file.title or (path.stem if path else "Study")
-    loaded = Study(title, file.question, variants, file.seeds, baseline, file.show, file.score_on, tune, trials)
+    loaded = Study(
+        title, file.question, variants, file.seeds, baseline, file.show, file.score_on, tune, trials
+    )
     if path and path.name == RESOLVED_STUDY:  # it lists every key, chosen or not
         return loaded
     own_keys = {name: list(flatten(change)) for name, change in changes.items()}
@@ -137,12 +167,16 @@ def _crossed(file: StudyFile) -> tuple[dict[str, Settings], dict[str, Ranges]]:
         raise JaxmtError("The study has no variants. Add `variants` or `grid`.")
     short, rows = [key.rsplit(".", 1)[-1] for key in file.grid], []
     labels = short if len(set(short)) == len(short) else list(file.grid)
-    for (name, change), point in product((file.variants or {"": None}).items(), _combinations(file.grid)):
+    for (name, change), point in product(
+        (file.variants or {"": None}).items(), _combinations(file.grid)
+    ):
         own = dict(change or {})
         ranges = check(_Tuned, {"tune": own.pop("tune", file.tune) or {}}).tune
         clashes = {*flatten(nested(own))} & {*file.grid}, {*file.grid} & {*ranges}
         for key in clashes[0] | clashes[1]:
-            raise JaxmtError(f"`grid` varies {key}, and a variant or `tune` sets it too. Keep it in one of them.")
+            raise JaxmtError(
+                f"`grid` varies {key}, and a variant or `tune` sets it too. Keep it in one of them."
+            )
         for key in {*flatten(nested(own))} & {*ranges} if "tune" not in (change or {}) else ():
             raise JaxmtError(
                 f"Variant '{name}' sets {key}, and `tune` would erase that. Remove it there, or give that variant a "
@@ -150,8 +184,14 @@ def _crossed(file: StudyFile) -> tuple[dict[str, Settings], dict[str, Ranges]]:
             )
         for key in filter(_NOT_TUNABLE.fullmatch, ranges):
             raise JaxmtError(f"`tune` can't choose {key}. Make each value a variant.")
-        limits.require_within(limits.TRIALS, math.prod(map(len, ranges.values())), "The number of trials for a variant")
-        label = ", ".join([*([name] if file.variants else []), *map("{}={}".format, labels, point.values())])
+        limits.require_within(
+            limits.TRIALS,
+            math.prod(map(len, ranges.values())),
+            "The number of trials for a variant",
+        )
+        label = ", ".join(
+            [*([name] if file.variants else []), *map("{}={}".format, labels, point.values())]
+        )
         rows.append((label, nested({**own, **point}), ranges))
     _require_distinct([label for label, _, _ in rows])
     return {label: own for label, own, _ in rows}, {label: ranges for label, _, ranges in rows}
@@ -161,14 +201,20 @@ def _combinations(ranges: Ranges) -> list[dict[str, Any]]:
     return [dict(zip(ranges, values, strict=True)) for values in product(*ranges.values())]
 
 
-def _require_still_varied(before: dict[str, Settings], after: dict[str, Settings], tuned: set[str]) -> None:
+def _require_still_varied(
+    before: dict[str, Settings], after: dict[str, Settings], tuned: set[str]
+) -> None:
     def values(settings: dict[str, Settings]) -> Counter[str]:
         """How many different ones each key has among the variants."""
         flat = [flatten(each) for each in settings.values()]
-        return Counter({key: len({repr(each.get(key)) for each in flat}) for key in set().union(*flat)})
+        return Counter(
+            {key: len({repr(each.get(key)) for each in flat}) for key in set().union(*flat)}
+        )
 
     now = values(after)
-    for key in sorted(tuned | {key for key, count in values(before).items() if count > max(now[key], 1)}):
+    for key in sorted(
+        tuned | {key for key, count in values(before).items() if count > max(now[key], 1)}
+    ):
         raise JaxmtError(
             f"The study varies {key}, and the override (--set) would make it the same for all. "
             "Leave the override out, or change the values in the study."
@@ -179,4 +225,6 @@ def _require_distinct(names: list[str]) -> None:
     """As a table shows them."""
     for name, count in Counter(" ".join(clean(name).split()) for name in names).items():
         if count > 1:
-            raise JaxmtError(f"The study has the variant '{name}' twice. Rename one, or remove it from `grid`.")
+            raise JaxmtError(
+                f"The study has the variant '{name}' twice. Rename one, or remove it from `grid`."
+            )

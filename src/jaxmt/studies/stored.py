@@ -120,7 +120,10 @@ class _Results(BaseModel):
 def read_records(runs: Path) -> dict[Path, Record | None]:
     """Return the stored record of each variant's folder, or None for one without."""
     folders = sorted(path for path in runs.glob("*") if path.is_dir())
-    return {x: storage.read_json(x / RECORD, Trained) if (x / RECORD).exists() else None for x in folders}
+    return {
+        x: storage.read_json(x / RECORD, Trained) if (x / RECORD).exists() else None
+        for x in folders
+    }
 
 
 def read_job_result(path: Path, config: Config, first_key: str | None = None) -> Record:
@@ -157,14 +160,19 @@ def _curve(rows: list[Record], key: str) -> dict[str, list[float]]:
 
 
 def read_examples(folder: Path) -> Record:
-    path, remedy = folder / EXAMPLES, "Delete it, or run the study again with `train=False` (--no-train)."
+    path, remedy = (
+        folder / EXAMPLES,
+        "Delete it, or run the study again with `train=False` (--no-train).",
+    )
     return storage.read_json(path, dict[str, list[Record]], remedy) if path.exists() else {}
 
 
 def read_results(folder: Path) -> Record:
     path, remedy = folder / RESULTS, "Restore it from a copy, or delete it and run the study again."
     if not path.is_file():
-        raise JaxmtError(f"{folder} has no {RESULTS} from `jaxmt study`. Run the study into it first.")
+        raise JaxmtError(
+            f"{folder} has no {RESULTS} from `jaxmt study`. Run the study into it first."
+        )
     if storage.read_json(path, _Format, remedy)["jaxmt_results"] > RESULTS_FORMAT:
         raise JaxmtError(f"{path} was written by a newer jaxmt. Upgrade to open it.")
     return upgraded_results(storage.read_json(path, _Results, remedy))
@@ -177,23 +185,34 @@ def on_each_set(results: Record) -> dict[str, Record]:
         views[name] = results | scores
         for key in "variants", "runs":
             # The other set's own keys must not show through where this one lacks them.
-            shared = ({k: x for k, x in row.items() if k not in _OF_ONE_SET} for row in results[key])
+            shared = (
+                {k: x for k, x in row.items() if k not in _OF_ONE_SET} for row in results[key]
+            )
             views[name][key] = [row | own for row, own in zip(shared, scores[key], strict=True)]
     return views
 
 
 def write_results(folder: Path, results: Record, examples: Record) -> None:
     """A report with a finished run that the new one lacks is first copied aside, whole."""
-    if (folder / RESULTS).exists() and not finished_runs(read_results(folder)) <= finished_runs(results):
+    if (folder / RESULTS).exists() and not finished_runs(read_results(folder)) <= finished_runs(
+        results
+    ):
         with storage.staged(kept := next_earlier(folder)) as scratch:
             scratch.mkdir()
             for path in (folder / name for name in REPORT_FILES if (folder / name).exists()):
                 (shutil.copytree if path.is_dir() else shutil.copy)(path, scratch / path.name)
-        log.warning(f"The earlier results hold runs that this study lacks. They are kept in {kept}.")
+        log.warning(
+            f"The earlier results hold runs that this study lacks. They are kept in {kept}."
+        )
     storage.write_json(folder / RESULTS, results)
     storage.write_json(folder / EXAMPLES, examples)
 
 
 def finished_runs(results: Record) -> set[tuple[str, float, float]]:
-    runs = (run for view in on_each_set(results).values() for run in view["runs"] if run["status"] == "done")
+    runs = (
+        run
+        for view in on_each_set(results).values()
+        for run in view["runs"]
+        if run["status"] == "done"
+    )
     return {(run["params_sha256"], run["bleu"], run["chrf"]) for run in runs}

@@ -11,21 +11,21 @@ import numpy as np
 from jaxmt.assembly.fingerprints import Fingerprint, Fingerprints
 from jaxmt.assembly.flops import training_flops_per_token
 from jaxmt.assembly.models import build_model
+from jaxmt.assembly.training_fingerprints import computation_of
+from jaxmt.assembly.unused_keys import without_effect
 from jaxmt.config import Config
 from jaxmt.data.batches import BatchPlan
 from jaxmt.data.corpus import Corpus
 from jaxmt.data.prepared import TrainingSet
 from jaxmt.inference.provenance import step_fingerprint, translation_code
+from jaxmt.lifecycle.preflight import prepare
+from jaxmt.lifecycle.updates import plan_batches
+from jaxmt.lifecycle.warm_start import Start
 from jaxmt.models.base import Seq2Seq
 from jaxmt.studies.identity import Identity, comparable_settings, evaluation_key, identify
 from jaxmt.studies.parents import start_in_study
-from jaxmt.training.computation import computation_of
-from jaxmt.training.effects import without_effect
-from jaxmt.training.preflight import prepare
 from jaxmt.training.recipe import Recipe
 from jaxmt.training.schedules import rates_used
-from jaxmt.training.starting import Start
-from jaxmt.training.updates import plan_batches
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,9 @@ class Variant:
         rates = rates_used(config.train, getattr(self.model, "width", None))
         if "learning_rate" in rates and not config.train.learning_rate:
             rates["learning_rate"] = float(f"{rates['learning_rate']:.3g}")
-        settings = comparable_settings(config) | {f"train.{key}": value for key, value in rates.items()}
+        settings = comparable_settings(config) | {
+            f"train.{key}": value for key, value in rates.items()
+        }
         return {key: value for key, value in settings.items() if key not in without_effect(config)}
 
     @cached_property
@@ -65,7 +67,9 @@ class Variant:
         return {name: evaluation_key(self.config, held) for name, held in self.corpus.held.items()}
 
     def batches(self, seed: int) -> BatchPlan:
-        return plan_batches(self.config.model_copy(update={"seed": seed}), self.data, self.model.packs)
+        return plan_batches(
+            self.config.model_copy(update={"seed": seed}), self.data, self.model.packs
+        )
 
     def flops_per_token(self) -> float:
         """Of training, on a pair of the mean lengths."""
@@ -73,12 +77,17 @@ class Variant:
         return Recipe.of(self.config.train).passes * training_flops_per_token(self.model, *lengths)
 
 
-def prepare_variant(name: str, tried: dict[str, Any], config: Config, corpus: Corpus, runs: Path) -> Variant:
+def prepare_variant(
+    name: str, tried: dict[str, Any], config: Config, corpus: Corpus, runs: Path
+) -> Variant:
     start = start_in_study(runs, config, corpus)._replace(params=None)
     prepared = prepare(config, corpus, start)
     trained = prepared.data.hashes() if (with_parents := prepared.seen()) is None else with_parents
     seen = {name: held.seen_in(trained) for name, held in corpus.held.items()}
-    seen |= {name: seen[name] | held.seen_in(corpus.held["valid"].hashes) for name, held in corpus.tests.items()}
+    seen |= {
+        name: seen[name] | held.seen_in(corpus.held["valid"].hashes)
+        for name, held in corpus.tests.items()
+    }
     model = build_model(config.model, start.tokenizer.size)
 
     @cache
@@ -88,5 +97,14 @@ def prepare_variant(name: str, tried: dict[str, Any], config: Config, corpus: Co
         return {**traced, "batches": Fingerprint.of_hash(batches.sha256(config.train.steps))}
 
     return Variant(
-        name, tried, config, corpus, start, prepared.data, model, identify(config, corpus, start), seen, computation
+        name,
+        tried,
+        config,
+        corpus,
+        start,
+        prepared.data,
+        model,
+        identify(config, corpus, start),
+        seen,
+        computation,
     )

@@ -15,9 +15,9 @@ from typing import Any
 
 from jaxmt.data.corpus import open_corpus
 from jaxmt.errors import Interrupted
+from jaxmt.lifecycle.signals import StopRequest
 from jaxmt.studies.jobs import Job, run_job
 from jaxmt.system import runtime, storage
-from jaxmt.training.signals import StopRequest
 
 log = logging.getLogger("jaxmt.studies.workers")
 
@@ -58,15 +58,21 @@ class Workers:
             before(job)
 
     def _give(self, slot: int, job: Job) -> None:
-        log.info(f"Started: {job}, seed {job.config.seed}. Its progress is in {job.folder.with_suffix('.log')}")
+        log.info(
+            f"Started: {job}, seed {job.config.seed}. Its progress is in {job.folder.with_suffix('.log')}"
+        )
         job.failure.unlink(missing_ok=True)
         if slot not in self.processes:
             # As many threads as a run by itself would have, however few its cores, so that the bits are the same.
             env = {**os.environ, runtime.THREADS: str(runtime.cpu_threads())}
-            env |= {"CUDA_VISIBLE_DEVICES": str(self.gpus[slot % len(self.gpus)])} if self.gpus else {}
+            env |= (
+                {"CUDA_VISIBLE_DEVICES": str(self.gpus[slot % len(self.gpus)])} if self.gpus else {}
+            )
             env |= {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"} if self.count > len(self.gpus) else {}
             command = [sys.executable, "-P", "-m", "jaxmt.studies.workers"]
-            self.processes[slot] = subprocess.Popen(command, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env)
+            self.processes[slot] = subprocess.Popen(
+                command, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=env
+            )
         self.busy[slot] = job, time.monotonic()
         with suppress(BrokenPipeError):  # its end is noticed when it doesn't answer
             self.processes[slot].stdin.write(pickle.dumps(job))
@@ -86,8 +92,12 @@ class Workers:
             self.processes.pop(slot).communicate()
             if job.status not in ("done", "failed") and not stopping:
                 where = job.folder.with_suffix(".log").name
-                storage.write_text(job.failure, f"The worker ended with status {process.returncode}. See {where}.")
-        log.info(f"{job.status.capitalize()} after {time.monotonic() - began:,.0f} s: {job}, seed {job.config.seed}")
+                storage.write_text(
+                    job.failure, f"The worker ended with status {process.returncode}. See {where}."
+                )
+        log.info(
+            f"{job.status.capitalize()} after {time.monotonic() - began:,.0f} s: {job}, seed {job.config.seed}"
+        )
 
 
 def serve() -> None:

@@ -21,7 +21,11 @@ class _Repairing(LRUCache):
 
 def _open_cache(path: str) -> tuple | None:
     is_capped = jax.config.values["jax_compilation_cache_max_size"] != -1
-    return (_Repairing(path, max_size=-1), path) if path in _defaults and not is_capped else _jax_cache(path)
+    return (
+        (_Repairing(path, max_size=-1), path)
+        if path in _defaults and not is_capped
+        else _jax_cache(path)
+    )
 
 
 def keep_programs() -> None:
@@ -37,4 +41,6 @@ def keep_programs() -> None:
         compilation_cache.get_file_cache = _open_cache
         jax.config.update("jax_compilation_cache_dir", folder)
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
-        warnings.filterwarnings("ignore", "Error reading persistent compilation cache")  # it is compiled and replaced
+        warnings.filterwarnings(
+            "ignore", "Error reading persistent compilation cache"
+        )  # it is compiled and replaced

@@ -22,7 +22,10 @@ DETECTION_SECONDS = 300
 
 
 def connect(
-    coordinator: str | None = None, hosts: int | None = None, host_id: int | None = None, detect: bool = False
+    coordinator: str | None = None,
+    hosts: int | None = None,
+    host_id: int | None = None,
+    detect: bool = False,
 ) -> None:
     """Join the other hosts. Call this before anything else uses JAX.
 
@@ -85,7 +88,9 @@ def _split_address(address: str) -> tuple[str, int]:
     """Return the name and the port of `ADDRESS:PORT`, without the brackets of an IPv6 address."""
     name, _, port = address.rpartition(":")
     if not (name and port.isdecimal() and 0 < int(port) < 65536):
-        raise JaxmtError(f"The coordinator '{address}' is not ADDRESS:PORT. Write it as in node0:1234.")
+        raise JaxmtError(
+            f"The coordinator '{address}' is not ADDRESS:PORT. Write it as in node0:1234."
+        )
     return name.strip("[]"), int(port)
 
 
@@ -135,13 +140,24 @@ def slurm_gpus(env: Mapping[str, str]) -> list[int] | None:
         return None
     gpus = len(visible.split(","))
     # As in "2(x3),1": three nodes with two tasks, and one with one.
-    nodes = [int(tasks) for tasks, times in re.findall(r"(\d+)(?:\(x(\d+)\))?", layout) for _ in range(int(times or 1))]
+    nodes = [
+        int(tasks)
+        for tasks, times in re.findall(r"(\d+)(?:\(x(\d+)\))?", layout)
+        for _ in range(int(times or 1))
+    ]
     tasks, task = nodes[int(env["SLURM_NODEID"])], int(env["SLURM_LOCALID"])
-    if env.get("SLURM_GPUS_PER_TASK") == str(gpus) or gpus < int(env.get("SLURM_GPUS_ON_NODE", gpus)):
+    if env.get("SLURM_GPUS_PER_TASK") == str(gpus) or gpus < int(
+        env.get("SLURM_GPUS_ON_NODE", gpus)
+    ):
         return list(range(gpus))  # Slurm has shared them out already
     if not (share := gpus // tasks):
-        raise JaxmtError(f"This node has {tasks} tasks and {gpus} GPUs. Give srun --ntasks-per-node={gpus}, or 1.")
+        raise JaxmtError(
+            f"This node has {tasks} tasks and {gpus} GPUs. Give srun --ntasks-per-node={gpus}, or 1."
+        )
     if not task:
         level = logging.WARNING if gpus % tasks else logging.INFO
-        log.log(level, f"Using {share * tasks} of this node's {gpus} GPUs, {share} for each of its {tasks} tasks.")
+        log.log(
+            level,
+            f"Using {share * tasks} of this node's {gpus} GPUs, {share} for each of its {tasks} tasks.",
+        )
     return list(range(task * share, (task + 1) * share))

@@ -36,16 +36,22 @@ def map_rows(function: Callable) -> Callable:
     return jax.pmap(function, AXIS, in_axes=(None, 0))
 
 
-def lower_for(devices: Sequence[Any], function: Callable, whole: Any, shares: Any, updates: bool) -> Any:
+def lower_for(
+    devices: Sequence[Any], function: Callable, whole: Any, shares: Any, updates: bool
+) -> Any:
     """The program that `map_update` or `map_rows` builds, from shapes alone and for devices that need not exist."""
     mesh, specs = Mesh(np.array(devices), (AXIS,)), (PartitionSpec(), PartitionSpec(AXIS))
 
     def on_one(whole: Any, share: Any) -> Any:
         return function(whole, jax.tree.map(lambda x: x[0], share))
 
-    mapped = jax.shard_map(on_one, mesh=mesh, in_specs=specs, out_specs=specs[not updates], check_vma=False)
+    mapped = jax.shard_map(
+        on_one, mesh=mesh, in_specs=specs, out_specs=specs[not updates], check_vma=False
+    )
     shardings = tuple(NamedSharding(mesh, spec) for spec in specs)
-    return jax.jit(mapped, in_shardings=shardings, donate_argnums=(0,) * updates).lower(whole, shares)
+    return jax.jit(mapped, in_shardings=shardings, donate_argnums=(0,) * updates).lower(
+        whole, shares
+    )
 
 
 def _put(tree: Tree, *axes: str) -> Tree:
@@ -71,7 +77,9 @@ def local_rows(rows: int, microbatches: int = 1) -> np.ndarray:
     """
     each = math.ceil(rows / (jax.device_count() * microbatches))
     numbers = np.arange(jax.device_count() * microbatches * each, dtype=np.int32)
-    return numbers.reshape(jax.process_count(), jax.local_device_count(), microbatches, each)[jax.process_index()]
+    return numbers.reshape(jax.process_count(), jax.local_device_count(), microbatches, each)[
+        jax.process_index()
+    ]
 
 
 def gather_rows(tree: Tree) -> Tree:

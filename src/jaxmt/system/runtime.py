@@ -14,7 +14,9 @@ DETERMINISTIC_OPTIONS = {
     "xla_gpu_enable_triton_gemm": False,
     "xla_gpu_dot_merger_threshold_mb": 0,
 }
-DETERMINISTIC_FLAGS = " ".join(f"--{name}={str(value).lower()}" for name, value in DETERMINISTIC_OPTIONS.items())
+DETERMINISTIC_FLAGS = " ".join(
+    f"--{name}={str(value).lower()}" for name, value in DETERMINISTIC_OPTIONS.items()
+)
 THREADS = "PJRT_NPROC"
 
 
@@ -30,7 +32,9 @@ def configure(deterministic: bool = False) -> None:
     """What every command that compiles does first, before anything starts the devices."""
     from jaxmt.system.compiled import keep_programs
 
-    if not _may_have_gpus():  # the plug-in of `jaxmt plan` would complain that CUDA's libraries are missing
+    if (
+        not _may_have_gpus()
+    ):  # the plug-in of `jaxmt plan` would complain that CUDA's libraries are missing
         os.environ.setdefault("JAX_SKIP_CUDA_CONSTRAINTS_CHECK", "1")
     elif deterministic:
         _choose_deterministic_kernels()
@@ -73,9 +77,14 @@ def device_memory() -> int:
     import jax
 
     statistics = jax.local_devices()[0].memory_stats() or {}
-    machine, container = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), Path("/sys/fs/cgroup/memory.max")
+    machine, container = (
+        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
+        Path("/sys/fs/cgroup/memory.max"),
+    )
     allowed = container.read_text().strip() if container.exists() else "max"
-    return statistics.get("bytes_limit") or min(machine, machine if allowed == "max" else int(allowed))
+    return statistics.get("bytes_limit") or min(
+        machine, machine if allowed == "max" else int(allowed)
+    )
 
 
 def fastest_precision() -> str:
@@ -86,7 +95,11 @@ def fastest_precision() -> str:
         case "cpu":
             native = "avx512_bf16" in cpu_info().get("flags", "").split()
         case "gpu":
-            native = str(jax.local_devices()[0].compute_capability).split(".")[0] not in ("5", "6", "7")
+            native = str(jax.local_devices()[0].compute_capability).split(".")[0] not in (
+                "5",
+                "6",
+                "7",
+            )
         case other:
             native = other == "tpu"
     return "bfloat16" if native else "float32"
@@ -95,12 +108,18 @@ def fastest_precision() -> str:
 def cpu_info() -> dict[str, str]:
     """Empty except on Linux."""
     path = Path("/proc/cpuinfo")
-    fields = (line.partition(":") for line in (path.read_text().splitlines() if path.exists() else []))
+    fields = (
+        line.partition(":") for line in (path.read_text().splitlines() if path.exists() else [])
+    )
     return {key.strip(): value.strip() for key, _, value in fields}
 
 
 def cpu_cores() -> list[int]:
-    return sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else [*range(os.cpu_count() or 1)]
+    return (
+        sorted(os.sched_getaffinity(0))
+        if hasattr(os, "sched_getaffinity")
+        else [*range(os.cpu_count() or 1)]
+    )
 
 
 def cpu_threads() -> int:

@@ -25,7 +25,9 @@ FilePath = str | os.PathLike[str]
 
 PARTIAL = ".partial-"
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
-_URL = re.compile(r"(\w+::)*[A-Za-z][A-Za-z0-9+.-]+:/")  # one slash, because Path("gs://a") keeps only one
+_URL = re.compile(
+    r"(\w+::)*[A-Za-z][A-Za-z0-9+.-]+:/"
+)  # one slash, because Path("gs://a") keeps only one
 
 FULL_DISK = {
     errno.ENOSPC: "Free some space there",
@@ -58,12 +60,18 @@ def local_path(path: FilePath, folder: Path | None = None) -> Path:
         located = (folder or Path.cwd()) / Path(name).expanduser()
         located.stat()
     except RuntimeError:
-        raise JaxmtError(f"{name} starts with the home folder of an unknown user. Write the path in full.") from None
+        raise JaxmtError(
+            f"{name} starts with the home folder of an unknown user. Write the path in full."
+        ) from None
     except ValueError:
-        raise JaxmtError(f"{brief(name)} is not a path: it holds a character that no file's name can.") from None
+        raise JaxmtError(
+            f"{brief(name)} is not a path: it holds a character that no file's name can."
+        ) from None
     except OSError as error:
         if error.errno in (errno.ELOOP, errno.ENAMETOOLONG):
-            raise JaxmtError(f"Cannot use the path {brief(name)}: {error.strerror}. Check it.") from None
+            raise JaxmtError(
+                f"Cannot use the path {brief(name)}: {error.strerror}. Check it."
+            ) from None
     return located
 
 
@@ -78,12 +86,16 @@ def state_folder() -> Path:
 
 
 def corpora_folder() -> Path:
-    return local_path(os.environ.get("JAXMT_DATA") or platformdirs.user_cache_path("jaxmt") / "corpora")
+    return local_path(
+        os.environ.get("JAXMT_DATA") or platformdirs.user_cache_path("jaxmt") / "corpora"
+    )
 
 
 def file_sha256(path: Path) -> str:
     digest = hashlib.sha256()
-    with path.open("rb") as file:  # it may be a TFDS shard in a bucket, whose file `hashlib.file_digest` refuses
+    with path.open(
+        "rb"
+    ) as file:  # it may be a TFDS shard in a bucket, whose file `hashlib.file_digest` refuses
         while block := file.read(1 << 20):
             digest.update(block)
     return digest.hexdigest()
@@ -196,7 +208,9 @@ def _remove_scratch(scratch: Path) -> None:
 def require_unprotected(path: Path) -> None:
     """A rename would replace a write-protected file without a word. The mode is read too, for root's sake."""
     if path.is_file() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
-        raise JaxmtError(f"{path} is write-protected. Write elsewhere, or make it writable with chmod u+w.")
+        raise JaxmtError(
+            f"{path} is write-protected. Write elsewhere, or make it writable with chmod u+w."
+        )
 
 
 def require_space(folder: Path, size: int) -> None:
@@ -216,7 +230,9 @@ def _sync(path: Path) -> None:
 
 def is_stream(path: Path) -> bool:
     """A pipe is never replaced, and neither is a file that /dev/stdout has been redirected to."""
-    return path.exists() and (not path.is_file() or str(path.parent) in ("/dev", "/dev/fd", "/proc/self/fd"))
+    return path.exists() and (
+        not path.is_file() or str(path.parent) in ("/dev", "/dev/fd", "/proc/self/fd")
+    )
 
 
 @contextmanager
@@ -226,7 +242,9 @@ def text_writer(path: Path) -> Iterator[TextIO]:
     with (
         writing(path),
         nullcontext(path) if is_stream(path) else staged(path.resolve()) as destination,
-        xopen(destination, "at", threads=0, encoding="utf-8", newline="\n", format=compression) as file,
+        xopen(
+            destination, "at", threads=0, encoding="utf-8", newline="\n", format=compression
+        ) as file,
     ):
         yield file
 

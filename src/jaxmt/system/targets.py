@@ -35,9 +35,17 @@ class Target(NamedTuple):
             "shared_memory_per_core": self.shared_kilobytes * 1024,
             "shared_memory_per_block_optin": (self.shared_kilobytes - 1) * 1024,
             "shared_memory_per_block": 48 * 1024,
-            **{"threads_per_warp": 32, "threads_per_block_limit": 1024, "threads_per_core_limit": 2048},
+            **{
+                "threads_per_warp": 32,
+                "threads_per_block_limit": 1024,
+                "threads_per_core_limit": 2048,
+            },
             **{"registers_per_block_limit": 2**16, "registers_per_core_limit": 2**16},
-            **{"block_dim_limit_x": 2**31 - 1, "block_dim_limit_y": 2**16 - 1, "block_dim_limit_z": 2**16 - 1},
+            **{
+                "block_dim_limit_x": 2**31 - 1,
+                "block_dim_limit_y": 2**16 - 1,
+                "block_dim_limit_z": 2**16 - 1,
+            },
         }
         return (
             f'platform_name: "CUDA" device_description_str: "{self.name}" runtime_version {{ major: 13 }} '
@@ -49,15 +57,21 @@ class Target(NamedTuple):
     def devices(self, count: int) -> Sequence[Any]:
         _cuda_folder()
         if count < 1 or (count > GPUS_IN_A_HOST and count % GPUS_IN_A_HOST):
-            raise JaxmtError(f"`devices` (--devices) is 1 to {GPUS_IN_A_HOST}, or whole hosts of as many, not {count}.")
+            raise JaxmtError(
+                f"`devices` (--devices) is 1 to {GPUS_IN_A_HOST}, or whole hosts of as many, not {count}."
+            )
         layout = f"1x{max(count // GPUS_IN_A_HOST, 1)}x{min(count, GPUS_IN_A_HOST)}"
-        return topologies.get_topology_desc("gpu", "cuda", target_config=self.description(), topology=layout).devices
+        return topologies.get_topology_desc(
+            "gpu", "cuda", target_config=self.description(), topology=layout
+        ).devices
 
 
 TARGETS = {
     "h100": Target("NVIDIA H100 80GB HBM3", 9, 132, 85_049_802_752, 3_352_320_000_000, 50, 228),
     "a100": Target("NVIDIA A100-SXM4-80GB", 8, 108, 85_000_000_000, 2_039_000_000_000, 40, 164),
-    "a100-40gb": Target("NVIDIA A100-SXM4-40GB", 8, 108, 42_300_000_000, 1_555_000_000_000, 40, 164),
+    "a100-40gb": Target(
+        "NVIDIA A100-SXM4-40GB", 8, 108, 42_300_000_000, 1_555_000_000_000, 40, 164
+    ),
 }
 
 

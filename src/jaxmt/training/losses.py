@@ -7,13 +7,13 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int
 
+from jaxmt.config import registry
 from jaxmt.errors import JaxmtError
 from jaxmt.kernels.loss import summed_loss
 from jaxmt.models.base import Params, Seq2Seq
 from jaxmt.models.dropout import dropout_by_row, not_by_row
 from jaxmt.models.sequences import Ids, Vectors
 from jaxmt.part import Part
-from jaxmt.system import registry
 from jaxmt.tokens import PAD
 
 Logits = Float[Array, "batch length vocab"]
@@ -26,11 +26,15 @@ def cross_entropy(logits: Logits, targets: Ids, label_smoothing: float) -> PerTo
     return optax.softmax_cross_entropy(logits, wanted)
 
 
-def r_drop(logits: Logits, targets: Ids, second_logits: Logits, label_smoothing: float, alpha: float = 5.0) -> PerToken:
+def r_drop(
+    logits: Logits, targets: Ids, second_logits: Logits, label_smoothing: float, alpha: float = 5.0
+) -> PerToken:
     """Liang et al. 2021: two passes with other dropout masks should agree. Halved, to stay a loss per token."""
     first, second = jax.nn.log_softmax(logits), jax.nn.log_softmax(second_logits)
     both_divergences = jnp.sum((jnp.exp(first) - jnp.exp(second)) * (first - second), axis=-1)
-    fit = cross_entropy(logits, targets, label_smoothing) + cross_entropy(second_logits, targets, label_smoothing)
+    fit = cross_entropy(logits, targets, label_smoothing) + cross_entropy(
+        second_logits, targets, label_smoothing
+    )
     return (fit + alpha / 2 * both_divergences) / 2
 
 
@@ -41,16 +45,27 @@ _SECOND_PASS, _ENCODER, _DECODER = (2**31 - n for n in (1, 2, 3))
 
 
 def objective(
-    model: Seq2Seq, loss: Part, key: Array, params: Params, source: Ids, target: Ids, rows: Int[Array, "batch"]
+    model: Seq2Seq,
+    loss: Part,
+    key: Array,
+    params: Params,
+    source: Ids,
+    target: Ids,
+    rows: Int[Array, "batch"],
 ) -> Float[Array, ""]:
     """The loss and all that the model sows into "losses", summed over the tokens that are not padding."""
     hidden, sown = forward(model, params, source, target, key, rows)
     layer = model.bind({"params": params}).output_layer()
     if loss.make is cross_entropy and model.numerics.fast_gradients:
-        return sum(sown, summed_loss(model.numerics, loss.options["label_smoothing"], hidden, layer, target))
+        return sum(
+            sown,
+            summed_loss(model.numerics, loss.options["label_smoothing"], hidden, layer, target),
+        )
     others = {}
     if loss.takes("second_logits"):
-        second, more = forward(model, params, source, target, jax.random.fold_in(key, _SECOND_PASS), rows)
+        second, more = forward(
+            model, params, source, target, jax.random.fold_in(key, _SECOND_PASS), rows
+        )
         others["second_logits"] = layer.logits(second, model.numerics)
         sown = [each / 2 for each in (*sown, *more)]
     values = loss(layer.logits(hidden, model.numerics), target, **others)
@@ -65,16 +80,22 @@ def forward(
     def run(method: str, stream: int, *arguments: Any) -> tuple[Any, list[Array]]:
         shared = jax.random.fold_in(key, stream)
         rngs = {"dropout": shared, "noise": jax.random.fold_in(shared, rows[0])}
-        result, sown = model.apply({"params": params}, *arguments, method=method, rngs=rngs, mutable="losses")
+        result, sown = model.apply(
+            {"params": params}, *arguments, method=method, rngs=rngs, mutable="losses"
+        )
         named = (
             (jax.tree_util.keystr(path[1:-1], simple=True, separator="/"), x)
             for path, x in jax.tree.leaves_with_path(sown)
         )
-        return result, [_over_tokens(values, arguments[-1], f"The sown loss {name}") for name, values in named]
+        return result, [
+            _over_tokens(values, arguments[-1], f"The sown loss {name}") for name, values in named
+        ]
 
     def with_rows(count: int) -> Any:
         ids = (jnp.zeros((count, side.shape[1]), jnp.int32) for side in (source, target))
-        return model.apply({"params": params}, *ids, method="hidden", rngs={"dropout": key, "noise": key})
+        return model.apply(
+            {"params": params}, *ids, method="hidden", rngs={"dropout": key, "noise": key}
+        )
 
     with dropout_by_row(key, rows, not_by_row(with_rows) if model.build else ()):
         memory, of_source = run("encode", _ENCODER, source)

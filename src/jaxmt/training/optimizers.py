@@ -6,8 +6,8 @@ import jax
 import optax
 from optax import GradientTransformation as Optimizer
 
+from jaxmt.config import registry
 from jaxmt.models.base import Params
-from jaxmt.system import registry
 
 
 def _descend(direction: Optimizer, learning_rate: float, weight_decay: float) -> Optimizer:
@@ -18,12 +18,16 @@ def _descend(direction: Optimizer, learning_rate: float, weight_decay: float) ->
     return optax.chain(direction, decay, optax.scale_by_learning_rate(learning_rate))
 
 
-def adam(learning_rate: float, beta1: float, beta2: float, weight_decay: float, epsilon: float = 1e-9) -> Optimizer:
+def adam(
+    learning_rate: float, beta1: float, beta2: float, weight_decay: float, epsilon: float = 1e-9
+) -> Optimizer:
     """Vaswani §5.3."""
     return _descend(optax.scale_by_adam(beta1, beta2, epsilon), learning_rate, weight_decay)
 
 
-def adadelta(learning_rate: float, rho: float, weight_decay: float, epsilon: float = 1e-6) -> Optimizer:
+def adadelta(
+    learning_rate: float, rho: float, weight_decay: float, epsilon: float = 1e-6
+) -> Optimizer:
     """Bahdanau §B.2."""
     return _descend(optax.scale_by_adadelta(rho, epsilon), learning_rate, weight_decay)
 
@@ -37,7 +41,12 @@ def lion(learning_rate: float, beta1: float, beta2: float, weight_decay: float) 
 
 
 def muon(
-    learning_rate: float, beta1: float, beta2: float, weight_decay: float, epsilon: float = 1e-9, momentum: float = 0.95
+    learning_rate: float,
+    beta1: float,
+    beta2: float,
+    weight_decay: float,
+    epsilon: float = 1e-9,
+    momentum: float = 0.95,
 ) -> Optimizer:
     """Muon on the layers' matrices and Adam on the rest. Its updates are scaled to Adam's size, to share one rate."""
 
@@ -49,12 +58,22 @@ def muon(
     def axes(matrices: Params) -> Params:
         return jax.tree.map(lambda _: optax.contrib.MuonDimensionNumbers(), matrices)
 
-    as_large = optax.stateless(lambda updates, _: jax.tree.map(lambda x: x * 0.2 * math.sqrt(max(x.shape)), updates))
+    as_large = optax.stateless(
+        lambda updates, _: jax.tree.map(lambda x: x * 0.2 * math.sqrt(max(x.shape)), updates)
+    )
     directions = {
-        "muon": optax.chain(optax.contrib.scale_by_muon(beta=momentum, weight_dimension_numbers=axes), as_large),
+        "muon": optax.chain(
+            optax.contrib.scale_by_muon(beta=momentum, weight_dimension_numbers=axes), as_large
+        ),
         "adam": optax.scale_by_adam(beta1, beta2, epsilon),
     }
     return _descend(optax.partition(directions, labels), learning_rate, weight_decay)
 
 
-registry.OPTIMIZER.built_in |= {"adam": adam, "adadelta": adadelta, "sgd": sgd, "lion": lion, "muon": muon}
+registry.OPTIMIZER.built_in |= {
+    "adam": adam,
+    "adadelta": adadelta,
+    "sgd": sgd,
+    "lion": lion,
+    "muon": muon,
+}

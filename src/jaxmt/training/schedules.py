@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from jaxmt.config import registry
 from jaxmt.config.schema import TrainConfig
 from jaxmt.errors import JaxmtError
-from jaxmt.system import registry
 
 
 def _after_warmup(learning_rate: float, warmup: int, then: optax.Schedule) -> optax.Schedule:
@@ -19,11 +19,15 @@ def _after_warmup(learning_rate: float, warmup: int, then: optax.Schedule) -> op
 
 
 def linear(learning_rate: float, warmup: int, steps: int) -> optax.Schedule:
-    return _after_warmup(learning_rate, warmup, optax.linear_schedule(learning_rate, 0, max(steps - warmup, 1)))
+    return _after_warmup(
+        learning_rate, warmup, optax.linear_schedule(learning_rate, 0, max(steps - warmup, 1))
+    )
 
 
 def cosine(learning_rate: float, warmup: int, steps: int) -> optax.Schedule:
-    return _after_warmup(learning_rate, warmup, optax.cosine_decay_schedule(learning_rate, max(steps - warmup, 1)))
+    return _after_warmup(
+        learning_rate, warmup, optax.cosine_decay_schedule(learning_rate, max(steps - warmup, 1))
+    )
 
 
 def constant(learning_rate: float, warmup: int) -> optax.Schedule:
@@ -32,10 +36,17 @@ def constant(learning_rate: float, warmup: int) -> optax.Schedule:
 
 def inverse_sqrt(learning_rate: float, warmup: int) -> optax.Schedule:
     """Vaswani Eq. 3: d^-½ · min(t^-½, t · warmup^-³ᐟ²), given its peak (d · warmup)^-½."""
-    return _after_warmup(learning_rate, warmup, lambda n: learning_rate * jnp.sqrt(max(warmup, 1) / (warmup + n + 1)))
+    return _after_warmup(
+        learning_rate, warmup, lambda n: learning_rate * jnp.sqrt(max(warmup, 1) / (warmup + n + 1))
+    )
 
 
-registry.SCHEDULE.built_in |= {"linear": linear, "cosine": cosine, "constant": constant, "inverse_sqrt": inverse_sqrt}
+registry.SCHEDULE.built_in |= {
+    "linear": linear,
+    "cosine": cosine,
+    "constant": constant,
+    "inverse_sqrt": inverse_sqrt,
+}
 
 
 class Rates(NamedTuple):
@@ -56,14 +67,22 @@ def rates_in_force(train: TrainConfig, steps: int, width: int | None) -> Rates:
             "The default learning rate depends on the model's width, and this model has no `width` field. "
             "Set train.learning_rate."
         )
-    peak = (width * max(warmup, 1)) ** -0.5 if train.schedule == "inverse_sqrt" else 0.03 * width**-0.5
+    peak = (
+        (width * max(warmup, 1)) ** -0.5
+        if train.schedule.name == "inverse_sqrt"
+        else 0.03 * width**-0.5
+    )
     return Rates(peak / 5 if str(train.optimizer) == "lion" else peak, warmup, steps)
 
 
 def rates_used(train: TrainConfig, width: int | None) -> dict[str, Any]:
     """Those that the schedule takes."""
-    part = registry.SCHEDULE.find(train.schedule).given(**rates_in_force(train, train.steps, width)._asdict())
-    return {"steps": train.steps} | {name: part.options[name] for name in Rates._fields if name in part.options}
+    part = registry.SCHEDULE.find(train.schedule).bind(
+        **rates_in_force(train, train.steps, width)._asdict()
+    )
+    return {"steps": train.steps} | {
+        name: part.options[name] for name in Rates._fields if name in part.options
+    }
 
 
 class Schedule:
@@ -71,7 +90,7 @@ class Schedule:
 
     def __init__(self, train: TrainConfig, rates: Rates) -> None:
         with _exactly():
-            self.function = registry.SCHEDULE.find(train.schedule).given(**rates._asdict())()
+            self.function = registry.SCHEDULE.find(train.schedule).bind(**rates._asdict())()
 
     def __call__(self, step: int) -> float:
         with _exactly(), jax.default_device(_host_device()):

@@ -54,22 +54,35 @@ def random_key(seed: int | Array, stream: int) -> Array:
 
 def fingerprint(params: Params) -> UInt32[Array, ""]:
     """The wrapping sum of the weights' bits: cheap enough for every step, and any flipped bit changes it."""
-    weights = jnp.concatenate([leaf.ravel() for leaf in jax.tree.leaves(params)])  # a sum for each is many kernels
+    weights = jnp.concatenate(
+        [leaf.ravel() for leaf in jax.tree.leaves(params)]
+    )  # a sum for each is many kernels
     return lax.bitcast_convert_type(weights, jnp.uint32).sum()
 
 
 def first_state(recipe: Recipe, params: Params) -> TrainState:
-    return TrainState(params, recipe.transformation().init(params), params if recipe.moving_average else None)
+    return TrainState(
+        params, recipe.transformation().init(params), params if recipe.moving_average else None
+    )
 
 
-def train_step(model: Seq2Seq, recipe: Recipe, state: TrainState, batch: StepInput) -> tuple[TrainState, StepResult]:
+def train_step(
+    model: Seq2Seq, recipe: Recipe, state: TrainState, batch: StepInput
+) -> tuple[TrainState, StepResult]:
     key = jax.random.fold_in(random_key(batch.seed, DROPOUT_STREAM), batch.step)
-    loss_and_gradients = partial(jax.value_and_grad(partial(objective, model, recipe.loss, key)), state.params)
+    loss_and_gradients = partial(
+        jax.value_and_grad(partial(objective, model, recipe.loss, key)), state.params
+    )
 
-    def accumulate(sums: tuple[Array, Params], microbatch: tuple[Array, ...]) -> tuple[tuple[Array, Params], None]:
+    def accumulate(
+        sums: tuple[Array, Params], microbatch: tuple[Array, ...]
+    ) -> tuple[tuple[Array, Params], None]:
         return jax.tree.map(jnp.add, sums, loss_and_gradients(*microbatch)), None
 
-    microbatches, zeros = (batch.source, batch.target, batch.rows), jax.tree.map(jnp.zeros_like, state.params)
+    microbatches, zeros = (
+        (batch.source, batch.target, batch.rows),
+        jax.tree.map(jnp.zeros_like, state.params),
+    )
     if len(batch.rows) == 1:
         sums = loss_and_gradients(*(each[0] for each in microbatches))
     else:
@@ -80,11 +93,21 @@ def train_step(model: Seq2Seq, recipe: Recipe, state: TrainState, batch: StepInp
     if recipe.loss_per == "token":
         gradients = jax.tree.map(lambda gradient: gradient * (1 / tokens), gradients)
     gradients = recipe.unless_frozen(gradients, zeros)
-    updates, optimizer = recipe.update(batch.learning_rate, gradients, state.optimizer, state.params)
+    updates, optimizer = recipe.update(
+        batch.learning_rate, gradients, state.optimizer, state.params
+    )
     params = recipe.unless_frozen(optax.apply_updates(state.params, updates), state.params)
     average = None
-    if decay := recipe.moving_average:  # corrected as Adam's moments are, so that the initial weights don't count
+    if (
+        decay := recipe.moving_average
+    ):  # corrected as Adam's moments are, so that the initial weights don't count
         share = (1 - decay) / -jnp.expm1(batch.step * math.log(decay))
         average = jax.tree.map(lambda old, new: old + share * (new - old), state.average, params)
-    result = StepResult(loss_sum, tokens, optax.tree.norm(gradients), fingerprint(params), parallel.all_max(batch.stop))
+    result = StepResult(
+        loss_sum,
+        tokens,
+        optax.tree.norm(gradients),
+        fingerprint(params),
+        parallel.all_max(batch.stop),
+    )
     return TrainState(params, optimizer, average), result

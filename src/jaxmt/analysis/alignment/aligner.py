@@ -45,7 +45,9 @@ class Aligner:
     The mix depends on the model alone, so a pair gets the same links whatever is aligned with it.
     """
 
-    def __init__(self, translator: Translator, reading: str | None = None, layer: int | None = None) -> None:
+    def __init__(
+        self, translator: Translator, reading: str | None = None, layer: int | None = None
+    ) -> None:
         self.translator, self.depths = translator, tuple(map(attention_layers, translator.models))
         self.choices = [
             Choice(member, each, choose_layer(number, depth, each))
@@ -60,7 +62,10 @@ class Aligner:
     def shares(self) -> np.ndarray:
         """How much each choice counts, by how many of the links that deleting words shows it finds too."""
         # Unless the probes show better: an upper layer's output reading, which is never off by a word.
-        safe = [x[1:] == ("output", choose_layer(None, self.depths[x.member], "output")) for x in self.choices]
+        safe = [
+            x[1:] == ("output", choose_layer(None, self.depths[x.member], "output"))
+            for x in self.choices
+        ]
         agreements = 0.5 + 0.5 * np.array(safe)
         pairs = probe_pairs(self.translator) if len(self.choices) > 1 else []
         shown = links_by_deletion(self.translator, pairs)
@@ -68,11 +73,16 @@ class Aligner:
             agreements += [len(strongest(each) & links) for each in maps]
         return agreements**SHARPNESS / np.sum(agreements**SHARPNESS)
 
-    def align(self, sources: Sequence[str], targets: Sequence[str], batch_size: int | None = None) -> list[Links]:
+    def align(
+        self, sources: Sequence[str], targets: Sequence[str], batch_size: int | None = None
+    ) -> list[Links]:
         return list(map(strongest, self.weights(sources, targets, batch_size)))
 
     def align_translations(
-        self, sources: Sequence[str], translations: Sequence[Translation], batch_size: int | None = None
+        self,
+        sources: Sequence[str],
+        translations: Sequence[Translation],
+        batch_size: int | None = None,
     ) -> list[Links]:
         """Align the model's own translations. A line that was split is aligned one sentence at a time."""
         tokenizer = self.translator.tokenizer
@@ -83,15 +93,21 @@ class Aligner:
             parts = translation.parts or [translation.text]
             pairs += zip(sentences, parts, strict=True)
             whole, *texts = (tokenizer.split_start(text)[1] for text in (clean(source), *sentences))
-            offsets = zip(first_words(whole, texts), first_words(translation.text, parts), strict=True)
+            offsets = zip(
+                first_words(whole, texts), first_words(translation.text, parts), strict=True
+            )
             places += [(number, *offset) for offset in offsets]
         links: list[Links] = [set() for _ in sources]
-        found = self.align([source for source, _ in pairs], [target for _, target in pairs], batch_size)
+        found = self.align(
+            [source for source, _ in pairs], [target for _, target in pairs], batch_size
+        )
         for (number, source_offset, target_offset), each in zip(places, found, strict=True):
             links[number] |= {(i + source_offset, j + target_offset) for i, j in each}
         return links
 
-    def weights(self, sources: Sequence[str], targets: Sequence[str], batch_size: int | None) -> Iterator[np.ndarray]:
+    def weights(
+        self, sources: Sequence[str], targets: Sequence[str], batch_size: int | None
+    ) -> Iterator[np.ndarray]:
         """Yield [target word, source word] for each pair: the geometric mean of the choices, by their shares."""
         require_parallel(source=sources, target=targets)
         tokenizer = self.translator.tokenizer
@@ -102,21 +118,28 @@ class Aligner:
             for maps in self._maps(list(zip(source_side, target_side, strict=True)), batch_size):
                 yield np.prod(maps ** self.shares[:, None, None], axis=0)
 
-    def _maps(self, pairs: Sequence[tuple[Sentence, Sentence]], batch_size: int | None) -> list[np.ndarray]:
+    def _maps(
+        self, pairs: Sequence[tuple[Sentence, Sentence]], batch_size: int | None
+    ) -> list[np.ndarray]:
         program = alignment_program(self.translator.models, self.depths)
         ids = [source.ids for source, _ in pairs], [target.ids for _, target in pairs]
         rows = self.translator.run(program, ids, batch_size, SHORTEST_FORCED)
         return [self._by_words(members, *pair) for members, pair in zip(rows, pairs, strict=True)]
 
-    def _by_words(self, members: dict[int, np.ndarray], source: Sentence, target: Sentence) -> np.ndarray:
+    def _by_words(
+        self, members: dict[int, np.ndarray], source: Sentence, target: Sentence
+    ) -> np.ndarray:
         """[choice, target word, source word]. The end tokens are not words, though they draw much attention."""
         rows, columns = len(target.ids), len(source.ids)
         # Token i is the input of step i + 1.
         maps = [
-            np.roll(members[x.member][x.layer - 1, :rows, :columns], -(x.reading == "input"), 0) for x in self.choices
+            np.roll(members[x.member][x.layer - 1, :rows, :columns], -(x.reading == "input"), 0)
+            for x in self.choices
         ]
         # Without a floor, one layer's zero would be a veto, however little it counts.
-        return np.maximum(pool(np.stack(maps), target, source), 1e-12)[:, :-1, source.first_word : -1]
+        return np.maximum(pool(np.stack(maps), target, source), 1e-12)[
+            :, :-1, source.first_word : -1
+        ]
 
 
 @lru_cache(64)
@@ -124,7 +147,9 @@ def alignment_program(models: Models, depths: tuple[int, ...]) -> Callable:
     """[layer, target, source], for each member that has attention."""
 
     def layers(model: Seq2Seq, params: Params, source: Array, target: Array) -> Array:
-        weights, norms = (maps["cross"] for maps in weights_and_norms(model, params, source, target))
+        weights, norms = (
+            maps["cross"] for maps in weights_and_norms(model, params, source, target)
+        )
         return _mix_heads(weights * norms, target != PAD)
 
     def program(params: list[Params], batch: tuple[Array, Array]) -> dict[int, Array]:
@@ -145,9 +170,15 @@ def _mix_heads(
         return x / jnp.maximum(x.sum(axis=-1, keepdims=True), 1e-30)
 
     gaze = shares(carried)
-    information = (entr(mean_over_steps(gaze)) - mean_over_steps(entr(gaze))).sum(axis=-1, keepdims=True)
+    information = (entr(mean_over_steps(gaze)) - mean_over_steps(entr(gaze))).sum(
+        axis=-1, keepdims=True
+    )
     information = jnp.maximum(information, 1e-9)
-    return shares(jnp.sum(carried * (information / information.max(axis=2, keepdims=True)) ** SHARPNESS, axis=2))
+    return shares(
+        jnp.sum(
+            carried * (information / information.max(axis=2, keepdims=True)) ** SHARPNESS, axis=2
+        )
+    )
 
 
 def runs_backwards(translator: Translator, sources: list[str], targets: list[str]) -> bool:

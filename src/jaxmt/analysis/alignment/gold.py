@@ -24,7 +24,9 @@ class Gold(NamedTuple):
     """The number that the file gave to a first word. The links here count from 0."""
 
 
-def read_gold(lines: Sequence[str], name: str, sizes: Sizes, base: int | None = None, swapped: bool = False) -> Gold:
+def read_gold(
+    lines: Sequence[str], name: str, sizes: Sizes, base: int | None = None, swapped: bool = False
+) -> Gold:
     """`i-j` is a sure link, and `ipj` or `i?j` a possible one. With `swapped`, the target's index comes first."""
     sure, possible = [], []
     for number, line in enumerate(lines, 1):
@@ -34,13 +36,17 @@ def read_gold(lines: Sequence[str], name: str, sizes: Sizes, base: int | None = 
     if not any(sure):
         raise JaxmtError(f"{name} has no sure links (i-j), so recall and AER are undefined.")
     base = _settle_base(possible, name, sizes, base)
-    sure, possible = ([{(i - base, j - base) for i, j in links} for links in kind] for kind in (sure, possible))
+    sure, possible = (
+        [{(i - base, j - base) for i, j in links} for links in kind] for kind in (sure, possible)
+    )
     return Gold(sure, possible, base)
 
 
 def _link(text: str, place: str, swapped: bool) -> tuple[tuple[int, int], bool]:
     if not (match := re.fullmatch(r"([0-9]{1,9})([-pP?])([0-9]{1,9})", text)):
-        raise JaxmtError(f"{place} has '{text}', which is not a link. Write i-j for sure links and ipj for possible.")
+        raise JaxmtError(
+            f"{place} has '{text}', which is not a link. Write i-j for sure links and ipj for possible."
+        )
     first, second = int(match[1]), int(match[3])
     return (second, first) if swapped else (first, second), match[2] == "-"
 
@@ -59,7 +65,9 @@ def _settle_base(gold: list[Links], name: str, sizes: Sizes, given: int | None) 
             "sentence's length. Say which with `gold_base` (--gold-base)."
         )
     if fitting:
-        raise JaxmtError(f"{name} does not count from {given}: {misfits[1 - fitting[0]]}. It fits {fitting[0]}.")
+        raise JaxmtError(
+            f"{name} does not count from {given}: {misfits[1 - fitting[0]]}. It fits {fitting[0]}."
+        )
     if any(not _misfit(gold, [size[::-1] for size in sizes], base) for base in (0, 1)):
         raise JaxmtError(
             f"{name} fits these sentences only the other way round. Check `source` and `target`; "
@@ -83,7 +91,8 @@ def alignment_scores(found: Sequence[Links], gold: Gold) -> dict[str, float]:
     """In percent, over the whole set: |A∩P| / |A|, |A∩S| / |S|, and 1 - (|A∩S| + |A∩P|) / (|A| + |S|)."""
     links, sure = sum(map(len, found)), sum(map(len, gold.sure))
     in_sure, in_possible = (
-        sum(len(ours & theirs) for ours, theirs in zip(found, kind, strict=True)) for kind in (gold.sure, gold.possible)
+        sum(len(ours & theirs) for ours, theirs in zip(found, kind, strict=True))
+        for kind in (gold.sure, gold.possible)
     )
     return {
         "precision": 100 * in_possible / max(links, 1),
@@ -96,9 +105,13 @@ def warn_if_misread(found: Sequence[Links], gold: Gold) -> None:
     """A few short pairs can fit a wrong base or order. The model then agrees much better with the right one."""
     shift, aer = 1 - 2 * gold.base, alignment_scores(found, gold)["aer"]
     others = {
-        f"counted from {1 - gold.base}": [{(i + shift, j + shift) for i, j in links} for links in found],
+        f"counted from {1 - gold.base}": [
+            {(i + shift, j + shift) for i, j in links} for links in found
+        ],
         "gave its indices in the other order": [{(j, i) for i, j in links} for links in found],
     }
     for reading, moved in others.items():
         if (other := alignment_scores(moved, gold)["aer"]) < aer - CLEARLY_BETTER_AER:
-            log.warning(f"Check the gold file: the AER would be {other:.1f}, not {aer:.1f}, if it {reading}.")
+            log.warning(
+                f"Check the gold file: the AER would be {other:.1f}, not {aer:.1f}, if it {reading}."
+            )

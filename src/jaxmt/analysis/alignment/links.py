@@ -15,7 +15,11 @@ def strongest(weights: np.ndarray) -> Links:
 
     By weight alone, the words that draw every gaze would take most links.
     """
-    return {(int(row.argmax()), j) for j, row in enumerate(weights / (weights.sum(axis=0) + 0.01)) if row.any()}
+    return {
+        (int(row.argmax()), j)
+        for j, row in enumerate(weights / (weights.sum(axis=0) + 0.01))
+        if row.any()
+    }
 
 
 def above(weights: np.ndarray, least: float) -> Links:
@@ -24,4 +28,8 @@ def above(weights: np.ndarray, least: float) -> Links:
 
 def mutual_best(weights: np.ndarray, least: float) -> Links:
     """The words that are each other's first choice."""
-    return {(i, j) for i, j in above(weights, least) if (weights[j].argmax(), weights[:, i].argmax()) == (i, j)}
+    return {
+        (i, j)
+        for i, j in above(weights, least)
+        if weights[j].argmax() == i and weights[:, i].argmax() == j
+    }

@@ -31,7 +31,9 @@ def probe_pairs(translator: Translator) -> list[tuple[Sentence, Sentence]]:
     rng = np.random.default_rng(0)
     starts = cycle(tokenizer.possible_starts())
     lines = [" ".join([*next(starts), *rng.choice(words, WORDS_IN_A_PROBE)]) for _ in range(PROBES)]
-    found = translator.search(lines, beam=1, split_sentences="never", max_extra_length=8, max_length_ratio=2)
+    found = translator.search(
+        lines, beam=1, split_sentences="never", max_extra_length=8, max_length_ratio=2
+    )
     targets = [from_translation(tokenizer, translations[0].ids) for translations in found]
     return list(zip(from_text(tokenizer, lines, "source"), targets, strict=True))
 
@@ -40,7 +42,9 @@ def _common_words(tokenizer: Tokenizer) -> list[str]:
     """Return the longer half of the vocabulary's first words. Vocabularies list their most frequent pieces first."""
     pieces = tokenizer.vocabulary("source")
     starting_words = [piece[1:] for piece in pieces if piece.startswith("▁")] or pieces
-    words = [word for word in starting_words if regex.fullmatch(r"[\p{L}\p{M}]+", word)][: 2 * COMMON_WORDS]
+    words = [word for word in starting_words if regex.fullmatch(r"[\p{L}\p{M}]+", word)][
+        : 2 * COMMON_WORDS
+    ]
     return sorted(words, key=len)[len(words) // 2 :]
 
 
@@ -48,13 +52,24 @@ def probed_words(source: Sentence) -> range:
     return range(source.first_word, len(source.words) - 1)
 
 
-def links_by_deletion(translator: Translator, pairs: Sequence[tuple[Sentence, Sentence]]) -> list[Links]:
+def links_by_deletion(
+    translator: Translator, pairs: Sequence[tuple[Sentence, Sentence]]
+) -> list[Links]:
     sides: tuple[list, list] = [], []
     for source, target in pairs:
         for deleted in None, *probed_words(source):
-            sides[0].append([token for token, word in zip(source.ids, source.owners, strict=True) if word != deleted])
+            sides[0].append(
+                [
+                    token
+                    for token, word in zip(source.ids, source.owners, strict=True)
+                    if word != deleted
+                ]
+            )
             sides[1].append(target.ids)
-    rows, found = iter(translator.run(score_program(translator.models), sides, None, SHORTEST_FORCED)), []
+    rows, found = (
+        iter(translator.run(score_program(translator.models), sides, None, SHORTEST_FORCED)),
+        [],
+    )
     for source, target in pairs:
         passes = (next(rows)[: len(target.ids)] for _ in range(1 + len(probed_words(source))))
         whole, *without = (np.bincount(target.owners, log_probs)[:-1] for log_probs in passes)

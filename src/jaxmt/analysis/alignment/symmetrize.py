@@ -36,7 +36,9 @@ def grow_diag(forward: Links, backward: Links) -> Links:
 
 
 def _by_links(combine: Callable[[Links, Links], Links]) -> Symmetrizer:
-    return lambda forward, backward: combine(strongest(forward), {(i, j) for j, i in strongest(backward)})
+    return lambda forward, backward: combine(
+        strongest(forward), {(i, j) for j, i in strongest(backward)}
+    )
 
 
 SYMMETRIZERS: dict[str, Symmetrizer] = {

@@ -2,9 +2,7 @@
 
 import re
 
-_ROLES = (
-    "source target src tgt trg reference ref input output original translation text sentence sentences words segment id"
-)
+_ROLES = "source target src tgt trg reference ref input output original translation text sentence sentences words segment id"
 _LANGUAGES = """arabic bengali cherokee chinese czech danish dutch english finnish french german greek hebrew hindi
 hungarian indonesian italian japanese korean norwegian persian polish portuguese romanian russian spanish swahili
 swedish tamil thai turkish ukrainian urdu vietnamese anglais français deutsch englisch español inglés"""
@@ -20,7 +18,11 @@ def looks_like_header(first: str, second: str) -> bool:
     if cells == ("0", "1"):  # what pandas calls unnamed columns
         return True
     if all(map(_CODE.fullmatch, cells)) and cells[0] != cells[1]:
-        return any(re.split("[-_]", cell)[0].lower() in _NAMES | set(_CODES.split()) for cell in cells)
+        return any(
+            re.split("[-_]", cell)[0].lower() in _NAMES | set(_CODES.split()) for cell in cells
+        )
     words = [re.split(r"[\s_/()\d-]+", cell.casefold().strip("()0123456789")) for cell in cells]
-    labels = [bool(_NAMES & set(each)) and set(each) <= _NAMES | {"", *_CODES.split()} for each in words]
+    labels = [
+        bool(_NAMES & set(each)) and set(each) <= _NAMES | {"", *_CODES.split()} for each in words
+    ]
     return any(labels) and all(len(each) <= 3 for each in words)

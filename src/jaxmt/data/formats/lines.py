@@ -36,6 +36,8 @@ def pairs(source: Source) -> Iterator[tuple[str, str]]:
     for shared, (first, second) in enumerate(sides):
         if first is None or second is None:
             longer = shared + 1 + sum(1 for _ in sides)
-            raise unequal_lengths(zip(names, (shared, longer) if first is None else (longer, shared), strict=True))
+            raise unequal_lengths(
+                zip(names, (shared, longer) if first is None else (longer, shared), strict=True)
+            )
         require_same_place(first, second, *names)
         yield first, second

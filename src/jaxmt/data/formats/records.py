@@ -75,7 +75,9 @@ def _array_records(name: str) -> list[Record] | None:
         place = f"{name}, line {error.lineno}, column {error.colno},"
         raise JaxmtError(f"{place} breaks the file's JSON array ({error.msg}). {_LAYOUT}") from None
     except UnicodeDecodeError:
-        raise JaxmtError(f"{name} is a JSON array, to which `encoding` doesn't apply. Save it as UTF-8.") from None
+        raise JaxmtError(
+            f"{name} is a JSON array, to which `encoding` doesn't apply. Save it as UTF-8."
+        ) from None
     except (RecursionError, ValueError):
         raise JaxmtError(f"{name} {_TOO_LARGE}") from None
     return [Record(item, f"{name}, item {number},") for number, item in enumerate(items, 1)]
@@ -108,8 +110,12 @@ def parquet_pairs(source: Source) -> Iterator[tuple[str, str]]:
             names = file.schema_arrow.names
             columns = [key if key in names else key.split(".")[0] for key in keys]
             if missing := [column for column in columns if column not in names]:
-                raise JaxmtError(f"{source.parquet} has no column '{missing[0]}'. {suggest(missing[0], names)}")
-            batches = file.iter_batches(256, columns=list(dict.fromkeys(columns)), use_threads=False)
+                raise JaxmtError(
+                    f"{source.parquet} has no column '{missing[0]}'. {suggest(missing[0], names)}"
+                )
+            batches = file.iter_batches(
+                256, columns=list(dict.fromkeys(columns)), use_threads=False
+            )
             rows = (row for batch in batches for row in batch.to_pylist())
             for number, row in enumerate(rows, 1):
                 record = Record(row, f"{source.parquet}, row {number},")
@@ -157,5 +163,7 @@ def _text(record: Record, key: str) -> str:
     if len(value) > limits.LINE_CHARACTERS:
         raise line_too_long(place)
     if has_surrogates(value):
-        raise JaxmtError(f"{place} holds half of a surrogate pair, or bytes that are not UTF-8, under '{key}'.")
+        raise JaxmtError(
+            f"{place} holds half of a surrogate pair, or bytes that are not UTF-8, under '{key}'."
+        )
     return value

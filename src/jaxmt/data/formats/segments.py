@@ -25,7 +25,9 @@ def versions(sentences: Iterable[str]) -> dict[str, list[str]]:
     """One list of lines for each reference or system in a file."""
     found: dict[str, list[str]] = {}
     for sentence in sentences:
-        found.setdefault(sentence.version if isinstance(sentence, Segment) else "", []).append(sentence)
+        found.setdefault(sentence.version if isinstance(sentence, Segment) else "", []).append(
+            sentence
+        )
     return found or {"": []}
 
 

@@ -29,7 +29,9 @@ def segments(lines: Iterable[str], name: str) -> Iterator[Segment]:
                 continue
             tag = part.lower()
             if (text is not None) != tag.startswith("</seg"):
-                raise JaxmtError(f"{name}, line {number}: a <seg> and its </seg> don't pair up. Mend the markup.")
+                raise JaxmtError(
+                    f"{name}, line {number}: a <seg> and its </seg> don't pair up. Mend the markup."
+                )
             where |= {key.lower(): "".join(values) for key, *values in _ATTRIBUTE.findall(part)}
             open_sets += (-1 if tag.startswith("</") else 1) * (tag.lstrip("</")[3:6] == "set")
             if tag.startswith("<seg") and not tag.endswith("/>"):

@@ -38,10 +38,16 @@ def csv_pairs(source: Source) -> Iterator[tuple[str, str]]:
 def tsv_pairs(source: Source) -> Iterator[tuple[str, str]]:
     name = str(source.tsv)
     lines = numbered_rows(name, source.encoding.source)
-    rows = _quoted_rows(lines, "\t", name) if source.quoted else ((n, line.split("\t")) for n, line in lines)
+    rows = (
+        _quoted_rows(lines, "\t", name)
+        if source.quoted
+        else ((n, line.split("\t")) for n, line in lines)
+    )
     advice = "Columns are separated by tabs, and a sentence cannot hold one or span lines"
     advice += "." if source.quoted else ". If a spreadsheet wrote the file, add quoted: true."
-    return _columns(source, name, _unless_quoted(rows, name) if source.quoted is None else rows, advice)
+    return _columns(
+        source, name, _unless_quoted(rows, name) if source.quoted is None else rows, advice
+    )
 
 
 def _quoted_rows(lines: Iterable[Line], delimiter: str, name: str) -> Iterator[Row]:
@@ -77,11 +83,15 @@ def _delimiter(source: Source, head: list[Line]) -> str:
     for delimiter in ",;\t":
         rows: list[Row] = []
         with suppress(JaxmtError):  # the head may end within a cell
-            rows.extend(row for row in _quoted_rows(head, delimiter, "") if any(map(str.strip, row[1])))
+            rows.extend(
+                row for row in _quoted_rows(head, delimiter, "") if any(map(str.strip, row[1]))
+            )
         names, body = _split_header(source, rows)
         widths = {len(cells) for _, cells in body} | ({len(names)} if names else set())
         filled = {sum(map(bool, cells)) for _, cells in body}
-        if any(len(each) == 1 and each != {1} for each in (widths, filled)) or _has_columns(source, names):
+        if any(len(each) == 1 and each != {1} for each in (widths, filled)) or _has_columns(
+            source, names
+        ):
             fitting.append(delimiter)
     if len(fitting) > 1:
         raise JaxmtError(
@@ -96,7 +106,9 @@ def _label(text: str) -> str:
 
 
 def _has_columns(source: Source, cells: list[str]) -> bool:
-    wanted = {_label(column) for column in (source.source, source.target) if isinstance(column, str)}
+    wanted = {
+        _label(column) for column in (source.source, source.target) if isinstance(column, str)
+    }
     return bool(wanted) and wanted <= set(map(_label, cells))
 
 
@@ -108,7 +120,9 @@ def _split_header(source: Source, rows: list[Row]) -> tuple[list[str], list[Row]
     return [clean(cell) for cell in rows[place][1]], rows[place + 1 :]
 
 
-def _columns(source: Source, name: str, rows: Iterable[Row], advice: str) -> Iterator[tuple[str, str]]:
+def _columns(
+    source: Source, name: str, rows: Iterable[Row], advice: str
+) -> Iterator[tuple[str, str]]:
     rows = (row for row in rows if any(map(str.strip, row[1])))
     names, head = _split_header(source, list(islice(rows, HEAD)))
     first, second = (_index(column, names, name) for column in (source.source, source.target))
@@ -117,7 +131,9 @@ def _columns(source: Source, name: str, rows: Iterable[Row], advice: str) -> Ite
     width = len(names)
     for number, cells in chain(head, rows):
         if len(cells) <= max(first, second):
-            raise JaxmtError(f"{name}, line {number}, has no column {max(first, second) + 1}. {advice}")
+            raise JaxmtError(
+                f"{name}, line {number}, has no column {max(first, second) + 1}. {advice}"
+            )
         width = width or len(cells)
         if any(cell.strip() for cell in cells[width:]):
             raise JaxmtError(
@@ -128,8 +144,14 @@ def _columns(source: Source, name: str, rows: Iterable[Row], advice: str) -> Ite
 
 def _require_no_header(head: list[Row], first: int, second: int, name: str) -> None:
     """It would be the first row with both cells filled: a title has one."""
-    rows = ((number, cells[first], cells[second]) for number, cells in head if len(cells) > max(first, second))
-    for number, left, right in islice((row for row in rows if row[1].strip() and row[2].strip()), 1):
+    rows = (
+        (number, cells[first], cells[second])
+        for number, cells in head
+        if len(cells) > max(first, second)
+    )
+    for number, left, right in islice(
+        (row for row in rows if row[1].strip() and row[2].strip()), 1
+    ):
         if looks_like_header(left, right):
             raise JaxmtError(
                 f"{name}, line {number}, looks like a header: '{left}' and '{right}'. "

@@ -41,12 +41,17 @@ def pairs(source: Source) -> Iterator[tuple[str, str]]:
         refuse_other_markup(binary, name, "tmx")
         for unit in elements(binary, name, "tu"):
             texts = [
-                (_code(variant.get(_LANGUAGE) or variant.get("lang", "")), text_of(segment, _in_place_of))
+                (
+                    _code(variant.get(_LANGUAGE) or variant.get("lang", "")),
+                    text_of(segment, _in_place_of),
+                )
                 for variant in unit.iterfind("{*}tuv")
                 for segment in variant.iterfind("{*}seg")
             ]
             languages.update(language for language, _ in texts)
-            first, second = (_choose(texts, language, f"{name}, line {unit.sourceline},") for language in wanted)
+            first, second = (
+                _choose(texts, language, f"{name}, line {unit.sourceline},") for language in wanted
+            )
             if first is None or second is None:
                 unpaired += 1
             else:
@@ -54,10 +59,14 @@ def pairs(source: Source) -> Iterator[tuple[str, str]]:
                 yield first, second
     found = ", ".join(sorted(languages)) or "none"
     if not paired:
-        raise JaxmtError(f"{name} has no unit in both {source.source} and {source.target}. Its languages are: {found}.")
+        raise JaxmtError(
+            f"{name} has no unit in both {source.source} and {source.target}. Its languages are: {found}."
+        )
     lacking = f"{name}: {unpaired:,} of {paired + unpaired:,} units lack {source.source} or {source.target}."
     if unpaired > paired and not source.as_is:
-        raise JaxmtError(f"{lacking} Its languages are: {found}. To take the pairs that it has, add as_is: true.")
+        raise JaxmtError(
+            f"{lacking} Its languages are: {found}. To take the pairs that it has, add as_is: true."
+        )
     if unpaired:
         _say_once(lacking)
 
@@ -82,7 +91,11 @@ def _code(language: str) -> str:
 def _choose(texts: list[tuple[str, str]], wanted: str, place: str) -> str | None:
     """`en` also stands for `en-US`. Of alternative translations into one language, the first counts."""
     fitting = [(language, text) for language, text in texts if language == wanted]
-    fitting = fitting or [(language, text) for language, text in texts if language.startswith(f"{wanted}-")]
+    fitting = fitting or [
+        (language, text) for language, text in texts if language.startswith(f"{wanted}-")
+    ]
     if len(regions := sorted({language for language, _ in fitting})) > 1:
-        raise JaxmtError(f"{place} has both {' and '.join(regions)}. Name one of them in place of {wanted}.")
+        raise JaxmtError(
+            f"{place} has both {' and '.join(regions)}. Name one of them in place of {wanted}."
+        )
     return fitting[0][1] if fitting else None

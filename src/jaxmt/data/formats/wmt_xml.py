@@ -107,13 +107,19 @@ def segments(binary: Any, name: str, role: Role) -> Iterator[Segment]:
 def pairs(source: Source) -> Iterator[tuple[str, str]]:
     with open_bytes(source.xml) as binary:
         columns, rows = _read(binary, str(source.xml))
-    labels = {f"{each.language}:{each.author}".rstrip(":"): each for each in columns if each.role != "system"}
+    labels = {
+        f"{each.language}:{each.author}".rstrip(":"): each
+        for each in columns
+        if each.role != "system"
+    }
 
     def choose(wanted: str) -> Column:
         fitting = [label for label, column in labels.items() if wanted in (label, column.language)]
         if len(fitting) != 1:
             problem = "several texts" if fitting else "no text"
-            raise JaxmtError(f"{source.xml} has {problem} in '{wanted}'. {suggest('', fitting or labels)}")
+            raise JaxmtError(
+                f"{source.xml} has {problem} in '{wanted}'. {suggest('', fitting or labels)}"
+            )
         return labels[fitting[0]]
 
     first, second = choose(str(source.source)), choose(str(source.target))

@@ -15,7 +15,9 @@ def elements(binary: Any, name: str, tag: str) -> Iterator[Any]:
 
     closed = {"resolve_entities": False, "load_dtd": False, "no_network": True}
     try:
-        for _, element in etree.iterparse(binary, tag=f"{{*}}{tag}", remove_comments=True, remove_pis=True, **closed):
+        for _, element in etree.iterparse(
+            binary, tag=f"{{*}}{tag}", remove_comments=True, remove_pis=True, **closed
+        ):
             if (entity := next(element.iter(etree.Entity), None)) is not None:
                 raise JaxmtError(
                     f"{name}, line {element.sourceline}, uses the entity {entity.text}, which is not loaded. "

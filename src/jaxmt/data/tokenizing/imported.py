@@ -25,7 +25,17 @@ _ASCII_FORMS = {
     **dict.fromkeys("‘’‚‛´", "'"),
     **dict.fromkeys("“”„‟«»「」《》", '"'),
     **dict.fromkeys("‐‑‒–−━", "-"),
-    **{"—": " - ", "…": "...", "。": ". ", "、": ",", "∶": ":", "〈": "<", "〉": ">", "【": "[", "】": "]"},
+    **{
+        "—": " - ",
+        "…": "...",
+        "。": ". ",
+        "、": ",",
+        "∶": ":",
+        "〈": "<",
+        "〉": ">",
+        "【": "[",
+        "】": "]",
+    },
 }
 """The text behind opus-mt had its punctuation normalised like this, so their vocabularies may lack the rest."""
 
@@ -34,21 +44,33 @@ class Imported(Tokenizer):
     def __init__(self, data: bytes) -> None:
         self.data, content = data, json.loads(data)
         sides = {side: content.get(side, content["source"]) for side in SIDES}
-        self.models = {side: base64.b64decode(each["sentencepiece"]) for side, each in sides.items()}
-        self._processors = {x: sentencepiece.SentencePieceProcessor(model_proto=self.models[x]) for x in SIDES}
+        self.models = {
+            side: base64.b64decode(each["sentencepiece"]) for side, each in sides.items()
+        }
+        self._processors = {
+            x: sentencepiece.SentencePieceProcessor(model_proto=self.models[x]) for x in SIDES
+        }
         self._pieces = {side: SPECIAL + each["pieces"] for side, each in sides.items()}
-        self._ids = {x: {piece: i for i, piece in enumerate(sides[x]["pieces"], len(SPECIAL))} for x in SIDES}
+        self._ids = {
+            x: {piece: i for i, piece in enumerate(sides[x]["pieces"], len(SPECIAL))} for x in SIDES
+        }
         self.size, self.prefix = len(self._pieces["target"]), content["prefix"]
-        self.has_unknown_words = "<0x00>" not in self._ids["target"]  # byte fallback spells anything
+        self.has_unknown_words = (
+            "<0x00>" not in self._ids["target"]
+        )  # byte fallback spells anything
 
     @classmethod
-    def of(cls, models: Sequence[bytes], pieces: Sequence[Sequence[str]], prefix: str) -> "Imported":
+    def of(
+        cls, models: Sequence[bytes], pieces: Sequence[Sequence[str]], prefix: str
+    ) -> "Imported":
         """From each side's SentencePiece model, and its pieces after the special ones. Both have as many."""
         source, target = (
             {"sentencepiece": base64.b64encode(model).decode(), "pieces": listed}
             for model, listed in zip(models, pieces, strict=True)
         )
-        content = {"prefix": prefix, "source": source} | ({} if target == source else {"target": target})
+        content = {"prefix": prefix, "source": source} | (
+            {} if target == source else {"target": target}
+        )
         return cls(json.dumps(content, ensure_ascii=False).encode())
 
     def _split(self, text: str, side: Side) -> list[str]:
@@ -129,12 +151,15 @@ class Imported(Tokenizer):
         return super().start_problem(source)
 
     def unknown_characters(self, line: str, side: Side) -> str:
-        return "".join(piece for piece in self._split(line, side) if piece not in self._ids[side]).replace("▁", "")
+        return "".join(
+            piece for piece in self._split(line, side) if piece not in self._ids[side]
+        ).replace("▁", "")
 
     def encode(self, lines: Sequence[str], side: Side) -> list[list[int]]:
         prefixes = (self.prefix_for(line) if side == "source" else "" for line in lines)
         return [
-            [*self._encode(x, side), *self._encode(line, side), EOS] for x, line in zip(prefixes, lines, strict=True)
+            [*self._encode(x, side), *self._encode(line, side), EOS]
+            for x, line in zip(prefixes, lines, strict=True)
         ]
 
     def prefix_for(self, source: str) -> str:
@@ -147,7 +172,11 @@ class Imported(Tokenizer):
     def decode(self, ids: Sequence[int]) -> str:
         pieces = self.pieces([token for token in ids if token not in (PAD, EOS)], "target")
         # A piece that only the other side's model has is passed on as it is.
-        return clean(self._processors["target"].decode_pieces(pieces).replace("▁", " ")) if pieces else ""
+        return (
+            clean(self._processors["target"].decode_pieces(pieces).replace("▁", " "))
+            if pieces
+            else ""
+        )
 
     def pieces(self, ids: Sequence[int], side: Side) -> list[str]:
         return [self._pieces[side][token] for token in ids]

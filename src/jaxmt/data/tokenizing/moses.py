@@ -19,12 +19,18 @@ CHUNK_PAIRS = 5000
 
 
 def rules_of(config: TokenizerConfig) -> Rules:
-    return {"moses": config.moses.model_dump(), "keeps_marks": True} if config.moses else {"moses": None}
+    return (
+        {"moses": config.moses.model_dump(), "keeps_marks": True}
+        if config.moses
+        else {"moses": None}
+    )
 
 
 def splitters(rules: Rules) -> dict[Side, "WordSplitter"]:
     """A shortlist that was counted without `keeps_marks` has to be applied without it."""
-    return {side: _splitter((rules["moses"] or {}).get(side), "keeps_marks" in rules) for side in SIDES}
+    return {
+        side: _splitter((rules["moses"] or {}).get(side), "keeps_marks" in rules) for side in SIDES
+    }
 
 
 class WordSplitter:
@@ -34,13 +40,22 @@ class WordSplitter:
             from sacremoses import MosesDetokenizer, MosesTokenizer
 
             self.moses = MosesTokenizer(moses_language), MosesDetokenizer(moses_language)
-        if self.moses and keeps_marks:  # Moses would cut a word at a Thai tone mark or a Persian non-joiner
+        if (
+            self.moses and keeps_marks
+        ):  # Moses would cut a word at a Thai tone mark or a Persian non-joiner
             not_a_letter, padded = self.moses[0].PAD_NOT_ISALNUM
-            self.moses[0].PAD_NOT_ISALNUM = re.compile(not_a_letter.pattern.replace("[^", f"[^{_marks()}", 1)), padded
+            self.moses[0].PAD_NOT_ISALNUM = (
+                re.compile(not_a_letter.pattern.replace("[^", f"[^{_marks()}", 1)),
+                padded,
+            )
 
     def split(self, line: str) -> list[str]:
         whole = ["<unk>"] if "<unk>" in line else None  # as other toolkits' output has it
-        return self.moses[0].tokenize(line, escape=False, protected_patterns=whole) if self.moses else line.split()
+        return (
+            self.moses[0].tokenize(line, escape=False, protected_patterns=whole)
+            if self.moses
+            else line.split()
+        )
 
     def join(self, words: list[str]) -> str:
         return self.moses[1].detokenize(words, unescape=False) if self.moses else " ".join(words)
@@ -62,11 +77,17 @@ def spaced(rules: Rules, pairs: Iterable[Pair]) -> Iterator[Pair]:
     if not rules["moses"]:
         yield from pairs
     # Read here and a few chunks at a time: joblib would read from threads of its own, and without bound.
-    while chunks := list(filter(None, (list(islice(pairs, CHUNK_PAIRS)) for _ in range(4 * cpu_count())))):
-        split = Parallel(-1 if len(chunks) > 1 else 1)(delayed(_spaced_chunk)(rules, chunk) for chunk in chunks)
+    while chunks := list(
+        filter(None, (list(islice(pairs, CHUNK_PAIRS)) for _ in range(4 * cpu_count())))
+    ):
+        split = Parallel(-1 if len(chunks) > 1 else 1)(
+            delayed(_spaced_chunk)(rules, chunk) for chunk in chunks
+        )
         yield from chain.from_iterable(split)
 
 
 def _spaced_chunk(rules: Rules, pairs: list[Pair]) -> list[Pair]:
     first, second = splitters(rules).values()
-    return [(" ".join(first.split(source)), " ".join(second.split(target))) for source, target in pairs]
+    return [
+        (" ".join(first.split(source)), " ".join(second.split(target))) for source, target in pairs
+    ]

@@ -16,10 +16,16 @@ DRAWS_FOR_A_WORD = 64
 
 class Segmenter:
     def __init__(self, tokenizer: Subwords, strength: float) -> None:
-        self.tokenizer, self.strength, self.pieces = tokenizer, strength, tokenizer.vocabulary("target")
+        self.tokenizer, self.strength, self.pieces = (
+            tokenizer,
+            strength,
+            tokenizer.vocabulary("target"),
+        )
         whole = tokenizer.whole_pieces()
         self.ids = {
-            piece: token for token, piece in enumerate(self.pieces) if tokenizer.is_text(token) and piece not in whole
+            piece: token
+            for token, piece in enumerate(self.pieces)
+            if tokenizer.is_text(token) and piece not in whole
         }
         self.scores = {piece: tokenizer.score(token) for piece, token in self.ids.items()}
         self.sample = self._unigram_sample if tokenizer.is_unigram else self._bpe_dropout
@@ -50,7 +56,9 @@ class Segmenter:
         while True:
             pairs = (pieces[i] + pieces[i + 1] for i in range(len(pieces) - 1))
             merges = [
-                (self.scores[x], -i) for i, x in enumerate(pairs) if x in self.ids and rng.random() >= self.strength
+                (self.scores[x], -i)
+                for i, x in enumerate(pairs)
+                if x in self.ids and rng.random() >= self.strength
             ]
             if not merges:
                 return pieces
@@ -61,16 +69,25 @@ class Segmenter:
         """Kudo 2018: any segmentation, in proportion to its probability to the power α."""
 
         def endings(end: int) -> dict[int, float]:
-            starts = (start for start in range(max(0, end - 32), end) if word[start:end] in self.ids)
-            return {start: totals[start] + self.strength * self.scores[word[start:end]] for start in starts}
+            starts = (
+                start for start in range(max(0, end - 32), end) if word[start:end] in self.ids
+            )
+            return {
+                start: totals[start] + self.strength * self.scores[word[start:end]]
+                for start in starts
+            }
 
         totals = [0.0]  # the log of the summed weights of all segmentations of each prefix
         for end in range(1, len(word) + 1):
             weights = endings(end).values()
-            totals.append(max(weights) + math.log(sum(math.exp(each - max(weights)) for each in weights)))
+            totals.append(
+                max(weights) + math.log(sum(math.exp(each - max(weights)) for each in weights))
+            )
         pieces, end = list[str](), len(word)
         while end:
             options = endings(end)
-            (start,) = rng.choices(list(options), [math.exp(each - totals[end]) for each in options.values()])
+            (start,) = rng.choices(
+                list(options), [math.exp(each - totals[end]) for each in options.values()]
+            )
             pieces, end = [word[start:end], *pieces], start
         return pieces

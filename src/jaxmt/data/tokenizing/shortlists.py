@@ -10,13 +10,13 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import Any
 
+from jaxmt.config import registry
 from jaxmt.config.data import TokenizerConfig
 from jaxmt.data.tags import split_tag
 from jaxmt.data.text import clean
 from jaxmt.data.tokenizing import moses
 from jaxmt.data.tokenizing.base import SIDES, SPECIAL, UNKNOWN_WORD, Side, Tokenizer
 from jaxmt.errors import JaxmtError
-from jaxmt.system import registry
 from jaxmt.tokens import EOS, UNK
 
 
@@ -28,15 +28,21 @@ class Words(Tokenizer):
     def __init__(self, data: bytes, splitter: Any = None) -> None:
         self.data, content = data, json.loads(data)
         self.words = {side: SPECIAL + content[side] for side in SIDES}
-        self.ids = {side: {word: i for i, word in enumerate(content[side], len(SPECIAL))} for side in SIDES}
-        self.rules = {"moses": None} | {key: content[key] for key in ("moses", "keeps_marks") if key in content}
+        self.ids = {
+            side: {word: i for i, word in enumerate(content[side], len(SPECIAL))} for side in SIDES
+        }
+        self.rules = {"moses": None} | {
+            key: content[key] for key in ("moses", "keeps_marks") if key in content
+        }
         self.splitters = dict.fromkeys(SIDES, splitter) if splitter else moses.splitters(self.rules)
         self.size = max(map(len, self.words.values()))
         self.whole_tags = tuple(content.get("tags", ()))
         """The tags that the shortlist holds as words, whatever the splitter would make of them."""
 
     def _split(self, line: str, side: Side) -> list[str]:
-        tag, text = split_tag(line, self.whole_tags) if self.whole_tags and side == "source" else ("", line)
+        tag, text = (
+            split_tag(line, self.whole_tags) if self.whole_tags and side == "source" else ("", line)
+        )
         words = list(self.splitters[side].split(text))
         return [tag, *words] if tag else words
 
@@ -49,13 +55,19 @@ class Words(Tokenizer):
         ends, letters = list(accumulate(len("".join(word.split())) for word in words)), 0
         groups: list[list[int]] = [[] for _ in words]
         for token in self._split(" ".join(words), side):
-            groups[min(bisect_right(ends, letters), len(words) - 1)].append(self.ids[side].get(token, UNK))
+            groups[min(bisect_right(ends, letters), len(words) - 1)].append(
+                self.ids[side].get(token, UNK)
+            )
             letters += len(token)
         return groups
 
     def decode(self, ids: Sequence[int]) -> str:
         words = zip(ids, self.pieces(ids, "target"), strict=True)
-        return clean(self.splitters["target"].join([UNKNOWN_WORD if token == UNK else word for token, word in words]))
+        return clean(
+            self.splitters["target"].join(
+                [UNKNOWN_WORD if token == UNK else word for token, word in words]
+            )
+        )
 
     def pieces(self, ids: Sequence[int], side: Side) -> list[str]:
         words = self.words[side]  # the shorter list is padded with ids that never occur
@@ -75,22 +87,45 @@ class OwnTokens(Words):
 
     def behaviour(self) -> Any:
         text = self.decode(range(len(SPECIAL), min(self.size, 2000)))
-        forms = text, text.upper(), text.title(), unicodedata.normalize("NFD", text), text.replace(" ", "")
-        return text, self.encode([*forms, " ".join(f"a{mark}b {mark}" for mark in string.printable[:94])], "source")
+        forms = (
+            text,
+            text.upper(),
+            text.title(),
+            unicodedata.normalize("NFD", text),
+            text.replace(" ", ""),
+        )
+        return text, self.encode(
+            [*forms, " ".join(f"a{mark}b {mark}" for mark in string.printable[:94])], "source"
+        )
 
 
-def count_own_tokens(config: TokenizerConfig, pairs: Iterable[tuple[str, str]], tags: Sequence[str]) -> OwnTokens:
-    splitter, counts, digest = registry.TOKENIZER.find(config.kind)(), Counter[str](), hashlib.sha256()
+def count_own_tokens(
+    config: TokenizerConfig, pairs: Iterable[tuple[str, str]], tags: Sequence[str]
+) -> OwnTokens:
+    splitter, counts, digest = (
+        registry.TOKENIZER.find(config.kind)(),
+        Counter[str](),
+        hashlib.sha256(),
+    )
     for line in (line for pair in pairs for line in pair):
         tokens = list(splitter.split(line))
         counts.update(tokens)
-        digest.update(json.dumps(tokens).encode())  # so that other splits are another tokenizer, with other cached ids
+        digest.update(
+            json.dumps(tokens).encode()
+        )  # so that other splits are another tokenizer, with other cached ids
     shortlist = _shortlist(counts, config.vocab_size, tags)
-    content = {"splits_sha256": digest.hexdigest(), "source": shortlist, "target": shortlist, **_tag_entry(tags)}
+    content = {
+        "splits_sha256": digest.hexdigest(),
+        "source": shortlist,
+        "target": shortlist,
+        **_tag_entry(tags),
+    }
     return OwnTokens(json.dumps(content, ensure_ascii=False).encode(), splitter)
 
 
-def count_words(config: TokenizerConfig, spaced: Iterable[tuple[str, str]], tags: Sequence[str]) -> Words:
+def count_words(
+    config: TokenizerConfig, spaced: Iterable[tuple[str, str]], tags: Sequence[str]
+) -> Words:
     """From pairs that have spaces between their words already."""
     counts: list[Counter[str]] = [Counter(), Counter()]
     for pair in spaced:
@@ -108,7 +143,9 @@ def count_words(config: TokenizerConfig, spaced: Iterable[tuple[str, str]], tags
 def _shortlist(counts: Counter[str], vocab_size: int, tags: Sequence[str]) -> list[str]:
     room = vocab_size - len(SPECIAL)
     if len(tags) >= room:
-        raise JaxmtError(f"tokenizer.vocab_size {vocab_size} leaves no room beside {len(tags)} tags. Raise it.")
+        raise JaxmtError(
+            f"tokenizer.vocab_size {vocab_size} leaves no room beside {len(tags)} tags. Raise it."
+        )
     frequent = [word for word, _ in counts.most_common(room) if word not in tags]
     return [*tags, *frequent][:room]
 

@@ -36,11 +36,15 @@ class Subwords(Tokenizer):
     def __init__(self, data: bytes) -> None:
         self.data, self.processor = data, sentencepiece.SentencePieceProcessor(model_proto=data)
         special = [self.processor.pad_id(), self.processor.unk_id(), self.processor.eos_id()]
-        self._theirs = special + [token for token in range(self.processor.get_piece_size()) if token not in special]
+        self._theirs = special + [
+            token for token in range(self.processor.get_piece_size()) if token not in special
+        ]
         self._ours = {theirs: ours for ours, theirs in enumerate(self._theirs)}
         self.size, self._renumbers = len(self._theirs), special != [PAD, UNK, EOS]
         self._pieces = SPECIAL + self.processor.id_to_piece(self._theirs[len(SPECIAL) :])
-        self.has_unknown_words = "<0x00>" not in self._pieces  # a pinned model may lack byte fallback
+        self.has_unknown_words = (
+            "<0x00>" not in self._pieces
+        )  # a pinned model may lack byte fallback
 
     def _encode(self, texts: Sequence[str]) -> list[list[int]]:
         found = self.processor.encode(list(texts), num_threads=None if len(texts) > 100 else 1)
@@ -61,7 +65,11 @@ class Subwords(Tokenizer):
 
     def unknown_characters(self, line: str, side: Side) -> str:
         pieces = self.processor.encode(line, out_type=str)
-        return "".join(piece for piece in pieces if self.processor.is_unknown(self.processor.piece_to_id(piece)))
+        return "".join(
+            piece
+            for piece in pieces
+            if self.processor.is_unknown(self.processor.piece_to_id(piece))
+        )
 
     def whole_pieces(self) -> set[str]:
         """Return the pieces, such as tags, that must never be split."""
@@ -91,9 +99,13 @@ class Subwords(Tokenizer):
 
     @cached_property
     def _spellings(self) -> tuple[bytes | None, ...]:
-        written = (self.is_text(token) or _BYTE.fullmatch(piece) for token, piece in enumerate(self._pieces))
+        written = (
+            self.is_text(token) or _BYTE.fullmatch(piece)
+            for token, piece in enumerate(self._pieces)
+        )
         return tuple(
-            piece_bytes(piece) if is_written else None for piece, is_written in zip(self._pieces, written, strict=True)
+            piece_bytes(piece) if is_written else None
+            for piece, is_written in zip(self._pieces, written, strict=True)
         )
 
 
@@ -107,7 +119,11 @@ def learn_subwords(
     """Learn subwords from at most `count` pairs, with one more piece for each tag."""
     # SentencePiece's own sampling differs from process to process, whatever its seed.
     sample = islice(pairs, 0, None, math.ceil(count / config.sample_pairs))
-    lines = [line if len(line.encode()) <= LONGEST_LEARNT_LINE else None for pair in sample for line in pair]
+    lines = [
+        line if len(line.encode()) <= LONGEST_LEARNT_LINE else None
+        for pair in sample
+        for line in pair
+    ]
     if (too_long := lines.count(None)) >= len(lines) / 2:
         raise JaxmtError(
             f"{too_long:,} of {len(lines):,} lines of data.train have over {LONGEST_LEARNT_LINE:,} bytes, too long to "
@@ -147,12 +163,15 @@ def _train(config: TokenizerConfig, lines: list[str], tags: Sequence[str]) -> Su
 def _explained(vocab_size: int, message: str) -> JaxmtError:
     start = f"tokenizer.vocab_size {vocab_size} is too"
     if most := re.search(r"value <= (\d+)", message):
-        return VocabularyMisfit(f"{start} large for this corpus. Set it to {most[1]} or less.", int(most[1]))
+        return VocabularyMisfit(
+            f"{start} large for this corpus. Set it to {most[1]} or less.", int(most[1])
+        )
     if least := re.search(r"required_chars\. \d+ vs (\d+)", message):
         finding = f"{start} small for the 256 bytes and this corpus's characters. Set it to {least[1]} or more."
         return VocabularyMisfit(finding, int(least[1]))
     if vocab_size < FEWEST_IDS:
         return VocabularyMisfit(
-            f"{start} small: bytes and special tokens alone take 259 ids. Set it to 400 or more.", 400
+            f"{start} small: bytes and special tokens alone take 259 ids. Set it to 400 or more.",
+            400,
         )
     return JaxmtError(f"SentencePiece could not learn a vocabulary from data.train: {message}")

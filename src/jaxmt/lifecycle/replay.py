@@ -8,9 +8,9 @@ import jax
 import numpy as np
 
 from jaxmt.errors import JaxmtError
+from jaxmt.lifecycle.updates import Updates, step_record
 from jaxmt.runs.checkpoints import params_sha256
 from jaxmt.runs.logs import read_steps
-from jaxmt.training.updates import Updates, step_record
 
 log = logging.getLogger(__name__)
 
@@ -42,10 +42,17 @@ def replay(updates: Updates, start: int, end: int) -> Stretch:
             found = Stretch(min(step + CLOSE_STEPS - 1, saved[-1]), step, unequal)
         if far := _unequal(then, now, TOLERANCES[run.config.train.precision]):
             return found._replace(beyond_rounding=f"At step {step}, {far}")
-        stored = step in saved and not found.first_differing_step and run.checkpoints.progress(step).params_sha256
+        stored = (
+            step in saved
+            and not found.first_differing_step
+            and run.checkpoints.progress(step).params_sha256
+        )
         if stored and stored != params_sha256(jax.device_get(state.params)):
             return Stretch(
-                step, step, "the weights are not the checkpoint's", "The records are equal, but not the weights"
+                step,
+                step,
+                "the weights are not the checkpoint's",
+                "The records are equal, but not the weights",
             )
     return found
 
@@ -61,6 +68,12 @@ def _unequal(then: np.ndarray, now: np.ndarray, tolerances: dict[str, float]) ->
 
 def require_same_rates(updates: Updates, last: int) -> None:
     """Early in a warm-up, another rate would hide within the tolerance."""
-    for row in (row for row in updates.run.metrics() if "learning_rate" in row and row["step"] <= last):
-        if not math.isclose(then := row["learning_rate"], now := updates.learning_rate(row["step"]), rel_tol=1e-6):
-            raise JaxmtError(f"The learning rate of step {row['step']} was {then:.6g} and is {now:.6g}.")
+    for row in (
+        row for row in updates.run.metrics() if "learning_rate" in row and row["step"] <= last
+    ):
+        if not math.isclose(
+            then := row["learning_rate"], now := updates.learning_rate(row["step"]), rel_tol=1e-6
+        ):
+            raise JaxmtError(
+                f"The learning rate of step {row['step']} was {then:.6g} and is {now:.6g}."
+            )

@@ -28,7 +28,9 @@ def require_promises(model: Seq2Seq) -> None:
     def trial() -> dict[str, Array]:
         params = init_params(model, jax.random.key(0))
         # Disturbed, since a weight that starts at zero would hide whatever it multiplies.
-        params = jax.tree.map(lambda x: x + 0.02 * jnp.cos(jnp.arange(x.size) * 1.7).reshape(x.shape), params)
+        params = jax.tree.map(
+            lambda x: x + 0.02 * jnp.cos(jnp.arange(x.size) * 1.7).reshape(x.shape), params
+        )
         return _gaps(model, params)
 
     with dropout_off(), jax.default_matmul_precision("highest"):
@@ -44,7 +46,10 @@ def _gaps(model: Seq2Seq, params: Params) -> dict[str, Array]:
     source, target, other = ([*rng.integers(EOS + 1, model.vocab_size, n), EOS] for n in (4, 3, 5))
 
     def logits(*sides: list[list[int]]) -> Array:
-        ids = (jnp.array([[*row, *[PAD] * (max(map(len, side)) - len(row))] for row in side]) for side in sides)
+        ids = (
+            jnp.array([[*row, *[PAD] * (max(map(len, side)) - len(row))] for row in side])
+            for side in sides
+        )
         return jnp.asarray(model.apply({"params": params}, *ids))
 
     alone = logits([source], [target])[0]
@@ -53,6 +58,11 @@ def _gaps(model: Seq2Seq, params: Params) -> dict[str, Array]:
         others["packed"] = logits([other + source], [other + target])[0, len(other) :]
     stepper = Stepper([model], [params])
     state = stepper.start(stepper.encode(jnp.array([source])), 2, len(target))
-    inputs = jnp.repeat(previous_tokens(jnp.array([target])).T[..., None], 2, axis=2), jnp.arange(len(target))
-    others["stepwise"] = lax.scan(lambda state, x: stepper.step(state, *x)[::-1], state, inputs)[1][:, 0, 1]
+    inputs = (
+        jnp.repeat(previous_tokens(jnp.array([target])).T[..., None], 2, axis=2),
+        jnp.arange(len(target)),
+    )
+    others["stepwise"] = lax.scan(lambda state, x: stepper.step(state, *x)[::-1], state, inputs)[1][
+        :, 0, 1
+    ]
     return {name: jnp.abs(each - alone).max() / alone.std() for name, each in others.items()}

@@ -61,7 +61,13 @@ CORPORA = {
     # Zhang, Frey and Bansal 2020; for research.
     "chren": Named(
         "ZhangShiyue/ChrEn/fc13eff4ace54f657459b8a4facdd811a44a8d9b/data/parallel/{stem}.{language}",
-        {"train": "train", "valid": "dev", "test": "test", "out_dev": "out_dev", "out_test": "out_test"},
+        {
+            "train": "train",
+            "valid": "dev",
+            "test": "test",
+            "out_dev": "out_dev",
+            "out_test": "out_test",
+        },
         {
             "dev.chr": "7a3f7da75bfb8f06403fd9f4bf2fc378e2b6183c7c9a7eaadc6972df257728d8",
             "dev.en": "dffafdee460b1c009026a49e2432db3739743f75e8730aa8b452b5b8a3526383",
@@ -86,7 +92,9 @@ def files(name: str, split: str, languages: Sequence[str]) -> list[Path]:
     known = {file.rpartition(".")[2] for file in corpus.sha256}
     for language in set(languages) - known:
         raise JaxmtError(f"{name} has no language '{language}'. {suggest(language, known)}")
-    wanted = (folder / f"{stem}.{language}.gz" for stem in corpus.stems.values() for language in languages)
+    wanted = (
+        folder / f"{stem}.{language}.gz" for stem in corpus.stems.values() for language in languages
+    )
     for path in (path for path in wanted if not path.exists()):
         _download(corpus, path)
     paths = [folder / f"{corpus.stems[split]}.{language}.gz" for language in languages]

@@ -26,10 +26,16 @@ def open_gates(model: Seq2Seq, params: Params) -> dict[str, np.ndarray]:
     gates, paths = {}, flatten_dict(params)
     if isinstance(model, Transformer):
         depths = {"encoder": model.layers, "decoder": model.decoder_layers or model.layers}
-        kinds = (kind for kind in ATTENTIONS if _output_path(kind, 0) in paths)  # a user's layer may lack one
-        gates = {kind: np.ones((depths[ATTENTIONS[kind][0]], model.heads), np.float32) for kind in kinds}
+        kinds = (
+            kind for kind in ATTENTIONS if _output_path(kind, 0) in paths
+        )  # a user's layer may lack one
+        gates = {
+            kind: np.ones((depths[ATTENTIONS[kind][0]], model.heads), np.float32) for kind in kinds
+        }
     if not gates:
-        raise JaxmtError("This model has no multi-head attention, so it has no heads to mask or rank.")
+        raise JaxmtError(
+            "This model has no multi-head attention, so it has no heads to mask or rank."
+        )
     return gates
 
 
@@ -38,7 +44,9 @@ def gated(params: Params, gates: Gates) -> Params:
     for kind, layers in gates.items():
         for layer, heads in enumerate(layers):
             kernel = weights[_output_path(kind, layer)]
-            weights[_output_path(kind, layer)] = kernel * heads.repeat(len(kernel) // len(heads))[:, None]
+            weights[_output_path(kind, layer)] = (
+                kernel * heads.repeat(len(kernel) // len(heads))[:, None]
+            )
     return unflatten_dict(weights)
 
 

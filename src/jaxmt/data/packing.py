@@ -7,7 +7,9 @@ MOST_BUCKETS = 8
 GOOD_FILL = 0.84
 
 
-def pack(source: np.ndarray, target: np.ndarray, source_length: int, target_length: int) -> np.ndarray:
+def pack(
+    source: np.ndarray, target: np.ndarray, source_length: int, target_length: int
+) -> np.ndarray:
     """Packs pairs of these lengths into rows. Returns each row's pairs [row, slot], with -1 for none.
 
     Pairs come in random order, and each goes to the oldest open row with room on both sides.
@@ -16,7 +18,9 @@ def pack(source: np.ndarray, target: np.ndarray, source_length: int, target_leng
     row_of, slot_of = np.empty_like(order), np.empty_like(order)
     open_rows: list[list[int]] = []  # target room, source room, row, pairs so far
     rows = 0
-    for i, (needs_source, needs_target) in enumerate(zip(source[order].data, target[order].data, strict=True)):
+    for i, (needs_source, needs_target) in enumerate(
+        zip(source[order].data, target[order].data, strict=True)
+    ):
         for row in open_rows:
             if needs_target <= row[0] and needs_source <= row[1]:
                 break
@@ -35,7 +39,11 @@ def pack(source: np.ndarray, target: np.ndarray, source_length: int, target_leng
 
 
 def pack_by_rate(
-    source: np.ndarray, target: np.ndarray, rates: np.ndarray, source_length: int, target_length: int
+    source: np.ndarray,
+    target: np.ndarray,
+    rates: np.ndarray,
+    source_length: int,
+    target_length: int,
 ) -> np.ndarray:
     """Pack as `pack` does, but so that the pairs of a row have one sampling rate."""
     parts = []
@@ -44,11 +52,17 @@ def pack_by_rate(
         rows = pack(source[members], target[members], source_length, target_length)
         parts.append(np.where(rows < 0, -1, members[rows]))
     slots = max(rows.shape[1] for rows in parts)
-    return np.concatenate([np.pad(rows, ((0, 0), (0, slots - rows.shape[1])), constant_values=-1) for rows in parts])
+    return np.concatenate(
+        [np.pad(rows, ((0, 0), (0, slots - rows.shape[1])), constant_values=-1) for rows in parts]
+    )
 
 
 def choose_buckets(
-    source: np.ndarray, target: np.ndarray, rates: np.ndarray, batch_tokens: int, batch_sentences: int | None
+    source: np.ndarray,
+    target: np.ndarray,
+    rates: np.ndarray,
+    batch_tokens: int,
+    batch_sentences: int | None,
 ) -> list[np.ndarray]:
     """The pairs of each bucket. Each bucket is compiled, so it takes the fewest that fill batches well."""
     # A pair with an unusually long source joins longer pairs, instead of widening a bucket of short ones.
@@ -59,7 +73,9 @@ def choose_buckets(
 
     # cost[i, j]: the target positions of a bucket that holds sizes[i] to sizes[j - 1].
     pairs = before[None, :] - before[:, None]
-    cost = np.where(pairs > 0, pairs * np.concatenate([[0], np.minimum(sizes, target.max())]), np.inf)
+    cost = np.where(
+        pairs > 0, pairs * np.concatenate([[0], np.minimum(sizes, target.max())]), np.inf
+    )
     # A bucket that can't fill one batch would give its few tokens the weight of a whole update.
     sparse = pairs < batch_sentences if batch_sentences else cost < batch_tokens
     sparse[0, -1] = False

@@ -26,7 +26,8 @@ class Event:
 Callback = Callable[[Event], Mapping[str, Any] | None]
 
 VALIDATION_METRICS = frozenset(
-    f"valid_{name}" for name in ("loss", "perplexity", "bleu", "signature", "chrf", "chrf_signature")
+    f"valid_{name}"
+    for name in ("loss", "perplexity", "bleu", "signature", "chrf", "chrf_signature")
 )
 """The names in jaxmt's validation rows, by which readers tell those rows from the others."""
 
@@ -38,10 +39,14 @@ def measurements(callbacks: Iterable[Callback], event: Event) -> dict[str, Any]:
     for callback in callbacks:
         returned = callback(event)
         if not isinstance(returned, Mapping | None):
-            raise JaxmtError(f"A callback returns a dictionary of metrics, or None, not {brief(returned)}.")
+            raise JaxmtError(
+                f"A callback returns a dictionary of metrics, or None, not {brief(returned)}."
+            )
         for key, value in (returned or {}).items():
             if not isinstance(key, str) or key in row or key in taken:
-                raise JaxmtError(f"A callback returned the metric {brief(key)}, whose name is taken. Choose another.")
+                raise JaxmtError(
+                    f"A callback returned the metric {brief(key)}, whose name is taken. Choose another."
+                )
             row[key] = _plain(key, value)
     return row
 
@@ -51,7 +56,9 @@ def _plain(key: str, value: Any) -> Any:
         return value
     array = np.asarray(value)
     if array.dtype.kind in "OcUS":
-        raise JaxmtError(f"A callback returned {brief(value)} as '{key}', where a number, an array or text belongs.")
+        raise JaxmtError(
+            f"A callback returned {brief(value)} as '{key}', where a number, an array or text belongs."
+        )
     if array.ndim:
         return [_plain(key, each) for each in array]
     return array.item() if math.isfinite(array.item()) else None

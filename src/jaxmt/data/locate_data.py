@@ -20,7 +20,14 @@ def files_sha256(config: DataConfig) -> dict[str, str]:
 
 
 def _files(config: DataConfig) -> list[str]:
-    return list({name: None for sources in config.splits.values() for source in sources for name in source.files})
+    return list(
+        {
+            name: None
+            for sources in config.splits.values()
+            for source in sources
+            for name in source.files
+        }
+    )
 
 
 def _content_sha256(path: Path) -> str:
@@ -38,8 +45,12 @@ def _content_sha256(path: Path) -> str:
 def found_in(folder: Path, config: DataConfig, recorded: Mapping[str, str]) -> DataConfig:
     """Point the config at the files in the folder. Where no content matches, the name has to do."""
     if not folder.is_dir():
-        raise JaxmtError(f"{folder} is not a folder. Give `data` (--data) the one that holds the run's data files.")
-    files = list(islice((path for path in folder.rglob("*") if path.is_file()), limits.SEARCHED_FILES + 1))
+        raise JaxmtError(
+            f"{folder} is not a folder. Give `data` (--data) the one that holds the run's data files."
+        )
+    files = list(
+        islice((path for path in folder.rglob("*") if path.is_file()), limits.SEARCHED_FILES + 1)
+    )
     limits.require_within(limits.SEARCHED_FILES, len(files), f"The number of files in {folder}")
 
     @cache
@@ -49,15 +60,24 @@ def found_in(folder: Path, config: DataConfig, recorded: Mapping[str, str]) -> D
         return None
 
     def find(name: str) -> str:
-        likeliest = sorted(files, key=lambda path: (-shared_ending(_uncompressed(path), _uncompressed(name)), path))
+        likeliest = sorted(
+            files, key=lambda path: (-shared_ending(_uncompressed(path), _uncompressed(name)), path)
+        )
         same = (path for path in likeliest if name in recorded and content(path) == recorded[name])
-        namesakes = [path for path in likeliest if _uncompressed(path).name == _uncompressed(name).name]
+        namesakes = [
+            path for path in likeliest if _uncompressed(path).name == _uncompressed(name).name
+        ]
         if found := next(same, None) or next(filter(Path.is_file, [*namesakes, Path(name)]), None):
             return str(found)
-        raise JaxmtError(f"No file in {folder} has the content or the name of {name}. Put a copy there.")
+        raise JaxmtError(
+            f"No file in {folder} has the content or the name of {name}. Put a copy there."
+        )
 
     places = {name: find(name) for name in _files(config)}
-    splits = {split: tuple(_moved(each, places) for each in sources) for split, sources in config.splits.items()}
+    splits = {
+        split: tuple(_moved(each, places) for each in sources)
+        for split, sources in config.splits.items()
+    }
     tests = {name: splits[name] for name in config.tests}
     return config.model_copy(update={**{split: splits[split] for split in SPLITS}, "tests": tests})
 
@@ -74,5 +94,7 @@ def _uncompressed(name: Path | str) -> Path:
 def _moved(source: Source, places: Mapping[str, str]) -> Source:
     files = [places[name] for name in source.files]
     if source.kind == "text":
-        return source.model_copy(update={"source": files[0], "target": files[1], "more_targets": tuple(files[2:])})
+        return source.model_copy(
+            update={"source": files[0], "target": files[1], "more_targets": tuple(files[2:])}
+        )
     return source.model_copy(update={source.kind: files[0]}) if files else source

@@ -23,13 +23,13 @@ from jaxmt.data.unknown_characters import require_spellable, warn_of_unknown
 from jaxmt.errors import JaxmtError
 from jaxmt.evaluation.metrics import bleu_metric, settle_tokenizer
 from jaxmt.inference.encoding import encode_lines, require_starts
+from jaxmt.inference.head_gates import closed_gates
+from jaxmt.lifecycle.updates import plan_batches
+from jaxmt.lifecycle.warm_start import Start, start_of
 from jaxmt.models.base import Seq2Seq, param_shapes
-from jaxmt.models.heads import closed_gates
 from jaxmt.tokens import UNK
 from jaxmt.training.recipe import Recipe
 from jaxmt.training.schedules import rates_in_force
-from jaxmt.training.starting import Start, start_of
-from jaxmt.training.updates import plan_batches
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,9 @@ class Prepared(NamedTuple):
 def prepare(config: Config, corpus: Corpus, start: Start | None = None) -> Prepared:
     check_sources(config.data)
     _require_saved(config)
-    bleu_tokenizer = settle_tokenizer(config.decode.bleu_tokenizer, corpus.held["valid"].references[0])
+    bleu_tokenizer = settle_tokenizer(
+        config.decode.bleu_tokenizer, corpus.held["valid"].references[0]
+    )
     bleu_metric(bleu_tokenizer)
     start = start or start_of(config, corpus)
     tokenizer, parent = start.tokenizer, start.parent
@@ -62,7 +64,9 @@ def prepare(config: Config, corpus: Corpus, start: Start | None = None) -> Prepa
         check_vocabulary(config.data, tokenizer, side, lines, encode_lines(tokenizer, lines, side))
     for tag in corpus.tags:
         if UNK in tokenizer.encode([tag], "source")[0]:
-            raise JaxmtError(f"The tag {tag} is unknown to this tokenizer. Use one of its words, or learn a new one.")
+            raise JaxmtError(
+                f"The tag {tag} is unknown to this tokenizer. Use one of its words, or learn a new one."
+            )
     model, data = build_model(config.model, tokenizer.size), prepare_training_set(corpus, tokenizer)
     review_dropped(data, config.data)
     _require_learnable(corpus, tokenizer)
@@ -75,7 +79,12 @@ def prepare(config: Config, corpus: Corpus, start: Start | None = None) -> Prepa
         log.warning(
             f"train.warmup is {rates.warmup} and train.steps {rates.steps}, so the rate never reaches its peak."
         )
-    pairs = {**data.counts, "withheld": corpus.withheld, "valid": len(corpus.valid), "test": len(corpus.test)}
+    pairs = {
+        **data.counts,
+        "withheld": corpus.withheld,
+        "valid": len(corpus.valid),
+        "test": len(corpus.test),
+    }
     for split in "valid", "test":
         pairs[f"{split}_in_train"] = int(corpus.held[split].seen_in(data.hashes()).sum())
         if parent and start.seen is not None:
@@ -133,9 +142,13 @@ def _require_saved(config: Config) -> None:
     train = config.train
     for name in config.decode.weights, *train.keep:
         if name == "average" and train.average_last == 1:
-            raise JaxmtError("The weights `average` need train.average_last above 1. Or name them, as in last-3.")
+            raise JaxmtError(
+                "The weights `average` need train.average_last above 1. Or name them, as in last-3."
+            )
         for step in map(int, name.split(",") if STEP_LIST.fullmatch(name) else ()):
-            if step != train.steps and step not in range(train.checkpoint_every, train.steps, train.checkpoint_every):
+            if step != train.steps and step not in range(
+                train.checkpoint_every, train.steps, train.checkpoint_every
+            ):
                 raise JaxmtError(
                     f"The weights {name} are asked for, but step {step} is never saved. "
                     "Name multiples of train.checkpoint_every, up to train.steps."

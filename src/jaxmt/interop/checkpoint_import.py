@@ -34,18 +34,26 @@ class Foreign(NamedTuple):
 
 def required(folder: Path, name: str) -> Path:
     if not (folder / name).is_file():
-        raise JaxmtError(f"{folder} has no {name}. Save the tokenizer beside the model, or download both again.")
+        raise JaxmtError(
+            f"{folder} has no {name}. Save the tokenizer beside the model, or download both again."
+        )
     return folder / name
 
 
-def take(tensors: dict[str, np.ndarray], *names: str, default: np.ndarray | None = None) -> np.ndarray:
+def take(
+    tensors: dict[str, np.ndarray], *names: str, default: np.ndarray | None = None
+) -> np.ndarray:
     """Removes all of these, which are names for the same weights, and returns those."""
     found = [tensors.pop(name) for name in names if name in tensors]
     if not all(np.array_equal(found[0], other) for other in found[1:]):
-        raise JaxmtError(f"The checkpoint's {' and '.join(names)} should be the same weights, and differ.")
+        raise JaxmtError(
+            f"The checkpoint's {' and '.join(names)} should be the same weights, and differ."
+        )
     found += [] if default is None else [default]
     if not found:
-        raise JaxmtError(f"The checkpoint has no weights {names[0]}, which its settings call for. {AGAIN}")
+        raise JaxmtError(
+            f"The checkpoint has no weights {names[0]}, which its settings call for. {AGAIN}"
+        )
     return found[0]
 
 
@@ -59,8 +67,12 @@ class Vocabulary(NamedTuple):
 
     def order(self, size: int) -> list[int]:
         """The checkpoint's id for each of ours."""
-        if len(set(self.special)) < 3 or not all(0 <= token < size for token in (*self.special, *self.pieces)):
-            raise JaxmtError(f"The tokenizer's ids don't fit the model's {size:,} embeddings. Use its own tokenizer.")
+        if len(set(self.special)) < 3 or not all(
+            0 <= token < size for token in (*self.special, *self.pieces)
+        ):
+            raise JaxmtError(
+                f"The tokenizer's ids don't fit the model's {size:,} embeddings. Use its own tokenizer."
+            )
         return [*self.special, *(token for token in range(size) if token not in self.special)]
 
     def decoder_start(self, token: int) -> str:
@@ -97,7 +109,10 @@ def require_no_added_tokens(folder: Path, known: Iterable[str]) -> None:
 
 
 def tokenizer_of(sides: Sequence[Vocabulary], size: int, prefix: str) -> Imported:
-    pieces = [[side.pieces.get(token, UNUSED.format(token)) for token in side.order(size)[3:]] for side in sides]
+    pieces = [
+        [side.pieces.get(token, UNUSED.format(token)) for token in side.order(size)[3:]]
+        for side in sides
+    ]
     try:
         return Imported.of([side.sentencepiece for side in sides], pieces, prefix)
     except RuntimeError:
@@ -133,22 +148,38 @@ def output_table(
     return table
 
 
-def tied(source: np.ndarray, target: np.ndarray, output: np.ndarray) -> tuple[str, dict[str, np.ndarray]]:
+def tied(
+    source: np.ndarray, target: np.ndarray, output: np.ndarray
+) -> tuple[str, dict[str, np.ndarray]]:
     """`model.tie_embeddings`, and the tables that it keeps. Equal tables are stored once."""
     inputs, outputs = np.array_equal(source, target), np.array_equal(target, output)
-    tables = {"target": target, **({} if inputs else {"source": source}), **({} if outputs else {"output": output})}
-    tie = {(True, True): "all", (True, False): "inputs", (False, True): "target", (False, False): "none"}
+    tables = {
+        "target": target,
+        **({} if inputs else {"source": source}),
+        **({} if outputs else {"output": output}),
+    }
+    tie = {
+        (True, True): "all",
+        (True, False): "inputs",
+        (False, True): "target",
+        (False, False): "none",
+    }
     return tie[inputs, outputs], {f"embeddings/{name}": table for name, table in tables.items()}
 
 
 def config_of(tokenizer: Tokenizer, /, **sections: Any) -> Config:
     """It has no data and starts from the folder that it is in, so a config that extends it fine-tunes the model."""
-    settings = {"tokenizer": {"kind": "imported", "vocab_size": tokenizer.size, "prefix": tokenizer.prefix}, **sections}
+    settings = {
+        "tokenizer": {"kind": "imported", "vocab_size": tokenizer.size, "prefix": tokenizer.prefix},
+        **sections,
+    }
     train = {**settings.get("train", {}), "init_from": "."}
     return require_within_limits(check(Config, {**settings, "data": {"train": []}, "train": train}))
 
 
-def renamed(config: Config, size: int, names: Mapping[str, str], tensors: dict[str, np.ndarray]) -> dict[str, Any]:
+def renamed(
+    config: Config, size: int, names: Mapping[str, str], tensors: dict[str, np.ndarray]
+) -> dict[str, Any]:
     """Takes from PyTorch's `tensors` the weights of each of our modules that `names` has. `#` is a layer's number."""
     weights = {}
     for path, _ in jax.tree.leaves_with_path(param_shapes(build_model(config.model, size))):
@@ -156,27 +187,37 @@ def renamed(config: Config, size: int, names: Mapping[str, str], tensors: dict[s
         module, _, leaf = ours.rpartition("/")
         layer = re.match(r"(?:en|de)coder_(\d+)", module)
         if theirs := names.get(module.replace(layer[1], "#", 1) if layer else module):
-            tensor = take(tensors, f"{theirs.replace('#', layer[1] if layer else '')}.{_LEAVES[leaf]}")
+            tensor = take(
+                tensors, f"{theirs.replace('#', layer[1] if layer else '')}.{_LEAVES[leaf]}"
+            )
             weights[ours] = np.ascontiguousarray(tensor.T) if leaf == "kernel" else tensor
     return weights
 
 
-def as_params(config: Config, size: int, weights: dict[str, np.ndarray], separator: str = "/") -> Params:
+def as_params(
+    config: Config, size: int, weights: dict[str, np.ndarray], separator: str = "/"
+) -> Params:
     """The model's tree. Any weight that is missing, of another shape or left over is refused."""
 
     def fitted(path: tuple, wanted: jax.ShapeDtypeStruct) -> np.ndarray:
         name = jax.tree_util.keystr(path, simple=True, separator=separator)
         if (found := take(weights, name)).shape != wanted.shape:
-            raise JaxmtError(f"The weights for {name} are {found.shape}, but the settings say {wanted.shape}. {AGAIN}")
+            raise JaxmtError(
+                f"The weights for {name} are {found.shape}, but the settings say {wanted.shape}. {AGAIN}"
+            )
         return found
 
     params = jax.tree.map_with_path(fitted, param_shapes(build_model(config.model, size)))
     if weights:
-        raise JaxmtError(f"The checkpoint has weights that its settings have no place for, such as {min(weights)}.")
+        raise JaxmtError(
+            f"The checkpoint has weights that its settings have no place for, such as {min(weights)}."
+        )
     return params
 
 
 def setting(name: str, value: Any, choices: Mapping[Any, Any]) -> Any:
     if value not in choices:
-        raise JaxmtError(f"The model's {name} is {value}, and jaxmt has only {', '.join(map(str, choices))}.")
+        raise JaxmtError(
+            f"The model's {name} is {value}, and jaxmt has only {', '.join(map(str, choices))}."
+        )
     return choices[value]

@@ -19,14 +19,14 @@ from jaxmt.evaluation.metrics import Scorer
 from jaxmt.inference.scoring import perplexity, token_loss
 from jaxmt.inference.translator import Translator
 from jaxmt.kernels.numerics import Numerics
+from jaxmt.lifecycle.callbacks import Callback, Event, measurements
+from jaxmt.lifecycle.display import Display
+from jaxmt.lifecycle.signals import StopRequest
+from jaxmt.lifecycle.updates import Updates, compile_side_by_side, step_of_each_shape, step_record
 from jaxmt.runs.checkpoints import Progress, Validation
 from jaxmt.runs.logs import Logs
 from jaxmt.system import parallel
-from jaxmt.training.callbacks import Callback, Event, measurements
-from jaxmt.training.display import Display
-from jaxmt.training.signals import StopRequest
 from jaxmt.training.step import StepResult
-from jaxmt.training.updates import Updates, compile_side_by_side, step_of_each_shape, step_record
 
 log = logging.getLogger(__name__)
 
@@ -51,7 +51,9 @@ class Loop:
         self.callback_error: Exception | None = None
         self.updates, self.run, self.train = updates, updates.run, updates.config.train
         self.valid, self.progress = corpus.valid, progress
-        self.scorer = Scorer(corpus.held["valid"].references, self.run.manifest.validation.bleu_tokenizer)
+        self.scorer = Scorer(
+            corpus.held["valid"].references, self.run.manifest.validation.bleu_tokenizer
+        )
         self.validate_every = self.train.validate_every or self.train.checkpoint_every
         self.state = updates.state_at(progress.step)
         self.queued: deque[StepResult] = deque()
@@ -69,12 +71,18 @@ class Loop:
             if self.logs:
                 stack.callback(self.logs.close)
             epoch_tokens = self.updates.plan.data.epoch_tokens
-            self.display = stack.enter_context(Display(progress.step, self.train.steps, epoch_tokens))
+            self.display = stack.enter_context(
+                Display(progress.step, self.train.steps, epoch_tokens)
+            )
             if self._validation_is_due():  # it was cut short
                 self._validate_and_save()
             if len(self.updates.plan.shapes) > 1 and not self.run.is_finished(progress):
-                soon = step_of_each_shape(self.updates.plan, range(progress.step + 1, self._next_pause() + 1)[:100])
-                wanted = takewhile(lambda _: not self.request.received, map(self.updates.input, soon.values()))
+                soon = step_of_each_shape(
+                    self.updates.plan, range(progress.step + 1, self._next_pause() + 1)[:100]
+                )
+                wanted = takewhile(
+                    lambda _: not self.request.received, map(self.updates.input, soon.values())
+                )
                 self.display.busy("compiling")
                 compile_side_by_side(self.updates.apply, self.state, wanted)
             if profile:
@@ -83,7 +91,9 @@ class Loop:
                 self._update_until(self._next_pause())
                 self._validate_and_save()
         # A signal during the last save before the end is not swallowed: a study must not go on to its next run.
-        self.request.received = self.stop_signal or max(parallel.from_each_host(self.request.received))
+        self.request.received = self.stop_signal or max(
+            parallel.from_each_host(self.request.received)
+        )
         self.request.raise_if_received(f"Saved step {progress.step}.")
 
     def _profile(self, folder: Path) -> None:
@@ -96,8 +106,12 @@ class Loop:
     def _next_pause(self) -> int:
         step = self.progress.step
         periods = [self.train.checkpoint_every, self.validate_every]
-        periods += [self.train.log_every] if self.callbacks else []  # they are shown the weights of that very step
-        return min(self.run.manifest.launch_of(step + 1).steps, *(step + n - step % n for n in periods))
+        periods += (
+            [self.train.log_every] if self.callbacks else []
+        )  # they are shown the weights of that very step
+        return min(
+            self.run.manifest.launch_of(step + 1).steps, *(step + n - step % n for n in periods)
+        )
 
     def _update_until(self, last: int) -> None:
         self.clock = time.perf_counter()
@@ -144,11 +158,23 @@ class Loop:
 
     def _log_row(self, loss: float, gradient_norm: float) -> None:
         progress = self.progress
-        row = {"step": progress.step, "loss": loss, "tokens": progress.tokens, "seconds": progress.seconds}
-        row |= {"learning_rate": self.updates.learning_rate(progress.step), "gradient_norm": gradient_norm}
-        model = self.updates.model.clone(numerics=Numerics(platform=self.updates.model.numerics.platform))
+        row = {
+            "step": progress.step,
+            "loss": loss,
+            "tokens": progress.tokens,
+            "seconds": progress.seconds,
+        }
+        row |= {
+            "learning_rate": self.updates.learning_rate(progress.step),
+            "gradient_norm": gradient_norm,
+        }
+        model = self.updates.model.clone(
+            numerics=Numerics(platform=self.updates.model.numerics.platform)
+        )
         try:
-            row |= measurements(self.callbacks, Event(progress.step, self.state.params, dict(row), model, self.run))
+            row |= measurements(
+                self.callbacks, Event(progress.step, self.state.params, dict(row), model, self.run)
+            )
         except Exception as error:  # raised once this step is saved
             self.callback_error = error
         if self.logs:
@@ -157,10 +183,16 @@ class Loop:
     def _falls_on(self, period: int) -> bool:
         """Whether this step is a multiple of `period`, or the last."""
         step = self.progress.step
-        return step % period == 0 or step in (self.run.manifest.launch_of(step).steps, self.train.steps)
+        return step % period == 0 or step in (
+            self.run.manifest.launch_of(step).steps,
+            self.train.steps,
+        )
 
     def _validation_is_due(self) -> bool:
-        return self._falls_on(self.validate_every) and self.progress.validated_step < self.progress.step
+        return (
+            self._falls_on(self.validate_every)
+            and self.progress.validated_step < self.progress.step
+        )
 
     def _validate_and_save(self) -> None:
         progress = self.progress
@@ -170,7 +202,9 @@ class Loop:
             except Interrupted as interruption:
                 self.stop_signal = interruption.signal_number
         asked = {*self.train.keep, self.run.config.decode.weights}
-        others = (each for measure, each in progress.best_by.items() if asked & {f"best-{measure}", "all"})
+        others = (
+            each for measure, each in progress.best_by.items() if asked & {f"best-{measure}", "all"}
+        )
         is_best = any(each and each.step == progress.step for each in (progress.best, *others))
         ends = self.stop_signal or self.callback_error or self.run.stopped_early(progress)
         if is_best or ends or self._falls_on(self.train.checkpoint_every):
@@ -182,7 +216,10 @@ class Loop:
         run, progress = self.run, self.progress
         self.display.busy("validating")
         translator = Translator(
-            [self.updates.model], [self.state.average or self.state.params], run.tokenizer, run.manifest.validation
+            [self.updates.model],
+            [self.state.average or self.state.params],
+            run.tokenizer,
+            run.manifest.validation,
         )
         translator.before_batch = self._yield_to_signal
         sources, references = zip(*self.valid, strict=True)
@@ -195,7 +232,9 @@ class Loop:
             progress.best_by[measure] = max(
                 progress.best_by.get(measure, result), result, key=methodcaller("merit", measure)
             )
-        if progress.best is None or result.merit(self.train.select_by) > progress.best.merit(self.train.select_by):
+        if progress.best is None or result.merit(self.train.select_by) > progress.best.merit(
+            self.train.select_by
+        ):
             progress.best, progress.validations_since_best = result, 0
         else:
             progress.validations_since_best += 1
@@ -203,7 +242,9 @@ class Loop:
         if self.logs:
             measures = {"loss": loss, "perplexity": perplexity(loss), **scores}
             totals = {"step": progress.step, "tokens": progress.tokens, "seconds": progress.seconds}
-            self.logs.add_row({**totals, **{f"valid_{key}": value for key, value in measures.items()}})
+            self.logs.add_row(
+                {**totals, **{f"valid_{key}": value for key, value in measures.items()}}
+            )
         best = "  (best)" if progress.best is result else ""
         greedy = f"greedy BLEU {result.bleu:.2f}  chrF {result.chrf:.2f}"
         log.info(f"step {progress.step}  validation loss {loss:.3f}  {greedy}{best}")
@@ -215,19 +256,30 @@ class Loop:
     def _save(self) -> None:
         assert self.logs
         run, state = self.run, jax.device_get(self.state)
-        self._require_finite("A weight", sum(float(np.abs(x).max()) for x in jax.tree.leaves(state.params)))
+        self._require_finite(
+            "A weight", sum(float(np.abs(x).max()) for x in jax.tree.leaves(state.params))
+        )
         self.progress.log_sizes = self.logs.sync()
         run.checkpoints.save(self.progress, *state)
         # The previous checkpoint stays usable, in case this one is damaged. Step 0 exists when fine-tuning.
         intact = [step for step in run.checkpoints.steps()[-2:] if not run.checkpoints.damage(step)]
-        needed = (run.needed_steps(each) | run.wanted_steps(each) for each in map(run.checkpoints.progress, intact))
-        run.checkpoints.keep_only({0}.union(*needed, *(finished.kept for finished in run.manifest.finished)))
+        needed = (
+            run.needed_steps(each) | run.wanted_steps(each)
+            for each in map(run.checkpoints.progress, intact)
+        )
+        run.checkpoints.keep_only(
+            {0}.union(*needed, *(finished.kept for finished in run.manifest.finished))
+        )
         self.after_save()
 
     def _require_finite(self, what: str, value: float) -> None:
         if not math.isfinite(value):
             saved = self.run.checkpoints.steps()
-            kept = f"The checkpoint of step {saved[-1]} is intact." if saved else "No checkpoint was saved."
+            kept = (
+                f"The checkpoint of step {saved[-1]} is intact."
+                if saved
+                else "No checkpoint was saved."
+            )
             raise Diverged(
                 f"{what} is non-finite ({value}) at step {self.progress.step}. {kept} "
                 "Start a new run with a lower train.learning_rate, a longer train.warmup or a train.clip_norm."

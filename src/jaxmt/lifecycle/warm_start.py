@@ -17,13 +17,13 @@ from jaxmt.data.tokenizing.imported import Imported
 from jaxmt.data.tokenizing.kinds import load_tokenizer, tokenizer_file
 from jaxmt.data.vocabulary_size import suited_tokenizer
 from jaxmt.errors import JaxmtError
+from jaxmt.lifecycle.updates import seeded_params
 from jaxmt.migration.continuing import trained_sentences
 from jaxmt.models.base import Params, param_shapes
 from jaxmt.runs.checkpoints import params_sha256, shape_misfit
 from jaxmt.runs.outputs import CONFIG
 from jaxmt.runs.run import Run, parent_of
 from jaxmt.system import storage
-from jaxmt.training.updates import seeded_params
 
 
 class Start(NamedTuple):
@@ -47,8 +47,10 @@ def starting_point(init_from: str) -> tuple[Run, Params]:
 
 
 def start_of(config: Config, corpus: Corpus) -> Start:
-    parent, params = starting_point(config.train.init_from) if config.train.init_from else (None, None)
-    if parent and config.tokenizer.kind == "imported":
+    parent, params = (
+        starting_point(config.train.init_from) if config.train.init_from else (None, None)
+    )
+    if parent and config.tokenizer.kind.name == "imported":
         _require_prefix(config, parent)
     if parent is None or config.train.new_vocabulary:
         tokenizer = _new_tokenizer(config, corpus, parent)
@@ -61,7 +63,11 @@ def start_of(config: Config, corpus: Corpus) -> Start:
             f"train.init_from reuses the tokenizer of {parent.folder}, so `tokenizer` must be as in its config. "
             f"Start yours with `extends: {parent.folder / CONFIG}`, or set train.new_vocabulary: true."
         )
-    if parent and (misfit := shape_misfit(params, param_shapes(build_model(config.model, parent.tokenizer.size)))):
+    if parent and (
+        misfit := shape_misfit(
+            params, param_shapes(build_model(config.model, parent.tokenizer.size))
+        )
+    ):
         raise JaxmtError(
             f"The weights of train.init_from don't fit this model: {misfit}. Use the same `model` settings."
         )
@@ -69,14 +75,16 @@ def start_of(config: Config, corpus: Corpus) -> Start:
     if parent is None:
         return Start(tokenizer.with_tags(tags))
     tags = tags.after(parent.manifest.tags) if config.train.steps else parent.manifest.tags
-    return Start(tokenizer.with_tags(tags), parent, params, params_sha256(params), trained_sentences(parent))
+    return Start(
+        tokenizer.with_tags(tags), parent, params, params_sha256(params), trained_sentences(parent)
+    )
 
 
 def _new_tokenizer(config: Config, corpus: Corpus, parent: Run | None) -> Tokenizer:
     wanted = config.tokenizer
     if wanted.pinned:
         return pinned_tokenizer(config)
-    if parent is None or wanted.kind != "imported":
+    if parent is None or wanted.kind.name != "imported":
         return prepare_tokenizer(corpus, wanted)
     # An imported model's config can't say how its vocabulary was learnt, and its size suits a far larger corpus.
     if wanted.vocab_size == parent.config.tokenizer.vocab_size:
@@ -106,7 +114,9 @@ def pinned_tokenizer(config: Config) -> Tokenizer:
     if path.is_dir():
         theirs = Run(path).config.tokenizer
         if theirs.kind != wanted.kind and not (theirs.is_sentencepiece and wanted.is_sentencepiece):
-            raise JaxmtError(f"tokenizer.pinned is of the kind {theirs.kind}. Set tokenizer.kind to that.")
+            raise JaxmtError(
+                f"tokenizer.pinned is of the kind {theirs.kind}. Set tokenizer.kind to that."
+            )
         _require_prefix(config, Run(path))
         return Run(path).tokenizer
     try:
@@ -124,15 +134,23 @@ def initial_params(config: Config, start: Start) -> Params | None:
     old, new = start.parent.tokenizer, start.tokenizer
     fresh = seeded_params(build_model(config.model, new.size), config.seed)
 
-    def carried(path: tuple, theirs: np.ndarray, ours: np.ndarray, if_larger: jax.ShapeDtypeStruct) -> np.ndarray:
+    def carried(
+        path: tuple, theirs: np.ndarray, ours: np.ndarray, if_larger: jax.ShapeDtypeStruct
+    ) -> np.ndarray:
         axes = [axis for axis, size in enumerate(ours.shape) if size != if_larger.shape[axis]]
         if not axes:
             return theirs
         side: Side = "source" if "source" in jax.tree_util.keystr(path) else "target"
         row_of = {piece: row for row, piece in enumerate(old.vocabulary(side))}
-        shared = [(row, row_of[piece]) for row, piece in enumerate(new.vocabulary(side)) if piece in row_of]
+        shared = [
+            (row, row_of[piece])
+            for row, piece in enumerate(new.vocabulary(side))
+            if piece in row_of
+        ]
         result, (our_rows, their_rows) = np.array(ours), np.array(shared).T
         np.moveaxis(result, axes[0], 0)[our_rows] = np.moveaxis(theirs, axes[0], 0)[their_rows]
         return result
 
-    return jax.tree.map_with_path(carried, start.params, fresh, param_shapes(build_model(config.model, new.size + 1)))
+    return jax.tree.map_with_path(
+        carried, start.params, fresh, param_shapes(build_model(config.model, new.size + 1))
+    )

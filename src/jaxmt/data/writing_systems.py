@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import regex
 
 # Unicode's line-breaking class SA holds Thai, Lao, Khmer, Burmese and their kin.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=SA}\p{Tibetan}\p{Yi}\p{Javanese}\p{Balinese}"
+_UNSPACED = (
+    r"\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=SA}\p{Tibetan}\p{Yi}\p{Javanese}\p{Balinese}"
+)
 _UNSPACED_LETTER = regex.compile(f"[{_UNSPACED}]")
 _SPACED_WORD = regex.compile(rf"(?V1)[[\p{{L}}\p{{M}}]--[{_UNSPACED}]]+")
 _HAN = regex.compile(r"\p{Han}")

@@ -87,7 +87,9 @@ def home_at(out: storage.FilePath) -> Iterator[Home]:
 
         def arrive() -> BucketHome:
             bucket = Bucket(out, f"host-{jax.process_index()}", uploads=parallel.is_main_host())
-            stack.enter_context(locked(bucket.lock, f"Another process is training {bucket.name}. Stop it first."))
+            stack.enter_context(
+                locked(bucket.lock, f"Another process is training {bucket.name}. Stop it first.")
+            )
             for leftover in bucket.folder.parent.glob(storage.PARTIAL + "*"):
                 storage.remove(leftover)
             if parallel.is_main_host():

@@ -23,12 +23,14 @@ LOOKAHEAD = 4
 """No state is more tokens than this from one in which the translation may end."""
 
 
-class Spelling:
+class Utf8Constraint:
     """`allowed[rule, kinds[token]]` says whether a token may follow. Tokens of one kind behave alike."""
 
     def __init__(self, spellings: Sequence[bytes | None]) -> None:
         examples = {None: 0, b"": 1}  # never written, and the end token
-        self.kinds = np.array([examples.setdefault(_example(text), len(examples)) for text in spellings], np.int32)
+        self.kinds = np.array(
+            [examples.setdefault(_example(text), len(examples)) for text in spellings], np.int32
+        )
         self.kinds[EOS] = examples[b""]
 
         states, rows = [(b"", False)], []
@@ -44,7 +46,9 @@ class Spelling:
         for _ in range(LOOKAHEAD):
             tables.append(ends | ((self.following >= 0) & tables[-1].any(axis=1)[self.following]))
         if not tables[1][START].any():
-            raise JaxmtError("This vocabulary has no word to write. Allow unknown words, or use a larger one.")
+            raise JaxmtError(
+                "This vocabulary has no word to write. Allow unknown words, or use a larger one."
+            )
         self.allowed, rules = np.unique(np.concatenate(tables), axis=0, return_inverse=True)
         self._rules = rules.reshape(len(tables), len(states))
 
@@ -56,7 +60,7 @@ class Spelling:
         return jnp.maximum(jnp.asarray(self.following)[states, jnp.asarray(self.kinds)[tokens]], 0)
 
 
-spelling_of = cache(Spelling)
+constraint_of = cache(Utf8Constraint)
 """One object for each vocabulary, since compiled programs are kept by it."""
 
 

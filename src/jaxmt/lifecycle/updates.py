@@ -24,7 +24,15 @@ from jaxmt.runs.run import Run
 from jaxmt.system import parallel, runtime
 from jaxmt.training.recipe import Recipe
 from jaxmt.training.schedules import Schedule, rates_in_force
-from jaxmt.training.step import INIT_STREAM, StepInput, StepResult, TrainState, first_state, random_key, train_step
+from jaxmt.training.step import (
+    INIT_STREAM,
+    StepInput,
+    StepResult,
+    TrainState,
+    first_state,
+    random_key,
+    train_step,
+)
 
 MOST_COMPILERS = 4
 LESS_MEMORY = (
@@ -35,7 +43,11 @@ LESS_MEMORY = (
 
 def training_model(config: Config, vocab_size: int, platform: str | None = None) -> Seq2Seq:
     train, platform = config.train, platform or runtime.device_platform()
-    fused = platform == "gpu" and not train.deterministic if train.fused_attention is None else train.fused_attention
+    fused = (
+        platform == "gpu" and not train.deterministic
+        if train.fused_attention is None
+        else train.fused_attention
+    )
     numerics = Numerics(train.precision, platform, fused, train.rematerialize, fast_gradients=True)
     return build_model(config.model, vocab_size, numerics)
 
@@ -43,7 +55,9 @@ def training_model(config: Config, vocab_size: int, platform: str | None = None)
 def plan_batches(config: Config, data: TrainingSet, packs: bool) -> BatchPlan:
     if packs:
         return packed_batches(data, config.seed, config.train.batch_tokens, config.train.row_length)
-    return BucketedBatches(data, config.seed, config.train.batch_tokens, config.train.batch_sentences)
+    return BucketedBatches(
+        data, config.seed, config.train.batch_tokens, config.train.batch_sentences
+    )
 
 
 @lru_cache(64)
@@ -66,14 +80,16 @@ def seeded_params(model: Seq2Seq, seed: int) -> Params:
 def fresh_state(model: Seq2Seq, config: Config, params: Params | None = None) -> TrainState:
     """The state before the first update, on the host."""
     if params is None:
-        _require_memory(count_params(_initializer(model).eval_shape(np.uint32(config.seed))), config.train)
+        _require_memory(
+            count_params(_initializer(model).eval_shape(np.uint32(config.seed))), config.train
+        )
         params = seeded_params(model, config.seed)
     return jax.device_get(_first_state(Recipe.of(config.train), params))
 
 
 def _require_memory(parameters: int, train: TrainConfig) -> None:
     """Asked beforehand, because Linux answers many moderate requests by killing the process."""
-    copies = 2 if train.optimizer == "sgd" else 4  # weights, gradients, and two moments
+    copies = 2 if train.optimizer.name == "sgd" else 4  # weights, gradients, and two moments
     if (needed := 4 * copies * parameters) > (available := runtime.device_memory()):
         raise JaxmtError(
             f"Out of memory: training {parameters:,} parameters takes at least {needed / 1e9:,.1f} GB, and a device "
@@ -82,13 +98,22 @@ def _require_memory(parameters: int, train: TrainConfig) -> None:
 
 
 def step_input(
-    config: Config, plan: BatchPlan, step: int, rate: float, stop: int = 0, microbatches: int | None = None
+    config: Config,
+    plan: BatchPlan,
+    step: int,
+    rate: float,
+    stop: int = 0,
+    microbatches: int | None = None,
 ) -> StepInput:
     """This host's share of an update, on its way to the devices."""
     shape, pairs = plan.pairs(step)
     rows = parallel.local_rows(shape.rows, microbatches or config.train.accumulation)
     scalars = np.uint32(config.seed), np.int32(step), np.float32(rate), np.int32(stop)
-    arrays = *plan.fill(shape, pairs, rows), rows, *(np.full(len(rows), scalar) for scalar in scalars)
+    arrays = (
+        *plan.fill(shape, pairs, rows),
+        rows,
+        *(np.full(len(rows), scalar) for scalar in scalars),
+    )
     return parallel.shard(StepInput._make(arrays))
 
 
@@ -113,17 +138,23 @@ class Updates:
         self.run, self.config = run, run.config
         require_same_data(run, corpus)
         self.model = training_model(run.config, run.tokenizer.size)
-        self.plan = plan or plan_batches(run.config, prepare_training_set(corpus, run.tokenizer), self.model.packs)
+        self.plan = plan or plan_batches(
+            run.config, prepare_training_set(corpus, run.tokenizer), self.model.packs
+        )
         self.recipe = Recipe.of(run.config.train)
         self.apply = mapped_step(self.model, self.recipe)
         self.schedules = {
-            launch.steps: Schedule(run.config.train, rates_in_force(run.config.train, launch.steps, run.manifest.width))
+            launch.steps: Schedule(
+                run.config.train, rates_in_force(run.config.train, launch.steps, run.manifest.width)
+            )
             for launch in run.manifest.launches
         }
 
     def step_function(self, step: int) -> Any:
         """Return the compiled step as it was when this update was first made, for a replay."""
-        numerics = replace(self.model.numerics, rematerialize=self.run.manifest.launch_of(step).rematerialize)
+        numerics = replace(
+            self.model.numerics, rematerialize=self.run.manifest.launch_of(step).rematerialize
+        )
         return mapped_step(self.model.clone(numerics=numerics), self.recipe)
 
     def state_at(self, step: int) -> TrainState:
@@ -131,24 +162,34 @@ class Updates:
         if step == 0 and not self.config.train.init_from:
             return parallel.replicate(fresh_state(self.model, self.config))
         params = self.run.checkpoints.params(step)
-        optimizer = self.run.checkpoints.optimizer(step, jax.eval_shape(self.recipe.transformation().init, params))
-        average = self.run.checkpoints.params(step, "average") if self.recipe.moving_average else None
+        optimizer = self.run.checkpoints.optimizer(
+            step, jax.eval_shape(self.recipe.transformation().init, params)
+        )
+        average = (
+            self.run.checkpoints.params(step, "average") if self.recipe.moving_average else None
+        )
         return parallel.replicate(TrainState(params, optimizer, average))
 
     def learning_rate(self, step: int) -> float:
         rate = self.schedules[self.run.manifest.launch_of(step).steps](step)
         if not rate >= 0:
-            raise JaxmtError(f"train.schedule gives the learning rate {rate} at step {step}. It must be 0 or more.")
+            raise JaxmtError(
+                f"train.schedule gives the learning rate {rate} at step {step}. It must be 0 or more."
+            )
         return rate
 
     def input(self, step: int, stop: int = 0) -> StepInput:
         microbatches = self.run.manifest.launch_of(step).accumulation
-        return step_input(self.config, self.plan, step, self.learning_rate(step), stop, microbatches)
+        return step_input(
+            self.config, self.plan, step, self.learning_rate(step), stop, microbatches
+        )
 
 
 def require_same_data(run: Run, corpus: Corpus) -> None:
     changed = [
-        f"data.{split}" for split, digest in expected_data_sha256(run, corpus).items() if corpus.sha256[split] != digest
+        f"data.{split}"
+        for split, digest in expected_data_sha256(run, corpus).items()
+        if corpus.sha256[split] != digest
     ]
     if changed:
         raise JaxmtError(

@@ -11,17 +11,17 @@ from jax import ShapeDtypeStruct
 from jaxmt.config import Config
 from jaxmt.data.batches import Shape
 from jaxmt.decoding.beam import BeamSearch
-from jaxmt.decoding.spelling import Spelling
+from jaxmt.decoding.utf8_constraint import Utf8Constraint
 from jaxmt.inference.batching import BATCH_SIZE, FULL_BATCH_LENGTH
 from jaxmt.inference.programs import searching
 from jaxmt.kernels.numerics import Numerics
+from jaxmt.lifecycle.updates import training_model
+from jaxmt.lifecycle.warm_start import planned_vocab_size
 from jaxmt.models.base import param_shapes
 from jaxmt.system import parallel, runtime
 from jaxmt.system.targets import Target, compiler_options
 from jaxmt.training.recipe import Recipe
-from jaxmt.training.starting import planned_vocab_size
 from jaxmt.training.step import StepInput, first_state, train_step
-from jaxmt.training.updates import training_model
 
 
 class Ahead:
@@ -38,27 +38,32 @@ class Ahead:
             ShapeDtypeStruct((*rows, *length), np.int32)
             for length in ([shape.source_length], [shape.target_length], [])
         )
-        scalars = (ShapeDtypeStruct((count,), kind) for kind in (np.uint32, np.int32, np.float32, np.int32))
+        scalars = (
+            ShapeDtypeStruct((count,), kind) for kind in (np.uint32, np.int32, np.float32, np.int32)
+        )
         state, batch = (
             jax.eval_shape(partial(first_state, recipe), param_shapes(self.model)),
             StepInput._make([*ids, *scalars]),
         )
-        return parallel.lower_for(self.devices, partial(train_step, self.model, recipe), state, batch, True).compile(
-            self.options
-        )
+        return parallel.lower_for(
+            self.devices, partial(train_step, self.model, recipe), state, batch, True
+        ).compile(self.options)
 
     def search(self) -> Any:
         """On a usual batch."""
         decode, model = self.config.decode, self.model.clone(numerics=Numerics("float32", "gpu"))
         spelling, search = (
-            Spelling([None] * 3 + [b"a"] * (model.vocab_size - 3)),
+            Utf8Constraint([None] * 3 + [b"a"] * (model.vocab_size - 3)),
             BeamSearch(decode.beam, decode.length_penalty),
         )
         source = ShapeDtypeStruct(
-            (len(self.devices), math.ceil(BATCH_SIZE / len(self.devices)), FULL_BATCH_LENGTH), np.int32
+            (len(self.devices), math.ceil(BATCH_SIZE / len(self.devices)), FULL_BATCH_LENGTH),
+            np.int32,
         )
         program = searching((model,), search, decode, spelling)
-        return parallel.lower_for(self.devices, program, [param_shapes(model)], (source,), False).compile(self.options)
+        return parallel.lower_for(
+            self.devices, program, [param_shapes(model)], (source,), False
+        ).compile(self.options)
 
 
 def device_bytes(program: Any) -> int:

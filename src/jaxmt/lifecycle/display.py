@@ -19,7 +19,9 @@ class Display:
         """Rates are counted from the end of the first update, which is far slower than the rest."""
         columns = BarColumn(16), MofNCompleteColumn(), TextColumn("{task.description}")
         self.on_terminal = sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
-        self.bar = Progress(*columns, console=Console(stderr=True), transient=True, refresh_per_second=4)
+        self.bar = Progress(
+            *columns, console=Console(stderr=True), transient=True, refresh_per_second=4
+        )
         self.task = self.bar.add_task("", total=steps, completed=step)
         self.has_estimated = False
 

@@ -8,7 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from jaxmt.assembly.fingerprints import changed
+from jaxmt.assembly.model_checks import require_promises
 from jaxmt.assembly.models import build_model
+from jaxmt.assembly.training_fingerprints import computation_of
+from jaxmt.assembly.unused_keys import without_effect
 from jaxmt.config import Config, dump_config, flatten
 from jaxmt.config.data import SPLITS
 from jaxmt.config.schema import SAME_EXPERIMENT
@@ -16,11 +19,15 @@ from jaxmt.data.batches import BatchPlan
 from jaxmt.data.checks import check_sources
 from jaxmt.data.corpus import Corpus
 from jaxmt.data.held_out import HeldOut
-from jaxmt.data.moved import files_sha256
+from jaxmt.data.locate_data import files_sha256
 from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.data.tokenizing.kinds import tokenizer_file
 from jaxmt.errors import JaxmtError
 from jaxmt.evaluation.metrics import bleu_metric, settle_tokenizer
+from jaxmt.lifecycle.preflight import prepare, require_heads, require_readable
+from jaxmt.lifecycle.test_scores import has_scores_of
+from jaxmt.lifecycle.updates import fresh_state, require_same_data, training_model
+from jaxmt.lifecycle.warm_start import initial_params, pinned_tokenizer, starting_point
 from jaxmt.migration.continuing import kept_held_out, stored_upgrade
 from jaxmt.runs.checkpoints import Checkpoints, Progress, params_sha256
 from jaxmt.runs.logs import EVENTS, METRICS, STEPS, read_steps
@@ -29,15 +36,8 @@ from jaxmt.runs.outputs import CONFIG, MANIFEST, is_run
 from jaxmt.runs.run import SEEN, TEST, TESTS, Run
 from jaxmt.system import runtime, storage
 from jaxmt.system.locks import locked
-from jaxmt.training.computation import computation_of
-from jaxmt.training.effects import without_effect
-from jaxmt.training.preflight import prepare, require_heads, require_readable
-from jaxmt.training.promises import require_promises
 from jaxmt.training.recipe import Recipe
 from jaxmt.training.schedules import rates_used
-from jaxmt.training.starting import initial_params, pinned_tokenizer, starting_point
-from jaxmt.training.testing import has_scores_of
-from jaxmt.training.updates import fresh_state, require_same_data, training_model
 
 log = logging.getLogger(__name__)
 
@@ -49,10 +49,14 @@ def claim(folder: Path) -> Iterator[None]:
     """Holds the folder for this process. The lock dies with the process, however that ends."""
     existed = folder.exists()
     if existed and not is_run(folder) and (folder.is_file() or _contents(folder)):
-        raise JaxmtError(f"{folder} exists and is not a jaxmt run. Give `out` (--out) a new or empty folder.")
+        raise JaxmtError(
+            f"{folder} exists and is not a jaxmt run. Give `out` (--out) a new or empty folder."
+        )
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        with locked(folder / LOCK, f"Another process is training {folder}. Wait for it, or stop it first."):
+        with locked(
+            folder / LOCK, f"Another process is training {folder}. Wait for it, or stop it first."
+        ):
             for parent in folder, folder / "checkpoints":
                 for leftover in parent.glob(storage.PARTIAL + "*"):
                     storage.remove(leftover)
@@ -68,14 +72,20 @@ def claim(folder: Path) -> Iterator[None]:
 
 
 def _contents(folder: Path) -> list[Path]:
-    return [path for path in folder.iterdir() if not path.name.startswith((LOCK, storage.PARTIAL, ".nfs"))]
+    return [
+        path
+        for path in folder.iterdir()
+        if not path.name.startswith((LOCK, storage.PARTIAL, ".nfs"))
+    ]
 
 
 def launch(folder: Path, config: Config, corpus: Corpus) -> BatchPlan | None:
     """Returns the batch plan if creating the run made it."""
     run = Run(folder) if (folder / CONFIG).exists() else None
     if run and run.manifest.imported:
-        raise JaxmtError(f"{folder} is an imported model, which stays as it is. Fine-tune it into a new folder.")
+        raise JaxmtError(
+            f"{folder} is an imported model, which stays as it is. Fine-tune it into a new folder."
+        )
     if run and not _gives_way(run, config, corpus):
         _continue_run(run, config, corpus)
         return None
@@ -95,23 +105,33 @@ def require_finished_as(run: Run, config: Config, corpus: Corpus) -> None:
     config = config.settled_like(run.config)
     _require_same_config(run, config)
     require_same_data(run, corpus)
-    asks_the_same = config.train.steps == run.config.train.steps and config.decode == run.config.decode
+    asks_the_same = (
+        config.train.steps == run.config.train.steps and config.decode == run.config.decode
+    )
     is_scored = all(has_scores_of(run, name, held) for name, held in corpus.tests.items())
-    if not (asks_the_same and run.checkpoints.steps() and run.is_finished(run.progress()) and is_scored):
-        raise JaxmtError(f"{run.folder} is read-only, and has training or scoring left to do. Train a copy of it.")
+    if not (
+        asks_the_same and run.checkpoints.steps() and run.is_finished(run.progress()) and is_scored
+    ):
+        raise JaxmtError(
+            f"{run.folder} is read-only, and has training or scoring left to do. Train a copy of it."
+        )
 
 
 def _holds_work(run: Run) -> bool:
     saved = [path for path in run.checkpoints.folder.glob("[!.]*") if path.name != "0"]
     is_scored = (run.folder / TEST).exists() or (run.folder / TESTS).exists()
-    return bool(saved) or is_scored or len(read_steps(run.folder)) > run.config.train.checkpoint_every
+    return (
+        bool(saved) or is_scored or len(read_steps(run.folder)) > run.config.train.checkpoint_every
+    )
 
 
 def _gives_way(run: Run, config: Config, corpus: Corpus) -> bool:
     """A run that never got as far as a checkpoint holds no work, so another config or release may start it afresh."""
     if _holds_work(run):
         return False
-    is_same = config.settled_like(run.config) == run.config and corpus.sha256 == run.manifest.data_sha256
+    is_same = (
+        config.settled_like(run.config) == run.config and corpus.sha256 == run.manifest.data_sha256
+    )
     return not is_same or run.manifest.migration is not None
 
 
@@ -127,14 +147,31 @@ def _create_run(folder: Path, config: Config, corpus: Corpus) -> BatchPlan:
         tokenizer_sha256=storage.bytes_sha256(tokenizer.data),
         pairs=prepared.pairs,
         launches=[first],
-        validation=config.decode.model_copy(update={"bleu_tokenizer": prepared.bleu_tokenizer, "mask_heads": ""}),
+        validation=config.decode.model_copy(
+            update={"bleu_tokenizer": prepared.bleu_tokenizer, "mask_heads": ""}
+        ),
         longest_source=prepared.longest_source,
         width=prepared.width,
         tags=tokenizer.tags,
     )
-    if checkpoints.steps() not in ([], [0]) or (folder / TEST).exists() or (folder / TESTS).exists():
-        raise JaxmtError(f"{folder} has checkpoints or scores but no {CONFIG}. Restore that file, or use a new folder.")
-    for earlier_attempt in CONFIG, "checkpoints", "tokenizer.model", "tokenizer.json", SEEN, METRICS, STEPS, EVENTS:
+    if (
+        checkpoints.steps() not in ([], [0])
+        or (folder / TEST).exists()
+        or (folder / TESTS).exists()
+    ):
+        raise JaxmtError(
+            f"{folder} has checkpoints or scores but no {CONFIG}. Restore that file, or use a new folder."
+        )
+    for earlier_attempt in (
+        CONFIG,
+        "checkpoints",
+        "tokenizer.model",
+        "tokenizer.json",
+        SEEN,
+        METRICS,
+        STEPS,
+        EVENTS,
+    ):
         storage.remove(folder / earlier_attempt)
     # The manifest comes first, to mark the folder as ours, and the config last, to mark it complete.
     storage.write_json(folder / MANIFEST, manifest.model_dump())
@@ -176,7 +213,10 @@ def _launch_now(after_step: int, config: Config, tokenizer: Tokenizer, width: in
 def _require_same_computation(run: Run) -> None:
     """A user's edit stops the run. An upgrade of jaxmt must not, so that is only recorded."""
     last = run.manifest.launches[-1]
-    old, new = last.computation, computation_of(run.config, run.tokenizer, last.steps, run.manifest.width)
+    old, new = (
+        last.computation,
+        computation_of(run.config, run.tokenizer, last.steps, run.manifest.width),
+    )
     if not (what := changed(old, new)):
         return
     if old[what].differs_in_own_code(new[what]):
@@ -184,7 +224,9 @@ def _require_same_computation(run: Run) -> None:
             f"Your code has changed the {what} computation since {run.folder} was started. Restore the code, "
             "or train into a new folder, with train.init_from to keep the weights."
         )
-    log.warning(f"jaxmt's {what} computation is not what it was for the earlier steps. The manifest records both.")
+    log.warning(
+        f"jaxmt's {what} computation is not what it was for the earlier steps. The manifest records both."
+    )
 
 
 def _continue_run(run: Run, config: Config, corpus: Corpus) -> None:
@@ -192,7 +234,9 @@ def _continue_run(run: Run, config: Config, corpus: Corpus) -> None:
     _require_same_config(run, config)
     require_same_data(run, corpus)
     bleu_metric(settle_tokenizer(config.decode.bleu_tokenizer, corpus.held["valid"].references[0]))
-    if added := {name for name, each in config.data.tests.items() if each != run.config.data.tests.get(name)}:
+    if added := {
+        name for name, each in config.data.tests.items() if each != run.config.data.tests.get(name)
+    }:
         check_sources(config.data, passed=config.data.splits.keys() - added)
         require_readable(corpus, run.tokenizer, sorted(added))
     if (weights := config.decode.weights) != run.config.decode.weights and run.checkpoints.steps():
@@ -225,7 +269,9 @@ def _continue_run(run: Run, config: Config, corpus: Corpus) -> None:
 
 
 def _require_kept(run: Run, weights: str, steps: int) -> None:
-    if lacking := run.lacking(weights) or [step for step in run.weight_steps(weights) if step > steps]:
+    if lacking := run.lacking(weights) or [
+        step for step in run.weight_steps(weights) if step > steps
+    ]:
         raise JaxmtError(
             f"decode.weights needs step {lacking[0]}, and {run.folder} has kept only {run.checkpoints.steps()}. "
             "Choose among those, or train into a new folder with train.keep."
@@ -235,12 +281,18 @@ def _require_kept(run: Run, weights: str, steps: int) -> None:
 def _require_reachable(run: Run, progress: Progress, steps: int) -> None:
     if steps < progress.step:
         finished = run.finished_before(progress)
-        kept = f" Until then, commands use the model that it finished at step {finished.step}." if finished else ""
+        kept = (
+            f" Until then, commands use the model that it finished at step {finished.step}."
+            if finished
+            else ""
+        )
         raise JaxmtError(
             f"train.steps was {run.config.train.steps} and is now {steps}, but {run.folder} is already at step "
             f"{progress.step}. Set it to {progress.step} to finish there, or to more.{kept}"
         )
-    if run.stopped_early(progress) and steps > max(launch.steps for launch in run.manifest.launches):
+    if run.stopped_early(progress) and steps > max(
+        launch.steps for launch in run.manifest.launches
+    ):
         raise JaxmtError(
             f"{run.folder} stopped early at step {progress.step}, so raising train.steps adds nothing. "
             "To train on, start a new run with train.init_from."
@@ -252,11 +304,18 @@ def _relaunched(run: Run, progress: Progress, now: Launch) -> Manifest:
     manifest = run.manifest
     goes_on = now.steps > progress.step and not run.stopped_early(progress)
     finished = [each for each in manifest.finished if each.step != now.steps]
-    if goes_on and run.is_finished(progress) and progress.step not in (each.step for each in finished):
+    if (
+        goes_on
+        and run.is_finished(progress)
+        and progress.step not in (each.step for each in finished)
+    ):
         kept = run.needed_steps(progress) | run.wanted_steps(progress)
         finished.append(Finished(step=progress.step, final=run.weight_steps(), kept=sorted(kept)))
     since = [launch for launch in manifest.launches if launch.after_step >= progress.step]
-    moved = any(launch.conditions() != now.conditions() for launch in (manifest.launch_of(progress.step + 1), *since))
+    moved = any(
+        launch.conditions() != now.conditions()
+        for launch in (manifest.launch_of(progress.step + 1), *since)
+    )
     if now.steps != manifest.launches[-1].steps or (goes_on and moved):
         manifest = manifest.relaunched(now)
     return manifest.model_copy(update={"finished": finished})
@@ -269,16 +328,25 @@ def _require_same_config(run: Run, config: Config) -> None:
     free |= {key for key in (*old, *new) if key.startswith(("decode.", "data.tests."))}
     free |= without_effect(run.config).keys() | without_effect(config).keys()
     pinned = config.tokenizer.pinned
-    if pinned and old["tokenizer.pinned"] not in (None, pinned) and pinned_tokenizer(config).data == run.tokenizer.data:
+    if (
+        pinned
+        and old["tokenizer.pinned"] not in (None, pinned)
+        and pinned_tokenizer(config).data == run.tokenizer.data
+    ):
         free.add("tokenizer.pinned")
     parent = new["train.init_from"]
     moved = parent and old["train.init_from"] not in (None, parent)
-    if moved and params_sha256(starting_point(parent)[1]) == run.checkpoints.progress(0).params_sha256:
+    if (
+        moved
+        and params_sha256(starting_point(parent)[1]) == run.checkpoints.progress(0).params_sha256
+    ):
         free.add("train.init_from")
     keys = ["model.kind"] if old["model.kind"] != new["model.kind"] else dict.fromkeys([*old, *new])
     differing = [key for key in keys if key not in free and old.get(key) != new.get(key)]
     if differing:
-        listed = "; ".join(f"{key} was {old.get(key)} and is now {new.get(key)}" for key in differing)
+        listed = "; ".join(
+            f"{key} was {old.get(key)} and is now {new.get(key)}" for key in differing
+        )
         raise JaxmtError(
             f"{run.folder} was started with another config: {listed}. Only train.steps, "
             f"{', '.join(SAME_EXPERIMENT)}, data.tests and `decode` may change on a run. "
@@ -300,7 +368,11 @@ def _resume_point(run: Run) -> tuple[Progress, list[str]]:
         problems.append(problem)
     if problems:
         intact = [checkpoints.path(step) for step in steps if not checkpoints.damage(step)]
-        way_on = f", with train.init_from: {intact[-1]} to keep that checkpoint's weights" if intact else ""
+        way_on = (
+            f", with train.init_from: {intact[-1]} to keep that checkpoint's weights"
+            if intact
+            else ""
+        )
         raise JaxmtError(
             f"{problems[0]}, and there is no intact one to fall back to that doesn't rely on it. "
             f"Restore it from a copy, or train into a new folder{way_on}."

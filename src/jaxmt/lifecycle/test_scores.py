@@ -70,12 +70,17 @@ def _recipe(run: Run, held: HeldSet) -> dict[str, Any]:
 def _overlap(run: Run, corpus: Corpus, name: str) -> dict[str, int | None]:
     """Count the set's pairs that the run has seen in its own training data, and in that of its parents."""
     if name == "test":
-        in_train, in_parent = run.manifest.pairs["test_in_train"], run.manifest.pairs.get("test_in_parent")
+        in_train, in_parent = (
+            run.manifest.pairs["test_in_train"],
+            run.manifest.pairs.get("test_in_parent"),
+        )
         return {"sources_in_train": in_train, "sources_in_parent": in_parent}
     held = corpus.held[name]
     is_trained = held.seen_in(own_sentences(run, corpus))
     with_parents = trained_sentences(run) if run.config.train.init_from else None
-    in_parent = None if with_parents is None else int(np.sum(held.seen_in(with_parents) & ~is_trained))
+    in_parent = (
+        None if with_parents is None else int(np.sum(held.seen_in(with_parents) & ~is_trained))
+    )
     return {"sources_in_train": int(is_trained.sum()), "sources_in_parent": in_parent}
 
 
@@ -91,8 +96,17 @@ def keep_scores(run: Run, corpus: Corpus, name: str, found: Evaluation) -> None:
     held = corpus.held[name]
     code = {name: each.model_dump() for name, each in translation_code().items()}
     made_with = {**_recipe(run, held), "code": code}
-    scores = {**found.scores, **_overlap(run, corpus, name), "checkpoints": run.weight_steps(), "made_with": made_with}
-    texts = {"source": held.sources, "reference": held.references[0], "translation": found.translations}
+    scores = {
+        **found.scores,
+        **_overlap(run, corpus, name),
+        "checkpoints": run.weight_steps(),
+        "made_with": made_with,
+    }
+    texts = {
+        "source": held.sources,
+        "reference": held.references[0],
+        "translation": found.translations,
+    }
     texts |= {f"reference-{number}": lines for number, lines in enumerate(held.references[1:], 2)}
     folder = run.test_folder(name)
     with storage.staged(folder) as scratch:
@@ -115,6 +129,10 @@ def _says_the_same(run: Run, name: str, new_folder: Path) -> bool:
     equal_texts, _, _ = filecmp.cmpfiles(folder, new_folder, texts, shallow=False)
     if not old or len(equal_texts) < len(texts):
         return False
-    same_labels = all(old[key] == new[key] for key in ("checkpoints", "signature", "chrf_signature"))
-    same_numbers = all(math.isclose(old[key], new[key], rel_tol=1e-5) for key in ("bleu", "chrf", "perplexity"))
+    same_labels = all(
+        old[key] == new[key] for key in ("checkpoints", "signature", "chrf_signature")
+    )
+    same_numbers = all(
+        math.isclose(old[key], new[key], rel_tol=1e-5) for key in ("bleu", "chrf", "perplexity")
+    )
     return same_labels and same_numbers and has_other_code(run, name)

@@ -1,0 +1,1 @@
+"""Starting, resuming, extending, scoring and verifying a run."""
