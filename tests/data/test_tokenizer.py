@@ -50,7 +50,7 @@ def test_each_language_has_its_own_shortlist():
         "</s>",
     ]
     assert words.decode(words.encode(["l'eau, cat"], "target")[0][:-1]) == "l'eau, ⁇"
-    assert [words.spellings(allowed)[UNK] for allowed in (False, True)] == [None, "⁇".encode()]
+    assert [words.token_bytes(allowed)[UNK] for allowed in (False, True)] == [None, "⁇".encode()]
 
 
 @pytest.mark.parametrize("name", ["13a", "intl", "zh", "char", "none"])

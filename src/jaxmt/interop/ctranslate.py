@@ -9,7 +9,7 @@ from jaxmt import limits
 from jaxmt.assembly.models import build_model
 from jaxmt.config.heads import heads_named
 from jaxmt.config.model import TransformerConfig
-from jaxmt.data.tokenizing.base import SIDES, SPECIAL
+from jaxmt.data.tokenizing.base import SIDES, SPECIAL_TOKENS
 from jaxmt.data.tokenizing.imported import Imported
 from jaxmt.errors import JaxmtError
 from jaxmt.inference.head_gates import masked
@@ -92,11 +92,11 @@ def write_ctranslate2(run: Run, params: Params, folder: Path) -> None:
     spec.register_source_vocabulary(source)
     spec.register_target_vocabulary(target)
     spec.config.unk_token, spec.config.bos_token, spec.config.eos_token = (
-        SPECIAL[UNK],
-        SPECIAL[PAD],
-        SPECIAL[EOS],
+        SPECIAL_TOKENS[UNK],
+        SPECIAL_TOKENS[PAD],
+        SPECIAL_TOKENS[EOS],
     )
-    spec.config.decoder_start_token, spec.config.add_source_eos = SPECIAL[model.start_token], True
+    spec.config.decoder_start_token, spec.config.add_source_eos = SPECIAL_TOKENS[model.start_token], True
     spec.config.layer_norm_epsilon = (model.norm.defaults() | model.norm.options)["epsilon"]
     spec.validate()
     spec.optimize()

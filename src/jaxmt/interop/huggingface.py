@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from jaxmt.data.tokenizing.base import SPECIAL
+from jaxmt.data.tokenizing.base import SPECIAL_TOKENS
 from jaxmt.data.tokenizing.imported import LANGUAGE_CODE
 from jaxmt.errors import JaxmtError, brief, explained, suggest
 from jaxmt.interop import checkpoint_import, marian, t5
@@ -86,7 +86,7 @@ def _vocabularies(folder: Path, architecture: Any, settings: Any) -> list[Vocabu
                 "SentencePiece vocabulary. For many languages, import MADLAD-400 or an opus-mt model."
             )
     sides = architecture.vocabularies(folder, settings)
-    checkpoint_import.require_no_added_tokens(folder, [*SPECIAL, *sides[0].pieces.values()])
+    checkpoint_import.require_no_added_tokens(folder, [*SPECIAL_TOKENS, *sides[0].pieces.values()])
     return sides
 
 

@@ -7,12 +7,12 @@ from jaxmt.config.data import Source
 from jaxmt.data.files import decode_lines, file_name, open_bytes
 from jaxmt.data.formats import sgml, wmt_xml
 from jaxmt.data.formats.detection import format_of, head_of, wrong_format
-from jaxmt.data.formats.segments import Role, one_version, require_same_place
+from jaxmt.data.formats.segments import Role, require_one_version, require_same_place
 from jaxmt.data.text import unequal_lengths
 from jaxmt.system.storage import FilePath
 
 
-def sentences(path: FilePath | None, encoding: str, role: Role) -> Iterator[str]:
+def read_sentences(path: FilePath | None, encoding: str, role: Role) -> Iterator[str]:
     """Those of a file or of standard input. From markup they are `Segment`s, of any number of versions."""
     name = file_name(path)
     with open_bytes(path) as binary:
@@ -30,8 +30,8 @@ def sentences(path: FilePath | None, encoding: str, role: Role) -> Iterator[str]
 def pairs(source: Source) -> Iterator[tuple[str, str]]:
     names = str(source.source), str(source.target)
     sides = zip_longest(
-        one_version(sentences(names[0], source.encoding.source, "source"), names[0]),
-        one_version(sentences(names[1], source.encoding.target, "reference"), names[1]),
+        require_one_version(read_sentences(names[0], source.encoding.source, "source"), names[0]),
+        require_one_version(read_sentences(names[1], source.encoding.target, "reference"), names[1]),
     )
     for shared, (first, second) in enumerate(sides):
         if first is None or second is None:
@@ -41,3 +41,6 @@ def pairs(source: Source) -> Iterator[tuple[str, str]]:
             )
         require_same_place(first, second, *names)
         yield first, second
+
+
+sentences = read_sentences  # TRANSITIONAL

@@ -21,7 +21,7 @@ class Segment(str):
         return segment
 
 
-def versions(sentences: Iterable[str]) -> dict[str, list[str]]:
+def group_by_version(sentences: Iterable[str]) -> dict[str, list[str]]:
     """One list of lines for each reference or system in a file."""
     found: dict[str, list[str]] = {}
     for sentence in sentences:
@@ -31,7 +31,7 @@ def versions(sentences: Iterable[str]) -> dict[str, list[str]]:
     return found or {"": []}
 
 
-def one_version(sentences: Iterable[str], name: str) -> Iterator[str]:
+def require_one_version(sentences: Iterable[str], name: str) -> Iterator[str]:
     first = None
     for sentence in sentences:
         if isinstance(sentence, Segment):
@@ -50,3 +50,7 @@ def require_same_place(first: str, second: str, first_name: str, second_name: st
             f"{first_name} has {first.place} where {second_name} has {second.place}. "
             "They must hold the same documents in the same order."
         )
+
+
+versions = group_by_version  # TRANSITIONAL
+one_version = require_one_version  # TRANSITIONAL

@@ -10,7 +10,7 @@ from jaxmt.errors import brief
 
 Side = Literal["source", "target"]
 SIDES: tuple[Side, Side] = ("source", "target")
-SPECIAL = ["<pad>", "<unk>", "</s>"]
+SPECIAL_TOKENS = ["<pad>", "<unk>", "</s>"]
 UNKNOWN_WORD = "⁇"
 """How a translation shows UNK. Every one of sacreBLEU's tokenizers counts it as one token, and `<unk>` as three."""
 
@@ -76,7 +76,7 @@ class Tokenizer(ABC):
     def starts_word(self, token: int) -> bool:
         return True
 
-    def behaviour(self) -> Any:
+    def probe_outputs(self) -> Any:
         """Whatever shows an edit to code that this tokenizer depends on."""
         return None
 
@@ -84,5 +84,14 @@ class Tokenizer(ABC):
         return self.pieces(range(self.size), side)
 
     @abstractmethod
-    def spellings(self, allow_unknown: bool) -> tuple[bytes | None, ...]:
+    def token_bytes(self, allow_unknown: bool) -> tuple[bytes | None, ...]:
         """The UTF-8 that each target id writes, or None if it writes nothing: it is special or unused."""
+
+    def spellings(self, allow_unknown: bool) -> tuple[bytes | None, ...]:  # TRANSITIONAL
+        return self.token_bytes(allow_unknown)
+
+    def behaviour(self) -> object:  # TRANSITIONAL
+        return self.probe_outputs()
+
+
+SPECIAL = SPECIAL_TOKENS  # TRANSITIONAL

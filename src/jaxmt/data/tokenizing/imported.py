@@ -9,7 +9,7 @@ from functools import cached_property
 import sentencepiece
 
 from jaxmt.data.text import clean
-from jaxmt.data.tokenizing.base import SIDES, SPECIAL, UNKNOWN_WORD, Side, Tokenizer
+from jaxmt.data.tokenizing.base import SIDES, SPECIAL_TOKENS, UNKNOWN_WORD, Side, Tokenizer
 from jaxmt.data.tokenizing.subwords import piece_bytes
 from jaxmt.errors import listed
 from jaxmt.tokens import EOS, PAD, UNK
@@ -50,9 +50,9 @@ class Imported(Tokenizer):
         self._processors = {
             x: sentencepiece.SentencePieceProcessor(model_proto=self.models[x]) for x in SIDES
         }
-        self._pieces = {side: SPECIAL + each["pieces"] for side, each in sides.items()}
+        self._pieces = {side: SPECIAL_TOKENS + each["pieces"] for side, each in sides.items()}
         self._ids = {
-            x: {piece: i for i, piece in enumerate(sides[x]["pieces"], len(SPECIAL))} for x in SIDES
+            x: {piece: i for i, piece in enumerate(sides[x]["pieces"], len(SPECIAL_TOKENS))} for x in SIDES
         }
         self.size, self.prefix = len(self._pieces["target"]), content["prefix"]
         self.has_unknown_words = (
@@ -184,11 +184,11 @@ class Imported(Tokenizer):
     def starts_word(self, token: int) -> bool:
         return self._pieces["target"][token].startswith("▁")
 
-    def spellings(self, allow_unknown: bool) -> tuple[bytes | None, ...]:
+    def token_bytes(self, allow_unknown: bool) -> tuple[bytes | None, ...]:
         unknown = UNKNOWN_WORD.encode() if allow_unknown and self.has_unknown_words else None
         return None, unknown, None, *self._spellings
 
     @cached_property
     def _spellings(self) -> list[bytes | None]:
-        pieces = self._pieces["target"][len(SPECIAL) :]
+        pieces = self._pieces["target"][len(SPECIAL_TOKENS) :]
         return [None if _NEVER_WRITTEN.fullmatch(piece) else piece_bytes(piece) for piece in pieces]

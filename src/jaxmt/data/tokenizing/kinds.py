@@ -43,5 +43,5 @@ def train_tokenizer(
             "An imported tokenizer can't be learnt. Name its run in train.init_from or tokenizer.pinned."
         )
     if config.kind.name == "words":
-        return count_words(config, moses.spaced(moses.rules_of(config), pairs), tags)
+        return count_words(config, moses.split_pairs(moses.rules_of(config), pairs), tags)
     return count_own_tokens(config, pairs, tags)

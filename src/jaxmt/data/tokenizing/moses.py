@@ -69,7 +69,7 @@ def _marks() -> str:
     return "".join(regex.findall(r"[\p{M}\p{Cf}]", "".join(map(chr, range(0x20000)))))
 
 
-def spaced(rules: Rules, pairs: Iterable[Pair]) -> Iterator[Pair]:
+def split_pairs(rules: Rules, pairs: Iterable[Pair]) -> Iterator[Pair]:
     """The pairs in order, with spaces between their words."""
     from joblib import Parallel, cpu_count, delayed
 
@@ -91,3 +91,6 @@ def _spaced_chunk(rules: Rules, pairs: list[Pair]) -> list[Pair]:
     return [
         (" ".join(first.split(source)), " ".join(second.split(target))) for source, target in pairs
     ]
+
+
+spaced = split_pairs  # TRANSITIONAL

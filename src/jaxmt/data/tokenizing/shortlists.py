@@ -15,7 +15,7 @@ from jaxmt.config.data import TokenizerConfig
 from jaxmt.data.tags import split_tag
 from jaxmt.data.text import clean
 from jaxmt.data.tokenizing import moses
-from jaxmt.data.tokenizing.base import SIDES, SPECIAL, UNKNOWN_WORD, Side, Tokenizer
+from jaxmt.data.tokenizing.base import SIDES, SPECIAL_TOKENS, UNKNOWN_WORD, Side, Tokenizer
 from jaxmt.errors import JaxmtError
 from jaxmt.tokens import EOS, UNK
 
@@ -27,9 +27,9 @@ class Words(Tokenizer):
 
     def __init__(self, data: bytes, splitter: Any = None) -> None:
         self.data, content = data, json.loads(data)
-        self.words = {side: SPECIAL + content[side] for side in SIDES}
+        self.words = {side: SPECIAL_TOKENS + content[side] for side in SIDES}
         self.ids = {
-            side: {word: i for i, word in enumerate(content[side], len(SPECIAL))} for side in SIDES
+            side: {word: i for i, word in enumerate(content[side], len(SPECIAL_TOKENS))} for side in SIDES
         }
         self.rules = {"moses": None} | {
             key: content[key] for key in ("moses", "keeps_marks") if key in content
@@ -73,8 +73,8 @@ class Words(Tokenizer):
         words = self.words[side]  # the shorter list is padded with ids that never occur
         return [words[i] if i < len(words) else f"<unused {i}>" for i in ids]
 
-    def spellings(self, allow_unknown: bool) -> tuple[bytes | None, ...]:
-        words = [word.encode() for word in self.words["target"][len(SPECIAL) :]]
+    def token_bytes(self, allow_unknown: bool) -> tuple[bytes | None, ...]:
+        words = [word.encode() for word in self.words["target"][len(SPECIAL_TOKENS) :]]
         spelt = [None, UNKNOWN_WORD.encode() if allow_unknown else None, None, *words]
         return (*spelt, *[None] * (self.size - len(spelt)))
 
@@ -85,8 +85,8 @@ class OwnTokens(Words):
     def encode_words(self, words: Sequence[str], side: Side) -> list[list[int]]:
         return [ids[:-1] for ids in self.encode(words, side)]
 
-    def behaviour(self) -> Any:
-        text = self.decode(range(len(SPECIAL), min(self.size, 2000)))
+    def probe_outputs(self) -> Any:
+        text = self.decode(range(len(SPECIAL_TOKENS), min(self.size, 2000)))
         forms = (
             text,
             text.upper(),
@@ -141,7 +141,7 @@ def count_words(
 
 
 def _shortlist(counts: Counter[str], vocab_size: int, tags: Sequence[str]) -> list[str]:
-    room = vocab_size - len(SPECIAL)
+    room = vocab_size - len(SPECIAL_TOKENS)
     if len(tags) >= room:
         raise JaxmtError(
             f"tokenizer.vocab_size {vocab_size} leaves no room beside {len(tags)} tags. Raise it."

@@ -12,7 +12,7 @@ import sentencepiece
 
 from jaxmt.config.data import TokenizerConfig
 from jaxmt.data.text import clean
-from jaxmt.data.tokenizing.base import SPECIAL, Side, Tokenizer
+from jaxmt.data.tokenizing.base import SPECIAL_TOKENS, Side, Tokenizer
 from jaxmt.errors import JaxmtError
 from jaxmt.tokens import EOS, PAD, UNK
 
@@ -23,10 +23,11 @@ FEWEST_IDS = 260
 _BYTE = re.compile("<0x[0-9A-F]{2}>")
 
 
-class VocabularyMisfit(JaxmtError):
+class VocabularySizeError(JaxmtError):
     def __init__(self, message: str, bound: int) -> None:
         super().__init__(message)
-        self.bound = bound
+        self.bound = bound  # TRANSITIONAL
+        self.nearest_size = bound
         """The nearest size that the corpus allows."""
 
 
@@ -41,7 +42,7 @@ class Subwords(Tokenizer):
         ]
         self._ours = {theirs: ours for ours, theirs in enumerate(self._theirs)}
         self.size, self._renumbers = len(self._theirs), special != [PAD, UNK, EOS]
-        self._pieces = SPECIAL + self.processor.id_to_piece(self._theirs[len(SPECIAL) :])
+        self._pieces = SPECIAL_TOKENS + self.processor.id_to_piece(self._theirs[len(SPECIAL_TOKENS) :])
         self.has_unknown_words = (
             "<0x00>" not in self._pieces
         )  # a pinned model may lack byte fallback
@@ -84,7 +85,7 @@ class Subwords(Tokenizer):
     def is_text(self, token: int) -> bool:
         """As opposed to a byte or a special token."""
         theirs, model = self._theirs[token], self.processor
-        return token >= len(SPECIAL) and not (model.is_byte(theirs) or model.is_control(theirs))
+        return token >= len(SPECIAL_TOKENS) and not (model.is_byte(theirs) or model.is_control(theirs))
 
     def score(self, token: int) -> float:
         return self.processor.get_score(self._theirs[token])
@@ -92,9 +93,9 @@ class Subwords(Tokenizer):
     @property
     def is_unigram(self) -> bool:
         """Its scores are log-probabilities, and BPE's are ranks."""
-        return not all(self.score(token).is_integer() for token in range(len(SPECIAL), self.size))
+        return not all(self.score(token).is_integer() for token in range(len(SPECIAL_TOKENS), self.size))
 
-    def spellings(self, allow_unknown: bool) -> tuple[bytes | None, ...]:
+    def token_bytes(self, allow_unknown: bool) -> tuple[bytes | None, ...]:
         return self._spellings
 
     @cached_property
@@ -163,15 +164,18 @@ def _train(config: TokenizerConfig, lines: list[str], tags: Sequence[str]) -> Su
 def _explained(vocab_size: int, message: str) -> JaxmtError:
     start = f"tokenizer.vocab_size {vocab_size} is too"
     if most := re.search(r"value <= (\d+)", message):
-        return VocabularyMisfit(
+        return VocabularySizeError(
             f"{start} large for this corpus. Set it to {most[1]} or less.", int(most[1])
         )
     if least := re.search(r"required_chars\. \d+ vs (\d+)", message):
         finding = f"{start} small for the 256 bytes and this corpus's characters. Set it to {least[1]} or more."
-        return VocabularyMisfit(finding, int(least[1]))
+        return VocabularySizeError(finding, int(least[1]))
     if vocab_size < FEWEST_IDS:
-        return VocabularyMisfit(
+        return VocabularySizeError(
             f"{start} small: bytes and special tokens alone take 259 ids. Set it to 400 or more.",
             400,
         )
     return JaxmtError(f"SentencePiece could not learn a vocabulary from data.train: {message}")
+
+
+VocabularyMisfit = VocabularySizeError  # TRANSITIONAL
