@@ -1,3 +1,5 @@
+"""Runs the command line, as `python -m jaxmt`."""
+
 from jaxmt.cli import main
 
 main()
