@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 
 from jaxmt.api.config import load_config
-from jaxmt.assembly.flops import product_flops
+from jaxmt.assembly.flops import matmul_flops
 from jaxmt.config.loading import ConfigLike, Overrides
 from jaxmt.data.random_pairs import random_pairs
 from jaxmt.errors import advice_on_memory
@@ -31,11 +31,14 @@ from jaxmt.system import parallel, runtime
 from jaxmt.training.recipe import Recipe
 
 
+product_flops = matmul_flops  # TRANSITIONAL
+
+
 @advice_on_memory(LESS_MEMORY)
 def bench(config: ConfigLike, overrides: Overrides = (), steps: int = 20) -> dict[str, Any]:
     config = load_config(config, overrides)
     runtime.configure(config.train.deterministic)
-    config = config.settled(runtime.fastest_precision())
+    config = config.resolved(runtime.fastest_precision())
     model = training_model(config, planned_vocab_size(config))
     plan, apply = (
         plan_batches(config, random_pairs(config, model.vocab_size), model.packs),
@@ -55,7 +58,7 @@ def bench(config: ConfigLike, overrides: Overrides = (), steps: int = 20) -> dic
     compile_seconds = time.perf_counter() - began
     for shape, example in examples.items():
         flops[shape] = (
-            product_flops(jax.make_jaxpr(plain)(state, example).jaxpr) * jax.device_count()
+            matmul_flops(jax.make_jaxpr(plain)(state, example).jaxpr) * jax.device_count()
         )
         began = time.perf_counter()
         state, _ = apply(state, example)

@@ -22,12 +22,12 @@ def load_config(config: ConfigLike, overrides: Overrides = ()) -> Config:
     `overrides` is a list of `KEY=VALUE` strings, or a mapping such as `{"train.steps": 10}`.
     """
     layer: Mapping = nested(overrides)
-    loaded = loading.load_config(config, layer)
+    loaded = loading.read_config(config, layer)
     unused = without_effect(loaded)
     require_effect(flatten(layer), unused)
     own = [key for key in _chosen_keys(config, loaded) if key in unused]
     with suppress(JaxmtError):  # a key that only an override has made idle is as good as inherited
-        own = own and [key for key in own if key in without_effect(loading.load_config(config))]
+        own = own and [key for key in own if key in without_effect(loading.read_config(config))]
     require_effect(own, unused)
     return loaded
 
@@ -57,4 +57,4 @@ def _inherited_by_run(config: ConfigLike) -> list[str]:
 def config_for(out: FilePath, config: ConfigLike, overrides: Overrides = ()) -> Config:
     """A run that exists goes on under the config that it began with, idle keys and all."""
     exists = Bucket(out).holds_run() if is_url(out) else is_run(local_path(out))
-    return (loading.load_config if exists else load_config)(config, overrides)
+    return (loading.read_config if exists else load_config)(config, overrides)

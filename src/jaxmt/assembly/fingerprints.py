@@ -58,7 +58,12 @@ class Fingerprint(BaseModel, frozen=True):
             other.own_source,
         )
 
-    def differs_in_own_code(self, other: "Fingerprint") -> bool:
+    @property
+    def has_custom_code(self) -> bool:
+        """Whether any part comes from a user's code."""
+        return self.own_source != ""
+
+    def differs_in_custom_code(self, other: "Fingerprint") -> bool:
         """As opposed to only in jaxmt's."""
         only_jaxmt = (
             self.jaxmt_source != other.jaxmt_source
@@ -66,13 +71,18 @@ class Fingerprint(BaseModel, frozen=True):
         )
         return self.own_source != "" and self.differs(other) and not only_jaxmt
 
+    differs_in_own_code = differs_in_custom_code  # TRANSITIONAL
+
 
 Fingerprints = dict[str, Fingerprint]
 
 
-def changed(old: Fingerprints, new: Fingerprints) -> str | None:
+def first_changed(old: Fingerprints, new: Fingerprints) -> str | None:
     """Return the name of the first recorded fingerprint that differs now, or None if none does."""
     return next((name for name in new if name in old and old[name].differs(new[name])), None)
+
+
+changed = first_changed  # TRANSITIONAL
 
 
 def fingerprint(traced: Any, custom_parts: Iterable[Part]) -> Fingerprint:

@@ -1,7 +1,7 @@
 """Typed, frozen settings, and the YAML files that they come from."""
 
-from jaxmt.config.loading import dump_config, load_config
+from jaxmt.config.loading import dump_config
 from jaxmt.config.schema import Config
 from jaxmt.config.section import flatten
 
-__all__ = ["Config", "dump_config", "flatten", "load_config"]
+__all__ = ["Config", "dump_config", "flatten"]

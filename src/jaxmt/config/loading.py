@@ -25,17 +25,20 @@ ConfigLike = Config | Mapping[str, Any] | str | os.PathLike[str]
 _SOURCE_KINDS = {*FILE_KINDS, *NAMED_KINDS}
 
 
-def load_config(config: ConfigLike, overrides: Overrides = ()) -> Config:
+def read_config(config: ConfigLike, overrides: Overrides = ()) -> Config:
     """Reads a YAML path, a shipped config's name or a mapping.
 
     `overrides` is a list of `KEY=VALUE` strings, or a mapping such as `{"train.steps": 10}`.
     """
-    return require_within_limits(load_stored_config(config, overrides))
+    return require_within_limits(read_stored_config(config, overrides))
 
 
-def load_stored_config(config: ConfigLike, overrides: Overrides = ()) -> Config:
+def read_stored_config(config: ConfigLike, overrides: Overrides = ()) -> Config:
     """Without the limits, so that a run which is past one can still be opened and corrected."""
     return check(Config, apply_overrides(read_settings(config, Path.cwd()), overrides, Path.cwd()))
+
+
+load_stored_config = read_stored_config  # TRANSITIONAL
 
 
 def read_settings(config: ConfigLike, folder: Path, seen: tuple[Path, ...] = ()) -> Settings:

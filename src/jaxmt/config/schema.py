@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
 from jaxmt.config import registry
 from jaxmt.config.choice import Choice
@@ -117,6 +117,10 @@ class TrainConfig(Section):
     """Recompute each layer or recurrent step in the backward pass, to save memory. It may change on resume."""
 
 
+_RECORDED_ONLY_IF_SET = ("mask_heads", "coverage_penalty")
+"""Add each new `decode` key here, or all stored test scores will count as stale."""
+
+
 class DecodeConfig(Section):
     weights: Weights = "final"
     """Other weights to take as the final ones, among those kept: `best-loss`, `latest`, `last-3` or `80,120`."""
@@ -124,6 +128,9 @@ class DecodeConfig(Section):
     """1 is greedy search."""
     length_penalty: NonNegative = 0.6
     """α in log P / ((5 + length) / 6)^α."""
+    coverage_penalty: NonNegative = 0.0
+    """GNMT's β (Wu et al. 2016). Beam search adds β Σ_j log min(Σ_i α_ij, 1) to a hypothesis's
+    score, where α_ij is the attention of target token i on source token j."""
     max_extra_length: Natural = 50
     """A translation may have this many more tokens than its source..."""
     max_length_ratio: NonNegative = 2.0
@@ -150,6 +157,18 @@ class DecodeConfig(Section):
         "spBLEU-1K",
     ] = "auto"
     """sacreBLEU's tokenizer. `auto` follows the references' script, and `none` is for tokenised text."""
+
+    def score_record(self) -> dict[str, JsonValue]:
+        """Return the settings that are stored beside test scores, to tell when those are stale.
+
+        `weights` is left out, because the record holds a hash of the weights. Keys that earlier
+        records lack are left out at their defaults, so that those records still match.
+        """
+        left_out = {"weights"}
+        for key in _RECORDED_ONLY_IF_SET:
+            if getattr(self, key) == DecodeConfig.model_fields[key].default:
+                left_out.add(key)
+        return self.model_dump(exclude=left_out)
 
 
 class SamplingOptions(Section):
@@ -203,7 +222,7 @@ class Config(Section):
                 )
         return self
 
-    def settled(self, precision: str, init: str | None = None) -> Self:
+    def resolved(self, precision: str, init: str | None = None) -> Self:
         """With a value for each `auto` that a run has to keep. By default `init` suits the optimizer."""
         train, model = self.train, self.model
         if train.precision == "auto":
@@ -216,5 +235,8 @@ class Config(Section):
             )
         return self.model_copy(update={"train": train, "model": model})
 
-    def settled_like(self, stored: "Config") -> Self:
-        return self.settled(stored.train.precision, getattr(stored.model, "init", None))
+    def resolved_like(self, stored: "Config") -> Self:
+        return self.resolved(stored.train.precision, getattr(stored.model, "init", None))
+
+    settled = resolved  # TRANSITIONAL
+    settled_like = resolved_like  # TRANSITIONAL

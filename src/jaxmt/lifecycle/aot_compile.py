@@ -27,7 +27,7 @@ from jaxmt.training.step import StepInput, first_state, train_step
 class Ahead:
     def __init__(self, config: Config, target: Target, devices: int) -> None:
         runtime.configure()
-        self.config, self.devices = config.settled("bfloat16"), target.devices(devices)
+        self.config, self.devices = config.resolved("bfloat16"), target.devices(devices)
         self.model = training_model(self.config, planned_vocab_size(config), "gpu")
         self.options = compiler_options(config.train.deterministic)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from pathlib import Path
 
-from jaxmt.assembly.fingerprints import Fingerprints, changed
+from jaxmt.assembly.fingerprints import Fingerprints, first_changed
 from jaxmt.migration.study_records import upgraded_records
 from jaxmt.studies.parents import keep_borrowed
 from jaxmt.studies.stored import RECORD, Trained, read_records
@@ -77,7 +77,7 @@ class Folders:
 
 
 def _change_of_code(recorded: Fingerprints, now: Fingerprints) -> str | None:
-    what = changed(recorded, now)
+    what = first_changed(recorded, now)
     if not what:
         return None
     if what == "batches":

@@ -35,7 +35,7 @@ def comparable_settings(config: Config, defaults: bool = True) -> dict[str, Any]
 def identify(config: Config, corpus: Corpus, start: Start | None) -> Identity:
     """Without `start`, it leaves out what the variant takes from other runs."""
     # Defaults are left out, so that a release which adds a key doesn't orphan finished runs.
-    chosen = comparable_settings(config.settled(config.train.precision), defaults=False)
+    chosen = comparable_settings(config.resolved(config.train.precision), defaults=False)
     whole = {key: value for key, value in chosen.items() if key not in SAME_EXPERIMENT}
     afterwards = (
         "decode.",

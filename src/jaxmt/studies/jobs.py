@@ -7,7 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from jaxmt.assembly.fingerprints import Fingerprint, Fingerprints, changed
+from jaxmt.assembly.fingerprints import Fingerprint, Fingerprints, first_changed
 from jaxmt.config import Config
 from jaxmt.config.data import DataConfig, config_key
 from jaxmt.data.corpus import Corpus
@@ -112,7 +112,7 @@ class Job:
 
     def has_other_code(self, evaluation: Record) -> bool:
         recorded = {name: Fingerprint(**each) for name, each in evaluation["code"].items()}
-        return changed(recorded, self.code) is not None
+        return first_changed(recorded, self.code) is not None
 
     @property
     def has_diverged(self) -> bool:

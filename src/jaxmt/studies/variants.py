@@ -47,7 +47,7 @@ class Variant:
 
     def in_force(self) -> dict[str, Any]:
         """Its settings, with the defaults that depend on others filled in, and without those that do nothing."""
-        config = self.config.settled(self.config.train.precision)
+        config = self.config.resolved(self.config.train.precision)
         rates = rates_used(config.train, getattr(self.model, "width", None))
         if "learning_rate" in rates and not config.train.learning_rate:
             rates["learning_rate"] = float(f"{rates['learning_rate']:.3g}")
@@ -93,7 +93,7 @@ def prepare_variant(
     @cache
     def computation() -> Fingerprints:
         batches = plan_batches(config.model_copy(update={"seed": 0}), prepared.data, model.packs)
-        traced = computation_of(config.settled("float32"), start.tokenizer)
+        traced = computation_of(config.resolved("float32"), start.tokenizer)
         return {**traced, "batches": Fingerprint.of_hash(batches.sha256(config.train.steps))}
 
     return Variant(
