@@ -12,7 +12,7 @@ from jaxmt import JaxmtError
 from jaxmt.analysis.alignment.aligner import Aligner
 from jaxmt.analysis.alignment.gold import alignment_scores, read_gold, warn_if_misread
 from jaxmt.analysis.alignment.symmetrize import by_weights, grow_diag
-from jaxmt.analysis.words import from_text
+from jaxmt.analysis.words import sentences_from_text
 from jaxmt.data.inputs import read_lines
 
 SOURCES = ["The zebra sees a qux.", "", "Two\tkings want a\u00a0car.", "A cat."]
@@ -107,8 +107,8 @@ def test_each_choice_counts_by_how_often_it_agrees_with_deleting_words(untrained
         np.array([len(links_of(each) & shown) for each in maps]) + np.array([0.5, 1, 0.5, 0.5])
     ) ** 4
     probe = (
-        from_text(translator.tokenizer, [source], "source")[0],
-        from_text(translator.tokenizer, [target], "target")[0],
+        sentences_from_text(translator.tokenizer, [source], "source")[0],
+        sentences_from_text(translator.tokenizer, [target], "target")[0],
     )
     monkeypatch.setattr("jaxmt.analysis.alignment.aligner.probe_pairs", lambda _: [probe])
     aligner = Aligner(translator)

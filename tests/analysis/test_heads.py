@@ -77,9 +77,9 @@ def test_roles_are_means_of_the_viewers_weights(untrained):
         rows = []
         for view in views:
             (queries, _), (keys, _) = view.axes(head["kind"])
-            words, end = np.array(keys.owners), keys.owners[-1]
+            words, end = np.array(keys.word_ids), keys.word_ids[-1]
             for word, row in zip(
-                queries.owners,
+                queries.word_ids,
                 view.weights[head["kind"]][head["layer"] - 1, head["head"] - 1],
                 strict=True,
             ):

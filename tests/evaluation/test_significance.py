@@ -12,7 +12,7 @@ from support.project import cli, short_pairs, write_lines
 import jaxmt
 from experiments import significance as simulation
 from jaxmt.evaluation.groups import Scores, compare_groups, group_scores
-from jaxmt.evaluation.sentences import perplexities, score_of, scores_of, sentence_counts
+from jaxmt.evaluation.sentences import corpus_score, corpus_scores, perplexities, sentence_counts
 from jaxmt.evaluation.significance import bootstrap_weights, randomization_test
 from jaxmt.evaluation.variance import Seeds, Variance
 from jaxmt.studies.tuning import best_trial
@@ -53,7 +53,7 @@ def simulated_study(rng, effect, seed_sd, sentence_sd, variants=2, tuning=None):
         settings = np.array(tuning[variant] if tuning else [0.0]) + effect * bool(variant)
         trials = settings + rng.normal(0, seed_sd, len(settings))
         scores = [
-            {"bleu": score_of(METRIC, valid(variant, x)), "character_perplexity": 1}
+            {"bleu": corpus_score(METRIC, valid(variant, x)), "character_perplexity": 1}
             for x in trials
             if tuning
         ]
@@ -61,7 +61,7 @@ def simulated_study(rng, effect, seed_sd, sentence_sd, variants=2, tuning=None):
         runs = [
             test(variant, x) for x in (trials[chosen], *rng.normal(settings[chosen], seed_sd, 2))
         ]
-        groups.append(group_scores(partial(scores_of, METRIC), runs, weights))
+        groups.append(group_scores(partial(corpus_scores, METRIC), runs, weights))
     return [compare_groups(groups[0], group, variants - 1) for group in groups[1:]]
 
 

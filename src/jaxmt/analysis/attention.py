@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from jaxmt.analysis.words import Sentence, from_text, from_translation, pool
+from jaxmt.analysis.words import Sentence, pool, sentence_from_translation, sentences_from_text
 from jaxmt.data.text import has_text
 from jaxmt.errors import JaxmtError, suggest
 from jaxmt.inference.batching import SHORTEST_FORCED
@@ -23,7 +23,7 @@ NO_ATTENTION = (
 )
 
 
-class Map(NamedTuple):
+class HeatMap(NamedTuple):
     """One heat map, with all that is needed to draw it."""
 
     weights: np.ndarray
@@ -76,7 +76,7 @@ class AttentionView:
         words: bool = True,
         reading: str = "output",
         by_norm: bool = False,
-    ) -> Map:
+    ) -> HeatMap:
         """Layers and heads count from 1. Without a head, it is the mean of all.
 
         `reading` labels each step by the token that it predicts ("output") or reads ("input").
@@ -97,8 +97,8 @@ class AttentionView:
         parts += ["by norm"] if by_norm else []
         titles = row_title, column_title, ", ".join(parts)
         if words:
-            return Map(pool(weights, queries, keys), queries.words, keys.words, *titles)
-        return Map(weights, queries.pieces, keys.pieces, *titles)
+            return HeatMap(pool(weights, queries, keys), queries.words, keys.words, *titles)
+        return HeatMap(weights, queries.pieces, keys.pieces, *titles)
 
     def axes(
         self, kind: str, reading: str = "output"
@@ -137,14 +137,14 @@ def view_attention(
     (model,), tokenizer = translator.require_one_model().models, translator.tokenizer
     if not attention_layers(model):
         raise JaxmtError(f"{name}: {NO_ATTENTION}")
-    (source,) = from_text(tokenizer, [text], "source")
+    (source,) = sentences_from_text(tokenizer, [text], "source")
     if not has_text("".join(source.words[source.first_word : -1])):
         raise JaxmtError("The sentence is empty. Give some text to look at.")
     if target is None:
         found = translator.search([" ".join(source.words[:-1])], beam=beam)[0][0]
-        written, target = from_translation(tokenizer, found.ids), found.text
+        written, target = sentence_from_translation(tokenizer, found.ids), found.text
     else:
-        (written,) = from_text(tokenizer, [target], "target")
+        (written,) = sentences_from_text(tokenizer, [target], "target")
     (padded,) = translator.run(
         attention_program(model), [[source.ids], [written.ids]], shortest=SHORTEST_FORCED
     )
@@ -159,3 +159,6 @@ def view_attention(
         for maps in padded
     )
     return AttentionView(name, source, written, target, weights, norms)
+
+
+Map = HeatMap  # TRANSITIONAL

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypedDict
 
 import jax
 import jax.numpy as jnp
@@ -31,6 +31,41 @@ ROLES = "previous_word", "next_word", "end_token", "entropy"
 
 Sides = tuple[Sequence[Sentence], Sequence[Sentence]]
 MaskedBleu = Callable[[Sequence[Head]], float]
+
+
+class HeadSummary(TypedDict):
+    kind: str
+    layer: int
+    head: int
+    importance: float
+    previous_word: float | None
+    next_word: float | None
+    end_token: float | None
+    entropy: float
+
+
+class CurvePoint(TypedDict):
+    pruned: int
+    by_importance: float
+    at_random: list[float]
+
+
+class SpareHeads(TypedDict):
+    count: int
+    heads: list[str]
+    bleu: float
+    bleu_with_all: float
+    tolerance: float
+
+
+class Pruning(TypedDict):
+    ranked_on: int
+    scored_on: int
+    beam: int
+    signature: str
+    order: list[str]
+    curve: list[CurvePoint]
+    spare: SpareHeads
 
 
 def all_heads(translator: Translator) -> list[Head]:
@@ -77,8 +112,8 @@ def roles(translator: Translator, sides: Sides) -> list[dict[str, float | None]]
     ids = [[sentence.ids for sentence in side] for side in sides]
     # From 1, so that padding belongs to no word.
     words = (
-        [[owner + 1 for owner in x.owners] for x in sides[0]],
-        [[n + 1 for n in x.as_input().owners] for x in sides[1]],
+        [[owner + 1 for owner in x.word_ids] for x in sides[0]],
+        [[n + 1 for n in x.as_input().word_ids] for x in sides[1]],
     )
     sums = _by_head(
         translator.run(_roles_program(translator.models[0]), [*ids, *words], None, SHORTEST_FORCED)

@@ -20,16 +20,20 @@ class Sentence(NamedTuple):
     ids: list[int]
     pieces: list[str]
     words: list[str]
-    owners: list[int]
+    word_ids: list[int]
     """For each piece, the number of its word."""
     first_word: int = 0
     """The number of words that are no part of the sentence: a model's prefix and a tag count as one each."""
 
+    @property
+    def owners(self) -> list[int]:  # TRANSITIONAL
+        return self.word_ids
+
     def as_input(self) -> "Sentence":
         """What the decoder reads while it predicts this sentence: the start token, then all but the end."""
-        owners = [0, *(owner + 1 for owner in self.owners[:-1])]
+        word_ids = [0, *(owner + 1 for owner in self.word_ids[:-1])]
         return Sentence(
-            [EOS, *self.ids[:-1]], [START, *self.pieces[:-1]], [START, *self.words[:-1]], owners
+            [EOS, *self.ids[:-1]], [START, *self.pieces[:-1]], [START, *self.words[:-1]], word_ids
         )
 
 
@@ -49,7 +53,7 @@ def first_words(line: str, parts: Sequence[str]) -> list[int]:
     return numbers
 
 
-def from_text(
+def sentences_from_text(
     tokenizer: Tokenizer, lines: Sequence[str], side: Side, first_line: int = 1
 ) -> list[Sentence]:
     """Split and encode lines, and refuse one that the model could not read."""
@@ -68,7 +72,7 @@ def from_text(
     return sentences
 
 
-def from_translation(tokenizer: Tokenizer, ids: Sequence[int]) -> Sentence:
+def sentence_from_translation(tokenizer: Tokenizer, ids: Sequence[int]) -> Sentence:
     """Keeps the tokens that the model wrote, which encoding its text again might not give."""
     groups: list[list[int]] = []
     for token in ids[:-1]:
@@ -82,13 +86,16 @@ def _sentence(
     tokenizer: Tokenizer, words: list[str], groups: list[list[int]], side: Side
 ) -> Sentence:
     ids = [*(token for group in groups for token in group), EOS]
-    owners = [*(word for word, group in enumerate(groups) for _ in group), len(words)]
-    return Sentence(ids, tokenizer.pieces(ids, side), [*words, END], owners)
+    word_ids = [*(word for word, group in enumerate(groups) for _ in group), len(words)]
+    return Sentence(ids, tokenizer.pieces(ids, side), [*words, END], word_ids)
 
 
 def pool(weights: np.ndarray, queries: Sentence, keys: Sentence) -> np.ndarray:
     """[query, key] by pieces, to the same by words: a word gives its pieces' mean, and receives their sum."""
     rows, columns = (
-        np.equal.outer(np.arange(len(side.words)), side.owners) for side in (queries, keys)
+        np.equal.outer(np.arange(len(side.words)), side.word_ids) for side in (queries, keys)
     )
     return (rows / np.maximum(rows.sum(axis=1, keepdims=True), 1)) @ weights @ columns.T
+
+
+from_text = sentences_from_text  # TRANSITIONAL

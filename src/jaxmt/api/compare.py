@@ -10,7 +10,7 @@ from jaxmt.data.formats.segments import Role
 from jaxmt.data.inputs import Encoding, Text, is_path, read_parallel, several
 from jaxmt.errors import JaxmtError
 from jaxmt.evaluation.metrics import SIGNATURES, Scorer
-from jaxmt.evaluation.sentences import resampled_scores, scores_of
+from jaxmt.evaluation.sentences import corpus_scores, resampled_scores
 from jaxmt.evaluation.significance import bootstrap_weights, can_resample, randomization_test
 
 FEWEST_DIFFERING = 6
@@ -49,9 +49,12 @@ def compare(
     weights, enough = bootstrap_weights(len(truth[0])), can_resample(scorer.references[0])
     for (name, metric), prefix in zip(scorer.metrics.items(), ("", "chrf_"), strict=True):
         baseline = counts[0][name]
-        resampled_baseline = resampled_scores(partial(scores_of, metric), baseline, weights)
+        resampled_baseline = resampled_scores(partial(corpus_scores, metric), baseline, weights)
         for row, other in zip(rows[1:], (each[name] for each in counts[1:]), strict=True):
-            gaps = resampled_scores(partial(scores_of, metric), other, weights) - resampled_baseline
+            gaps = (
+                resampled_scores(partial(corpus_scores, metric), other, weights)
+                - resampled_baseline
+            )
             supported = enough and not 0 < (other != baseline).any(axis=1).sum() < FEWEST_DIFFERING
             p_value = randomization_test(metric, baseline, other)
             row[f"{prefix}interval"] = (

@@ -12,7 +12,7 @@ from jaxmt.analysis.heads import (
     roles,
     spare_heads,
 )
-from jaxmt.analysis.words import from_text
+from jaxmt.analysis.words import sentences_from_text
 from jaxmt.data.inputs import Encoding, Text, parallel_lines
 from jaxmt.data.text import has_text
 from jaxmt.errors import JaxmtError
@@ -90,7 +90,10 @@ def heads(
 
     translator = Translator.load(run, weights).require_one_model()
     names, tokenizer = all_heads(translator), translator.tokenizer
-    whole = from_text(tokenizer, given[0], "source"), from_text(tokenizer, given[1], "target")
+    whole = (
+        sentences_from_text(tokenizer, given[0], "source"),
+        sentences_from_text(tokenizer, given[1], "target"),
+    )
     sides: Sides = [whole[0][number] for number in kept], [whole[1][number] for number in kept]
     sizes = np.abs(gate_gradients(translator, sides))
     importance = sizes.sum(axis=0) / sum(len(sentence.ids) for sentence in sides[1])

@@ -72,7 +72,9 @@ def compare_groups(
         return Difference(difference, None, None, None, None, covers_seeds, None)
     gaps = variant.resampled.mean(axis=0) - baseline.resampled.mean(axis=0)
     test_freedom = min(len(gaps), baseline.sentences) - 1
-    return tested(difference, sides, float(gaps.var(ddof=1)), test_freedom, comparisons, widest)
+    return assess_difference(
+        difference, sides, float(gaps.var(ddof=1)), test_freedom, comparisons, widest
+    )
 
 
 def seed_samples(baseline: np.ndarray, variant: np.ndarray, paired: bool) -> list[np.ndarray]:
@@ -80,7 +82,7 @@ def seed_samples(baseline: np.ndarray, variant: np.ndarray, paired: bool) -> lis
     return [variant - baseline] if paired else [baseline, variant]
 
 
-def tested(
+def assess_difference(
     difference: float,
     sides: Sequence[np.ndarray],
     test_set_variance: float,
@@ -106,3 +108,6 @@ def tested(
         seeds_needed=variance.seeds_needed(difference) if significant is False else None,
         test_set_variance=test_set_variance,
     )
+
+
+tested = assess_difference  # TRANSITIONAL

@@ -3,7 +3,7 @@
 import logging
 import unicodedata
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
@@ -14,7 +14,7 @@ from jaxmt.config.schema import DecodeConfig
 from jaxmt.data.text import BOM, clean, has_text, require_parallel
 from jaxmt.data.writing_systems import has_word_dividers, is_chinese, is_mixed, is_unspaced
 from jaxmt.errors import JaxmtError
-from jaxmt.evaluation.sentences import score_of, sentence_counts
+from jaxmt.evaluation.sentences import corpus_score, sentence_counts
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,19 @@ SIGNATURES = {"bleu": "signature", "chrf": "chrf_signature"}
 _EXTRAS = {"ja-mecab": "ja", "ko-mecab": "ko"}
 
 
-def settle_tokenizer(name: str, references: Sequence[str]) -> str:
+class MetricScores(TypedDict):
+    bleu: float
+    signature: str
+    chrf: float
+    chrf_signature: str
+
+
+class CorpusScores(MetricScores):
+    as_given: NotRequired[MetricScores]
+    sentences: int
+
+
+def resolve_bleu_tokenizer(name: str, references: Sequence[str]) -> str:
     """sacreBLEU's default splits at spaces, so it would take a Chinese or Thai sentence for one word."""
     name = check(DecodeConfig, {"bleu_tokenizer": name}).bleu_tokenizer
     if name != "auto":
@@ -63,7 +75,7 @@ class Scorer:
                 "There are no sentences to score: a reference is empty, or has only blank lines."
             )
         self.given, self.references = references, [list(map(clean, lines)) for lines in references]
-        self.tokenizer = settle_tokenizer(tokenizer, self.references[0])
+        self.tokenizer = resolve_bleu_tokenizer(tokenizer, self.references[0])
         self.metrics: dict[str, Metric] = {"bleu": bleu_metric(self.tokenizer), "chrf": CHRF()}
         lacks_spaces = is_unspaced(self.references[0]) or (
             tokenizer == "13a" and has_word_dividers(self.references[0])
@@ -110,7 +122,7 @@ class Scorer:
         scores: dict[str, Any] = {}
         for name, metric in self.metrics.items():
             scores |= {
-                name: score_of(metric, counts[name]),
+                name: corpus_score(metric, counts[name]),
                 SIGNATURES[name]: str(metric.get_signature()),
             }
         return scores
@@ -128,3 +140,6 @@ def _changes(texts: Sequence[Sequence[str]]) -> str:
 def _looks_tokenised(lines: Sequence[str]) -> bool:
     """sacreBLEU's own test, which waits for 100 such lines, and so would pass any small file."""
     return sum(line.endswith(" .") for line in lines) >= min(100, len(lines) / 2)
+
+
+settle_tokenizer = resolve_bleu_tokenizer  # TRANSITIONAL

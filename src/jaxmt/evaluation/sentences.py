@@ -23,15 +23,15 @@ def sentence_counts(
     return np.concatenate([np.array(part, np.float64) for part in counts])
 
 
-def scores_of(metric: Metric, totals: np.ndarray) -> np.ndarray:
+def corpus_scores(metric: Metric, totals: np.ndarray) -> np.ndarray:
     """The corpus score for each row of summed counts."""
     return np.array(
         [metric._compute_score_from_stats(row).score for row in totals.astype(np.int64).tolist()]
     )
 
 
-def score_of(metric: Metric, counts: np.ndarray) -> float:
-    return float(scores_of(metric, counts.sum(axis=0, keepdims=True))[0])
+def corpus_score(metric: Metric, counts: np.ndarray) -> float:
+    return float(corpus_scores(metric, counts.sum(axis=0, keepdims=True))[0])
 
 
 def perplexities(totals: np.ndarray) -> np.ndarray:
@@ -43,3 +43,7 @@ def resampled_scores(measure: Measure, counts: np.ndarray, weights: np.ndarray) 
     """The corpus score for each row of `weights`, which says how often each sentence counts."""
     parts = (weights[start : start + AT_ONCE] for start in range(0, len(weights), AT_ONCE))
     return np.concatenate([measure(part @ counts) for part in parts])
+
+
+scores_of = corpus_scores  # TRANSITIONAL
+score_of = corpus_score  # TRANSITIONAL

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from sacrebleu.metrics.base import Metric
 
-from jaxmt.evaluation.sentences import AT_ONCE, score_of, scores_of
+from jaxmt.evaluation.sentences import AT_ONCE, corpus_score, corpus_scores
 
 SEED = 12345
 RESAMPLES = 1000
@@ -31,7 +31,7 @@ def randomization_test(
     Ties count, so identical systems get 1.
     """
     observed, rng, extreme = (
-        abs(score_of(metric, first) - score_of(metric, second)),
+        abs(corpus_score(metric, first) - corpus_score(metric, second)),
         np.random.default_rng(SEED),
         0,
     )
@@ -39,7 +39,7 @@ def randomization_test(
         moved = rng.integers(0, 2, (min(AT_ONCE, trials - done), len(first)), np.uint8) @ (
             second - first
         )
-        gaps = scores_of(metric, first.sum(axis=0) + moved) - scores_of(
+        gaps = corpus_scores(metric, first.sum(axis=0) + moved) - corpus_scores(
             metric, second.sum(axis=0) - moved
         )
         extreme += int(np.sum(np.abs(gaps) >= observed - 1e-9))

@@ -2,14 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired
 
 from jaxmt.data.text import clean, require_parallel
 from jaxmt.data.tokenizing.shortlists import Words
-from jaxmt.evaluation.metrics import Scorer
+from jaxmt.evaluation.metrics import CorpusScores, Scorer
 from jaxmt.inference.encoding import encode_lines
 from jaxmt.inference.translator import ForcedScore, Translator
 from jaxmt.tokens import UNK
+
+
+class EvaluationScores(CorpusScores):
+    split_lines: int
+    perplexity: float
+    no_unk: NotRequired[CorpusScores | None]
+    character_perplexity: NotRequired[float]
+    mask_heads: NotRequired[str]
+    weights: str
 
 
 class Evaluation(NamedTuple):
@@ -25,7 +34,7 @@ def token_loss(translator: Translator, sources: Sequence[str], references: Seque
     return -sum(score.log_prob for score in scores) / sum(score.tokens for score in scores)
 
 
-def characters(reference: str) -> int:
+def count_characters(reference: str) -> int:
     """Its end counts as one, as it does among tokens."""
     return len(clean(reference)) + 1
 
@@ -56,7 +65,9 @@ def translate_and_score(
     if isinstance(translator.tokenizer, Words):
         scores["no_unk"] = _without_unknown_words(translator, sources, scorer, options)
     if not translator.tokenizer.has_unknown_words:  # which would cost it nothing to spell
-        scores["character_perplexity"] = perplexity(loss / sum(map(characters, references[0])))
+        scores["character_perplexity"] = perplexity(
+            loss / sum(map(count_characters, references[0]))
+        )
     if masked := translator.settings.mask_heads:
         scores["mask_heads"] = masked
     return Evaluation(translations, forced, {**scores, "weights": translator.weights})
@@ -84,3 +95,6 @@ def _without_unknown_words(
     return Scorer([[lines[i] for i in known] for lines in scorer.given], scorer.tokenizer).scores(
         translations
     )
+
+
+characters = count_characters  # TRANSITIONAL

@@ -42,7 +42,7 @@ def sentences_of(tokenizer: Tokenizer, line: str) -> list[str]:
     return [" ".join([*starts, sentence]) for sentence in split_sentences(text)]
 
 
-def in_force(config: DecodeConfig, lines: Sequence[str]) -> DecodeConfig:
+def effective_settings(config: DecodeConfig, lines: Sequence[str]) -> DecodeConfig:
     """Return the settings, with splitting off if it could change none of these lines."""
     if config.split_sentences == "never" or any(len(split_sentences(line)) > 1 for line in lines):
         return config
@@ -87,3 +87,6 @@ def _joined(lists: list[list[Translation]]) -> list[Translation]:
             )
         )
     return joined
+
+
+in_force = effective_settings  # TRANSITIONAL

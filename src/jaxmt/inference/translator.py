@@ -92,13 +92,15 @@ class Translator:
         params: Sequence[Params],
         tokenizer: Tokenizer,
         settings: DecodeConfig,
+        *,
+        before_batch: Callable[[], None] = lambda: None,
     ) -> None:
         numerics = Numerics("float32", runtime.device_platform())
         self.models = tuple(model.clone(numerics=numerics) for model in models)
         self.tokenizer, self.settings = tokenizer, settings
         self._whole = parallel.replicate(list(params))
         self.params = self._without(settings.mask_heads)
-        self.before_batch: Callable[[], None] = lambda: None
+        self.before_batch = before_batch
         self.weights = ""
         """Which checkpoints these are, in words."""
         self.longest_trained: int | None = None
@@ -158,6 +160,10 @@ class Translator:
         settings = (
             check(DecodeConfig, {**self.settings.model_dump(), **given}) if given else self.settings
         )
+        return self.with_settings(settings)
+
+    def with_settings(self, settings: DecodeConfig) -> "Translator":
+        """Return the same model with other `decode` settings."""
         if settings == self.settings:
             return self
         other = copy(self)

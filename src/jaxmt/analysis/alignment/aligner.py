@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float
 from jaxmt.analysis.alignment.links import Links, strongest
 from jaxmt.analysis.alignment.probing import links_by_deletion, probe_pairs
 from jaxmt.analysis.attention import NO_ATTENTION, READINGS, attention_layers, choose_layer
-from jaxmt.analysis.words import Sentence, first_words, from_text, pool
+from jaxmt.analysis.words import Sentence, first_words, pool, sentences_from_text
 from jaxmt.data.text import clean, require_parallel
 from jaxmt.errors import JaxmtError
 from jaxmt.inference.batching import SHORTEST_FORCED
@@ -113,8 +113,8 @@ class Aligner:
         tokenizer = self.translator.tokenizer
         for start in range(0, len(sources), PAIRS_AT_ONCE):
             part = slice(start, start + PAIRS_AT_ONCE)
-            source_side = from_text(tokenizer, sources[part], "source", start + 1)
-            target_side = from_text(tokenizer, targets[part], "target", start + 1)
+            source_side = sentences_from_text(tokenizer, sources[part], "source", start + 1)
+            target_side = sentences_from_text(tokenizer, targets[part], "target", start + 1)
             for maps in self._maps(list(zip(source_side, target_side, strict=True)), batch_size):
                 yield np.prod(maps ** self.shares[:, None, None], axis=0)
 

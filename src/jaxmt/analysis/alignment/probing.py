@@ -7,7 +7,7 @@ import numpy as np
 import regex
 
 from jaxmt.analysis.alignment.links import Links, mutual_best
-from jaxmt.analysis.words import Sentence, from_text, from_translation
+from jaxmt.analysis.words import Sentence, sentence_from_translation, sentences_from_text
 from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.inference.batching import SHORTEST_FORCED
 from jaxmt.inference.programs import score_program
@@ -34,8 +34,8 @@ def probe_pairs(translator: Translator) -> list[tuple[Sentence, Sentence]]:
     found = translator.search(
         lines, beam=1, split_sentences="never", max_extra_length=8, max_length_ratio=2
     )
-    targets = [from_translation(tokenizer, translations[0].ids) for translations in found]
-    return list(zip(from_text(tokenizer, lines, "source"), targets, strict=True))
+    targets = [sentence_from_translation(tokenizer, translations[0].ids) for translations in found]
+    return list(zip(sentences_from_text(tokenizer, lines, "source"), targets, strict=True))
 
 
 def _common_words(tokenizer: Tokenizer) -> list[str]:
@@ -61,7 +61,7 @@ def links_by_deletion(
             sides[0].append(
                 [
                     token
-                    for token, word in zip(source.ids, source.owners, strict=True)
+                    for token, word in zip(source.ids, source.word_ids, strict=True)
                     if word != deleted
                 ]
             )
@@ -72,6 +72,6 @@ def links_by_deletion(
     )
     for source, target in pairs:
         passes = (next(rows)[: len(target.ids)] for _ in range(1 + len(probed_words(source))))
-        whole, *without = (np.bincount(target.owners, log_probs)[:-1] for log_probs in passes)
+        whole, *without = (np.bincount(target.word_ids, log_probs)[:-1] for log_probs in passes)
         found.append(mutual_best((whole - np.array(without)).T, CLEAR_LOSS_NATS))
     return found
