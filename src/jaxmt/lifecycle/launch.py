@@ -10,6 +10,7 @@ import numpy as np
 from jaxmt.assembly.fingerprints import changed
 from jaxmt.assembly.model_checks import require_promises
 from jaxmt.assembly.models import build_model
+from jaxmt.assembly.training import bound_part, rates_used, step_settings
 from jaxmt.assembly.training_fingerprints import computation_of
 from jaxmt.assembly.unused_keys import without_effect
 from jaxmt.config import Config, dump_config, flatten
@@ -36,8 +37,6 @@ from jaxmt.runs.outputs import CONFIG, MANIFEST, is_run
 from jaxmt.runs.run import SEEN, TEST, TESTS, Run
 from jaxmt.system import runtime, storage
 from jaxmt.system.locks import locked
-from jaxmt.training.recipe import Recipe
-from jaxmt.training.schedules import rates_used
 
 log = logging.getLogger(__name__)
 
@@ -188,7 +187,7 @@ def _create_run(folder: Path, config: Config, corpus: Corpus) -> BatchPlan:
 
 def _launch_now(after_step: int, config: Config, tokenizer: Tokenizer, width: int | None) -> Launch:
     train = config.train
-    optimizer = Recipe.of(train).optimizer
+    optimizer = bound_part(train, "optimizer")
     in_force = {
         **rates_used(train, width),
         "optimizer": {

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxmt.assembly.models import build_model
+from jaxmt.assembly.training import resolve_rates, step_settings
 from jaxmt.config import Config
 from jaxmt.config.data import config_key
 from jaxmt.config.heads import heads_named
@@ -28,8 +29,7 @@ from jaxmt.lifecycle.updates import plan_batches
 from jaxmt.lifecycle.warm_start import Start, start_of
 from jaxmt.models.base import Seq2Seq, param_shapes
 from jaxmt.tokens import UNK
-from jaxmt.training.recipe import Recipe
-from jaxmt.training.schedules import rates_in_force
+from jaxmt.training.freezing import require_freezable
 
 log = logging.getLogger(__name__)
 
@@ -71,10 +71,10 @@ def prepare(config: Config, corpus: Corpus, start: Start | None = None) -> Prepa
     review_dropped(data, config.data)
     _require_learnable(corpus, tokenizer)
     plan = plan_batches(config, data, model.packs)
-    Recipe.of(config.train).require_freezable(param_shapes(model))
+    require_freezable(config.train.freeze, param_shapes(model))
     require_heads(config, model)
     width = getattr(model, "width", None)
-    rates = rates_in_force(config.train, config.train.steps, width)
+    rates = resolve_rates(config.train, config.train.steps, width)
     if rates.warmup > rates.steps:
         log.warning(
             f"train.warmup is {rates.warmup} and train.steps {rates.steps}, so the rate never reaches its peak."

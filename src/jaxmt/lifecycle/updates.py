@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from jaxmt.assembly.models import build_model
+from jaxmt.assembly.training import build_schedule, resolve_rates, step_settings
 from jaxmt.config import Config
 from jaxmt.config.schema import TrainConfig
 from jaxmt.data.batches import BatchPlan, BucketedBatches, Shape, packed_batches
@@ -22,12 +23,11 @@ from jaxmt.models.base import Params, Seq2Seq, count_params, init_params
 from jaxmt.runs.logs import STEP_RECORD
 from jaxmt.runs.run import Run
 from jaxmt.system import parallel, runtime
-from jaxmt.training.recipe import Recipe
-from jaxmt.training.schedules import Schedule, rates_in_force
 from jaxmt.training.step import (
     INIT_STREAM,
     StepInput,
     StepResult,
+    StepSettings,
     TrainState,
     first_state,
     random_key,
@@ -61,7 +61,7 @@ def plan_batches(config: Config, data: TrainingSet, packs: bool) -> BatchPlan:
 
 
 @lru_cache(64)
-def mapped_step(model: Seq2Seq, recipe: Recipe) -> Any:
+def mapped_step(model: Seq2Seq, recipe: StepSettings) -> Any:
     return parallel.map_update(partial(train_step, model, recipe))
 
 
@@ -84,7 +84,7 @@ def fresh_state(model: Seq2Seq, config: Config, params: Params | None = None) ->
             count_params(_initializer(model).eval_shape(np.uint32(config.seed))), config.train
         )
         params = seeded_params(model, config.seed)
-    return jax.device_get(_first_state(Recipe.of(config.train), params))
+    return jax.device_get(_first_state(step_settings(config.train), params))
 
 
 def _require_memory(parameters: int, train: TrainConfig) -> None:
@@ -130,7 +130,7 @@ def step_of_each_shape(plan: BatchPlan, steps: range) -> dict[Shape, int]:
 
 
 def step_record(result: StepResult) -> np.ndarray:
-    return np.array(tuple(getattr(result, name) for name in STEP_RECORD.names or ()), STEP_RECORD)
+    return np.array((result.loss_sum, result.tokens, result.gradient_norm, result.checksum), STEP_RECORD)
 
 
 class Updates:
@@ -141,11 +141,11 @@ class Updates:
         self.plan = plan or plan_batches(
             run.config, prepare_training_set(corpus, run.tokenizer), self.model.packs
         )
-        self.recipe = Recipe.of(run.config.train)
+        self.recipe = step_settings(run.config.train)
         self.apply = mapped_step(self.model, self.recipe)
         self.schedules = {
-            launch.steps: Schedule(
-                run.config.train, rates_in_force(run.config.train, launch.steps, run.manifest.width)
+            launch.steps: build_schedule(
+                run.config.train, resolve_rates(run.config.train, launch.steps, run.manifest.width)
             )
             for launch in run.manifest.launches
         }

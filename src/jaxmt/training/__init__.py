@@ -1,1 +1,1 @@
-"""From a config to a finished run."""
+"""The training library: losses, optimizers, schedules, the step and the loop."""

@@ -1,109 +1,79 @@
-"""Learning-rate schedules, from Optax. They count updates from 0."""
+"""Learning-rate schedules. As in Optax, each is a function of the number of earlier updates."""
 
-from contextlib import suppress
+from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
-
-from jaxmt.config import registry
-from jaxmt.config.schema import TrainConfig
-from jaxmt.errors import JaxmtError
-
-
-def _after_warmup(learning_rate: float, warmup: int, then: optax.Schedule) -> optax.Schedule:
-    rise = optax.linear_schedule(0, learning_rate, max(warmup, 1))
-    return optax.join_schedules([lambda count: rise(count + 1), then], [warmup])
+from jax.typing import ArrayLike
+from jaxtyping import Array
 
 
 def linear(learning_rate: float, warmup: int, steps: int) -> optax.Schedule:
-    return _after_warmup(
-        learning_rate, warmup, optax.linear_schedule(learning_rate, 0, max(steps - warmup, 1))
-    )
+    """Warm up to `learning_rate`, and then decay linearly to 0."""
+    decay = optax.linear_schedule(learning_rate, 0, max(steps - warmup, 1))
+    return _with_warmup(learning_rate, warmup, decay)
 
 
 def cosine(learning_rate: float, warmup: int, steps: int) -> optax.Schedule:
-    return _after_warmup(
-        learning_rate, warmup, optax.cosine_decay_schedule(learning_rate, max(steps - warmup, 1))
-    )
+    """Warm up to `learning_rate`, and then decay to 0 along half a period of a cosine."""
+    decay = optax.cosine_decay_schedule(learning_rate, max(steps - warmup, 1))
+    return _with_warmup(learning_rate, warmup, decay)
 
 
 def constant(learning_rate: float, warmup: int) -> optax.Schedule:
-    return _after_warmup(learning_rate, warmup, optax.constant_schedule(learning_rate))
+    """Warm up to `learning_rate`, and then stay there."""
+    return _with_warmup(learning_rate, warmup, optax.constant_schedule(learning_rate))
 
 
 def inverse_sqrt(learning_rate: float, warmup: int) -> optax.Schedule:
-    """Vaswani Eq. 3: d^-½ · min(t^-½, t · warmup^-³ᐟ²), given its peak (d · warmup)^-½."""
-    return _after_warmup(
-        learning_rate, warmup, lambda n: learning_rate * jnp.sqrt(max(warmup, 1) / (warmup + n + 1))
-    )
+    """Warm up to `learning_rate`, and then decay with the inverse square root of the step.
+
+    This is Vaswani Eq. 3, d^-½ · min(t^-½, t · warmup^-³ᐟ²), if `learning_rate` is (d · warmup)^-½.
+    """
+
+    def decay(count: ArrayLike) -> Array:
+        return learning_rate * jnp.sqrt(max(warmup, 1) / (warmup + count + 1))
+
+    return _with_warmup(learning_rate, warmup, decay)
 
 
-registry.SCHEDULE.built_in |= {
-    "linear": linear,
-    "cosine": cosine,
-    "constant": constant,
-    "inverse_sqrt": inverse_sqrt,
-}
-
-
-class Rates(NamedTuple):
-    """What a schedule is offered, with every default filled in."""
-
-    learning_rate: float
-    warmup: int
-    steps: int
-
-
-def rates_in_force(train: TrainConfig, steps: int, width: int | None) -> Rates:
-    warmup = min(4000, steps // 10) if train.warmup is None else train.warmup
-    needs_rate = registry.SCHEDULE.find(train.schedule).takes("learning_rate")
-    if train.learning_rate or not needs_rate or str(train.optimizer) in ("adadelta", "sgd"):
-        return Rates(train.learning_rate or 1.0, warmup, steps)
-    if width is None:
-        raise JaxmtError(
-            "The default learning rate depends on the model's width, and this model has no `width` field. "
-            "Set train.learning_rate."
-        )
-    peak = (
-        (width * max(warmup, 1)) ** -0.5
-        if train.schedule.name == "inverse_sqrt"
-        else 0.03 * width**-0.5
-    )
-    return Rates(peak / 5 if str(train.optimizer) == "lion" else peak, warmup, steps)
-
-
-def rates_used(train: TrainConfig, width: int | None) -> dict[str, Any]:
-    """Those that the schedule takes."""
-    part = registry.SCHEDULE.find(train.schedule).bind(
-        **rates_in_force(train, train.steps, width)._asdict()
-    )
-    return {"steps": train.steps} | {
-        name: part.options[name] for name in Rates._fields if name in part.options
-    }
+def _with_warmup(learning_rate: float, warmup: int, decay: optax.Schedule) -> optax.Schedule:
+    """Put a linear warm-up before `decay`. The first update already has a rate above 0."""
+    rise = optax.linear_schedule(0, learning_rate, max(warmup, 1))
+    return optax.join_schedules([lambda count: rise(count + 1), decay], [warmup])
 
 
 class Schedule:
-    """The rate of each update, from 1. It is an argument of the compiled step, which so serves every schedule."""
+    """An Optax schedule that is evaluated on the host, in float64.
 
-    def __init__(self, train: TrainConfig, rates: Rates) -> None:
-        with _exactly():
-            self.function = registry.SCHEDULE.find(train.schedule).bind(**rates._asdict())()
+    The learning rate is then an argument of the compiled step, so one step serves all schedules.
+    """
+
+    def __init__(self, make_schedule: Callable[[], optax.Schedule]) -> None:
+        with jax.enable_x64(True):
+            self.function = make_schedule()
 
     def __call__(self, step: int) -> float:
-        with _exactly(), jax.default_device(_host_device()):
+        """Return the learning rate of an update. The first update is step 1."""
+        # Waiting for an accelerator's answer would empty its queue of updates.
+        with jax.enable_x64(True), jax.default_device(_cpu_device()):
             return float(self.function(step - 1))
 
 
-def _exactly() -> Any:
-    return jax.enable_x64(True)
-
-
 @cache
-def _host_device() -> Any:
-    """Waiting for an accelerator's answer would empty its queue."""
-    with suppress(RuntimeError):
+def _cpu_device() -> jax.Device | None:
+    """Return this host's CPU, or None if JAX was started without it."""
+    try:
         return jax.local_devices(backend="cpu")[0]
-    return None
+    except RuntimeError:
+        return None
+
+
+def __getattr__(name: str):  # type: ignore[no-untyped-def]  # TRANSITIONAL
+    if name not in ("rates_used", "rates_in_force"):
+        raise AttributeError(name)
+    from jaxmt.assembly import training
+
+    return training.rates_used if name == "rates_used" else training.resolve_rates

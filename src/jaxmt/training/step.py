@@ -1,113 +1,200 @@
-"""One update, as a pure function of one device's share of the batch."""
+"""One training step: from a batch of ids to new weights.
+
+`train_step` is a pure function. Every device runs it at the same time, with the same state and with
+its own share of the batch's rows.
+"""
 
 import math
+from collections.abc import Callable, Hashable
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
 from jax import lax
+from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int, UInt32
 
 from jaxmt.models.base import Params, Seq2Seq
-from jaxmt.system import parallel
+from jaxmt.part import Part
+from jaxmt.system.parallel import all_max, all_sum
 from jaxmt.tokens import PAD
+from jaxmt.training.freezing import where_frozen
 from jaxmt.training.losses import objective
-from jaxmt.training.recipe import Recipe
+from jaxmt.training.optimizers import refresh_hyperparams
 
-INIT_STREAM, DROPOUT_STREAM = 0, 1
+# One seed gives independent streams of random numbers.
+INIT_STREAM = 0
+DROPOUT_STREAM = 1
+
+
+class StepSettings(NamedTuple):
+    """All that a step needs besides the model. Runs with equal settings share one compiled step."""
+
+    optimizer: Callable[[ArrayLike], optax.GradientTransformation]
+    """Makes the optimizer for a given learning rate."""
+    loss: Part
+    clip_norm: float | None = None
+    """Limits the gradient's L2 norm."""
+    loss_per: Literal["token", "batch"] = "token"
+    """Chooses the gradient of the mean loss per token, or of the batch's summed loss."""
+    freeze: tuple[str, ...] = ()
+    """Names the weights that are not trained, by patterns such as `encoder_*`."""
+    moving_average: float | None = None
+    """Sets the decay of a moving average of the weights. With None, no average is kept."""
+    build: Hashable = None
+    """Makes settings with custom code compile separately, because that code may have changed."""
+
+    def transformation(self, learning_rate: ArrayLike = 1.0) -> optax.GradientTransformation:
+        """Return the optimizer, with gradient clipping before it."""
+        clip = optax.clip_by_global_norm(self.clip_norm) if self.clip_norm else optax.identity()
+        return optax.chain(clip, self.optimizer(learning_rate))
+
+    def update(
+        self, learning_rate: ArrayLike, gradients: Params, state: optax.OptState, params: Params
+    ) -> tuple[Params, optax.OptState]:
+        """Return what the optimizer adds to the weights, and the optimizer's next state."""
+        optimizer = self.transformation(learning_rate)
+        state = refresh_hyperparams(optimizer, state, params)
+        return optimizer.update(gradients, state, params)
+
+    @property  # TRANSITIONAL
+    def passes(self) -> int:  # TRANSITIONAL
+        """Return the number of passes."""
+        return 2 if self.loss.takes("second_logits") else 1
 
 
 class TrainState(NamedTuple):
+    """All that a step changes. A checkpoint stores it."""
+
     params: Params
     optimizer: optax.OptState
     average: Params | None = None
-    """Of the weights, with `train.moving_average`."""
+    """Holds the moving average of the weights, if one is kept."""
 
 
 class StepInput(NamedTuple):
-    """A device's share of one update. Each microbatch is one step of gradient accumulation."""
+    """One device's share of a batch. For gradient accumulation, it is split into microbatches."""
 
     source: Int[Array, "microbatches rows source_length"]
     target: Int[Array, "microbatches rows target_length"]
     rows: Int[Array, "microbatches rows"]
-    """Each row's number in the global batch, which decides its dropout masks."""
+    """Gives each row's number in the whole batch, which decides the row's dropout masks."""
     seed: UInt32[Array, ""]
     step: Int[Array, ""]
+    """Counts from 1."""
     learning_rate: Float[Array, ""]
     stop: Int[Array, ""]
-    """A signal that this host has received, or 0. It rides along so that all hosts stop together."""
+    """Holds the number of a signal, such as SIGTERM, that this host has received, or 0."""
 
 
 class StepResult(NamedTuple):
+    """The measurements of one step. They cover the whole batch, and are equal on all devices."""
+
     loss_sum: Float[Array, ""]
     tokens: Int[Array, ""]
+    """Counts the target tokens, without padding."""
     gradient_norm: Float[Array, ""]
-    fingerprint: UInt32[Array, ""]
+    """Is measured before clipping."""
+    checksum: UInt32[Array, ""]
+    """Identifies the new weights, so that a replay can be compared with this step."""
     stop: Int[Array, ""]
+    """Is above 0 if any host has received a signal, so that all hosts stop at the same step."""
 
 
-def random_key(seed: int | Array, stream: int) -> Array:
-    return jax.random.fold_in(jax.random.key(jnp.uint32(seed)), stream)
-
-
-def fingerprint(params: Params) -> UInt32[Array, ""]:
-    """The wrapping sum of the weights' bits: cheap enough for every step, and any flipped bit changes it."""
-    weights = jnp.concatenate(
-        [leaf.ravel() for leaf in jax.tree.leaves(params)]
-    )  # a sum for each is many kernels
-    return lax.bitcast_convert_type(weights, jnp.uint32).sum()
-
-
-def first_state(recipe: Recipe, params: Params) -> TrainState:
-    return TrainState(
-        params, recipe.transformation().init(params), params if recipe.moving_average else None
-    )
+def first_state(settings: StepSettings, params: Params) -> TrainState:
+    """Return the state before the first step."""
+    optimizer_state = settings.transformation().init(params)
+    average = params if settings.moving_average else None
+    return TrainState(params, optimizer_state, average)
 
 
 def train_step(
-    model: Seq2Seq, recipe: Recipe, state: TrainState, batch: StepInput
+    model: Seq2Seq, settings: StepSettings, state: TrainState, batch: StepInput
 ) -> tuple[TrainState, StepResult]:
+    """Update the weights on one batch, and return the new state with the step's measurements."""
+    # Dropout depends only on the seed and the step, so a resumed run draws the same masks.
     key = jax.random.fold_in(random_key(batch.seed, DROPOUT_STREAM), batch.step)
-    loss_and_gradients = partial(
-        jax.value_and_grad(partial(objective, model, recipe.loss, key)), state.params
-    )
+    zeros = jax.tree.map(jnp.zeros_like, state.params)
 
-    def accumulate(
-        sums: tuple[Array, Params], microbatch: tuple[Array, ...]
-    ) -> tuple[tuple[Array, Params], None]:
-        return jax.tree.map(jnp.add, sums, loss_and_gradients(*microbatch)), None
+    # The objective runs the model, and sums the loss of each target token that is not padding.
+    loss_fn = partial(objective, model, settings.loss, key)
+    loss_sum, gradients = _loss_and_gradients(loss_fn, state.params, batch, zeros)
+    tokens = jnp.sum(batch.target != PAD)
 
-    microbatches, zeros = (
-        (batch.source, batch.target, batch.rows),
-        jax.tree.map(jnp.zeros_like, state.params),
-    )
-    if len(batch.rows) == 1:
-        sums = loss_and_gradients(*(each[0] for each in microbatches))
-    else:
-        sums, _ = lax.scan(accumulate, (jnp.zeros(()), zeros), microbatches)
-
-    # Sum everywhere first and divide once, so that the result doesn't depend on who held which rows.
-    (loss_sum, gradients), tokens = parallel.all_sum((sums, jnp.sum(batch.target != PAD)))
-    if recipe.loss_per == "token":
+    # Sum over all devices first and divide once. It then doesn't matter which device had which row.
+    loss_sum, gradients, tokens = all_sum((loss_sum, gradients, tokens))
+    if settings.loss_per == "token":
         gradients = jax.tree.map(lambda gradient: gradient * (1 / tokens), gradients)
-    gradients = recipe.unless_frozen(gradients, zeros)
-    updates, optimizer = recipe.update(
+
+    # Frozen weights get zero gradients, so that they don't count in clipping. They are also put
+    # back after the update, because weight decay would move them.
+    gradients = where_frozen(settings.freeze, frozen=zeros, trained=gradients)
+    updates, optimizer_state = settings.update(
         batch.learning_rate, gradients, state.optimizer, state.params
     )
-    params = recipe.unless_frozen(optax.apply_updates(state.params, updates), state.params)
+    params = optax.apply_updates(state.params, updates)
+    params = where_frozen(settings.freeze, frozen=state.params, trained=params)
+
     average = None
-    if (
-        decay := recipe.moving_average
-    ):  # corrected as Adam's moments are, so that the initial weights don't count
-        share = (1 - decay) / -jnp.expm1(batch.step * math.log(decay))
-        average = jax.tree.map(lambda old, new: old + share * (new - old), state.average, params)
+    if settings.moving_average:
+        average = _moving_average(state.average, params, settings.moving_average, batch.step)
+
     result = StepResult(
-        loss_sum,
-        tokens,
-        optax.tree.norm(gradients),
-        fingerprint(params),
-        parallel.all_max(batch.stop),
+        loss_sum=loss_sum,
+        tokens=tokens,
+        gradient_norm=optax.tree.norm(gradients),
+        checksum=checksum(params),
+        stop=all_max(batch.stop),
     )
-    return TrainState(params, optimizer, average), result
+    return TrainState(params, optimizer_state, average), result
+
+
+def _loss_and_gradients(
+    loss_fn: Callable[[Params, Array, Array, Array], Array],
+    params: Params,
+    batch: StepInput,
+    zeros: Params,
+) -> tuple[Array, Params]:
+    """Return the loss and its gradients, summed over this device's microbatches."""
+    value_and_grad = jax.value_and_grad(loss_fn)
+    if len(batch.rows) == 1:
+        return value_and_grad(params, batch.source[0], batch.target[0], batch.rows[0])
+
+    def accumulate(
+        sums: tuple[Array, Params], microbatch: tuple[Array, Array, Array]
+    ) -> tuple[tuple[Array, Params], None]:
+        source, target, rows = microbatch
+        loss_and_gradients = value_and_grad(params, source, target, rows)
+        return jax.tree.map(jnp.add, sums, loss_and_gradients), None
+
+    microbatches = (batch.source, batch.target, batch.rows)
+    sums, _ = lax.scan(accumulate, (jnp.zeros(()), zeros), microbatches)
+    return sums
+
+
+def _moving_average(average: Params | None, params: Params, decay: float, step: Array) -> Params:
+    """Move the exponential average of the weights towards the new weights."""
+    # This is (1 - decay) / (1 - decay^step), the bias correction of Adam's moments. It is 1 at the
+    # first step, so the initial weights don't count.
+    share = (1 - decay) / -jnp.expm1(step * math.log(decay))
+    return jax.tree.map(lambda old, new: old + share * (new - old), average, params)
+
+
+def random_key(seed: int | Array, stream: int) -> Array:
+    """Return the key of one of a seed's streams of random numbers."""
+    return jax.random.fold_in(jax.random.key(jnp.uint32(seed)), stream)
+
+
+def checksum(params: Params) -> UInt32[Array, ""]:
+    """Return the sum of the weights' bit patterns, modulo 2³².
+
+    It is cheap enough to compute at every step, and any flipped bit changes it.
+    """
+    # One long array needs one kernel. A sum for each of the arrays would need many.
+    weights = jnp.concatenate([array.ravel() for array in jax.tree.leaves(params)])
+    return lax.bitcast_convert_type(weights, jnp.uint32).sum()
+
+
+fingerprint = checksum  # TRANSITIONAL
