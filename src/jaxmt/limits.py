@@ -39,6 +39,7 @@ SETTINGS: dict[str, int] = {
     "train.accumulation": 4096,
     "decode.beam": 1024,
     "decode.length_penalty": 10,
+    "decode.coverage_penalty": 10,
     "decode.max_extra_length": 4096,
     "decode.max_length_ratio": 16,
 }

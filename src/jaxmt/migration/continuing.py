@@ -116,7 +116,7 @@ def _from_data(run: Run, corpus: Corpus) -> np.ndarray | None:
     return np.union1d(inherited, pair_hashes(corpus.text.with_other_sources()))
 
 
-def own_sentences(run: Run, corpus: Corpus) -> np.ndarray:
+def directly_trained_sentences(run: Run, corpus: Corpus) -> np.ndarray:
     """Return the hashes of the sentences that the run itself has trained on, without those of its parents."""
     seen = trained_sentences(run)
     if seen is not None and not run.config.train.init_from:
@@ -168,7 +168,7 @@ def stored_upgrade(run: Run, corpus: Corpus, step: int, trains_on: bool) -> Run:
 def _overlap(run: Run, corpus: Corpus) -> dict[str, int]:
     """Count the seen pairs again, since those formats compared only sources with sources."""
     counts = {}
-    own = own_sentences(run, corpus)
+    own = directly_trained_sentences(run, corpus)
     with_parents = trained_sentences(run) if run.config.train.init_from else None
     for split in "valid", "test":
         is_custom = corpus.held[split].seen_in(own)
@@ -180,3 +180,6 @@ def _overlap(run: Run, corpus: Corpus) -> dict[str, int]:
                 only_parents, run.manifest.pairs.get(f"{split}_in_parent", 0)
             )
     return counts
+
+
+own_sentences = directly_trained_sentences  # TRANSITIONAL

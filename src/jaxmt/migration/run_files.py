@@ -1,6 +1,6 @@
 """Converts the manifest, the scores and the optimizer state of an earlier run."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from jaxmt.assembly.fingerprints import Fingerprint
@@ -67,14 +67,14 @@ def _tags(config: Config) -> Tags:
     return Tags(known=tags.known, required=tags.required and all_are_known)
 
 
-def upgraded_made_with(scores: Json, config: Config) -> Json:
+def upgraded_made_with(scores: Mapping[str, Any], config: Config) -> Json:
     """Return the whole record of how a test set was translated."""
     made_with = scores.get("made_with")
     if made_with and "code" in made_with:
         return made_with
     stored_format = 2 if made_with else 1
     if not made_with:
-        decode = config.decode.model_dump(exclude={"weights", "mask_heads"})
+        decode = config.decode.model_dump(exclude={"weights", "mask_heads", "coverage_penalty"})
         decode["bleu_tokenizer"] = scores["signature"].partition("tok:")[2].partition("|")[0]
         made_with = {"decode": decode}
     decode = {**made_with["decode"], "split_sentences": "never"}

@@ -1,11 +1,9 @@
-"""Where shared files live, and writes that are whole or absent."""
+"""Atomic writes: a file or folder appears whole or not at all, and a failure names its remedy."""
 
 import errno
 import fcntl
-import hashlib
 import json
 import os
-import re
 import shutil
 import socket
 import stat
@@ -16,104 +14,156 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, TextIO
 
-import platformdirs
 from xopen import xopen
 
-from jaxmt.errors import JaxmtError, brief
+from jaxmt.errors import JaxmtError
+from jaxmt.system import hashing
 
-FilePath = str | os.PathLike[str]
+# isort: split
+from jaxmt.system.hashing import bytes_sha256, file_sha256, json_sha256  # noqa: F401 # TRANSITIONAL
+from jaxmt.system.hashing import find_damage as damage  # noqa: F401 # TRANSITIONAL
+from jaxmt.system.hashing import write_checksums as seal  # noqa: F401 # TRANSITIONAL
+from jaxmt.system.paths import (  # noqa # fmt: skip # TRANSITIONAL
+    FilePath,
+    cache_folder,
+    corpora_folder,
+    is_url,
+    local_path,
+    state_folder,
+)
 
 PARTIAL = ".partial-"
+"""The names of files and folders start with this while they are being written."""
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
-_URL = re.compile(
-    r"(\w+::)*[A-Za-z][A-Za-z0-9+.-]+:/"
-)  # one slash, because Path("gs://a") keeps only one
 
 FULL_DISK = {
     errno.ENOSPC: "Free some space there",
     errno.EDQUOT: "Free some of your quota there",
     errno.EFBIG: "Raise the limit on a file's size (ulimit -f)",
 }
-"""The remedy for each way of running out of room."""
-_UNWRITABLE = {
+"""Maps each way of running out of room to its remedy."""
+_REMEDIES = {
+    **FULL_DISK,
     errno.EACCES: "Fix the permissions there",
     errno.EPERM: "Fix the permissions there",
     errno.EROFS: "Make that disk writable",
     errno.ENOTDIR: "Move the file that is in a folder's place",
     errno.EEXIST: "Move the file that is in a folder's place",
 }
+_ANYONE_MAY_WRITE = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
 
 
-def is_url(path: FilePath) -> bool:
-    return bool(_URL.match(os.fspath(path)))
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """Yield a scratch name for a file or folder, which becomes `path` if the block succeeds."""
+    require_unprotected(path)
+    with writing(path), _scratch_for(path) as scratch:
+        if path.is_file():
+            # A private file's new content is private from its first byte.
+            scratch.touch(stat.S_IMODE(path.stat().st_mode))
+        yield scratch
+        if path.exists():
+            shutil.copymode(path, scratch)
+        for written in [*scratch.rglob("*"), scratch]:
+            _sync(written)
+        if path.is_dir() and scratch.is_dir():
+            # A rename cannot replace a folder that holds files.
+            path.rename(scratch.with_suffix(".replaced"))
+        scratch.replace(path)
+        _sync(path.parent)
 
 
-def local_path(path: FilePath, folder: Path | None = None) -> Path:
-    """A path that a user gave, made absolute from `folder` or the current one. Every such path comes through here."""
-    name = os.fspath(path)
-    if is_url(name):
-        raise JaxmtError(
-            f"{name} is a URL, which works only as train's --out, or for a command that reads that run. "
-            "Give a local path, and copy to or from it."
-        )
+@contextmanager
+def text_writer(path: Path) -> Iterator[TextIO]:
+    """Open `path` for an atomic write of UTF-8, which is compressed if its suffix says so."""
+    suffix = path.suffix.lower()
+    compression = suffix.removeprefix(".") if suffix in COMPRESSIONS else None
+    with (
+        writing(path),
+        nullcontext(path) if is_stream(path) else staged(path.resolve()) as destination,
+        xopen(
+            destination, "at", threads=0, encoding="utf-8", newline="\n", format=compression
+        ) as file,
+    ):
+        yield file
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write `text` atomically, as `text_writer` does."""
+    with text_writer(path) as file:
+        file.write(text)
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    """Write `data` atomically. If `path` is a link, its target is replaced."""
+    with staged(path.resolve()) as scratch:
+        scratch.write_bytes(data)
+
+
+def write_json(path: Path, value: object) -> None:
+    """Write `value` atomically, as indented JSON."""
+    write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
+
+
+def read_json(path: Path, shape: Any = Any, remedy: str = "Restore it from a copy.") -> Any:
+    """Read a JSON file that jaxmt wrote, and return it as plain values.
+
+    Args:
+        path: The file.
+        shape: A type that pydantic checks the values against. They are not converted to it.
+        remedy: What to tell the user if the file is damaged.
+
+    Raises:
+        JaxmtError: If the file is not JSON, or does not fit `shape`.
+    """
+    from pydantic import TypeAdapter
+
     try:
-        located = (folder or Path.cwd()) / Path(name).expanduser()
-        located.stat()
-    except RuntimeError:
-        raise JaxmtError(
-            f"{name} starts with the home folder of an unknown user. Write the path in full."
-        ) from None
-    except ValueError:
-        raise JaxmtError(
-            f"{brief(name)} is not a path: it holds a character that no file's name can."
-        ) from None
-    except OSError as error:
-        if error.errno in (errno.ELOOP, errno.ENAMETOOLONG):
-            raise JaxmtError(
-                f"Cannot use the path {brief(name)}: {error.strerror}. Check it."
-            ) from None
-    return located
-
-
-def cache_folder() -> Path:
-    """Return the folder for what can be rebuilt, such as token ids and compiled programs."""
-    return local_path(os.environ.get("JAXMT_CACHE") or platformdirs.user_cache_dir("jaxmt"))
-
-
-def state_folder() -> Path:
-    """Return the folder for work that exists nowhere else until it has been uploaded."""
-    return local_path(os.environ.get("JAXMT_STATE") or platformdirs.user_state_dir("jaxmt"))
-
-
-def corpora_folder() -> Path:
-    return local_path(
-        os.environ.get("JAXMT_DATA") or platformdirs.user_cache_path("jaxmt") / "corpora"
-    )
-
-
-def file_sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open(
-        "rb"
-    ) as file:  # it may be a TFDS shard in a bucket, whose file `hashlib.file_digest` refuses
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
-
-
-def bytes_sha256(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
-
-
-def json_sha256(value: Any) -> str:
-    return bytes_sha256(json.dumps(value, sort_keys=True).encode())
+        content = json.loads(path.read_bytes())
+        TypeAdapter(shape).validate_python(content)
+    except (ValueError, RecursionError):
+        raise JaxmtError(f"{path} is damaged. {remedy}") from None
+    return content
 
 
 def remove(path: Path) -> None:
+    """Delete a file or a whole folder, if it exists."""
     if path.is_dir():
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def is_stream(path: Path) -> bool:
+    """Return whether `path` must be written in place, and never replaced.
+
+    That holds for a pipe, and for a file that /dev/stdout has been redirected to.
+    """
+    if not path.exists():
+        return False
+    return not path.is_file() or str(path.parent) in ("/dev", "/dev/fd", "/proc/self/fd")
+
+
+def require_unprotected(path: Path) -> None:
+    """Refuse a write-protected file, which a rename would replace without an error."""
+    if not path.is_file():
+        return
+    # `os.access` allows everything to root, so the mode is read too.
+    is_writable = os.access(path, os.W_OK) and path.stat().st_mode & _ANYONE_MAY_WRITE
+    if not is_writable:
+        raise JaxmtError(
+            f"{path} is write-protected. Write elsewhere, or make it writable with chmod u+w."
+        )
+
+
+def require_space(folder: Path, size: int) -> None:
+    """Raise OSError if `size` bytes don't fit in `folder`.
+
+    It allocates them, because the disk's free space does not show quotas.
+    """
+    if hasattr(os, "posix_fallocate"):
+        with tempfile.TemporaryFile(dir=folder) as file:
+            os.posix_fallocate(file.fileno(), 0, size)
 
 
 @contextmanager
@@ -129,37 +179,21 @@ def writing(path: Path) -> Iterator[None]:
         is_scratch = any(part.startswith(PARTIAL) for part in path.parts)
         if code is None or is_scratch:
             raise
-        remedy = (FULL_DISK | _UNWRITABLE)[code]
         raise JaxmtError(
             f"Could not write to disk at {path}: {os.strerror(code)}. "
-            f"{remedy} and run the same command again, or write elsewhere."
+            f"{_REMEDIES[code]} and run the same command again, or write elsewhere."
         ) from error
 
 
 def _write_error_code(error: Exception) -> int | None:
     """Return the errno of a failed write, or None for any other error."""
-    if isinstance(error, OSError) and error.errno in FULL_DISK | _UNWRITABLE:
+    if isinstance(error, OSError) and error.errno in _REMEDIES:
         return error.errno
-    # safetensors, TensorStore and shutil.copytree pass on only the system's words.
-    return next((code for code in FULL_DISK if os.strerror(code) in str(error)), None)
-
-
-@contextmanager
-def staged(path: Path) -> Iterator[Path]:
-    """Yield a scratch name for a file or folder, which becomes `path` if the block succeeds."""
-    require_unprotected(path)
-    with writing(path), _scratch_for(path) as scratch:
-        if path.is_file():  # a private file's new content is private from its first byte
-            scratch.touch(stat.S_IMODE(path.stat().st_mode))
-        yield scratch
-        if path.exists():
-            shutil.copymode(path, scratch)
-        for written in [*scratch.rglob("*"), scratch]:
-            _sync(written)
-        if path.is_dir() and scratch.is_dir():
-            path.rename(scratch.with_suffix(".replaced"))
-        scratch.replace(path)
-        _sync(path.parent)
+    # safetensors, TensorStore and shutil.copytree pass on only the system's message.
+    for code in FULL_DISK:
+        if os.strerror(code) in str(error):
+            return code
+    return None
 
 
 @contextmanager
@@ -170,8 +204,8 @@ def _scratch_for(path: Path) -> Iterator[Path]:
     lock marks a leftover. Some clusters' locks don't reach other hosts, so another host's
     scratch is considered only if it was meant for this same path.
     """
-    host = bytes_sha256(socket.gethostname().encode())[:8]
-    target = bytes_sha256(os.fsencode(path.name))[:8]
+    host = hashing.bytes_sha256(socket.gethostname().encode())[:8]
+    target = hashing.bytes_sha256(os.fsencode(path.name))[:8]
     path.parent.mkdir(parents=True, exist_ok=True)
     for pattern in f"{PARTIAL}{host}-*.lock", f"{PARTIAL}*-{target}-*.lock":
         for lock in path.parent.glob(pattern):
@@ -181,14 +215,15 @@ def _scratch_for(path: Path) -> Iterator[Path]:
     lock = scratch.with_suffix(".lock")
     try:
         with lock.open("wb") as file:
-            # Where there are no locks, `_remove_if_abandoned` gets none either, and removes nothing.
+            # Without locks, `_remove_if_abandoned` gets none either, and removes nothing.
             with suppress(OSError):
                 fcntl.flock(file, fcntl.LOCK_EX)
             try:
                 yield scratch
             finally:
                 _remove_scratch(scratch)
-    finally:  # after it is closed: until then NFS would keep a trace of it in the folder
+    finally:
+        # Delete it only once it is closed, or NFS would keep a trace of it in the folder.
         lock.unlink(missing_ok=True)
 
 
@@ -205,98 +240,10 @@ def _remove_scratch(scratch: Path) -> None:
     remove(scratch.with_suffix(".replaced"))
 
 
-def require_unprotected(path: Path) -> None:
-    """A rename would replace a write-protected file without a word. The mode is read too, for root's sake."""
-    if path.is_file() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
-        raise JaxmtError(
-            f"{path} is write-protected. Write elsewhere, or make it writable with chmod u+w."
-        )
-
-
-def require_space(folder: Path, size: int) -> None:
-    """Raises OSError if this many bytes don't fit. Unlike the disk's free space, this respects quotas."""
-    if hasattr(os, "posix_fallocate"):
-        with tempfile.TemporaryFile(dir=folder) as file:
-            os.posix_fallocate(file.fileno(), 0, size)
-
-
 def _sync(path: Path) -> None:
+    """Flush a file, or a folder's list of names, to the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
-
-
-def is_stream(path: Path) -> bool:
-    """A pipe is never replaced, and neither is a file that /dev/stdout has been redirected to."""
-    return path.exists() and (
-        not path.is_file() or str(path.parent) in ("/dev", "/dev/fd", "/proc/self/fd")
-    )
-
-
-@contextmanager
-def text_writer(path: Path) -> Iterator[TextIO]:
-    """UTF-8, compressed if the name says so."""
-    compression = path.suffix.lower()[1:] if path.suffix.lower() in COMPRESSIONS else None
-    with (
-        writing(path),
-        nullcontext(path) if is_stream(path) else staged(path.resolve()) as destination,
-        xopen(
-            destination, "at", threads=0, encoding="utf-8", newline="\n", format=compression
-        ) as file,
-    ):
-        yield file
-
-
-def write_text(path: Path, text: str) -> None:
-    with text_writer(path) as file:
-        file.write(text)
-
-
-def write_bytes(path: Path, data: bytes) -> None:
-    with staged(path.resolve()) as scratch:
-        scratch.write_bytes(data)
-
-
-def write_json(path: Path, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=1, ensure_ascii=False) + "\n")
-
-
-def read_json(path: Path, shape: Any = Any, remedy: str = "Restore it from a copy.") -> Any:
-    """One of jaxmt's own files, as plain values. `shape` is a type that they must fit."""
-    from pydantic import TypeAdapter
-
-    try:
-        content = json.loads(path.read_bytes())
-        TypeAdapter(shape).validate_python(content)
-    except (ValueError, RecursionError):
-        raise JaxmtError(f"{path} is damaged. {remedy}") from None
-    return content
-
-
-def _folder_hashes(folder: Path) -> dict[str, str]:
-    files = (path for path in folder.rglob("*") if path.is_file() and path.name != "SHA256SUMS")
-    return {path.relative_to(folder).as_posix(): file_sha256(path) for path in sorted(files)}
-
-
-def seal(folder: Path) -> None:
-    """Lists every file's hash in SHA256SUMS, in the form that `sha256sum -c` reads."""
-    lines = (f"{digest}  {name}\n" for name, digest in _folder_hashes(folder).items())
-    (folder / "SHA256SUMS").write_text("".join(lines), encoding="utf-8")
-
-
-def damage(folder: Path) -> str | None:
-    """What has changed in a sealed folder, or None if it is intact."""
-    if not (folder / "SHA256SUMS").is_file():
-        return "SHA256SUMS is missing"
-    lines = (folder / "SHA256SUMS").read_text(encoding="utf-8", errors="replace").splitlines()
-    sealed = {line[66:]: line[:64] for line in lines}
-    found = _folder_hashes(folder)
-    for name, digest in sealed.items():
-        if found.get(name) != digest:
-            return f"{name} " + ("does not match its checksum" if name in found else "is missing")
-    # The list is sorted, so one that was cut off lacks the last files. File browsers leave others behind.
-    last = max(map(Path, sealed), default=Path())
-    unlisted = [name for name in found if Path(name) > last and not Path(name).name.startswith(".")]
-    return f"{unlisted[0]} has no checksum" if unlisted else None
