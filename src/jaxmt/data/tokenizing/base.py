@@ -1,47 +1,124 @@
-"""What every tokenizer does: text to ids, and back."""
+"""The interface that every tokenizer has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
-from typing import Any, Literal, Self
+from typing import Literal, Protocol, Self
 
 from jaxmt.data.tags import Tags, split_tag
 from jaxmt.errors import brief
 
 Side = Literal["source", "target"]
 SIDES: tuple[Side, Side] = ("source", "target")
+
 SPECIAL_TOKENS = ["<pad>", "<unk>", "</s>"]
+"""Every vocabulary begins with these, so their ids are PAD, UNK and EOS."""
+
 UNKNOWN_WORD = "⁇"
-"""How a translation shows UNK. Every one of sacreBLEU's tokenizers counts it as one token, and `<unk>` as three."""
+"""A translation shows UNK as this sign.
+
+Every sacreBLEU tokenizer counts it as one token, whereas `<unk>` would count as three.
+"""
+
+
+class Presplitter(Protocol):
+    """Splits a corpus into words ahead of a tokenizer, so that this slow step can be cached."""
+
+    @property
+    def key(self) -> object:
+        """Return a JSON value that changes whenever the result of `split` could change."""
+
+    def split(self, pairs: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+        """Yield the pairs in order, with one space between their words."""
 
 
 class Tokenizer(ABC):
-    """Built from the bytes of its file, which `data` keeps."""
+    """Turns lines of text into token ids, and ids into text.
+
+    A source line may have a *start* before the text to translate. The start consists of an imported
+    model's prefix, language code or task, then of a tag. Each is optional.
+    """
 
     data: bytes
+    """The tokenizer is built from these bytes, which are the content of its file."""
     size: int
+    """Ids run from 0 to `size - 1`, and include the special tokens."""
     has_unknown_words = False
+    """This is true if some text can only be encoded as UNK."""
     prefix = ""
-    """Text that `encode` puts before every source that has none of its own."""
+    """`encode` puts this text before every source line that has no prefix yet."""
     tags = Tags()
-    """The tags of the model that uses this tokenizer. Its run keeps them, and not the tokenizer's file."""
+    """The model was trained with these tags. The run stores them, not the tokenizer's file."""
+    whole_tags: tuple[str, ...] = ()
+    """A word shortlist keeps these tags as single words, however its rules would split them."""
 
     @abstractmethod
     def encode(self, lines: Sequence[str], side: Side) -> list[list[int]]:
-        """Each line's ids, ending in EOS."""
+        """Turn lines into token ids.
+
+        Args:
+            lines: The text, one sentence in each item.
+            side: `source` or `target`. Some tokenizers have a vocabulary for each.
+
+        Returns:
+            The ids of each line, ending in EOS.
+        """
 
     @abstractmethod
     def encode_words(self, words: Sequence[str], side: Side) -> list[list[int]]:
-        """The ids of a sentence's words, grouped by word, without EOS or the prefix."""
+        """Turn one sentence into token ids that are grouped by word.
+
+        Args:
+            words: The sentence's words.
+            side: `source` or `target`.
+
+        Returns:
+            The ids of each word, without EOS or the prefix.
+        """
 
     @abstractmethod
     def decode(self, ids: Sequence[int]) -> str:
-        """Target ids, without EOS, as one line of text."""
+        """Turn target ids into text.
+
+        Args:
+            ids: One sentence's ids, without EOS.
+
+        Returns:
+            One line of text.
+        """
 
     @abstractmethod
-    def pieces(self, ids: Sequence[int], side: Side) -> list[str]: ...
+    def pieces(self, ids: Sequence[int], side: Side) -> list[str]:
+        """Look ids up in the vocabulary.
 
-    def prefix_for(self, source: str) -> str:
+        Args:
+            ids: Any token ids.
+            side: `source` or `target`.
+
+        Returns:
+            The subword, word or special token that each id stands for.
+        """
+
+    @abstractmethod
+    def token_bytes(self, allow_unknown: bool) -> tuple[bytes | None, ...]:
+        """Return the UTF-8 bytes that each target id writes, or None for a special or unused id.
+
+        With `allow_unknown`, UNK writes `UNKNOWN_WORD` if the vocabulary needs it.
+        """
+
+    def vocabulary(self, side: Side) -> list[str]:
+        """Return the piece of every id, in the order of the ids."""
+        return self.pieces(range(self.size), side)
+
+    def starts_word(self, token: int) -> bool:
+        """Return whether this target id begins a new word."""
+        return True
+
+    def unknown_characters(self, line: str, side: Side) -> str:
+        """Return the line's characters that the vocabulary cannot encode.
+
+        A word shortlist returns none, because it is meant to leave rare words unknown.
+        """
         return ""
 
     def with_tags(self, tags: Tags) -> Self:
@@ -50,42 +127,52 @@ class Tokenizer(ABC):
         tagged.tags = tags
         return tagged
 
-    def split_start(self, source: str) -> tuple[list[str], str]:
-        """Return the prefix and the tag with which a line starts, if any, and the text to translate."""
-        tag, text = split_tag(source, self.tags.known)
-        return [tag] if tag else [], text
-
-    def possible_starts(self) -> list[list[str]]:
-        """Return the ways in which a source may start: with nothing, unless the model needs a tag or a code."""
-        return [[tag] for tag in self.tags.known] if self.tags.required else [[]]
-
-    def start_problem(self, source: str) -> str | None:
-        """Say what is wrong with the way that a line starts, and the remedy; or return None."""
-        starts, text = self.split_start(source)
-        if not self.tags.required or any(start in self.tags.known for start in starts):
-            return None
-        return (
-            f"starts with {brief(text.partition(' ')[0])}, but every source that this model was trained on had a tag. "
-            f"Begin each line with one of {', '.join(self.tags.known)}, or in a config give the source a `tag`."
-        )
-
-    def unknown_characters(self, line: str, side: Side) -> str:
-        """Return the line's characters that the vocabulary can't spell. A shortlist's rare words don't count."""
+    def prefix_for(self, source: str) -> str:
+        """Return the text that `encode` puts before this source line, which may be empty."""
         return ""
 
-    def starts_word(self, token: int) -> bool:
-        return True
+    def split_start(self, source: str) -> tuple[list[str], str]:
+        """Return the parts of a line's start (prefix, then tag), and the text to translate."""
+        tag, text = split_tag(source, self.tags.known)
+        if tag:
+            return [tag], text
+        return [], text
 
-    def probe_outputs(self) -> Any:
-        """Whatever shows an edit to code that this tokenizer depends on."""
+    def possible_starts(self) -> list[list[str]]:
+        """Return each start that a source may need. It is empty unless a tag or code is needed."""
+        if self.tags.required:
+            return [[tag] for tag in self.tags.known]
+        return [[]]
+
+    def start_problem(self, source: str) -> str | None:
+        """Return what is wrong with a line's start and how to mend it, or None if nothing is."""
+        if not self.tags.required:
+            return None
+        start, text = self.split_start(source)
+        if any(part in self.tags.known for part in start):
+            return None
+        first_word = text.partition(" ")[0]
+        tags = ", ".join(self.tags.known)
+        return (
+            f"starts with {brief(first_word)}, but every source that this model was trained on "
+            f"had a tag. Begin each line with one of {tags}, or in a config give the source a "
+            "`tag`."
+        )
+
+    def presplitter(self) -> Presplitter | None:
+        """Return the slow first step of `encode`, if there is one that a corpus should cache."""
         return None
 
-    def vocabulary(self, side: Side) -> list[str]:
-        return self.pieces(range(self.size), side)
+    def for_presplit_text(self) -> "Tokenizer":
+        """Return a tokenizer that gives the same ids for text that `presplitter` has split."""
+        return self
 
-    @abstractmethod
-    def token_bytes(self, allow_unknown: bool) -> tuple[bytes | None, ...]:
-        """The UTF-8 that each target id writes, or None if it writes nothing: it is special or unused."""
+    def probe_outputs(self) -> tuple[str, list[list[int]]] | None:
+        """Return a sample of decoded text and encoded ids that an edit to custom code would change.
+
+        The model's fingerprint includes it. A tokenizer without custom code returns None.
+        """
+        return None
 
     def spellings(self, allow_unknown: bool) -> tuple[bytes | None, ...]:  # TRANSITIONAL
         return self.token_bytes(allow_unknown)

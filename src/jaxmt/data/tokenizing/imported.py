@@ -1,194 +1,244 @@
-"""An imported model's tokenizer: its own SentencePiece model and numbering for each side, and a source prefix."""
+"""The tokenizer of an imported model, such as T5 or Marian."""
 
 import base64
 import json
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NotRequired, TypedDict
 
 import sentencepiece
 
 from jaxmt.data.text import clean
 from jaxmt.data.tokenizing.base import SIDES, SPECIAL_TOKENS, UNKNOWN_WORD, Side, Tokenizer
-from jaxmt.data.tokenizing.subwords import piece_bytes
+from jaxmt.data.tokenizing.punctuation import ascii_replacements
+from jaxmt.data.tokenizing.subwords import FIRST_BYTE_PIECE, WORD_START, piece_bytes
 from jaxmt.errors import listed
 from jaxmt.tokens import EOS, PAD, UNK
 
 UNUSED = "<unused {}>"
+"""An id that has an embedding but no piece gets this name."""
 _NEVER_WRITTEN = re.compile(r"<unused \d+>|<extra_id_\d+>|<s>")
 _MARIAN_CODE = re.compile(r">>\S+?<<")
 LANGUAGE_CODE = re.compile(rf"{_MARIAN_CODE.pattern}|<2[\w-]+>")
 """At the start of a line, it tells a multilingual Marian or MADLAD-400 which language to write."""
 _TASK = re.compile(r"(translate \w+ to \w+|summarize):", re.IGNORECASE)
 """At the start of a line, it tells T5 what to do."""
-_ASCII_FORMS = {
-    **dict.fromkeys("‘’‚‛´", "'"),
-    **dict.fromkeys("“”„‟«»「」《》", '"'),
-    **dict.fromkeys("‐‑‒–−━", "-"),
-    **{
-        "—": " - ",
-        "…": "...",
-        "。": ". ",
-        "、": ",",
-        "∶": ":",
-        "〈": "<",
-        "〉": ">",
-        "【": "[",
-        "】": "]",
-    },
-}
-"""The text behind opus-mt had its punctuation normalised like this, so their vocabularies may lack the rest."""
+
+
+class _StoredSide(TypedDict):
+    sentencepiece: str
+    """This is the SentencePiece model, in Base64."""
+    pieces: list[str]
+    """These follow the special tokens, in the order of their ids."""
+
+
+class _ImportedFile(TypedDict):
+    """Describes `tokenizer.json`, which has no `target` if that equals `source`."""
+
+    prefix: str
+    source: _StoredSide
+    target: NotRequired[_StoredSide]
+
+
+class _SideVocabulary:
+    """Splits one side's text with its SentencePiece model, and numbers the pieces."""
+
+    def __init__(self, stored: _StoredSide) -> None:
+        self.model = base64.b64decode(stored["sentencepiece"])
+        self.processor = sentencepiece.SentencePieceProcessor(model_proto=self.model)
+        self.pieces = SPECIAL_TOKENS + stored["pieces"]
+        numbered = enumerate(stored["pieces"], start=len(SPECIAL_TOKENS))
+        self.ids = {piece: token for token, piece in numbered}
+
+    def split(self, text: str) -> list[str]:
+        """Return the text's pieces, including those that the vocabulary lacks."""
+        code = _MARIAN_CODE.match(text)  # Marian's SentencePiece model does not know its codes.
+        if code and code[0] in self.ids:
+            return [code[0], *self.split(text[code.end() :])]
+        return self.processor.encode(self.replace_punctuation(text), out_type=str)
+
+    def encode(self, text: str) -> list[int]:
+        """Return the text's ids, without EOS."""
+        return [self.ids.get(piece, UNK) for piece in self.split(text)]
+
+    def replace_punctuation(self, text: str) -> str:
+        """Return the text with ASCII forms for the punctuation that the vocabulary lacks."""
+        return text.translate(self._replacements)
+
+    @cached_property
+    def _replacements(self) -> dict[int, str]:
+        return ascii_replacements(self._can_encode)
+
+    def _can_encode(self, text: str) -> bool:
+        pieces = self.processor.encode(text, out_type=str)
+        return all(piece in self.ids for piece in pieces if piece != WORD_START)
 
 
 class Imported(Tokenizer):
+    """Has a SentencePiece model and a list of pieces for each side, and a prefix for the source."""
+
     def __init__(self, data: bytes) -> None:
-        self.data, content = data, json.loads(data)
-        sides = {side: content.get(side, content["source"]) for side in SIDES}
-        self.models = {
-            side: base64.b64decode(each["sentencepiece"]) for side, each in sides.items()
+        self.data = data
+        stored: _ImportedFile = json.loads(data)
+        self.prefix = stored["prefix"]
+        self._sides: dict[Side, _SideVocabulary] = {
+            "source": _SideVocabulary(stored["source"]),
+            "target": _SideVocabulary(stored.get("target", stored["source"])),
         }
-        self._processors = {
-            x: sentencepiece.SentencePieceProcessor(model_proto=self.models[x]) for x in SIDES
-        }
-        self._pieces = {side: SPECIAL_TOKENS + each["pieces"] for side, each in sides.items()}
-        self._ids = {
-            x: {piece: i for i, piece in enumerate(sides[x]["pieces"], len(SPECIAL_TOKENS))} for x in SIDES
-        }
-        self.size, self.prefix = len(self._pieces["target"]), content["prefix"]
-        self.has_unknown_words = (
-            "<0x00>" not in self._ids["target"]
-        )  # byte fallback spells anything
+        self.size = len(self._sides["target"].pieces)
+        self.has_unknown_words = FIRST_BYTE_PIECE not in self._sides["target"].ids
 
     @classmethod
     def of(
         cls, models: Sequence[bytes], pieces: Sequence[Sequence[str]], prefix: str
     ) -> "Imported":
-        """From each side's SentencePiece model, and its pieces after the special ones. Both have as many."""
-        source, target = (
-            {"sentencepiece": base64.b64encode(model).decode(), "pieces": listed}
-            for model, listed in zip(models, pieces, strict=True)
-        )
-        content = {"prefix": prefix, "source": source} | (
-            {} if target == source else {"target": target}
-        )
-        return cls(json.dumps(content, ensure_ascii=False).encode())
+        """Build the tokenizer from its parts.
 
-    def _split(self, text: str, side: Side) -> list[str]:
-        code = _MARIAN_CODE.match(text)  # its SentencePiece model doesn't know these
-        if code and code[0] in self._ids[side]:
-            return [code[0], *self._split(text[code.end() :], side)]
-        return self._processors[side].encode(text.translate(self._replacements[side]), out_type=str)
+        Args:
+            models: The SentencePiece models of the source and of the target.
+            pieces: Each side's pieces after the special tokens. Both sides must have as many.
+            prefix: The text to put before each source.
+        """
+        source = _stored_side(models[0], pieces[0])
+        target = _stored_side(models[1], pieces[1])
+        stored: _ImportedFile = {"prefix": prefix, "source": source}
+        if target != source:
+            stored["target"] = target
+        return cls(json.dumps(stored, ensure_ascii=False).encode())
+
+    @property
+    def models(self) -> dict[Side, bytes]:
+        """Return each side's SentencePiece model, as the content of a `.spm` file."""
+        return {side: self._sides[side].model for side in SIDES}
+
+    def encode(self, lines: Sequence[str], side: Side) -> list[list[int]]:
+        """Return the ids of each line, ending in EOS. A source gets the prefix if it lacks one."""
+        vocabulary = self._sides[side]
+        encoded = []
+        for line in lines:
+            prefix = self.prefix_for(line) if side == "source" else ""
+            encoded.append([*vocabulary.encode(prefix), *vocabulary.encode(line), EOS])
+        return encoded
+
+    def encode_words(self, words: Sequence[str], side: Side) -> list[list[int]]:
+        """Return the ids of each word, which is split by itself."""
+        return [self._sides[side].encode(word) for word in words]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        """Return the pieces as one line."""
+        written_ids = [token for token in ids if token not in (PAD, EOS)]
+        if not written_ids:
+            return ""
+        text = self._sides["target"].processor.decode_pieces(self.pieces(written_ids, "target"))
+        # A piece that only the source's model has comes back unchanged, with its WORD_START.
+        return clean(text.replace(WORD_START, " "))
+
+    def pieces(self, ids: Sequence[int], side: Side) -> list[str]:
+        """Return the piece of each id."""
+        return [self._sides[side].pieces[token] for token in ids]
+
+    def starts_word(self, token: int) -> bool:
+        """Return whether this target piece begins a new word."""
+        return self._sides["target"].pieces[token].startswith(WORD_START)
+
+    def token_bytes(self, allow_unknown: bool) -> tuple[bytes | None, ...]:
+        """Return the UTF-8 of each target piece, or None for a special or unused id."""
+        special: list[bytes | None] = [None] * len(SPECIAL_TOKENS)
+        if allow_unknown and self.has_unknown_words:
+            special[UNK] = UNKNOWN_WORD.encode()
+        return (*special, *self._ordinary_token_bytes)
+
+    @cached_property
+    def _ordinary_token_bytes(self) -> list[bytes | None]:
+        pieces = self._sides["target"].pieces[len(SPECIAL_TOKENS) :]
+        return [None if _NEVER_WRITTEN.fullmatch(piece) else piece_bytes(piece) for piece in pieces]
+
+    def unknown_characters(self, line: str, side: Side) -> str:
+        """Return the line's characters that become UNK."""
+        vocabulary = self._sides[side]
+        unknown = [piece for piece in vocabulary.split(line) if piece not in vocabulary.ids]
+        return "".join(unknown).replace(WORD_START, "")
 
     def replaces_punctuation(self, text: str, side: Side) -> bool:
         """Return whether the text has punctuation that is read in its ASCII form."""
-        return text != text.translate(self._replacements[side])
-
-    def _encode(self, text: str, side: Side) -> list[int]:
-        return [self._ids[side].get(piece, UNK) for piece in self._split(text, side)]
-
-    @cached_property
-    def _replacements(self) -> dict[Side, dict[int, str]]:
-        """For each side, the ASCII forms of the punctuation that its vocabulary lacks."""
-
-        def can_spell(text: str, side: Side) -> bool:
-            pieces = self._processors[side].encode(text, out_type=str)
-            return all(piece in self._ids[side] for piece in pieces if piece != "▁")
-
-        return {
-            side: {
-                ord(mark): form
-                for mark, form in _ASCII_FORMS.items()
-                if can_spell(form, side) and not can_spell(mark, side)
-            }
-            for side in SIDES
-        }
+        return text != self._sides[side].replace_punctuation(text)
 
     @cached_property
     def language_codes(self) -> list[str]:
-        """The codes by which a multilingual model is told which language to write."""
-        return list(filter(LANGUAGE_CODE.fullmatch, self._pieces["source"]))
-
-    def _own_start(self, source: str) -> str:
-        """Return the prefix, language code or task with which the line itself starts."""
-        if self.prefix and source.startswith(self.prefix):
-            return self.prefix
-        found = LANGUAGE_CODE.match(source) or _TASK.match(source)
-        return found[0] if found else ""
-
-    def split_start(self, source: str) -> tuple[list[str], str]:
-        start = self._own_start(source)
-        if not start or start in self.tags.known:
-            return super().split_start(source)
-        tags, text = super().split_start(source[len(start) :].lstrip())
-        return [start, *tags], text
+        """Return the codes that tell a multilingual model which language to write."""
+        return [piece for piece in self._sides["source"].pieces if LANGUAGE_CODE.fullmatch(piece)]
 
     @property
     def _needs_code(self) -> bool:
+        """Return whether each line must bring its own language code."""
         return len(self.language_codes) > 1 and not self.prefix
 
+    def prefix_for(self, source: str) -> str:
+        """Return the prefix, unless the line has it already or has a code that replaces it."""
+        if source.startswith(self.prefix):
+            return ""
+        if LANGUAGE_CODE.match(source) and LANGUAGE_CODE.match(self.prefix):
+            return ""
+        return self.prefix
+
+    def _prefix_in(self, source: str) -> str:
+        """Return the prefix, language code or task at the start of the line, or else ''."""
+        if self.prefix and source.startswith(self.prefix):
+            return self.prefix
+        for pattern in (LANGUAGE_CODE, _TASK):
+            found = pattern.match(source)
+            if found:
+                return found[0]
+        return ""
+
+    def split_start(self, source: str) -> tuple[list[str], str]:
+        """Return the parts of a line's start (prefix, then tag), and the text to translate."""
+        line_prefix = self._prefix_in(source)
+        if not line_prefix or line_prefix in self.tags.known:
+            return super().split_start(source)
+        rest = source.removeprefix(line_prefix).lstrip()
+        tags, text = super().split_start(rest)
+        return [line_prefix, *tags], text
+
     def possible_starts(self) -> list[list[str]]:
-        codes = [[code] for code in self.language_codes] if self._needs_code else [[]]
-        tags = super().possible_starts()
-        return [[*code, *tag] for code in codes for tag in tags]
+        """Return each combination of a language code and a tag that a source may need."""
+        tag_starts = super().possible_starts()
+        if not self._needs_code:
+            return tag_starts
+        starts = []
+        for code in self.language_codes:
+            starts += [[code, *tags] for tags in tag_starts]
+        return starts
 
     def start_problem(self, source: str) -> str | None:
-        start = self._own_start(source)
-        codes = self.language_codes
-        if start in (self.prefix or None, *self.tags.known):
+        """Return what is wrong with a line's task, language code or tag, or None if nothing is."""
+        line_prefix = self._prefix_in(source)
+        has_usual_prefix = bool(line_prefix) and line_prefix == self.prefix
+        if has_usual_prefix or line_prefix in self.tags.known:
             return super().start_problem(source)
-        if start and _TASK.fullmatch(self.prefix):
+        if line_prefix and _TASK.fullmatch(self.prefix):
             return (
-                f"starts with '{start}', but this run puts '{self.prefix}' before every source. "
-                "Remove it, or import the model again with that `prefix` (--prefix)."
+                f"starts with '{line_prefix}', but this run puts '{self.prefix}' before every "
+                "source. Remove it, or import the model again with that `prefix` (--prefix)."
             )
-        takes_codes = codes or LANGUAGE_CODE.fullmatch(self.prefix)
-        is_unknown_code = takes_codes and LANGUAGE_CODE.fullmatch(start) and start not in codes
-        if is_unknown_code or (self._needs_code and start not in codes):
+        if self._lacks_known_code(line_prefix):
+            codes = listed(self.language_codes, most=40) if self.language_codes else "none"
             return (
-                "starts with no language code that this model knows. Begin it with one, or import the model again "
-                f"with one as `prefix` (--prefix). The codes are: {listed(codes, most=40) or 'none'}."
+                "starts with no language code that this model knows. Begin it with one, or import "
+                f"the model again with one as `prefix` (--prefix). The codes are: {codes}."
             )
         return super().start_problem(source)
 
-    def unknown_characters(self, line: str, side: Side) -> str:
-        return "".join(
-            piece for piece in self._split(line, side) if piece not in self._ids[side]
-        ).replace("▁", "")
+    def _lacks_known_code(self, line_prefix: str) -> bool:
+        """Return whether a line has an unknown language code, or has none although it needs one."""
+        if line_prefix in self.language_codes:
+            return False
+        if self._needs_code:
+            return True
+        takes_codes = bool(self.language_codes or LANGUAGE_CODE.fullmatch(self.prefix))
+        return takes_codes and bool(LANGUAGE_CODE.fullmatch(line_prefix))
 
-    def encode(self, lines: Sequence[str], side: Side) -> list[list[int]]:
-        prefixes = (self.prefix_for(line) if side == "source" else "" for line in lines)
-        return [
-            [*self._encode(x, side), *self._encode(line, side), EOS]
-            for x, line in zip(prefixes, lines, strict=True)
-        ]
 
-    def prefix_for(self, source: str) -> str:
-        has_code = LANGUAGE_CODE.match(source) and LANGUAGE_CODE.match(self.prefix)
-        return "" if has_code or source.startswith(self.prefix) else self.prefix
-
-    def encode_words(self, words: Sequence[str], side: Side) -> list[list[int]]:
-        return [self._encode(word, side) for word in words]
-
-    def decode(self, ids: Sequence[int]) -> str:
-        pieces = self.pieces([token for token in ids if token not in (PAD, EOS)], "target")
-        # A piece that only the other side's model has is passed on as it is.
-        return (
-            clean(self._processors["target"].decode_pieces(pieces).replace("▁", " "))
-            if pieces
-            else ""
-        )
-
-    def pieces(self, ids: Sequence[int], side: Side) -> list[str]:
-        return [self._pieces[side][token] for token in ids]
-
-    def starts_word(self, token: int) -> bool:
-        return self._pieces["target"][token].startswith("▁")
-
-    def token_bytes(self, allow_unknown: bool) -> tuple[bytes | None, ...]:
-        unknown = UNKNOWN_WORD.encode() if allow_unknown and self.has_unknown_words else None
-        return None, unknown, None, *self._spellings
-
-    @cached_property
-    def _spellings(self) -> list[bytes | None]:
-        pieces = self._pieces["target"][len(SPECIAL_TOKENS) :]
-        return [None if _NEVER_WRITTEN.fullmatch(piece) else piece_bytes(piece) for piece in pieces]
+def _stored_side(model: bytes, pieces: Sequence[str]) -> _StoredSide:
+    return {"sentencepiece": base64.b64encode(model).decode(), "pieces": list(pieces)}

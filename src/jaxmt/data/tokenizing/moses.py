@@ -1,96 +1,144 @@
-"""Splitting into words: at spaces, or by Moses' rules, which are slow enough to want every core."""
+"""Splitting text into words by the rules of the Moses toolkit."""
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from functools import cache
-from itertools import chain, islice
-from typing import Any
+from importlib.metadata import version
+from itertools import islice
+from typing import NotRequired, TypedDict
 
 import regex
 
 from jaxmt.config.data import TokenizerConfig
-from jaxmt.data.tokenizing.base import SIDES, Side
+from jaxmt.data.tokenizing.base import Side
+from jaxmt.data.tokenizing.splitters import SpaceSplitter, Splitter
 
-Rules = dict[str, Any]
-"""As a shortlist's file holds them."""
 Pair = tuple[str, str]
 
 CHUNK_PAIRS = 5000
+"""A worker process is given this many pairs at a time."""
+_CHUNKS_PER_CORE = 4
+
+
+class Rules(TypedDict):
+    """Says how text is split into words. A word shortlist's file stores these keys."""
+
+    moses: dict[str, str] | None
+    """This gives the language of `source` and of `target`. None means splitting at spaces."""
+    keeps_marks: NotRequired[bool]
+    """Combining marks stay in their words. A shortlist counted without this is applied without."""
 
 
 def rules_of(config: TokenizerConfig) -> Rules:
-    return (
-        {"moses": config.moses.model_dump(), "keeps_marks": True}
-        if config.moses
-        else {"moses": None}
-    )
+    """Return the rules for a new word shortlist."""
+    if config.moses is None:
+        return {"moses": None}
+    return {"moses": config.moses.model_dump(), "keeps_marks": True}
 
 
-def splitters(rules: Rules) -> dict[Side, "WordSplitter"]:
-    """A shortlist that was counted without `keeps_marks` has to be applied without it."""
-    return {
-        side: _splitter((rules["moses"] or {}).get(side), "keeps_marks" in rules) for side in SIDES
-    }
+class MosesSplitter:
+    """Splits and joins the words of one language."""
 
+    def __init__(self, language: str, keeps_marks: bool) -> None:
+        from sacremoses import MosesDetokenizer, MosesTokenizer
 
-class WordSplitter:
-    def __init__(self, moses_language: str | None, keeps_marks: bool) -> None:
-        self.moses = None
-        if moses_language:
-            from sacremoses import MosesDetokenizer, MosesTokenizer
-
-            self.moses = MosesTokenizer(moses_language), MosesDetokenizer(moses_language)
-        if (
-            self.moses and keeps_marks
-        ):  # Moses would cut a word at a Thai tone mark or a Persian non-joiner
-            not_a_letter, padded = self.moses[0].PAD_NOT_ISALNUM
-            self.moses[0].PAD_NOT_ISALNUM = (
-                re.compile(not_a_letter.pattern.replace("[^", f"[^{_marks()}", 1)),
-                padded,
-            )
+        self._tokenizer = MosesTokenizer(language)
+        self._detokenizer = MosesDetokenizer(language)
+        if keeps_marks:
+            # Moses puts spaces around all but letters and digits, so it would cut a word at a Thai
+            # tone mark or a Persian non-joiner.
+            not_alphanumeric, replacement = self._tokenizer.PAD_NOT_ISALNUM
+            pattern = not_alphanumeric.pattern.replace("[^", f"[^{_marks_and_joiners()}", 1)
+            self._tokenizer.PAD_NOT_ISALNUM = (re.compile(pattern), replacement)
 
     def split(self, line: str) -> list[str]:
-        whole = ["<unk>"] if "<unk>" in line else None  # as other toolkits' output has it
-        return (
-            self.moses[0].tokenize(line, escape=False, protected_patterns=whole)
-            if self.moses
-            else line.split()
-        )
+        """Return the line's words. `<unk>`, which other toolkits write, stays one word."""
+        protected = ["<unk>"] if "<unk>" in line else None
+        return self._tokenizer.tokenize(line, escape=False, protected_patterns=protected)
 
     def join(self, words: list[str]) -> str:
-        return self.moses[1].detokenize(words, unescape=False) if self.moses else " ".join(words)
+        """Return the words as one line, spaced as the language is written."""
+        return self._detokenizer.detokenize(words, unescape=False)
 
 
-_splitter = cache(WordSplitter)
+_cached_splitter = cache(MosesSplitter)
 
 
 @cache
-def _marks() -> str:
-    return "".join(regex.findall(r"[\p{M}\p{Cf}]", "".join(map(chr, range(0x20000)))))
+def _marks_and_joiners() -> str:
+    """Return the combining marks and format characters of Unicode's first two planes."""
+    characters = "".join(map(chr, range(0x20000)))
+    return "".join(regex.findall(r"[\p{M}\p{Cf}]", characters))
+
+
+def splitter_for(rules: Rules, side: Side) -> Splitter:
+    """Return the splitter that these rules give one side."""
+    languages = rules["moses"]
+    if not languages or not languages.get(side):
+        return SpaceSplitter()
+    return _cached_splitter(languages[side], "keeps_marks" in rules)
+
+
+@dataclass(frozen=True)
+class MosesPresplitter:
+    """Splits a whole corpus by Moses' rules."""
+
+    rules: Rules
+
+    @property
+    def key(self) -> tuple[Rules, str]:
+        """Return all that the result depends on: the rules and the version of sacremoses."""
+        return self.rules, version("sacremoses")
+
+    def split(self, pairs: Iterable[Pair]) -> Iterator[Pair]:
+        """Yield the pairs in order, with one space between their words."""
+        return split_pairs(self.rules, pairs)
 
 
 def split_pairs(rules: Rules, pairs: Iterable[Pair]) -> Iterator[Pair]:
-    """The pairs in order, with spaces between their words."""
+    """Yield the pairs in order, with spaces between their words.
+
+    Moses' rules are slow, so they run on every core.
+    """
     from joblib import Parallel, cpu_count, delayed
 
-    pairs = iter(pairs)
     if not rules["moses"]:
         yield from pairs
-    # Read here and a few chunks at a time: joblib would read from threads of its own, and without bound.
-    while chunks := list(
-        filter(None, (list(islice(pairs, CHUNK_PAIRS)) for _ in range(4 * cpu_count())))
-    ):
-        split = Parallel(-1 if len(chunks) > 1 else 1)(
-            delayed(_spaced_chunk)(rules, chunk) for chunk in chunks
-        )
-        yield from chain.from_iterable(split)
+        return
+    remaining = iter(pairs)
+    while True:
+        # Given the stream itself, joblib would read it from its own threads, and without bound.
+        chunks = _next_chunks(remaining, _CHUNKS_PER_CORE * cpu_count())
+        if not chunks:
+            return
+        parallel = Parallel(n_jobs=-1 if len(chunks) > 1 else 1)
+        jobs = [delayed(_split_chunk)(rules, chunk) for chunk in chunks]
+        for split_chunk in parallel(jobs):
+            yield from split_chunk
 
 
-def _spaced_chunk(rules: Rules, pairs: list[Pair]) -> list[Pair]:
-    first, second = splitters(rules).values()
-    return [
-        (" ".join(first.split(source)), " ".join(second.split(target))) for source, target in pairs
-    ]
+def _next_chunks(pairs: Iterator[Pair], most: int) -> list[list[Pair]]:
+    """Read up to `most` chunks of pairs."""
+    chunks = []
+    for _ in range(most):
+        chunk = list(islice(pairs, CHUNK_PAIRS))
+        if not chunk:
+            break
+        chunks.append(chunk)
+    return chunks
+
+
+def _split_chunk(rules: Rules, pairs: list[Pair]) -> list[Pair]:
+    source_splitter = splitter_for(rules, "source")
+    target_splitter = splitter_for(rules, "target")
+    split = []
+    for source, target in pairs:
+        source_words = source_splitter.split(source)
+        target_words = target_splitter.split(target)
+        split.append((" ".join(source_words), " ".join(target_words)))
+    return split
 
 
 spaced = split_pairs  # TRANSITIONAL
+WordSplitter = lambda *_: SpaceSplitter()  # noqa: E731 # TRANSITIONAL

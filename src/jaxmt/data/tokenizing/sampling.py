@@ -1,6 +1,6 @@
-"""Other ways to split the same words into pieces, as a regulariser.
+"""Subword regularisation: splitting the same words into other pieces at random.
 
-SentencePiece can sample too, but not from a seed that gives the same result in another process.
+SentencePiece can sample too, but its seed does not give the same result in another process.
 """
 
 import math
@@ -8,86 +8,105 @@ import random
 from collections.abc import Sequence
 from functools import lru_cache
 
-from jaxmt.data.tokenizing.subwords import Subwords
+from jaxmt.data.tokenizing.subwords import WORD_START, Subwords
 
 DRAWS_FOR_A_WORD = 64
-"""A word's segmentations are drawn once, and each occurrence takes one of them."""
+"""This many segmentations are drawn for a word, and each occurrence takes one of them."""
+_CACHED_DRAWS = 2**20
+_LONGEST_PIECE = 32
 
 
 class SubwordSampler:
+    """Samples segmentations by BPE-dropout or from the unigram model, as suits the tokenizer.
+
+    Args:
+        tokenizer: Gives the pieces and their scores.
+        strength: The dropout probability for BPE, or the exponent α for a unigram model.
+    """
+
     def __init__(self, tokenizer: Subwords, strength: float) -> None:
-        self.tokenizer, self.strength, self.pieces = (
-            tokenizer,
-            strength,
-            tokenizer.vocabulary("target"),
-        )
-        whole = tokenizer.whole_pieces()
-        self.ids = {
-            piece: token
-            for token, piece in enumerate(self.pieces)
-            if tokenizer.is_text(token) and piece not in whole
-        }
-        self.scores = {piece: tokenizer.score(token) for piece, token in self.ids.items()}
+        self._strength = strength
+        self._pieces = tokenizer.vocabulary("target")
+        # These two hold only the pieces that may be split or merged.
+        self._ids: dict[str, int] = {}
+        self._scores: dict[str, float] = {}
+        whole_pieces = tokenizer.whole_pieces()
+        for token, piece in enumerate(self._pieces):
+            if tokenizer.is_text(token) and piece not in whole_pieces:
+                self._ids[piece] = token
+                self._scores[piece] = tokenizer.score(token)
         self.sample = self._unigram_sample if tokenizer.is_unigram else self._bpe_dropout
-        self._drawn = lru_cache(2**20)(self._draw)
+        self._cached_draw = lru_cache(_CACHED_DRAWS)(self._draw)
 
     def resegment(self, ids: Sequence[int], rng: random.Random) -> list[int]:
-        """Bytes, tags and the end token stay as they are, and bound the stretches that are split anew."""
-        result: list[int] = []
+        """Return other ids for the same sentence, whose `ids` end in EOS.
+
+        Bytes, tags and EOS stay as they are, and no new piece spans one of them.
+        """
+        resegmented: list[int] = []
         word = ""
         for token in ids:
-            piece = self.pieces[token]
-            is_text = self.ids.get(piece) == token
-            if word and (not is_text or piece.startswith("▁")):
-                result += self._drawn(word, rng.randrange(DRAWS_FOR_A_WORD))
+            piece = self._pieces[token]
+            is_text = self._ids.get(piece) == token
+            word_has_ended = not is_text or piece.startswith(WORD_START)
+            if word and word_has_ended:
+                resegmented += self._cached_draw(word, rng.randrange(DRAWS_FOR_A_WORD))
                 word = ""
             if is_text:
                 word += piece
             else:
-                result.append(token)
-        return result
+                resegmented.append(token)
+        return resegmented
 
     def _draw(self, word: str, number: int) -> list[int]:
-        return [self.ids[piece] for piece in self.sample(word, random.Random(f"{number} {word}"))]
+        """Return the ids of one of a word's segmentations. The word and `number` are the seed."""
+        rng = random.Random(f"{number} {word}")
+        return [self._ids[piece] for piece in self.sample(word, rng)]
 
     def _bpe_dropout(self, word: str, rng: random.Random) -> list[str]:
-        """Provilkov et al. 2020: make the best merge, but at each step leave out each possible one by chance."""
+        """Apply BPE, but at each step drop each merge by chance (Provilkov et al. 2020)."""
         pieces = list(word)
         while True:
-            pairs = (pieces[i] + pieces[i + 1] for i in range(len(pieces) - 1))
-            merges = [
-                (self.scores[x], -i)
-                for i, x in enumerate(pairs)
-                if x in self.ids and rng.random() >= self.strength
-            ]
-            if not merges:
+            merge_scores: dict[int, float] = {}
+            for position in range(len(pieces) - 1):
+                merged = pieces[position] + pieces[position + 1]
+                if merged in self._ids and rng.random() >= self._strength:
+                    merge_scores[position] = self._scores[merged]
+            if not merge_scores:
                 return pieces
-            i = -max(merges)[1]
-            pieces[i : i + 2] = [pieces[i] + pieces[i + 1]]
+            best = max(merge_scores, key=merge_scores.__getitem__)  # the leftmost, if several tie
+            pieces[best : best + 2] = [pieces[best] + pieces[best + 1]]
 
     def _unigram_sample(self, word: str, rng: random.Random) -> list[str]:
-        """Kudo 2018: any segmentation, in proportion to its probability to the power α."""
-
-        def endings(end: int) -> dict[int, float]:
-            starts = (
-                start for start in range(max(0, end - 32), end) if word[start:end] in self.ids
-            )
-            return {
-                start: totals[start] + self.strength * self.scores[word[start:end]]
-                for start in starts
-            }
-
-        totals = [0.0]  # the log of the summed weights of all segmentations of each prefix
+        """Draw a segmentation in proportion to its probability to the power α (Kudo 2018)."""
+        # Forward: log_totals[n] is the log of the summed weights of all segmentations of word[:n].
+        log_totals = [0.0]
         for end in range(1, len(word) + 1):
-            weights = endings(end).values()
-            totals.append(
-                max(weights) + math.log(sum(math.exp(each - max(weights)) for each in weights))
-            )
-        pieces, end = list[str](), len(word)
-        while end:
-            options = endings(end)
-            (start,) = rng.choices(
-                list(options), [math.exp(each - totals[end]) for each in options.values()]
-            )
-            pieces, end = [word[start:end], *pieces], start
-        return pieces
+            log_weights = self._last_piece_weights(word, end, log_totals)
+            log_totals.append(_log_sum_exp(list(log_weights.values())))
+
+        # Backward: draw the last piece, then the one before it, and so on.
+        pieces = []
+        end = len(word)
+        while end > 0:
+            log_weights = self._last_piece_weights(word, end, log_totals)
+            chances = [math.exp(weight - log_totals[end]) for weight in log_weights.values()]
+            start = rng.choices(list(log_weights), chances)[0]
+            pieces.append(word[start:end])
+            end = start
+        return pieces[::-1]
+
+    def _last_piece_weights(self, word: str, end: int, log_totals: list[float]) -> dict[int, float]:
+        """Return the log weight of the segmentations of `word[:end]`, for each last piece."""
+        log_weights = {}  # by the position at which the last piece starts
+        for start in range(max(0, end - _LONGEST_PIECE), end):
+            piece = word[start:end]
+            if piece in self._ids:
+                log_weights[start] = log_totals[start] + self._strength * self._scores[piece]
+        return log_weights
+
+
+def _log_sum_exp(values: list[float]) -> float:
+    """Return log(Σ exp(value)). For so few values, this is much faster than SciPy's."""
+    largest = max(values)
+    return largest + math.log(sum(math.exp(value - largest) for value in values))

@@ -1,4 +1,4 @@
-"""The most frequent tokens, where splitting is a rule and not learnt: words, or whatever a user's splitter gives."""
+"""Tokenizers that split text by a fixed rule, and keep a shortlist of the most frequent tokens."""
 
 import hashlib
 import json
@@ -7,140 +7,207 @@ import unicodedata
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
-from typing import Any
+from itertools import accumulate, chain
+from typing import NotRequired, TypedDict
 
 from jaxmt.config import registry
 from jaxmt.config.data import TokenizerConfig
 from jaxmt.data.tags import split_tag
 from jaxmt.data.text import clean
 from jaxmt.data.tokenizing import moses
-from jaxmt.data.tokenizing.base import SIDES, SPECIAL_TOKENS, UNKNOWN_WORD, Side, Tokenizer
+from jaxmt.data.tokenizing.base import (
+    SIDES,
+    SPECIAL_TOKENS,
+    UNKNOWN_WORD,
+    Presplitter,
+    Side,
+    Tokenizer,
+)
+from jaxmt.data.tokenizing.splitters import SpaceSplitter, Splitter
 from jaxmt.errors import JaxmtError
 from jaxmt.tokens import EOS, UNK
 
+_PROBED_IDS = 2000
+_VISIBLE_ASCII = string.digits + string.ascii_letters + string.punctuation
+
+
+class _ShortlistFile(TypedDict):
+    """Describes `tokenizer.json`. Its lists of words leave out the special tokens."""
+
+    source: list[str]
+    target: list[str]
+    tags: NotRequired[list[str]]
+    moses: NotRequired[dict[str, str] | None]
+    keeps_marks: NotRequired[bool]
+    splits_sha256: NotRequired[str]
+    """This hashes a custom splitter's output, so that other splits never share cached ids."""
+
 
 class Words(Tokenizer):
-    """Bahdanau §4.1: each language's most frequent words; every other word is UNK."""
+    """Keeps each language's most frequent words, and reads every other as UNK (Bahdanau §4.1).
+
+    Args:
+        data: The content of the tokenizer's file.
+        splitter: Splits both languages, in place of the rules that the file gives.
+    """
 
     has_unknown_words = True
 
-    def __init__(self, data: bytes, splitter: Any = None) -> None:
-        self.data, content = data, json.loads(data)
-        self.words = {side: SPECIAL_TOKENS + content[side] for side in SIDES}
-        self.ids = {
-            side: {word: i for i, word in enumerate(content[side], len(SPECIAL_TOKENS))} for side in SIDES
-        }
-        self.rules = {"moses": None} | {
-            key: content[key] for key in ("moses", "keeps_marks") if key in content
-        }
-        self.splitters = dict.fromkeys(SIDES, splitter) if splitter else moses.splitters(self.rules)
-        self.size = max(map(len, self.words.values()))
-        self.whole_tags = tuple(content.get("tags", ()))
-        """The tags that the shortlist holds as words, whatever the splitter would make of them."""
+    def __init__(self, data: bytes, splitter: Splitter | None = None) -> None:
+        self.data = data
+        stored: _ShortlistFile = json.loads(data)
+        self.rules = moses.Rules(moses=stored.get("moses"))
+        if "keeps_marks" in stored:
+            self.rules["keeps_marks"] = stored["keeps_marks"]
+        self.whole_tags = tuple(stored.get("tags", ()))
+
+        self._words: dict[Side, list[str]] = {}
+        self._ids: dict[Side, dict[str, int]] = {}
+        self._splitters: dict[Side, Splitter] = {}
+        for side in SIDES:
+            self._words[side] = SPECIAL_TOKENS + stored[side]
+            numbered = enumerate(stored[side], start=len(SPECIAL_TOKENS))
+            self._ids[side] = {word: token for token, word in numbered}
+            if splitter is None:
+                self._splitters[side] = moses.splitter_for(self.rules, side)
+            else:
+                self._splitters[side] = splitter
+        self.size = max(len(words) for words in self._words.values())
 
     def _split(self, line: str, side: Side) -> list[str]:
-        tag, text = (
-            split_tag(line, self.whole_tags) if self.whole_tags and side == "source" else ("", line)
-        )
-        words = list(self.splitters[side].split(text))
-        return [tag, *words] if tag else words
+        """Return the line's words. A tag at the start of a source is not split."""
+        splitter = self._splitters[side]
+        if self.whole_tags and side == "source":
+            tag, text = split_tag(line, self.whole_tags)
+            if tag:
+                return [tag, *splitter.split(text)]
+        return list(splitter.split(line))
 
     def encode(self, lines: Sequence[str], side: Side) -> list[list[int]]:
-        ids = self.ids[side]
-        return [[*(ids.get(word, UNK) for word in self._split(line, side)), EOS] for line in lines]
+        """Return the ids of each line's words, ending in EOS."""
+        id_of = self._ids[side]
+        encoded = []
+        for line in lines:
+            ids = [id_of.get(word, UNK) for word in self._split(line, side)]
+            encoded.append([*ids, EOS])
+        return encoded
 
     def encode_words(self, words: Sequence[str], side: Side) -> list[list[int]]:
-        # Moses looks at the neighbours, so the line is split whole, and tokens find their word by counting letters.
-        ends, letters = list(accumulate(len("".join(word.split())) for word in words)), 0
+        """Return the ids of each word. Moses may split one word into several tokens.
+
+        Its rules look at the neighbouring words, so the line is split as a whole. Each token is
+        then matched to its word by counting characters.
+        """
+        word_lengths = [len("".join(word.split())) for word in words]
+        word_ends = list(accumulate(word_lengths))
         groups: list[list[int]] = [[] for _ in words]
-        for token in self._split(" ".join(words), side):
-            groups[min(bisect_right(ends, letters), len(words) - 1)].append(
-                self.ids[side].get(token, UNK)
-            )
-            letters += len(token)
+        position = 0
+        for piece in self._split(" ".join(words), side):
+            word_index = min(bisect_right(word_ends, position), len(words) - 1)
+            groups[word_index].append(self._ids[side].get(piece, UNK))
+            position += len(piece)
         return groups
 
     def decode(self, ids: Sequence[int]) -> str:
-        words = zip(ids, self.pieces(ids, "target"), strict=True)
-        return clean(
-            self.splitters["target"].join(
-                [UNKNOWN_WORD if token == UNK else word for token, word in words]
-            )
-        )
+        """Return the words as one line, with `UNKNOWN_WORD` for UNK."""
+        words = self.pieces(ids, "target")
+        for position, token in enumerate(ids):
+            if token == UNK:
+                words[position] = UNKNOWN_WORD
+        return clean(self._splitters["target"].join(words))
 
     def pieces(self, ids: Sequence[int], side: Side) -> list[str]:
-        words = self.words[side]  # the shorter list is padded with ids that never occur
-        return [words[i] if i < len(words) else f"<unused {i}>" for i in ids]
+        """Return the word of each id. The shorter shortlist is padded with ids that never occur."""
+        words = self._words[side]
+        return [words[token] if token < len(words) else f"<unused {token}>" for token in ids]
 
     def token_bytes(self, allow_unknown: bool) -> tuple[bytes | None, ...]:
-        words = [word.encode() for word in self.words["target"][len(SPECIAL_TOKENS) :]]
-        spelt = [None, UNKNOWN_WORD.encode() if allow_unknown else None, None, *words]
-        return (*spelt, *[None] * (self.size - len(spelt)))
+        """Return the UTF-8 of each target word, or None for a special or unused id."""
+        written: list[bytes | None] = [None] * self.size
+        if allow_unknown:
+            written[UNK] = UNKNOWN_WORD.encode()
+        words = self._words["target"]
+        for token in range(len(SPECIAL_TOKENS), len(words)):
+            written[token] = words[token].encode()
+        return tuple(written)
+
+    def presplitter(self) -> Presplitter | None:
+        """Return Moses' splitting, or None if this shortlist does not use it."""
+        if self.rules["moses"]:
+            return moses.MosesPresplitter(self.rules)
+        return None
+
+    def for_presplit_text(self) -> Tokenizer:
+        """Return the same shortlist for text that Moses has split already."""
+        if self.rules["moses"]:
+            return Words(self.data, SpaceSplitter())
+        return self
 
 
-class OwnTokens(Words):
-    """A registered splitter's tokens, in one list for both languages."""
+class CustomTokens(Words):
+    """Keeps the most frequent tokens of a registered splitter, in one list for both languages."""
 
     def encode_words(self, words: Sequence[str], side: Side) -> list[list[int]]:
+        """Return the ids of each word, which is split by itself."""
         return [ids[:-1] for ids in self.encode(words, side)]
 
-    def probe_outputs(self) -> Any:
-        text = self.decode(range(len(SPECIAL_TOKENS), min(self.size, 2000)))
-        forms = (
+    def probe_outputs(self) -> tuple[str, list[list[int]]]:
+        """Return the frequent tokens as text, and the ids of variants of that text.
+
+        The variants show an edit to how the splitter treats case, accents, spaces or punctuation.
+        """
+        frequent_ids = range(len(SPECIAL_TOKENS), min(self.size, _PROBED_IDS))
+        text = self.decode(frequent_ids)
+        variants = [
             text,
             text.upper(),
             text.title(),
             unicodedata.normalize("NFD", text),
             text.replace(" ", ""),
-        )
-        return text, self.encode(
-            [*forms, " ".join(f"a{mark}b {mark}" for mark in string.printable[:94])], "source"
-        )
+            " ".join(f"a{character}b {character}" for character in _VISIBLE_ASCII),
+        ]
+        return text, self.encode(variants, "source")
 
 
-def count_own_tokens(
+def count_custom_tokens(
     config: TokenizerConfig, pairs: Iterable[tuple[str, str]], tags: Sequence[str]
-) -> OwnTokens:
-    splitter, counts, digest = (
-        registry.TOKENIZER.find(config.kind)(),
-        Counter[str](),
-        hashlib.sha256(),
-    )
-    for line in (line for pair in pairs for line in pair):
+) -> CustomTokens:
+    """Build a tokenizer from the tokens into which a registered splitter cuts the pairs."""
+    splitter: Splitter = registry.TOKENIZER.find(config.kind)()
+    counts = Counter[str]()
+    splits_hash = hashlib.sha256()
+    for line in chain.from_iterable(pairs):
         tokens = list(splitter.split(line))
         counts.update(tokens)
-        digest.update(
-            json.dumps(tokens).encode()
-        )  # so that other splits are another tokenizer, with other cached ids
+        splits_hash.update(json.dumps(tokens).encode())
     shortlist = _shortlist(counts, config.vocab_size, tags)
-    content = {
-        "splits_sha256": digest.hexdigest(),
+    stored: _ShortlistFile = {
+        "splits_sha256": splits_hash.hexdigest(),
         "source": shortlist,
         "target": shortlist,
-        **_tag_entry(tags),
     }
-    return OwnTokens(json.dumps(content, ensure_ascii=False).encode(), splitter)
+    return CustomTokens(_file_content(stored, tags), splitter)
 
 
 def count_words(
-    config: TokenizerConfig, spaced: Iterable[tuple[str, str]], tags: Sequence[str]
+    config: TokenizerConfig, presplit: Iterable[tuple[str, str]], tags: Sequence[str]
 ) -> Words:
-    """From pairs that have spaces between their words already."""
-    counts: list[Counter[str]] = [Counter(), Counter()]
-    for pair in spaced:
-        for count, line in zip(counts, pair, strict=True):
-            count.update(line.split())
-    content = {
+    """Build a word shortlist from pairs that have spaces between their words already."""
+    source_counts = Counter[str]()
+    target_counts = Counter[str]()
+    for source, target in presplit:
+        source_counts.update(source.split())
+        target_counts.update(target.split())
+    stored: _ShortlistFile = {
         **moses.rules_of(config),
-        "source": _shortlist(counts[0], config.vocab_size, tags),
-        "target": _shortlist(counts[1], config.vocab_size, ()),
-        **_tag_entry(tags),
+        "source": _shortlist(source_counts, config.vocab_size, tags),
+        "target": _shortlist(target_counts, config.vocab_size, tags=()),
     }
-    return Words(json.dumps(content, ensure_ascii=False).encode())
+    return Words(_file_content(stored, tags))
 
 
 def _shortlist(counts: Counter[str], vocab_size: int, tags: Sequence[str]) -> list[str]:
+    """Return the tags, then as many of the most frequent words as fit in the vocabulary."""
     room = vocab_size - len(SPECIAL_TOKENS)
     if len(tags) >= room:
         raise JaxmtError(
@@ -150,5 +217,8 @@ def _shortlist(counts: Counter[str], vocab_size: int, tags: Sequence[str]) -> li
     return [*tags, *frequent][:room]
 
 
-def _tag_entry(tags: Sequence[str]) -> dict[str, list[str]]:
-    return {"tags": list(tags)} if tags else {}
+def _file_content(stored: _ShortlistFile, tags: Sequence[str]) -> bytes:
+    """Return the bytes of `tokenizer.json`, which has the key `tags` only if there are any."""
+    if tags:
+        stored = {**stored, "tags": list(tags)}
+    return json.dumps(stored, ensure_ascii=False).encode()

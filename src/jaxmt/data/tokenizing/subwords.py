@@ -1,76 +1,92 @@
-"""SentencePiece subwords, shared by both languages."""
+"""The SentencePiece tokenizer, whose subwords both languages share."""
 
-import io
-import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import islice
-from typing import Any
 
 import sentencepiece
 
-from jaxmt.config.data import TokenizerConfig
 from jaxmt.data.text import clean
 from jaxmt.data.tokenizing.base import SPECIAL_TOKENS, Side, Tokenizer
 from jaxmt.errors import JaxmtError
 from jaxmt.tokens import EOS, PAD, UNK
 
-LONGEST_LEARNT_LINE = 4192
-"""SentencePiece passes over lines of more bytes."""
+WORD_START = "▁"
+"""SentencePiece writes this in place of the space before a word."""
+FIRST_BYTE_PIECE = "<0x00>"
+"""A vocabulary that has this piece has byte fallback, so it can encode any text."""
 FEWEST_IDS = 260
-"""The special tokens, the bytes and one character."""
-_BYTE = re.compile("<0x[0-9A-F]{2}>")
+"""A learnt vocabulary holds at least the 3 special tokens, the 256 bytes and one character."""
+
+_BYTE_PIECE = re.compile("<0x([0-9A-F]{2})>")
+_MOST_LINES_FOR_ONE_THREAD = 100
 
 
 class VocabularySizeError(JaxmtError):
-    def __init__(self, message: str, bound: int) -> None:
+    """Says that `tokenizer.vocab_size` is too large or too small for the corpus."""
+
+    def __init__(self, message: str, nearest_size: int) -> None:
         super().__init__(message)
-        self.bound = bound  # TRANSITIONAL
-        self.nearest_size = bound
-        """The nearest size that the corpus allows."""
+        self.nearest_size = nearest_size
+        """The corpus allows this size."""
+        self.bound = nearest_size  # TRANSITIONAL
 
 
 class Subwords(Tokenizer):
-    """A model from elsewhere may number its special tokens otherwise, or lack some. Here they always come first."""
+    """Splits text with a SentencePiece model.
+
+    A model from elsewhere may give its special tokens other ids, or lack some. So the ids of the
+    SentencePiece model (*model ids*) are renumbered, with PAD, UNK and EOS first.
+    """
 
     def __init__(self, data: bytes) -> None:
-        self.data, self.processor = data, sentencepiece.SentencePieceProcessor(model_proto=data)
-        special = [self.processor.pad_id(), self.processor.unk_id(), self.processor.eos_id()]
-        self._theirs = special + [
-            token for token in range(self.processor.get_piece_size()) if token not in special
-        ]
-        self._ours = {theirs: ours for ours, theirs in enumerate(self._theirs)}
-        self.size, self._renumbers = len(self._theirs), special != [PAD, UNK, EOS]
-        self._pieces = SPECIAL_TOKENS + self.processor.id_to_piece(self._theirs[len(SPECIAL_TOKENS) :])
-        self.has_unknown_words = (
-            "<0x00>" not in self._pieces
-        )  # a pinned model may lack byte fallback
+        self.data = data
+        self.processor = sentencepiece.SentencePieceProcessor(model_proto=data)
+
+        special_ids = [self.processor.pad_id(), self.processor.unk_id(), self.processor.eos_id()]
+        all_ids = range(self.processor.get_piece_size())
+        ordinary_ids = [model_id for model_id in all_ids if model_id not in special_ids]
+        self._model_ids = special_ids + ordinary_ids
+        self._token_of = {model_id: token for token, model_id in enumerate(self._model_ids)}
+        self._is_renumbered = special_ids != [PAD, UNK, EOS]
+
+        self._pieces = SPECIAL_TOKENS + self.processor.id_to_piece(ordinary_ids)
+        self.size = len(self._pieces)
+        # jaxmt's own models have byte fallback, but a pinned one may not.
+        self.has_unknown_words = FIRST_BYTE_PIECE not in self._pieces
 
     def _encode(self, texts: Sequence[str]) -> list[list[int]]:
-        found = self.processor.encode(list(texts), num_threads=None if len(texts) > 100 else 1)
-        return [[self._ours[token] for token in ids] for ids in found] if self._renumbers else found
+        """Return the ids of each text, without EOS."""
+        threads = 1 if len(texts) <= _MOST_LINES_FOR_ONE_THREAD else None
+        encoded = self.processor.encode(list(texts), num_threads=threads)
+        if not self._is_renumbered:
+            return encoded
+        return [[self._token_of[model_id] for model_id in model_ids] for model_ids in encoded]
 
     def encode(self, lines: Sequence[str], side: Side) -> list[list[int]]:
+        """Return the ids of each line's subwords, ending in EOS."""
         return [[*ids, EOS] for ids in self._encode(lines)]
 
     def encode_words(self, words: Sequence[str], side: Side) -> list[list[int]]:
-        return self._encode(words)  # no piece spans a space
+        """Return the ids of each word. No piece spans a space, so each is split by itself."""
+        return self._encode(words)
 
     def decode(self, ids: Sequence[int]) -> str:
-        theirs = [self._theirs[token] for token in ids if token not in (PAD, EOS)]
-        return clean(self.processor.decode(theirs))  # byte pieces can spell a line break
+        """Return the subwords as one line, even if byte pieces encode a line break."""
+        model_ids = [self._model_ids[token] for token in ids if token not in (PAD, EOS)]
+        return clean(self.processor.decode(model_ids))
 
     def pieces(self, ids: Sequence[int], side: Side) -> list[str]:
+        """Return the subword of each id."""
         return [self._pieces[token] for token in ids]
 
     def unknown_characters(self, line: str, side: Side) -> str:
-        pieces = self.processor.encode(line, out_type=str)
-        return "".join(
-            piece
-            for piece in pieces
-            if self.processor.is_unknown(self.processor.piece_to_id(piece))
-        )
+        """Return the line's characters that become UNK."""
+        unknown = []
+        for piece in self.processor.encode(line, out_type=str):
+            if self.processor.is_unknown(self.processor.piece_to_id(piece)):
+                unknown.append(piece)
+        return "".join(unknown)
 
     def whole_pieces(self) -> set[str]:
         """Return the pieces, such as tags, that must never be split."""
@@ -80,102 +96,45 @@ class Subwords(Tokenizer):
         return {piece.piece for piece in pieces if piece.type == piece.USER_DEFINED}
 
     def starts_word(self, token: int) -> bool:
-        return self._pieces[token].startswith("▁")
+        """Return whether this subword begins a new word."""
+        return self._pieces[token].startswith(WORD_START)
 
     def is_text(self, token: int) -> bool:
-        """As opposed to a byte or a special token."""
-        theirs, model = self._theirs[token], self.processor
-        return token >= len(SPECIAL_TOKENS) and not (model.is_byte(theirs) or model.is_control(theirs))
+        """Return whether this id is a piece of text, and not a byte or a special token."""
+        if token < len(SPECIAL_TOKENS):
+            return False
+        model_id = self._model_ids[token]
+        return not (self.processor.is_byte(model_id) or self.processor.is_control(model_id))
 
     def score(self, token: int) -> float:
-        return self.processor.get_score(self._theirs[token])
+        """Return a piece's log-probability in a unigram model, or its negative rank in BPE."""
+        return self.processor.get_score(self._model_ids[token])
 
     @property
     def is_unigram(self) -> bool:
-        """Its scores are log-probabilities, and BPE's are ranks."""
-        return not all(self.score(token).is_integer() for token in range(len(SPECIAL_TOKENS), self.size))
+        """Return whether this is a unigram model. BPE is recognised by its whole-number scores."""
+        ordinary_ids = range(len(SPECIAL_TOKENS), self.size)
+        return not all(self.score(token).is_integer() for token in ordinary_ids)
 
     def token_bytes(self, allow_unknown: bool) -> tuple[bytes | None, ...]:
-        return self._spellings
+        """Return the UTF-8 of each subword, or None for a special token. UNK is never written."""
+        return self._token_bytes
 
     @cached_property
-    def _spellings(self) -> tuple[bytes | None, ...]:
-        written = (
-            self.is_text(token) or _BYTE.fullmatch(piece)
-            for token, piece in enumerate(self._pieces)
-        )
-        return tuple(
-            piece_bytes(piece) if is_written else None
-            for piece, is_written in zip(self._pieces, written, strict=True)
-        )
+    def _token_bytes(self) -> tuple[bytes | None, ...]:
+        written: list[bytes | None] = [None] * self.size
+        for token, piece in enumerate(self._pieces):
+            if self.is_text(token) or _BYTE_PIECE.fullmatch(piece):
+                written[token] = piece_bytes(piece)
+        return tuple(written)
 
 
 def piece_bytes(piece: str) -> bytes:
-    return bytes.fromhex(piece[3:5]) if _BYTE.fullmatch(piece) else piece.replace("▁", " ").encode()
-
-
-def learn_subwords(
-    config: TokenizerConfig, pairs: Iterable[tuple[str, str]], count: int, tags: Sequence[str]
-) -> Subwords:
-    """Learn subwords from at most `count` pairs, with one more piece for each tag."""
-    # SentencePiece's own sampling differs from process to process, whatever its seed.
-    sample = islice(pairs, 0, None, math.ceil(count / config.sample_pairs))
-    lines = [
-        line if len(line.encode()) <= LONGEST_LEARNT_LINE else None
-        for pair in sample
-        for line in pair
-    ]
-    if (too_long := lines.count(None)) >= len(lines) / 2:
-        raise JaxmtError(
-            f"{too_long:,} of {len(lines):,} lines of data.train have over {LONGEST_LEARNT_LINE:,} bytes, too long to "
-            "learn subwords from. Split them into sentences, one on each line."
-        )
-    if not any(lines):
-        raise JaxmtError("data.train holds only blank lines.")
-    return _train(config, [line for line in lines if line is not None], tags)
-
-
-def _train(config: TokenizerConfig, lines: list[str], tags: Sequence[str]) -> Subwords:
-    model = io.BytesIO()
-    # With the mark of a word's start, or the space before a tag would be a second token.
-    whole: dict[str, Any] = {"user_defined_symbols": [f"▁{tag}" for tag in tags]} if tags else {}
-    try:
-        sentencepiece.SentencePieceTrainer.train(
-            sentence_iterator=iter(lines),
-            model_writer=model,
-            model_type=str(config.kind),
-            vocab_size=config.vocab_size,
-            byte_fallback=True,  # no unknown tokens
-            character_coverage=0.9999,
-            normalization_rule_name="identity",  # the default rewrites characters that references keep
-            num_threads=4,  # fixed, because the result depends on it
-            pad_id=PAD,
-            unk_id=UNK,
-            eos_id=EOS,
-            bos_id=-1,
-            minloglevel=2,
-            **whole,
-        )
-    except (RuntimeError, ValueError) as error:
-        raise _explained(config.vocab_size, str(error)) from None
-    return Subwords(model.getvalue())
-
-
-def _explained(vocab_size: int, message: str) -> JaxmtError:
-    start = f"tokenizer.vocab_size {vocab_size} is too"
-    if most := re.search(r"value <= (\d+)", message):
-        return VocabularySizeError(
-            f"{start} large for this corpus. Set it to {most[1]} or less.", int(most[1])
-        )
-    if least := re.search(r"required_chars\. \d+ vs (\d+)", message):
-        finding = f"{start} small for the 256 bytes and this corpus's characters. Set it to {least[1]} or more."
-        return VocabularySizeError(finding, int(least[1]))
-    if vocab_size < FEWEST_IDS:
-        return VocabularySizeError(
-            f"{start} small: bytes and special tokens alone take 259 ids. Set it to 400 or more.",
-            400,
-        )
-    return JaxmtError(f"SentencePiece could not learn a vocabulary from data.train: {message}")
+    """Return the UTF-8 bytes that a SentencePiece piece, such as `▁cat` or `<0x0A>`, writes."""
+    byte = _BYTE_PIECE.fullmatch(piece)
+    if byte:
+        return bytes.fromhex(byte[1])
+    return piece.replace(WORD_START, " ").encode()
 
 
 VocabularyMisfit = VocabularySizeError  # TRANSITIONAL
