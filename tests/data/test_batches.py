@@ -9,9 +9,12 @@ from support.project import short_pairs, write_lines
 
 from jaxmt import load_config
 from jaxmt.config.data import DataConfig, TokenizerConfig
-from jaxmt.data.batches import BucketedBatches, PackedBatches, packed_batches
+from jaxmt.data.bucketed_batches import BucketedBatches
+from jaxmt.data.packed_batches import PackedBatches, packed_batches
 from jaxmt.data.corpus import open_corpus
-from jaxmt.data.prepared import Sentences, TrainingSet, prepare_tokenizer, prepare_training_set
+from jaxmt.data.prepared import prepare_training_set
+from jaxmt.data.training_set import Sentences, TrainingSet
+from jaxmt.data.vocabulary import prepare_tokenizer
 from jaxmt.tokens import EOS
 
 PLANS = {"packed": PackedBatches, "bucketed": lambda *arguments: BucketedBatches(*arguments, None)}
@@ -25,7 +28,7 @@ def numbered(lengths):
         )
         for side in zip(*lengths, strict=True)
     ]
-    return TrainingSet.plain(*sides, str(lengths))
+    return TrainingSet.unweighted(*sides, str(lengths))
 
 
 def sentences(row):

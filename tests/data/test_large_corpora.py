@@ -8,7 +8,8 @@ from support.project import short_pairs, write_lines
 
 import jaxmt
 from jaxmt.data import cache, corpus
-from jaxmt.data.prepared import prepare_tokenizer, prepare_training_set
+from jaxmt.data.prepared import prepare_training_set
+from jaxmt.data.vocabulary import prepare_tokenizer
 from jaxmt.data.tokenizing import moses
 
 PAIRS = [
@@ -31,7 +32,7 @@ def config_of(folder, pairs, **more):
 def test_unchanged_bytes_are_not_read_as_pairs_again(tmp_path, monkeypatch):
     config = config_of(tmp_path, PAIRS).data
     plain = corpus.open_corpus(config)
-    monkeypatch.setattr(cache, "WORTH_REMEMBERING", 0)
+    monkeypatch.setattr(cache, "MIN_CACHED_BYTES", 0)
     corpus.open_corpus(config)
     with monkeypatch.context() as patched:
         patched.setattr("jaxmt.data.examples.read_pairs", None)

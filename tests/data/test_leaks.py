@@ -107,4 +107,4 @@ def test_a_tag_that_is_written_within_a_test_line_hides_nothing(tmp_path):
     corpus = open_corpus(
         DataConfig(train=pair_file(tmp_path / "a", PAIRS, tag="<2fr>"), test=tested)
     )
-    assert corpus.held["test"].seen_in(pair_hashes(corpus.examples())).all()
+    assert corpus.eval_sets["test"].seen_in(pair_hashes(corpus.examples())).all()

@@ -11,7 +11,8 @@ from support.project import overlap, pair_file, short_pairs
 
 from jaxmt.config.data import DataConfig, TokenizerConfig
 from jaxmt.data.corpus import open_corpus
-from jaxmt.data.prepared import prepare_tokenizer, prepare_training_set
+from jaxmt.data.prepared import prepare_training_set
+from jaxmt.data.vocabulary import prepare_tokenizer
 from jaxmt.data.tokenizing.kinds import train_tokenizer
 from jaxmt.data.tokenizing.segmenting import Segmenter
 from jaxmt.data.tokenizing.subwords import Subwords

@@ -1,9 +1,9 @@
-"""Work on a corpus that is done once, and found again by its content."""
+"""Caches slow work on a corpus, so that it is done once and found again by its content."""
 
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from jaxmt.config.data import Source
 from jaxmt.data import tfds
@@ -11,8 +11,10 @@ from jaxmt.errors import JaxmtError
 from jaxmt.system import storage
 from jaxmt.system.locks import locked
 
-WORTH_REMEMBERING = 4_000_000
-"""Bytes of files. Less is quick to read again."""
+MIN_CACHED_BYTES = 4_000_000
+"""Files with fewer bytes in all are quick to read again, so `SourceCache` skips them."""
+
+Result = TypeVar("Result")
 
 
 @cache
@@ -22,20 +24,32 @@ def _code_sha256() -> str:
     return storage.json_sha256([storage.file_sha256(path) for path in files])
 
 
-def cached(kind: str, key: Any, build: Callable[[Path], object]) -> Path:
-    """The folder that `build` fills for this key. It is rebuilt if missing or damaged."""
-    folder = (
-        storage.cache_folder() / kind / storage.json_sha256([_code_sha256(), key])[:32] / "content"
-    )
+def cached(kind: str, key: object, build: Callable[[Path], object]) -> Path:
+    """Return the cache folder for a key, after building it if it is missing or damaged.
+
+    Args:
+        kind: The name under which the cache keeps all folders of this sort.
+        key: Anything that can be written as JSON, and that covers all that the content depends on.
+        build: Fills the empty folder that it is given. One process runs it while the others wait.
+
+    Returns:
+        The folder, whose files match their checksums.
+
+    Raises:
+        JaxmtError: The cache can't be written.
+    """
+    entry_name = storage.json_sha256([_code_sha256(), key])[:32]
+    entry = storage.cache_folder() / kind / entry_name
+    folder = entry / "content"
     try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
+        entry.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise JaxmtError(
             f"Cannot create {folder}: {error.strerror}. Point JAXMT_CACHE elsewhere."
         ) from None
-    with locked(folder.parent / "lock"):
+    with locked(entry / "lock"):
         if storage.damage(folder):
-            for leftover in folder.parent.glob(storage.PARTIAL + "*"):
+            for leftover in entry.glob(storage.PARTIAL + "*"):
                 storage.remove(leftover)
             with storage.staged(folder) as scratch:
                 scratch.mkdir()
@@ -44,43 +58,55 @@ def cached(kind: str, key: Any, build: Callable[[Path], object]) -> Path:
     return folder
 
 
-class Readings:
-    """What passes over these sources have found. Hashing their bytes is far quicker than reading their pairs."""
+class SourceCache:
+    """Caches the results of passes over some sources, by the hash of their files' bytes.
+
+    Hashing the bytes is far quicker than parsing the pairs.
+    """
 
     def __init__(self, sources: Sequence[Source]) -> None:
-        self.sources, self.key = sources, _content_key(sources)
+        self.sources = sources
+        self.content_key = _content_key(sources)
 
-    def once(self, question: Any, read: Callable[[], Any]) -> Any:
-        """`read` returns JSON that depends only on the sources and on `question`."""
+    def get(self, key: object, compute: Callable[[], Result]) -> Result:
+        """Return the result of `compute`, from the cache if it is there.
+
+        The result must survive being written as JSON, and depend only on the sources and `key`.
+        """
+        if self.content_key is None:
+            return compute()
 
         def build(folder: Path) -> None:
-            storage.write_json(folder / "answer.json", read())
-            if _content_key(self.sources) != self.key:
-                raise JaxmtError(
-                    "data.train changed while it was being read. Use files that stay as they are."
-                )
+            storage.write_json(folder / "answer.json", compute())
+            if _content_key(self.sources) != self.content_key:
+                raise training_data_changed()
 
-        return (
-            storage.read_json(cached("readings", [self.key, question], build) / "answer.json")
-            if self.key
-            else read()
-        )
+        folder = cached("readings", [self.content_key, key], build)
+        return storage.read_json(folder / "answer.json")
+
+
+def training_data_changed() -> JaxmtError:
+    """Return the error for training files that differ between two passes."""
+    return JaxmtError(
+        "data.train changed while it was being read. Use files that stay as they are."
+    )
 
 
 def _content_key(sources: Sequence[Source]) -> str | None:
-    if any(source.sacrebleu for source in sources):  # its files are not ours to know
-        return None
-    files = [Path(name) for source in sources for name in source.files]
-    shards = [
-        path
-        for each in sources
-        if each.tfds
-        for path in tfds.shards(each.tfds, each.split or "train")
-    ]
+    """Hash the sources' settings and files, or return None if they should not be cached."""
+    if any(source.sacrebleu for source in sources):
+        return None  # Only sacreBLEU knows which files it reads.
+    files = []
+    shards = []
+    for source in sources:
+        files += [Path(name) for name in source.files]
+        if source.tfds:
+            shards += tfds.shards(source.tfds, source.split or "train")
     try:
-        if not shards and sum(path.stat().st_size for path in files) < WORTH_REMEMBERING:
+        if not shards and sum(path.stat().st_size for path in files) < MIN_CACHED_BYTES:
             return None
-        hashes = [storage.file_sha256(path) for path in (*files, *shards)]
-    except OSError:  # its reader says what is wrong
-        return None
-    return storage.json_sha256([[source.model_dump(mode="json") for source in sources], hashes])
+        hashes = [storage.file_sha256(path) for path in files + shards]
+    except OSError:
+        return None  # The file's reader will say what is wrong.
+    settings = [source.model_dump(mode="json") for source in sources]
+    return storage.json_sha256([settings, hashes])

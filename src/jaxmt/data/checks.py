@@ -7,7 +7,8 @@ from collections.abc import Callable, Collection, Sequence
 from itertools import islice
 
 from jaxmt.config.data import DataConfig, Source, config_key
-from jaxmt.data.sources import Pair, read_pairs
+from jaxmt.data.sources import read_pairs
+from jaxmt.data.text import Pair
 from jaxmt.data.tokenizing.base import Side, Tokenizer
 from jaxmt.data.tokenizing.shortlists import Words
 from jaxmt.data.unknown_characters import NEW_VOCABULARY

@@ -2,138 +2,196 @@
 
 Pairs that share a sentence form a group, such as a pair and its reverse. A group is held out whole
 or not at all, so the two sets share no sentence with each other or with training. Where nearly all
-pairs are in one group, single sources are held out, and all that shares a sentence with them is left out.
+pairs are in one group, single source sentences are held out instead, and every pair that shares a
+sentence with them is left out of training.
 """
 
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxmt.config.data import DataConfig
-from jaxmt.data.examples import Example, read_examples
-from jaxmt.data.sources import Pair
+from jaxmt.data.cache import SourceCache
+from jaxmt.data.examples import Example, examples_sha256, read_examples
+from jaxmt.data.text import Pair
 from jaxmt.data.train_test_overlap import EMPTY, is_seen, pair_hashes, sentence_hash
 from jaxmt.errors import JaxmtError
 
-MOST_BYTES = 2000
+MAX_LINE_BYTES = 2000
 """A longer line might exceed the translator's limit, so it stays in training, which drops it."""
-LARGEST_GROUP = 100
-"""A group with more sources, such as all the ways to say "Yes", would crowd out the rest of a set."""
+MAX_GROUP_SOURCES = 100
+"""A group with more sources, such as all ways to say "Yes", would crowd out the rest of a set."""
 
 HeldOut = dict[str, list[int]]
-"""For each set, the hashes of its source sentences in order."""
+"""This maps each held-out set's name to the hashes of its source sentences, in order."""
 
 
 class Candidates(NamedTuple):
+    """Describes every training pair without keeping its text.
+
+    Attributes:
+        hashes: Each sentence's hash, [pair, side].
+        is_eligible: Whether each pair could stand in a held-out set.
+    """
+
     hashes: np.ndarray
-    """Every training pair's hashes, [pair, side]."""
-    is_fit: np.ndarray
-    """Whether each pair could stand in a held-out set."""
+    is_eligible: np.ndarray
+
+
+def hold_out(
+    config: DataConfig,
+    cache: SourceCache,
+    test_examples: Sequence[Example],
+    chosen: HeldOut | None,
+) -> dict[str, list[Example]]:
+    """Return the examples of each held-out set, from the cache if the files are unchanged.
+
+    `test_examples` is the user's own test set, if any. `chosen` replaces the usual choice.
+    """
+
+    def take_as_json() -> dict[str, list[tuple[str, str, int]]]:
+        sets = take(config, chosen or choose(config, test_examples))
+        rows = {}
+        for split, examples in sets.items():
+            rows[split] = [
+                (source, target, config.train.index(origin)) for source, target, origin in examples
+            ]
+        return rows
+
+    key = ["held out", config.held_out, examples_sha256(test_examples), chosen]
+    # A held-out pair keeps its origin's tag, but a weight applies only to training.
+    origins = [source.model_copy(update={"weight": 1}) for source in config.train]
+    sets = {}
+    for split, rows in cache.get(key, take_as_json).items():
+        sets[split] = [Example(source, target, origins[index]) for source, target, index in rows]
+    return sets
+
+
+def choose(config: DataConfig, test_examples: Sequence[Example]) -> HeldOut:
+    """Choose the sets by their sentences' hashes, which no seed or line order changes."""
+    splits = ["valid"] if test_examples else ["valid", "test"]
+    hashes, is_eligible = read_candidates(config)
+    groups = _group_numbers(hashes)
+    groups_in_test = groups[is_seen(hashes, pair_hashes(test_examples))]
+    is_eligible = is_eligible & ~np.isin(groups, groups_in_test)
+
+    sources, first_places = np.unique(hashes[is_eligible, 0], return_index=True)
+    group_of_source = groups[is_eligible][first_places]
+    size = _set_size(config.held_out, len(splits), is_eligible, len(sources))
+
+    chosen = _fill_sets(splits, size, _ranked_groups(sources, group_of_source))
+    smallest_set = min(len(members) for members in chosen.values())
+    if smallest_set >= size / 2:
+        return chosen
+    # Too few groups are small enough, so hold out single source sentences.
+    single_sources = ([source] for source in sources.tolist())
+    return _fill_sets(splits, size, single_sources)
+
+
+def take(config: DataConfig, held_out: HeldOut) -> dict[str, list[Example]]:
+    """Read the training data, and return the distinct pairs that have each set's sources."""
+    by_source: dict[int, dict[Pair, Example]] = {}
+    for sources in held_out.values():
+        for source in sources:
+            by_source[source] = {}
+
+    for example, is_eligible in _examples_with_eligibility(config):
+        found = by_source.get(sentence_hash(example.source))
+        if is_eligible and found is not None:
+            found[example.pair] = example
+
+    sets: dict[str, list[Example]] = {split: [] for split in held_out}
+    for split, sources in held_out.items():
+        for source in sources:
+            found = by_source[source]
+            sets[split] += [found[pair] for pair in sorted(found)]
+    return sets
 
 
 def read_candidates(config: DataConfig) -> Candidates:
     """Read the training data once, and keep only its hashes."""
-    is_fit = bytearray()
-
-    def examples() -> Iterator[Example]:
-        for example, fits in _with_fitness(config):
-            is_fit.append(fits)
-            yield example
-
-    hashes = pair_hashes(examples())
-    return Candidates(hashes, np.frombuffer(is_fit, bool))
+    hashes = array("Q")  # Eight bytes for each sentence, where a list would take forty.
+    flags = bytearray()
+    for example, is_eligible in _examples_with_eligibility(config):
+        hashes.append(sentence_hash(example.source))
+        hashes.append(sentence_hash(example.target))
+        flags.append(is_eligible)
+    return Candidates(np.frombuffer(hashes, np.uint64).reshape(-1, 2), np.frombuffer(flags, bool))
 
 
-def _with_fitness(config: DataConfig) -> Iterator[tuple[Example, bool]]:
-    # A tag marks text that is not like the real thing, such as back-translations, unless all have one.
+def _examples_with_eligibility(config: DataConfig) -> Iterator[tuple[Example, bool]]:
+    """Stream each training example, with whether it could stand in a held-out set."""
+    # A tag marks text that is unlike real input, such as back-translations, unless all have one.
     all_are_tagged = all(source.tag for source in config.train)
     for example in read_examples(config.train):
         is_real = all_are_tagged or not example.origin.tag
-        sizes = len(example.source.encode()), len(example.target.encode())
-        yield example, is_real and min(sizes) > 0 and max(sizes) <= MOST_BYTES
-
-
-def choose(config: DataConfig, given_test: Sequence[Example]) -> HeldOut:
-    """Choose the sets by their sentences' hashes, so that they are the same for any seed or line order."""
-    splits = ["valid"] if given_test else ["valid", "test"]
-    hashes, is_fit = read_candidates(config)
-    groups = _group_numbers(hashes)
-    tested_groups = groups[is_seen(hashes, pair_hashes(given_test))]
-    is_fit = is_fit & ~np.isin(groups, tested_groups)
-    sources, first_places = np.unique(hashes[is_fit, 0], return_index=True)
-    size = _set_size(config.held_out, len(splits), int(is_fit.sum()), len(sources), len(hashes))
-
-    chosen = _filled(splits, size, _ranked_groups(sources, groups[is_fit][first_places]))
-    if min(map(len, chosen.values())) < size / 2:
-        return _filled(splits, size, ([source] for source in sources.tolist()))
-    return chosen
-
-
-def _filled(splits: list[str], size: int, groups: Iterable[list[int]]) -> HeldOut:
-    """Put each group into the first set that has room for it, until all are full."""
-    chosen: HeldOut = {split: [] for split in splits}
-    for group in groups:
-        with_room = [members for members in chosen.values() if len(members) + len(group) <= size]
-        if with_room:
-            with_room[0] += group
-        if all(len(members) == size for members in chosen.values()):
-            break
-    return chosen
+        source_bytes = len(example.source.encode())
+        target_bytes = len(example.target.encode())
+        fits = 0 < source_bytes <= MAX_LINE_BYTES and 0 < target_bytes <= MAX_LINE_BYTES
+        yield example, is_real and fits
 
 
 def _group_numbers(hashes: np.ndarray) -> np.ndarray:
-    """Number each pair by its connected component, in the graph whose edges are the pairs."""
+    """Return each pair's connected component, in the graph of sentences whose edges are pairs."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
     sentences, nodes = np.unique(hashes, return_inverse=True)
-    nodes = nodes.reshape(-1, 2)
+    nodes = nodes.reshape(-1, 2)  # [pair, side]
+    # The empty sentence would join pairs that have nothing in common.
     edges = nodes[(hashes != EMPTY).all(axis=1)]
-    graph = coo_array((np.ones(len(edges), bool), tuple(edges.T)), shape=(len(sentences),) * 2)
-    _, component_of = connected_components(graph, directed=False)
-    return component_of[nodes[:, 0]]
+    graph = coo_array(
+        (np.ones(len(edges), bool), (edges[:, 0], edges[:, 1])),
+        shape=(len(sentences), len(sentences)),
+    )
+    _, component_of_node = connected_components(graph, directed=False)
+    return component_of_node[nodes[:, 0]]
 
 
-def _set_size(asked: int, sets: int, fit_pairs: int, fit_sources: int, pairs: int) -> int:
-    """Return the number of source sentences in each set."""
-    size = min(asked, fit_pairs // 20)
-    if fit_sources < asked * sets:
-        size = min(size, fit_sources // (sets + 1))
+def _set_size(requested: int, sets: int, is_eligible: np.ndarray, eligible_sources: int) -> int:
+    """Return the number of source sentences in each set, at most a twentieth of the pairs."""
+    pairs = len(is_eligible)
+    eligible_pairs = int(is_eligible.sum())
+    size = min(requested, eligible_pairs // 20)
+    if eligible_sources < requested * sets:
+        size = min(size, eligible_sources // (sets + 1))  # This leaves as many for training.
     if size:
         return size
-    if pairs > 2 * fit_pairs:
+    if pairs > 2 * eligible_pairs:
         raise JaxmtError(
-            f"{pairs - fit_pairs} of the {pairs} pairs of data.train have an empty side, are tagged, are in the test "
-            f"set, or have a line of over {MOST_BYTES:,} bytes, so none can be held out. "
-            "Give one sentence on each line, or give data.valid."
+            f"{pairs - eligible_pairs} of the {pairs} pairs of data.train have an empty side, are "
+            f"tagged, are in the test set, or have a line of over {MAX_LINE_BYTES:,} bytes, so "
+            "none can be held out. Give one sentence on each line, or give data.valid."
         )
     raise JaxmtError(
-        f"data.train has {fit_pairs} pairs, too few to hold out a validation set. Give data.valid."
+        f"data.train has {eligible_pairs} pairs, too few to hold out a validation set. "
+        "Give data.valid."
     )
 
 
 def _ranked_groups(sources: np.ndarray, groups: np.ndarray) -> Iterator[list[int]]:
-    """Yield the sources of each group that is small enough, in the order of its first source's hash."""
-    # The first source is found by the low bits. By the smallest hash, large groups would rank early.
+    """Yield the source hashes of each group that is small enough, ordered by its first hash."""
+    # Within a group, the hashes are sorted by their low bytes. If a group's first hash were its
+    # smallest, large groups would rank early.
     order = np.lexsort((sources.byteswap(), groups))
     sources = sources[order]
     _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
     for group in np.argsort(sources[starts]):
-        if sizes[group] <= LARGEST_GROUP:
-            yield sources[starts[group] : starts[group] + sizes[group]].tolist()
+        if sizes[group] <= MAX_GROUP_SOURCES:
+            start = starts[group]
+            yield sources[start : start + sizes[group]].tolist()
 
 
-def take(config: DataConfig, held_out: HeldOut) -> dict[str, list[Example]]:
-    """Return each set's distinct pairs."""
-    found: dict[int, dict[Pair, Example]] = {
-        source: {} for sources in held_out.values() for source in sources
-    }
-    for example, fits in _with_fitness(config):
-        pairs = found.get(sentence_hash(example.source))
-        if fits and pairs is not None:
-            pairs[example.pair] = example
-    return {
-        split: [found[source][pair] for source in sources for pair in sorted(found[source])]
-        for split, sources in held_out.items()
-    }
+def _fill_sets(splits: list[str], size: int, groups: Iterable[list[int]]) -> HeldOut:
+    """Put each group into the first set that has room for it, until all sets are full."""
+    chosen: HeldOut = {split: [] for split in splits}
+    for group in groups:
+        for members in chosen.values():
+            if len(members) + len(group) <= size:
+                members.extend(group)
+                break
+        if all(len(members) == size for members in chosen.values()):
+            break
+    return chosen

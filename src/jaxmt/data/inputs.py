@@ -1,9 +1,16 @@
-"""The sentences that a command is given: a file's path, or a list of them."""
+"""Reads the texts that a command is given.
+
+The type of an argument says what it is, and the disk is never asked:
+
+- A string or a `Path` by itself names a file.
+- A list that holds only strings is a list of sentences.
+- Any other list holds several texts, as in `[Path("a.fr"), Path("b.fr")]`.
+"""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import NamedTuple, TypeGuard
+from typing import NamedTuple, TypeGuard, cast
 
 from jaxmt import limits
 from jaxmt.data.files import file_name, line_too_long
@@ -14,91 +21,125 @@ from jaxmt.errors import JaxmtError, brief
 from jaxmt.system.storage import FilePath, local_path
 
 Text = FilePath | Sequence[str]
-"""A file, or its lines."""
+"""A text is a file's path, or a list of sentences."""
+
 Encoding = str | Mapping[FilePath | None, str]
-"""Of all files, or of each by its path. The key None stands for the rest, which are otherwise UTF-8."""
+"""An encoding is one name for all files, or a name for each file by its path.
+
+The key None stands for all other files, which are otherwise UTF-8.
+"""
+
+
+class Input(NamedTuple):
+    """Describes one text that a command needs.
+
+    Attributes:
+        name: What messages call the text if it is a list. A file goes by its path.
+        text: The file's path, or the sentences.
+        role: Which part to read of a file that has several, as WMT's XML does.
+    """
+
+    name: str
+    text: Text
+    role: Role
 
 
 class Lines(NamedTuple):
+    """Holds one version of a text before any cleaning, with its name for messages."""
+
     name: str
     lines: list[str]
-    """As given, before any cleaning."""
+
+
+def is_path(text: object) -> TypeGuard[FilePath]:
+    """Return whether an argument names a file."""
+    return isinstance(text, str | os.PathLike)
+
+
+def as_texts(texts: Text | Sequence[Text]) -> list[Text]:
+    """Return a list of texts, from an argument that holds one text or several.
+
+    A list of strings is always one text's sentences, even if files have those names.
+    """
+    if isinstance(texts, str | os.PathLike):
+        return [texts]
+    items = list(texts)
+    if all(isinstance(item, str) for item in items):
+        return [cast(list[str], items)]
+    return items
 
 
 def stream_lines(path: FilePath | None, encoding: Encoding = "utf-8") -> Iterator[str]:
-    """The cleaned source sentences of a file, or of standard input."""
-    _require_given(encoding, [path])
-    return map(
-        clean, one_version(sentences(path, _encoding_of(path, encoding), "source"), file_name(path))
-    )
+    """Stream the cleaned source sentences of a file, or of standard input if `path` is None."""
+    _require_known_files(encoding, [path])
+    found = sentences(path, _encoding_of(path, encoding), "source")
+    return map(clean, one_version(found, file_name(path)))
 
 
 def read_lines(path: FilePath, encoding: Encoding = "utf-8") -> list[str]:
+    """Return the cleaned source sentences of a file."""
     return list(stream_lines(path, encoding))
 
 
 def parallel_lines(encoding: Encoding = "utf-8", /, **texts: Text) -> list[list[str]]:
-    """The cleaned lines of texts that have one for each sentence. The first is the source."""
-    given: list[tuple[str, Text, Role]] = [
-        (name, text, "reference" if place else "source")
-        for place, (name, text) in enumerate(texts.items())
-    ]
-    return [[clean(line) for line in only(found)] for found in read_parallel(encoding, given)]
+    """Return the cleaned lines of texts that match line by line. The first is the source."""
+    inputs: list[Input] = []
+    for name, text in texts.items():
+        role: Role = "reference" if inputs else "source"
+        inputs.append(Input(name, text, role))
+
+    cleaned = []
+    for text_versions in read_parallel(encoding, inputs):
+        cleaned.append([clean(line) for line in only_version(text_versions)])
+    return cleaned
 
 
-def only(found: list[Lines]) -> list[str]:
-    if len(found) > 1:
+def read_parallel(
+    encoding: Encoding,
+    inputs: Sequence[tuple[str, Text, Role]],  # TRANSITIONAL
+) -> list[list[Lines]]:
+    """Return the versions of each text, and check that all of them match line by line.
+
+    A text has one version, unless it is markup with several references or systems.
+    """
+    inputs = [Input(*each) for each in inputs]  # TRANSITIONAL
+    paths = [each.text for each in inputs if is_path(each.text)]
+    _require_known_files(encoding, paths)
+    texts = [_read_versions(each, encoding) for each in inputs]
+
+    all_versions = [version for text in texts for version in text]
+    if len({len(version.lines) for version in all_versions}) > 1:
+        error = unequal_lengths((version.name, len(version.lines)) for version in all_versions)
+        if len(paths) == len(inputs):
+            raise error
         raise JaxmtError(
-            f"One text is needed here, but there are several: {', '.join(each.name for each in found)}."
+            f"{error} A list of strings is read as sentences: to list files, give each as a "
+            "pathlib.Path."
         )
-    return found[0].lines
+    for previous, current in pairwise(all_versions):
+        for first, second in zip(previous.lines, current.lines, strict=True):
+            require_same_place(first, second, previous.name, current.name)
+    return texts
 
 
-def read_parallel(encoding: Encoding, texts: Sequence[tuple[str, Text, Role]]) -> list[list[Lines]]:
-    """Each text's versions: one, unless it is markup with several. A list goes by the name given with it."""
-    _require_given(encoding, [text for _, text, _ in texts if is_path(text)])
-    found = [_read(name, text, role, encoding) for name, text, role in texts]
-    every = [each for text in found for each in text]
-    if len({len(each.lines) for each in every}) > 1:
-        raise unequal_lengths((each.name, len(each.lines)) for each in every)
-    for previous, each in pairwise(every):
-        for first, second in zip(previous.lines, each.lines, strict=True):
-            require_same_place(first, second, previous.name, each.name)
-    return found
-
-
-def several(texts: Text | Sequence[Text]) -> list[Text]:
-    """One text or a list of them. A list of strings is one text's lines, unless it is short and names a file."""
-    if is_path(texts):
-        return [texts]
-    items: list = list(texts)  # type: ignore[arg-type]
-    are_lines = all(isinstance(item, str) for item in items) and not (
-        len(items) < 20 and any(map(os.path.isfile, items))
-    )
-    return [items] if are_lines else items
-
-
-def is_path(text: object) -> TypeGuard[FilePath]:
-    return isinstance(text, str | os.PathLike)
-
-
-def _read(name: str, text: Text, role: Role, encoding: Encoding) -> list[Lines]:
-    if isinstance(text, str | os.PathLike):
-        found = versions(sentences(text, _encoding_of(text, encoding), role))
-        return [
-            Lines(f"{text}:{version}" if len(found) > 1 else str(text), lines)
-            for version, lines in found.items()
-        ]
-    return [Lines(name, checked_lines(text, name))]
+def only_version(text_versions: list[Lines]) -> list[str]:
+    """Return the lines of a text that must have exactly one version."""
+    if len(text_versions) > 1:
+        names = ", ".join(version.name for version in text_versions)
+        raise JaxmtError(
+            f"One text is needed here, but there are several: {names}. Give a file that holds one."
+        )
+    return text_versions[0].lines
 
 
 def require_list(lines: object) -> None:
+    """Refuse one string in place of a list, since each of its letters would count as a sentence."""
     if isinstance(lines, str):
         raise JaxmtError("Give a list of sentences, not one string.")
 
 
 def checked_lines(text: Sequence[str], name: str, first_line: int = 1) -> list[str]:
-    """Sentences from a program, held to the rules for a file's."""
+    """Return a caller's sentences as a list, after the checks that a file's lines get."""
     require_list(text)
     lines = list(text)
     for number, line in enumerate(lines, first_line):
@@ -109,26 +150,49 @@ def checked_lines(text: Sequence[str], name: str, first_line: int = 1) -> list[s
     return lines
 
 
-def _same_file(first: FilePath | None, second: FilePath | None) -> bool:
-    return (
-        first is not None
-        and second is not None
-        and local_path(first).resolve() == local_path(second).resolve()
-    )
+def _read_versions(wanted: Input, encoding: Encoding) -> list[Lines]:
+    """Return each version of one text, named by its file and, if there are several, its label."""
+    text = wanted.text
+    if not isinstance(text, str | os.PathLike):
+        return [Lines(wanted.name, checked_lines(text, wanted.name))]
+    by_label = versions(sentences(text, _encoding_of(text, encoding), wanted.role))
+    found = []
+    for label, lines in by_label.items():
+        name = f"{text}:{label}" if len(by_label) > 1 else str(text)
+        found.append(Lines(name, lines))
+    return found
+
+
+def _is_same_file(first: FilePath | None, second: FilePath | None) -> bool:
+    """Return whether two paths lead to one file. None, for standard input, matches nothing."""
+    if first is None or second is None:
+        return False
+    return local_path(first).resolve() == local_path(second).resolve()
 
 
 def _encoding_of(path: FilePath | None, encoding: Encoding) -> str:
+    """Return the name of the encoding that applies to one file."""
     if isinstance(encoding, str):
         return encoding
-    return next(
-        (name for key, name in encoding.items() if _same_file(key, path)),
-        encoding.get(None, "utf-8"),
-    )
+    for named_path, name in encoding.items():
+        if _is_same_file(named_path, path):
+            return name
+    return encoding.get(None, "utf-8")
 
 
-def _require_given(encoding: Encoding, paths: Sequence[FilePath | None]) -> None:
-    for key in () if isinstance(encoding, str) else encoding:
-        if key is not None and not any(_same_file(key, path) for path in paths):
+def _require_known_files(encoding: Encoding, paths: Sequence[FilePath | None]) -> None:
+    """Refuse an encoding for a file that the command doesn't read, as it is probably a typo."""
+    if isinstance(encoding, str):
+        return
+    for named_path in encoding:
+        if named_path is None:
+            continue
+        if not any(_is_same_file(named_path, path) for path in paths):
             raise JaxmtError(
-                f"An encoding is named for {key}, which is not one of the files given. Check the name."
+                f"An encoding is named for {named_path}, which is not one of the files given. "
+                "Check the name."
             )
+
+
+several = as_texts  # TRANSITIONAL
+only = only_version  # TRANSITIONAL

@@ -1,4 +1,4 @@
-"""Sentence pairs from each kind of source."""
+"""Reads sentence pairs from each kind of source that a config can name."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -6,10 +6,8 @@ from jaxmt.config.data import Source
 from jaxmt.data import downloads, generated, sacrebleu_sets, tfds
 from jaxmt.data.files import require_file
 from jaxmt.data.formats import lines, records, tables, tmx, wmt_xml
-from jaxmt.data.text import clean
+from jaxmt.data.text import Pair, clean
 from jaxmt.errors import JaxmtError
-
-Pair = tuple[str, str]
 
 READERS: dict[str, Callable[[Source], Iterator[Pair]]] = {
     "text": lines.pairs,
@@ -22,52 +20,72 @@ READERS: dict[str, Callable[[Source], Iterator[Pair]]] = {
 }
 
 
-def read_pairs(sources: Iterable[Source], split: str) -> Iterator[Pair]:
-    """Streams the cleaned pairs of one split, with nothing left out."""
-    return ((clean(source), clean(target)) for source, target in pairs_as_given(sources, split))
+def read_pairs(origins: Iterable[Source], split: str) -> Iterator[Pair]:
+    """Stream the cleaned pairs of one split, with none left out."""
+    for origin in origins:
+        for source, target in raw_pairs(origin, split):
+            yield clean(source), clean(target)
 
 
-def pairs_as_given(sources: Iterable[Source], split: str) -> Iterator[Pair]:
-    for source in sources:
-        languages = str(source.source), str(source.target)
-        if source.tfds:
-            yield from tfds.pairs(source.tfds, source.split or split, *languages)
-        elif source.corpus == "generated":
-            yield from generated.pairs(source.split or split, *languages)
-        elif source.corpus:
-            first, second = downloads.files(source.corpus, source.split or split, languages)
-            yield from lines.pairs(Source(source=str(first), target=str(second)))
-        elif source.sacrebleu:
-            yield from lines.pairs(sacrebleu_sets.as_files(source)[0])
-        else:
-            yield from READERS[source.kind](source)
+def raw_pairs(origin: Source, split: str) -> Iterator[Pair]:
+    """Stream one source's pairs as its files have them, before any cleaning.
+
+    `split` matters only to a named corpus or TFDS dataset that names no split itself.
+    """
+    split = origin.split or split
+    source_language = str(origin.source)
+    target_language = str(origin.target)
+    if origin.tfds:
+        yield from tfds.pairs(origin.tfds, split, source_language, target_language)
+    elif origin.corpus == "generated":
+        yield from generated.pairs(split, source_language, target_language)
+    elif origin.corpus:
+        paths = downloads.files(origin.corpus, split, [source_language, target_language])
+        yield from lines.pairs(Source(source=str(paths[0]), target=str(paths[1])))
+    elif origin.sacrebleu:
+        yield from lines.pairs(sacrebleu_sets.as_files(origin)[0])
+    else:
+        yield from READERS[origin.kind](origin)
 
 
-def further_references(source: Source) -> list[list[str]]:
-    """Those after the first, as given."""
-    others = [source.model_copy(update={"target": target}) for target in source.more_targets]
-    others = sacrebleu_sets.as_files(source)[1:] if source.sacrebleu else others
-    references = [list(pairs_as_given([each], "test")) for each in others]
-    first = [sentence for sentence, _ in pairs_as_given([source], "test")] if others else []
-    for other, pairs in zip(others, references, strict=True):
-        if [sentence for sentence, _ in pairs] != first:
+def further_references(origin: Source) -> list[list[str]]:
+    """Return the lines of each reference after the first, before any cleaning."""
+    if origin.sacrebleu:
+        others = sacrebleu_sets.as_files(origin)[1:]
+    else:
+        others = [origin.model_copy(update={"target": target}) for target in origin.more_targets]
+    if not others:
+        return []
+
+    expected_sources = [source for source, _ in raw_pairs(origin, "test")]
+    references = []
+    for other in others:
+        pairs = list(raw_pairs(other, "test"))
+        if [source for source, _ in pairs] != expected_sources:
             raise JaxmtError(
-                f"The reference {other.target} is of other sentences than {source.target}. Leave it out."
+                f"The reference {other.target} is of other sentences than {origin.target}. "
+                "Leave it out."
             )
-    return [[target for _, target in pairs] for pairs in references]
+        references.append([target for _, target in pairs])
+    return references
 
 
-def has_split(source: Source, split: str) -> bool:
-    """Whether a named source brings its own validation or test set."""
-    return bool(source.corpus) or bool(source.tfds and tfds.has_split(source.tfds, split))
+def has_split(origin: Source, split: str) -> bool:
+    """Return whether a named source brings this validation or test split with it."""
+    if origin.tfds:
+        return tfds.has_split(origin.tfds, split)
+    return origin.corpus is not None
 
 
-def require_files(sources: Iterable[Source]) -> None:
-    for name in (name for source in sources for name in source.files):
-        path = require_file(name)
-        if path.is_dir():
-            raise JaxmtError(f"{name} is a folder. Name the files in it.")
-        if not path.is_file():
-            raise JaxmtError(
-                f"{name} is a pipe or a device, and training reads its data more than once. Save it first."
-            )
+def require_files(origins: Iterable[Source]) -> None:
+    """Refuse any file of these sources that is missing, or that can't be read twice."""
+    for origin in origins:
+        for name in origin.files:
+            path = require_file(name)
+            if path.is_dir():
+                raise JaxmtError(f"{name} is a folder. Name the files in it.")
+            if not path.is_file():
+                raise JaxmtError(
+                    f"{name} is a pipe or a device, and training reads its data more than once. "
+                    "Save it first."
+                )

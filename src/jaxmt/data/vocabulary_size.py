@@ -4,9 +4,9 @@ import math
 
 from jaxmt.config.data import TokenizerConfig
 from jaxmt.data.corpus import Corpus
-from jaxmt.data.prepared import prepare_tokenizer
 from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.data.tokenizing.subwords import FEWEST_IDS, VocabularyMisfit
+from jaxmt.data.vocabulary import prepare_tokenizer
 
 LARGEST = 32_000
 USUAL_ALPHABET = 500
