@@ -112,7 +112,7 @@ def take(config: DataConfig, held_out: HeldOut) -> dict[str, list[Example]]:
 
 def read_candidates(config: DataConfig) -> Candidates:
     """Read the training data once, and keep only its hashes."""
-    hashes = array("Q")  # Eight bytes for each sentence, where a list would take forty.
+    hashes = array("Q")  # Unlike a list, this takes only eight bytes for each sentence.
     flags = bytearray()
     for example, is_eligible in _examples_with_eligibility(config):
         hashes.append(sentence_hash(example.source))

@@ -2,9 +2,8 @@
 
 import hashlib
 from collections.abc import Mapping
-from contextlib import suppress
-from functools import cache, partial
-from itertools import islice, takewhile
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from jaxmt import limits
@@ -14,87 +13,127 @@ from jaxmt.data.text import BOM
 from jaxmt.errors import JaxmtError
 from jaxmt.system.storage import COMPRESSIONS
 
+BLOCK_BYTES = 2**20
+
 
 def files_sha256(config: DataConfig) -> dict[str, str]:
-    return {name: _content_sha256(Path(name)) for name in _files(config)}
-
-
-def _files(config: DataConfig) -> list[str]:
-    return list(
-        {
-            name: None
-            for sources in config.splits.values()
-            for source in sources
-            for name in source.files
-        }
-    )
-
-
-def _content_sha256(path: Path) -> str:
-    """Without what copying a file can change: its compression, BOM and line endings."""
-    digest, last = hashlib.sha256(), b"\n"
-    with open_bytes(path) as file:
-        if file.peek(3).startswith(BOM.encode()):
-            file.read(3)
-        for chunk in iter(partial(file.read, 2**20), b""):
-            digest.update(last := chunk.replace(b"\r", b""))
-    digest.update(b"" if last.endswith(b"\n") else b"\n")
-    return digest.hexdigest()
+    """Return the hash of each data file's content, by the file's name in the config."""
+    return {name: _content_sha256(Path(name)) for name in _file_names(config)}
 
 
 def found_in(folder: Path, config: DataConfig, recorded: Mapping[str, str]) -> DataConfig:
-    """Point the config at the files in the folder. Where no content matches, the name has to do."""
-    if not folder.is_dir():
-        raise JaxmtError(
-            f"{folder} is not a folder. Give `data` (--data) the one that holds the run's data files."
-        )
-    files = list(
-        islice((path for path in folder.rglob("*") if path.is_file()), limits.SEARCHED_FILES + 1)
-    )
-    limits.require_within(limits.SEARCHED_FILES, len(files), f"The number of files in {folder}")
+    """Return the config with each data file replaced by its copy in `folder`.
 
-    @cache
-    def content(path: Path) -> str | None:
-        with suppress(JaxmtError):
-            return _content_sha256(path)
-        return None
+    `recorded` is what `files_sha256` returned when the run began.
+    """
+    finder = _FileFinder(folder)
+    new_names = {name: str(finder.find(name, recorded.get(name))) for name in _file_names(config)}
 
-    def find(name: str) -> str:
-        likeliest = sorted(
-            files, key=lambda path: (-shared_ending(_uncompressed(path), _uncompressed(name)), path)
-        )
-        same = (path for path in likeliest if name in recorded and content(path) == recorded[name])
-        namesakes = [
-            path for path in likeliest if _uncompressed(path).name == _uncompressed(name).name
-        ]
-        if found := next(same, None) or next(filter(Path.is_file, [*namesakes, Path(name)]), None):
-            return str(found)
-        raise JaxmtError(
-            f"No file in {folder} has the content or the name of {name}. Put a copy there."
-        )
+    def relocated(split: str) -> tuple[Source, ...]:
+        return tuple(_with_new_names(source, new_names) for source in config.splits[split])
 
-    places = {name: find(name) for name in _files(config)}
-    splits = {
-        split: tuple(_moved(each, places) for each in sources)
-        for split, sources in config.splits.items()
-    }
-    tests = {name: splits[name] for name in config.tests}
-    return config.model_copy(update={**{split: splits[split] for split in SPLITS}, "tests": tests})
+    main_splits = {split: relocated(split) for split in SPLITS}
+    tests = {name: relocated(name) for name in config.tests}
+    return config.model_copy(update={**main_splits, "tests": tests})
 
 
 def shared_ending(first: Path, second: Path) -> int:
-    """How many of two paths' last parts are the same."""
-    return sum(takewhile(bool, map(str.__eq__, first.parts[::-1], second.parts[::-1])))
+    """Count the parts that two paths have in common at their ends."""
+    shared = 0
+    for first_part, second_part in zip(first.parts[::-1], second.parts[::-1], strict=False):
+        if first_part != second_part:
+            break
+        shared += 1
+    return shared
 
 
-def _uncompressed(name: Path | str) -> Path:
-    return Path(name).with_suffix("") if Path(name).suffix in COMPRESSIONS else Path(name)
+class _FileFinder:
+    """Searches the files under a folder, and hashes each of them at most once."""
 
-
-def _moved(source: Source, places: Mapping[str, str]) -> Source:
-    files = [places[name] for name in source.files]
-    if source.kind == "text":
-        return source.model_copy(
-            update={"source": files[0], "target": files[1], "more_targets": tuple(files[2:])}
+    def __init__(self, folder: Path) -> None:
+        if not folder.is_dir():
+            raise JaxmtError(
+                f"{folder} is not a folder. "
+                "Give `data` (--data) the one that holds the run's data files."
+            )
+        files = (path for path in folder.rglob("*") if path.is_file())
+        self.folder = folder
+        self.files = list(islice(files, limits.SEARCHED_FILES + 1))
+        limits.require_within(
+            limits.SEARCHED_FILES, len(self.files), f"The number of files in {folder}"
         )
-    return source.model_copy(update={source.kind: files[0]}) if files else source
+        self._hashes: dict[Path, str | None] = {}
+
+    def find(self, name: str, sha256: str | None) -> Path:
+        """Return the file with this content, or else with this name, or else the original file."""
+        wanted = _without_compression(Path(name))
+
+        def rank(path: Path) -> tuple[int, Path]:
+            return -shared_ending(_without_compression(path), wanted), path
+
+        # Similar paths come first, so that few files have to be hashed.
+        candidates = sorted(self.files, key=rank)
+        if sha256 is not None:
+            for path in candidates:
+                if self._sha256(path) == sha256:
+                    return path
+        for path in candidates:
+            if _without_compression(path).name == wanted.name:
+                return path
+        if Path(name).is_file():
+            return Path(name)
+        raise JaxmtError(
+            f"No file in {self.folder} has the content or the name of {name}. Put a copy there."
+        )
+
+    def _sha256(self, path: Path) -> str | None:
+        """Return the hash of a file's content, or None if it can't be read."""
+        if path not in self._hashes:
+            try:
+                self._hashes[path] = _content_sha256(path)
+            except JaxmtError:
+                self._hashes[path] = None
+        return self._hashes[path]
+
+
+def _file_names(config: DataConfig) -> list[str]:
+    """Return the name of each file that the config reads, once."""
+    names = []
+    for sources in config.splits.values():
+        for source in sources:
+            names += source.files
+    return list(dict.fromkeys(names))
+
+
+def _content_sha256(path: Path) -> str:
+    """Hash a file without what copying it can change: its compression, BOM and line endings."""
+    digest = hashlib.sha256()
+    bom = BOM.encode()
+    ends_in_newline = True
+    with open_bytes(path) as file:
+        if file.peek(len(bom)).startswith(bom):
+            file.read(len(bom))
+        for block in iter(partial(file.read, BLOCK_BYTES), b""):
+            text = block.replace(b"\r", b"")
+            digest.update(text)
+            ends_in_newline = text.endswith(b"\n")
+    if not ends_in_newline:
+        digest.update(b"\n")
+    return digest.hexdigest()
+
+
+def _without_compression(path: Path) -> Path:
+    """Return the path without a suffix such as `.gz`."""
+    return path.with_suffix("") if path.suffix in COMPRESSIONS else path
+
+
+def _with_new_names(source: Source, new_names: Mapping[str, str]) -> Source:
+    """Return a copy of the source that reads the renamed files."""
+    files = [new_names[name] for name in source.files]
+    if not files:
+        return source
+    if source.kind != "text":
+        return source.model_copy(update={source.kind: files[0]})
+    return source.model_copy(
+        update={"source": files[0], "target": files[1], "more_targets": tuple(files[2:])}
+    )

@@ -1,4 +1,4 @@
-"""The fixed random subset that `data.max_pairs` asks for."""
+"""Chooses the fixed random subset of the training pairs that `data.max_pairs` asks for."""
 
 import numpy as np
 
@@ -8,33 +8,38 @@ from jaxmt.data.examples import Example
 
 
 def word_count(example: Example, config: DataConfig) -> int:
-    """Return what `data.max_words` limits, or 0 if there is no such limit."""
-    return max(len(line.split()) for line in example.pair) if config.max_words else 0
+    """Return the words on a pair's longer side, or 0 if `data.max_words` sets no limit on them."""
+    if not config.max_words:
+        return 0
+    source, target = example.pair
+    return max(len(source.split()), len(target.split()))
 
 
 def in_subset(is_candidate: np.ndarray, is_usable: np.ndarray, max_pairs: int | None) -> np.ndarray:
-    """Return whether each pair is among the first `max_pairs` usable ones, in a fixed order of the candidates.
+    """Return whether each pair is among the first `max_pairs` usable ones, in a fixed order.
 
-    No tokenizer decides what is a candidate, so all tokenizers and all sizes share the order.
+    The order is a shuffle of the candidates. No tokenizer has a say in what is a candidate, so all
+    tokenizers and all sizes of subset share the order.
     """
     candidates = np.flatnonzero(is_candidate)
     ranks = np.random.default_rng(0).permutation(len(candidates))
-    ranked = candidates[np.argsort(ranks)]
-    chosen = np.zeros_like(is_candidate)
-    chosen[ranked[is_usable[ranked]][:max_pairs]] = True
-    return chosen
+    shuffled = candidates[np.argsort(ranks)]
+    usable = shuffled[is_usable[shuffled]]
+    is_chosen = np.zeros_like(is_candidate)
+    is_chosen[usable[:max_pairs]] = True
+    return is_chosen
 
 
 def vocabulary_pairs(corpus: Corpus) -> np.ndarray:
-    """Return whether the tokenizer may learn from each pair. It must not know those that a subset lacks."""
+    """Return whether the tokenizer may learn from each pair. It must see only the subset."""
     config = corpus.config
     if not config.max_pairs:
         return np.ones(corpus.size, bool)
 
     def is_candidate(example: Example) -> bool:
-        return bool(example.source and example.target) and word_count(example, config) <= (
-            config.max_words or 0
-        )
+        if not (example.source and example.target):
+            return False
+        return word_count(example, config) <= (config.max_words or 0)
 
     candidates = np.fromiter(map(is_candidate, corpus.examples()), bool)
-    return in_subset(candidates, candidates, config.max_pairs)
+    return in_subset(candidates, is_usable=candidates, max_pairs=config.max_pairs)

@@ -1,10 +1,11 @@
-"""The one definition of a seen pair, for holding out, for counting overlap and for studies.
+"""Defines when a pair counts as seen, for holding out, for counting overlap and for studies.
 
-A pair is seen if either of its sides is either side of a known pair, so a reversed pair is seen,
+A pair is seen if either of its sides is either side of a known pair. So a reversed pair is seen,
 and so is another source with the same translation. Case and spacing are ignored.
 """
 
 import hashlib
+from array import array
 from collections.abc import Iterable
 
 import numpy as np
@@ -24,15 +25,19 @@ def sentence_hash(sentence: str) -> int:
 
 
 EMPTY = np.uint64(sentence_hash(""))
+"""This is the hash of the empty sentence, which never counts as seen."""
 
 
 def pair_hashes(examples: Iterable[Example]) -> np.ndarray:
     """Return the hashes [pair, side] of some examples, without their tags."""
-    sentences = (sentence for example in examples for sentence in (example.source, example.target))
-    return np.fromiter(map(sentence_hash, sentences), np.uint64).reshape(-1, 2)
+    hashes = array("Q")  # Unlike a list, this takes only eight bytes for each sentence.
+    for example in examples:
+        hashes.append(sentence_hash(example.source))
+        hashes.append(sentence_hash(example.target))
+    return np.frombuffer(hashes, np.uint64).reshape(-1, 2)
 
 
 def is_seen(pairs: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Return whether each of the pairs [pair, side] has a side among the known hashes."""
+    """Return whether each of the hashed pairs [pair, side] has a side among the known hashes."""
     matches = np.isin(pairs, known) & (pairs != EMPTY)
     return np.asarray(matches.any(axis=1))

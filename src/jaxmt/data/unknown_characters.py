@@ -1,4 +1,4 @@
-"""Finds text that a vocabulary from elsewhere can't spell. It would all become one unknown token."""
+"""Finds characters that an imported or pinned vocabulary lacks, and so reads as unknown."""
 
 import logging
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from jaxmt.tokens import UNK
 
 log = logging.getLogger(__name__)
 
-MOST_UNKNOWN = 0.01
+MAX_UNKNOWN_SHARE = 0.01
 """Past this share of the target tokens, a loss or perplexity says little about the text."""
 NEW_VOCABULARY = (
     "train with train.new_vocabulary: true beside train.init_from, or with no tokenizer.pinned"
@@ -24,18 +24,24 @@ def describe_unknown(
     side: Side,
     first_line: int = 1,
 ) -> str | None:
-    """Name the lines and the characters that the vocabulary lacks, or return None if it has all."""
-    found = {}
+    """Name the characters that the vocabulary lacks and their lines, or return None for none."""
+    line_numbers = []
+    characters: list[str] = []
     for number, (line, ids) in enumerate(zip(lines, encoded, strict=True), first_line):
-        if UNK in ids:
-            found[number] = tokenizer.unknown_characters(clean(line), side)
-    numbers = [str(number) for number, characters in found.items() if characters]
-    if not numbers:
+        if UNK not in ids:
+            continue
+        unknown = tokenizer.unknown_characters(clean(line), side)
+        if unknown:
+            line_numbers.append(str(number))
+            characters.extend(unknown)
+    if not line_numbers:
         return None
-    characters = dict.fromkeys("".join(found.values()))
-    place = "line" if len(numbers) == 1 else "lines"
-    shown = listed(list(map(repr, characters)), most=20)
-    return f"The model's vocabulary lacks {shown}, in the {side} on {place} {listed(numbers)}"
+    quoted = [repr(character) for character in dict.fromkeys(characters)]
+    noun = "line" if len(line_numbers) == 1 else "lines"
+    return (
+        f"The model's vocabulary lacks {listed(quoted, most=20)}, "
+        f"in the {side} on {noun} {listed(line_numbers)}"
+    )
 
 
 def warn_of_unknown(
@@ -45,7 +51,7 @@ def warn_of_unknown(
     side: Side,
     first_line: int = 1,
 ) -> None:
-    """Log the lines and the characters that the vocabulary lacks."""
+    """Log the characters that the vocabulary lacks, and their lines."""
     finding = describe_unknown(tokenizer, lines, encoded, side, first_line)
     if finding:
         log.warning(f"{finding}. It reads them all as one unknown token, and can't write them.")
@@ -54,15 +60,19 @@ def warn_of_unknown(
 def require_spellable(
     tokenizer: Tokenizer, targets: Sequence[str], encoded: Sequence[list[int]]
 ) -> None:
-    """Refuse targets of which too much is unknown. A model would score well by predicting just that."""
+    """Refuse targets with too many unknown characters.
+
+    A model would score well on them just by predicting the unknown token.
+    """
     unknown = sum(ids.count(UNK) for ids in encoded)
-    tokens = sum(map(len, encoded))
-    if unknown <= MOST_UNKNOWN * tokens:
+    tokens = sum(len(ids) for ids in encoded)
+    if unknown <= MAX_UNKNOWN_SHARE * tokens:
         return
     finding = describe_unknown(tokenizer, targets, encoded, "target")
     if finding:
         raise JaxmtError(
-            f"{finding}. That is {unknown / tokens:.1%} of the target tokens, and past {MOST_UNKNOWN:.0%} their "
-            f"probability means little. Replace those characters or leave out those pairs; or {NEW_VOCABULARY}. "
+            f"{finding}. That is {unknown / tokens:.1%} of the target tokens, and past "
+            f"{MAX_UNKNOWN_SHARE:.0%} their probability means little. Replace those characters or "
+            f"leave out those pairs; or {NEW_VOCABULARY}. "
             "For BLEU and chrF alone, use `translate` and then `compare`."
         )
