@@ -10,8 +10,8 @@ from support.project import short_pairs, write_lines
 from jaxmt import load_config
 from jaxmt.config.data import DataConfig, TokenizerConfig
 from jaxmt.data.bucketed_batches import BucketedBatches
-from jaxmt.data.packed_batches import PackedBatches, packed_batches
 from jaxmt.data.corpus import open_corpus
+from jaxmt.data.packed_batches import PackedBatches, packed_batches
 from jaxmt.data.prepared import prepare_training_set
 from jaxmt.data.training_set import Sentences, TrainingSet
 from jaxmt.data.vocabulary import prepare_tokenizer

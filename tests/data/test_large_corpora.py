@@ -9,8 +9,8 @@ from support.project import short_pairs, write_lines
 import jaxmt
 from jaxmt.data import cache, corpus
 from jaxmt.data.prepared import prepare_training_set
-from jaxmt.data.vocabulary import prepare_tokenizer
 from jaxmt.data.tokenizing import moses
+from jaxmt.data.vocabulary import prepare_tokenizer
 
 PAIRS = [
     (f"{en} (Mr. No. {i}, don't)", f"l'eau, {fr}") for i, (en, fr) in enumerate(short_pairs(200))
@@ -81,4 +81,4 @@ def test_moses_on_all_cores_keeps_the_order(monkeypatch):
         tuple(m.tokenize(x, escape=False, return_str=True) for m, x in ((first, en), (second, fr)))
         for en, fr in PAIRS
     ]
-    assert list(moses.spaced({"moses": RULES["moses"]}, PAIRS)) == expected
+    assert list(moses.split_pairs({"moses": RULES["moses"]}, PAIRS)) == expected

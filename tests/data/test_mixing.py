@@ -12,10 +12,10 @@ from support.project import overlap, pair_file, short_pairs
 from jaxmt.config.data import DataConfig, TokenizerConfig
 from jaxmt.data.corpus import open_corpus
 from jaxmt.data.prepared import prepare_training_set
-from jaxmt.data.vocabulary import prepare_tokenizer
 from jaxmt.data.tokenizing.kinds import train_tokenizer
-from jaxmt.data.tokenizing.segmenting import Segmenter
+from jaxmt.data.tokenizing.sampling import SubwordSampler
 from jaxmt.data.tokenizing.subwords import Subwords
+from jaxmt.data.vocabulary import prepare_tokenizer
 from jaxmt.tokens import EOS, PAD, UNK
 
 PAIRS = short_pairs(700)
@@ -77,11 +77,11 @@ def test_sampled_subwords_spell_the_same_pairs_within_the_limit_and_repeat(tmp_p
 
 def test_bpe_dropout_without_dropout_is_sentencepieces_bpe():
     tokenizer = train_tokenizer(TokenizerConfig(vocab_size=500), PAIRS, 700)
-    sentences, segmenter = (
+    sentences, sampler = (
         tokenizer.encode([fr + " 猫 zzz" for _, fr in PAIRS[:99]], "target"),
-        Segmenter(tokenizer, 0),
+        SubwordSampler(tokenizer, 0),
     )
-    assert [segmenter.resegment(ids, random.Random(0)) for ids in sentences] == sentences
+    assert [sampler.resegment(ids, random.Random(0)) for ids in sentences] == sentences
 
 
 def test_unigram_samples_are_as_likely_as_sentencepieces_scores_say():
@@ -89,7 +89,7 @@ def test_unigram_samples_are_as_likely_as_sentencepieces_scores_say():
         train_tokenizer(TokenizerConfig(kind="unigram", vocab_size=400), PAIRS, 700),
         random.Random(0),
     )
-    model, segmenter = tokenizer.processor, Segmenter(tokenizer, 0.2)
+    model, sampler = tokenizer.processor, SubwordSampler(tokenizer, 0.2)
     every = [tuple(pieces) for pieces in model.nbest_encode_as_pieces("chanteuses", 512)]
     weights = np.exp(
         [
@@ -97,7 +97,7 @@ def test_unigram_samples_are_as_likely_as_sentencepieces_scores_say():
             for pieces in every
         ]
     )
-    counts = Counter(tuple(segmenter.sample("▁chanteuses", rng)) for _ in range(3000))
+    counts = Counter(tuple(sampler.sample("▁chanteuses", rng)) for _ in range(3000))
     assert len(counts) > 2 and counts.keys() <= set(every)
     assert (
         chisquare([counts[each] for each in every], 3000 * weights / weights.sum()).pvalue > 0.001
@@ -117,4 +117,4 @@ def test_a_sentencepiece_model_with_its_own_special_ids():
     ids, unknown = tokenizer.encode([lines[1], "猫"], "target")
     assert tokenizer.pieces(ids, "target") == [*theirs.encode(lines[1], out_type=str), "</s>"]
     assert tokenizer.decode(ids) == lines[1] and unknown[-2:] == [UNK, EOS] and PAD not in ids
-    assert tokenizer.size == 121 and tokenizer.spellings(True).count(None) == 4  # with its <s>
+    assert tokenizer.size == 121 and tokenizer.token_bytes(True).count(None) == 4  # with its <s>

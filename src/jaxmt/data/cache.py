@@ -8,8 +8,9 @@ from typing import TypeVar
 from jaxmt.config.data import Source
 from jaxmt.data import tfds
 from jaxmt.errors import JaxmtError
-from jaxmt.system import storage
+from jaxmt.system import hashing, storage
 from jaxmt.system.locks import locked
+from jaxmt.system.paths import cache_folder
 
 MIN_CACHED_BYTES = 4_000_000
 """Files with fewer bytes in all are quick to read again, so `SourceCache` skips them."""
@@ -21,7 +22,7 @@ Result = TypeVar("Result")
 def _code_sha256() -> str:
     """Hash this package's code, so that nothing is reused that other code made."""
     files = sorted(Path(__file__).parent.rglob("*.py"))
-    return storage.json_sha256([storage.file_sha256(path) for path in files])
+    return hashing.json_sha256([hashing.file_sha256(path) for path in files])
 
 
 def cached(kind: str, key: object, build: Callable[[Path], object]) -> Path:
@@ -38,8 +39,8 @@ def cached(kind: str, key: object, build: Callable[[Path], object]) -> Path:
     Raises:
         JaxmtError: The cache can't be written.
     """
-    entry_name = storage.json_sha256([_code_sha256(), key])[:32]
-    entry = storage.cache_folder() / kind / entry_name
+    entry_name = hashing.json_sha256([_code_sha256(), key])[:32]
+    entry = cache_folder() / kind / entry_name
     folder = entry / "content"
     try:
         entry.mkdir(parents=True, exist_ok=True)
@@ -48,13 +49,13 @@ def cached(kind: str, key: object, build: Callable[[Path], object]) -> Path:
             f"Cannot create {folder}: {error.strerror}. Point JAXMT_CACHE elsewhere."
         ) from None
     with locked(entry / "lock"):
-        if storage.damage(folder):
+        if hashing.find_damage(folder):
             for leftover in entry.glob(storage.PARTIAL + "*"):
                 storage.remove(leftover)
             with storage.staged(folder) as scratch:
                 scratch.mkdir()
                 build(scratch)
-                storage.seal(scratch)
+                hashing.write_checksums(scratch)
     return folder
 
 
@@ -105,8 +106,8 @@ def _content_key(sources: Sequence[Source]) -> str | None:
     try:
         if not shards and sum(path.stat().st_size for path in files) < MIN_CACHED_BYTES:
             return None
-        hashes = [storage.file_sha256(path) for path in files + shards]
+        hashes = [hashing.file_sha256(path) for path in files + shards]
     except OSError:
         return None  # The file's reader will say what is wrong.
     settings = [source.model_dump(mode="json") for source in sources]
-    return storage.json_sha256([settings, hashes])
+    return hashing.json_sha256([settings, hashes])

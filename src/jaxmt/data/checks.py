@@ -114,11 +114,9 @@ def _read_sample(config: DataConfig, split: str, origin: Source) -> _Sample:
 def _describe(sample: _Sample) -> str:
     """Return a sample's config key, and its files or its dataset's name."""
     origin = sample.origin
-    if origin.files:
-        names = ", ".join(dict.fromkeys(origin.files))
-    else:
-        names = getattr(origin, origin.kind)
-    return f"{config_key(sample.split)} ({names})"
+    names = origin.files or [getattr(origin, origin.kind)]
+    distinct_names = ", ".join(dict.fromkeys(names))
+    return f"{config_key(sample.split)} ({distinct_names})"
 
 
 def _find_problem(sample: _Sample, guesser: LanguageGuesser | None) -> str | None:

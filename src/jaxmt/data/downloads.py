@@ -4,7 +4,6 @@ import gzip
 import logging
 import zlib
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -12,7 +11,8 @@ from typing import NamedTuple
 from xopen import xopen
 
 from jaxmt.errors import JaxmtError, suggest
-from jaxmt.system import storage
+from jaxmt.system import hashing, storage
+from jaxmt.system.paths import corpora_folder
 
 log = logging.getLogger(__name__)
 
@@ -115,7 +115,7 @@ def files(name: str, split: str, languages: Sequence[str]) -> list[Path]:
             hint = suggest(language, known_languages)
             raise JaxmtError(f"{name} has no language '{language}'. {hint}")
 
-    folder = storage.corpora_folder() / name
+    folder = corpora_folder() / name
     for stem in corpus.stems.values():
         for language in languages:
             path = folder / f"{stem}.{language}.gz"
@@ -139,7 +139,7 @@ def _intact_text(path: Path | str, sha256: str) -> bytes | None:
             text = file.read()
     except (OSError, EOFError, zlib.error):
         return None
-    return text if storage.bytes_sha256(text) == sha256 else None
+    return text if hashing.bytes_sha256(text) == sha256 else None
 
 
 def _download(corpus: NamedCorpus, stem: str, language: str, path: Path) -> None:

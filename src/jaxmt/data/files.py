@@ -16,7 +16,7 @@ from xopen import xopen
 from jaxmt import limits
 from jaxmt.data.text import BOM
 from jaxmt.errors import JaxmtError, typo_hint
-from jaxmt.system.storage import FilePath, local_path
+from jaxmt.system.paths import FilePath, local_path
 
 # Undecodable bytes arrive as lone surrogates, and UTF-16 read as UTF-8 is full of NULs.
 _NOT_TEXT = re.compile("[\0\ud800-\udfff]")

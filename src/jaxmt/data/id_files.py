@@ -21,7 +21,7 @@ from jaxmt.data.presplit import texts_to_encode
 from jaxmt.data.subset import in_subset, word_count
 from jaxmt.data.text import Pair
 from jaxmt.data.tokenizing.base import SIDES, Side, Tokenizer
-from jaxmt.data.tokenizing.segmenting import Segmenter
+from jaxmt.data.tokenizing.sampling import SubwordSampler
 from jaxmt.data.tokenizing.subwords import Subwords
 from jaxmt.data.train_test_overlap import pair_hashes
 from jaxmt.data.training_set import HASHES_FILE, LENGTH_STATS_FILE, LengthStats, Sentences
@@ -107,7 +107,7 @@ def write_segmentations(
     All are drawn beforehand, so that the batches can still be planned ahead.
     """
     log.info(f"Drawing {config.segmentations} segmentations of each pair")
-    segmenter = Segmenter(tokenizer, config.subword_sampling)
+    sampler = SubwordSampler(tokenizer, config.subword_sampling)
     rng = random.Random(0)
     for side in SIDES:
         sentences = read_side(corpus_folder, side, tokenizer)
@@ -115,7 +115,7 @@ def write_segmentations(
         with (folder / f"{side}.ids").open("wb") as file:
             for entry in range(len(lengths)):
                 usual_ids = sentences[entry % len(sentences)].tolist()
-                ids = segmenter.resegment(usual_ids, rng)
+                ids = sampler.resegment(usual_ids, rng)
                 if len(ids) > config.max_length:
                     ids = usual_ids  # No pair is lost to sampling.
                 file.write(np.array(ids, sentences.ids.dtype).tobytes())

@@ -14,11 +14,16 @@ from typing import NamedTuple, TypeGuard, cast
 
 from jaxmt import limits
 from jaxmt.data.files import file_name, line_too_long
-from jaxmt.data.formats.lines import sentences
-from jaxmt.data.formats.segments import Role, one_version, require_same_place, versions
+from jaxmt.data.formats.lines import read_sentences
+from jaxmt.data.formats.segments import (
+    Role,
+    group_by_version,
+    require_one_version,
+    require_same_place,
+)
 from jaxmt.data.text import clean, has_surrogates, unequal_lengths
 from jaxmt.errors import JaxmtError, brief
-from jaxmt.system.storage import FilePath, local_path
+from jaxmt.system.paths import FilePath, local_path
 
 Text = FilePath | Sequence[str]
 """A text is a file's path, or a list of sentences."""
@@ -72,8 +77,8 @@ def as_texts(texts: Text | Sequence[Text]) -> list[Text]:
 def stream_lines(path: FilePath | None, encoding: Encoding = "utf-8") -> Iterator[str]:
     """Stream the cleaned source sentences of a file, or of standard input if `path` is None."""
     _require_known_files(encoding, [path])
-    found = sentences(path, _encoding_of(path, encoding), "source")
-    return map(clean, one_version(found, file_name(path)))
+    found = read_sentences(path, _encoding_of(path, encoding), "source")
+    return map(clean, require_one_version(found, file_name(path)))
 
 
 def read_lines(path: FilePath, encoding: Encoding = "utf-8") -> list[str]:
@@ -110,12 +115,13 @@ def read_parallel(
     all_versions = [version for text in texts for version in text]
     if len({len(version.lines) for version in all_versions}) > 1:
         error = unequal_lengths((version.name, len(version.lines)) for version in all_versions)
-        if len(paths) == len(inputs):
-            raise error
-        raise JaxmtError(
-            f"{error} A list of strings is read as sentences: to list files, give each as a "
-            "pathlib.Path."
-        )
+        mixes_files_and_lists = 0 < len(paths) < len(inputs)
+        if mixes_files_and_lists:
+            raise JaxmtError(
+                f"{error} A list of strings is read as sentences. To list several reference "
+                "files, give each as a pathlib.Path."
+            )
+        raise error
     for previous, current in pairwise(all_versions):
         for first, second in zip(previous.lines, current.lines, strict=True):
             require_same_place(first, second, previous.name, current.name)
@@ -155,7 +161,7 @@ def _read_versions(wanted: Input, encoding: Encoding) -> list[Lines]:
     text = wanted.text
     if not isinstance(text, str | os.PathLike):
         return [Lines(wanted.name, checked_lines(text, wanted.name))]
-    by_label = versions(sentences(text, _encoding_of(text, encoding), wanted.role))
+    by_label = group_by_version(read_sentences(text, _encoding_of(text, encoding), wanted.role))
     found = []
     for label, lines in by_label.items():
         name = f"{text}:{label}" if len(by_label) > 1 else str(text)

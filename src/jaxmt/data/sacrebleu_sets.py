@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from jaxmt.config.data import Source
 from jaxmt.data.cache import cached
 from jaxmt.errors import JaxmtError, suggest
-from jaxmt.system import storage
+from jaxmt.system import hashing, storage
 from jaxmt.system.locks import locked
 
 if TYPE_CHECKING:
@@ -94,4 +94,4 @@ def _cached_file(lines: tuple[bytes, ...]) -> Path:
     def write(folder: Path) -> None:
         (folder / "reference.txt").write_bytes(text)
 
-    return cached("references", storage.bytes_sha256(text), write) / "reference.txt"
+    return cached("references", hashing.bytes_sha256(text), write) / "reference.txt"

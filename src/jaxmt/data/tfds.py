@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from jaxmt.data import tfrecord
 from jaxmt.data.text import Pair
 from jaxmt.errors import JaxmtError, explained, suggest
-from jaxmt.system import storage
 from jaxmt.system.locks import locked
+from jaxmt.system.paths import is_url
 
 if TYPE_CHECKING:
     from tensorflow_datasets.core import DatasetBuilder
@@ -136,7 +136,7 @@ def _prepared_builder(name: str) -> "DatasetBuilder":
     builder = _builder(name)
     if builder.is_prepared():
         return builder
-    if storage.is_url(builder.data_dir):
+    if is_url(builder.data_dir):
         # A bucket has no locks, so nothing could keep all hosts from preparing it at once.
         raise JaxmtError(
             f"{name} is not in {builder.data_dir}. Prepare it there first, with `tfds build`."

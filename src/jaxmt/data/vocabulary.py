@@ -11,10 +11,8 @@ from jaxmt.data.cache import cached
 from jaxmt.data.corpus import Corpus
 from jaxmt.data.presplit import presplit_pairs
 from jaxmt.data.subset import vocabulary_pairs
-from jaxmt.data.tokenizing import moses
 from jaxmt.data.tokenizing.base import Tokenizer
-from jaxmt.data.tokenizing.kinds import load_tokenizer, train_tokenizer
-from jaxmt.data.tokenizing.shortlists import count_words
+from jaxmt.data.tokenizing.kinds import load_tokenizer, presplitter_of, train_tokenizer
 from jaxmt.errors import JaxmtError
 
 log = logging.getLogger(__name__)
@@ -47,8 +45,9 @@ def _learn_tokenizer(corpus: Corpus, config: TokenizerConfig) -> Tokenizer:
             "Raise that limit, or check that the two sides line up."
         )
     log.info(f"Learning a vocabulary from {count:,} pairs")
-    if config.moses:
-        pairs = presplit_pairs(corpus, moses.rules_of(config))
-        return count_words(config, compress(pairs, is_wanted), corpus.tags)
-    pairs = corpus.untagged_pairs()
-    return train_tokenizer(config, compress(pairs, is_wanted), count, corpus.tags)
+    presplitter = presplitter_of(config)
+    pairs = presplit_pairs(corpus, presplitter) if presplitter else corpus.untagged_pairs()
+    wanted_pairs = compress(pairs, is_wanted)
+    return train_tokenizer(
+        config, wanted_pairs, count, corpus.tags, is_presplit=presplitter is not None
+    )
