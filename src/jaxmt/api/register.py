@@ -5,6 +5,9 @@ from jaxmt.config import registry
 from jaxmt.training import recipe  # noqa: F401
 
 register_attention = registry.ATTENTION.register
+register_attention_weights = registry.ATTENTION_WEIGHTS.register
+register_attention_block = registry.ATTENTION_BLOCK.register
+register_cell = registry.CELL.register
 register_position_bias = registry.POSITION_BIAS.register
 register_feed_forward = registry.FEED_FORWARD.register
 register_norm = registry.NORM.register

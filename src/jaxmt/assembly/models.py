@@ -36,6 +36,8 @@ registry.POSITION_BIAS.built_in |= {"t5": parts.RelativeBias, "alibi": parts.Lin
 registry.ENCODER_LAYER.built_in["standard"] = transformer.EncoderLayer
 registry.DECODER_LAYER.built_in["standard"] = transformer.DecoderLayer
 
+registry.CELL.built_in |= {"gru": cells.GRU, "lstm": cells.LSTM}
+registry.ATTENTION_WEIGHTS.built_in |= {"softmax": nn.softmax}
 INITIALIZERS = {"bahdanau": initializers.BAHDANAU, "uniform": initializers.LUONG}
 START_TOKENS = {"end": EOS, "padding": PAD, "unknown": UNK}
 
@@ -106,7 +108,7 @@ def _recurrent(config: RecurrentConfig) -> Part:
         copy_state=config.bridge == "copy",
         initializers=INITIALIZERS.get(config.init, initializers.GLOROT),
         cell=Part(
-            {"gru": cells.GRU, "lstm": cells.LSTM}[config.cell],
+            {"gru": cells.GRU, "lstm": cells.LSTM}[config.cell.name],
             norm=_unless_none(registry.NORM, config.normalization),
         ),
         score=score and score.bind(hidden_size=config.attention_size or config.width),

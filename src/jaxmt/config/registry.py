@@ -1,8 +1,13 @@
-"""Names for parts, so that a config can use yours without naming any code. jaxmt's own come in the same way."""
+"""Names for parts, so that a config can choose a user's code without naming any code.
+
+jaxmt's built-in parts are entered in the same registries, by `assembly/`.
+"""
 
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import TypeVar
+
+from pydantic import BaseModel
 
 from jaxmt.config.choice import Choice
 from jaxmt.config.plugins import import_plugins
@@ -13,14 +18,31 @@ Registered = TypeVar("Registered", bound=Callable)
 
 
 class Registry:
-    """One kind of part. `reserved` names have a meaning in a config without being parts."""
+    """The parts of one kind, by name.
+
+    Args:
+        kind: The kind's name in messages, as in `jaxmt.register_<kind>`.
+        reserved: Names that have a meaning in a config without being parts, such as "none".
+    """
 
     def __init__(self, kind: str, reserved: Iterable[str] = ()) -> None:
-        self.kind, self.reserved = kind, frozenset(reserved)
+        self.kind = kind
+        self.reserved = frozenset(reserved)
         self.built_in: dict[str, Callable] = {}
         self.custom: dict[str, Callable] = {}
 
     def register(self, name: str) -> Callable[[Registered], Registered]:
+        """Give a class or function a name by which configs can choose it.
+
+        Args:
+            name: The name for configs to use. Registering it again replaces the earlier part.
+
+        Returns:
+            A decorator, which registers its argument and returns it unchanged.
+
+        Raises:
+            JaxmtError: If the name is missing or is a built-in one, or the part can't be called.
+        """
         if not isinstance(name, str):
             raise JaxmtError(
                 f'Give the part a name for configs to use: @jaxmt.register_{self.kind}("mine").'
@@ -31,7 +53,8 @@ class Registry:
         def decorate(part: Registered) -> Registered:
             if not callable(part):
                 raise JaxmtError(
-                    f"Register a class or function that makes the {self.kind} '{name}', not one made."
+                    f"Register the class or function that makes the {self.kind} '{name}', "
+                    "and not its result."
                 )
             self.custom[name] = part
             return part
@@ -39,43 +62,49 @@ class Registry:
         return decorate
 
     def is_custom(self, name: str) -> bool:
-        """Whether it is a user's."""
+        """Return whether a name can only be that of a user's part."""
         return name not in self.built_in and name not in self.reserved
 
     def find(self, choice: Choice) -> Part:
-        """Return the part that a config chooses, with its options."""
-        name = choice.name
-        options = dict(choice.options)
-        if self.is_custom(name) and name not in self.custom:
+        """Return the part that a config chooses, with its options filled in."""
+        if self.is_custom(choice.name) and choice.name not in self.custom:
             import_plugins()
         known = self.built_in | self.custom
-        if name not in known:
+        if choice.name not in known:
+            hint = suggest(choice.name, {*known, *self.reserved})
             raise JaxmtError(
-                f"Unknown {self.kind} '{name}'. {suggest(name, {*known, *self.reserved})} If it is your own, name the "
-                f"script that calls jaxmt.register_{self.kind} in JAXMT_PLUGINS, "
-                "import it first, or install its package."
+                f"Unknown {self.kind} '{choice.name}'. {hint} If it is your own, name the script "
+                f"that calls jaxmt.register_{self.kind} in JAXMT_PLUGINS, import it first, or "
+                "install its package."
             )
-        part = Part(known[name], **options)
-        accepted = set(parameters(part.make)) - {"name", "parent"}
-        if (unknown := sorted(options.keys() - accepted)) and not inspect.getfullargspec(
-            part.make
-        ).varkw:
-            raise JaxmtError(
-                f"The {self.kind} '{name}' has no option '{unknown[0]}'. {suggest(unknown[0], accepted)}"
-            )
-        for option in (option for option in options if callable(part.defaults().get(option))):
-            raise JaxmtError(
-                f"The option '{option}' of '{name}' is a function. Register a part that sets it."
-            )
+        part = Part(known[choice.name], **choice.options)
+        self._check_options(part, choice)
         return part
+
+    def _check_options(self, part: Part, choice: Choice) -> None:
+        accepted = set(parameters(part.make)) - {"name", "parent"}
+        for option in sorted(choice.options):
+            if option not in accepted and not inspect.getfullargspec(part.make).varkw:
+                raise JaxmtError(
+                    f"The {self.kind} '{choice.name}' has no option '{option}'. "
+                    f"{suggest(option, accepted)}"
+                )
+            if callable(part.defaults().get(option)):
+                raise JaxmtError(
+                    f"The option '{option}' of '{choice.name}' is a function. "
+                    "Register a part that sets it."
+                )
 
 
 ATTENTION = Registry("attention", ["none", "local-m", "local-p"])
+ATTENTION_WEIGHTS = Registry("attention_weights")
+ATTENTION_BLOCK = Registry("attention_block", ["standard"])
 POSITION_BIAS = Registry("position_bias", ["none"])
 FEED_FORWARD = Registry("feed_forward")
 NORM = Registry("norm", ["none"])
 ENCODER_LAYER = Registry("encoder_layer")
 DECODER_LAYER = Registry("decoder_layer")
+CELL = Registry("cell")
 MODEL = Registry("model")
 TOKENIZER = Registry("tokenizer", ["bpe", "unigram", "words", "imported"])
 OPTIMIZER = Registry("optimizer")
@@ -85,27 +114,33 @@ LOSS = Registry("loss")
 BY_KEY = {
     "model.scoring": ATTENTION,
     "model.attention": ATTENTION,
+    "model.attention_weights": ATTENTION_WEIGHTS,
+    "model.attention_block": ATTENTION_BLOCK,
     "model.position_bias": POSITION_BIAS,
     "model.feed_forward_block": FEED_FORWARD,
     "model.normalization": NORM,
     "model.encoder_block": ENCODER_LAYER,
     "model.decoder_block": DECODER_LAYER,
+    "model.cell": CELL,
     "model.name": MODEL,
     "tokenizer.kind": TOKENIZER,
     "train.optimizer": OPTIMIZER,
     "train.schedule": SCHEDULE,
     "train.loss": LOSS,
 }
-"""The config keys that name a part."""
+"""The registry behind each config key that names a part."""
 
 
-def custom_parts(section: str, settings: Any) -> list[Part]:
-    """The user's parts that one section of a config names."""
-    keys = (key for key in BY_KEY if key.startswith(f"{section}."))
-    named = ((BY_KEY[key], getattr(settings, key.partition(".")[2], None)) for key in keys)
-    choices = [
-        (registry, Choice(x) if isinstance(x, str) else x) for registry, x in named if x is not None
-    ]
-    return [
-        registry.find(choice) for registry, choice in choices if registry.is_custom(choice.name)
-    ]
+def custom_parts(section: str, settings: BaseModel) -> list[Part]:
+    """Return the user's parts that one section of a config names, such as "model"."""
+    parts = []
+    for key, registry in BY_KEY.items():
+        key_section, field = key.split(".")
+        choice = getattr(settings, field, None)
+        if key_section != section or choice is None:
+            continue
+        if isinstance(choice, str):  # A custom model's name has its options in another key.
+            choice = Choice(choice)
+        if registry.is_custom(choice.name):
+            parts.append(registry.find(choice))
+    return parts

@@ -1,5 +1,7 @@
 """The losses, one value for each target token, and a batch's whole objective."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -18,6 +20,18 @@ from jaxmt.tokens import PAD
 
 Logits = Float[Array, "batch length vocab"]
 PerToken = Float[Array, "batch length"]
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A loss function, with what the training step has to know of it."""
+
+    function: Callable[..., PerToken]
+    """Maps `(logits, targets)` to one value for each token."""
+    label_smoothing: float | None = None
+    """Set this only if `function` is `cross_entropy` with it. A faster kernel then stands in."""
+    passes: int = 1
+    """With 2, `function` also gets the `second_logits` of a pass with other dropout masks."""
 
 
 def cross_entropy(logits: Logits, targets: Ids, label_smoothing: float) -> PerToken:
@@ -46,7 +60,7 @@ _SECOND_PASS, _ENCODER, _DECODER = (2**31 - n for n in (1, 2, 3))
 
 def objective(
     model: Seq2Seq,
-    loss: Part,
+    loss: Loss | Part,
     key: Array,
     params: Params,
     source: Ids,
@@ -54,22 +68,28 @@ def objective(
     rows: Int[Array, "batch"],
 ) -> Float[Array, ""]:
     """The loss and all that the model sows into "losses", summed over the tokens that are not padding."""
+    if not isinstance(loss, Loss):  # TRANSITIONAL
+        loss = Loss(
+            loss,
+            loss.options["label_smoothing"] if loss.make is cross_entropy else None,
+            1 + loss.takes("second_logits"),
+        )
     hidden, sown = forward(model, params, source, target, key, rows)
     layer = model.bind({"params": params}).output_layer()
-    if loss.make is cross_entropy and model.numerics.fast_gradients:
+    if loss.label_smoothing is not None and model.numerics.fast_gradients:
         return sum(
             sown,
-            summed_loss(model.numerics, loss.options["label_smoothing"], hidden, layer, target),
+            summed_loss(model.numerics, loss.label_smoothing, hidden, layer, target),
         )
     others = {}
-    if loss.takes("second_logits"):
+    if loss.passes == 2:
         second, more = forward(
             model, params, source, target, jax.random.fold_in(key, _SECOND_PASS), rows
         )
         others["second_logits"] = layer.logits(second, model.numerics)
         sown = [each / 2 for each in (*sown, *more)]
-    values = loss(layer.logits(hidden, model.numerics), target, **others)
-    return sum(sown, _over_tokens(values, target, f"The loss {loss}"))
+    values = loss.function(layer.logits(hidden, model.numerics), target, **others)
+    return sum(sown, _over_tokens(values, target, f"The loss {loss.function}"))
 
 
 def forward(
