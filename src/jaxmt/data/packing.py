@@ -1,7 +1,6 @@
 """Packs several pairs into each row, so that few positions are padding."""
 
 from dataclasses import dataclass
-from operator import attrgetter
 
 import numpy as np
 
@@ -58,7 +57,13 @@ def pack(
 
 def _close_fullest(open_rows: list[_OpenRow]) -> None:
     """Remove the row with the least target room. Ties go by source room, and then by age."""
-    fullest = min(open_rows, key=attrgetter("target_room", "source_room"))
+    # This loop is faster than `min` with a key, and it runs once for every row.
+    fullest = open_rows[0]
+    for row in open_rows:
+        if row.target_room > fullest.target_room:
+            continue
+        if row.target_room < fullest.target_room or row.source_room < fullest.source_room:
+            fullest = row
     open_rows.remove(fullest)
 
 
