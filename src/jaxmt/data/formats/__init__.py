@@ -1,1 +1,1 @@
-"""One reader for each format. They give text as it is in the file; `data.sources` cleans it."""
+"""One reader for each file format. They yield text as the file has it; `data.sources` cleans it."""

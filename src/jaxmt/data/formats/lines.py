@@ -1,4 +1,4 @@
-"""A file with one side's sentences: plain text, or WMT's markup around it."""
+"""Files that hold one side's sentences, as plain text or in WMT's markup."""
 
 from collections.abc import Iterator
 from itertools import zip_longest
@@ -13,7 +13,13 @@ from jaxmt.system.storage import FilePath
 
 
 def read_sentences(path: FilePath | None, encoding: str, role: Role) -> Iterator[str]:
-    """Those of a file or of standard input. From markup they are `Segment`s, of any number of versions."""
+    """Yield the sentences of a file, or of standard input if `path` is None.
+
+    Sentences from markup are `Segment`s, and may belong to several references or systems.
+
+    Raises:
+        JaxmtError: If the file cannot be read, or is in a format that holds sentence pairs.
+    """
     name = file_name(path)
     with open_bytes(path) as binary:
         match format_of(name, head_of(binary)):
@@ -28,19 +34,26 @@ def read_sentences(path: FilePath | None, encoding: str, role: Role) -> Iterator
 
 
 def pairs(source: Source) -> Iterator[tuple[str, str]]:
-    names = str(source.source), str(source.target)
-    sides = zip_longest(
-        require_one_version(read_sentences(names[0], source.encoding.source, "source"), names[0]),
-        require_one_version(read_sentences(names[1], source.encoding.target, "reference"), names[1]),
+    """Yield the sentence pairs of two parallel files.
+
+    Raises:
+        JaxmtError: If the files differ in length, or in the order of their documents.
+    """
+    source_file = str(source.source)
+    target_file = str(source.target)
+    sources = read_sentences(source_file, source.encoding.source, "source")
+    targets = read_sentences(target_file, source.encoding.target, "reference")
+    both = zip_longest(
+        require_one_version(sources, source_file), require_one_version(targets, target_file)
     )
-    for shared, (first, second) in enumerate(sides):
-        if first is None or second is None:
-            longer = shared + 1 + sum(1 for _ in sides)
-            raise unequal_lengths(
-                zip(names, (shared, longer) if first is None else (longer, shared), strict=True)
-            )
-        require_same_place(first, second, *names)
-        yield first, second
+    for pairs_read, (source_line, target_line) in enumerate(both):
+        if source_line is None or target_line is None:
+            longer_count = pairs_read + 1 + sum(1 for _ in both)
+            source_count = pairs_read if source_line is None else longer_count
+            target_count = pairs_read if target_line is None else longer_count
+            raise unequal_lengths([(source_file, source_count), (target_file, target_count)])
+        require_same_place(source_line, target_line, source_file, target_file)
+        yield source_line, target_line
 
 
 sentences = read_sentences  # TRANSITIONAL

@@ -1,50 +1,59 @@
-"""Sentences from markup, which unlike plain lines know where they belong."""
+"""Sentences from markup, which record their document, their number and their translator."""
 
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from typing import Literal, Self
 
 from jaxmt.errors import JaxmtError
 
 Role = Literal["source", "reference", "system"]
-"""What a command wants of a file. One of WMT's XML files holds all three."""
+"""This says which text a command wants from a file. One of WMT's XML files holds all three."""
 
 
 class Segment(str):
-    place: str
-    """Its document and number."""
-    version: str
-    """Which of a file's references or systems it is from."""
+    """Holds the text of a `<seg>` element, and can be used wherever a plain line can."""
 
-    def __new__(cls, text: str, place: str, version: str) -> "Segment":
+    place: str
+    """This names the segment's number and document, as a message would."""
+    version: str
+    """This names the reference or system that the segment belongs to. A file may hold several."""
+
+    def __new__(cls, text: str, place: str, version: str) -> Self:
+        """Make the segment. A `str` takes its text here, and not in `__init__`."""
         segment = super().__new__(cls, text)
-        segment.place, segment.version = place, version
+        segment.place = place
+        segment.version = version
         return segment
 
 
 def group_by_version(sentences: Iterable[str]) -> dict[str, list[str]]:
-    """One list of lines for each reference or system in a file."""
-    found: dict[str, list[str]] = {}
+    """Return the lines of each reference or system in a file. Plain lines have the version ''."""
+    groups: dict[str, list[str]] = {}
     for sentence in sentences:
-        found.setdefault(sentence.version if isinstance(sentence, Segment) else "", []).append(
-            sentence
-        )
-    return found or {"": []}
+        version = sentence.version if isinstance(sentence, Segment) else ""
+        groups.setdefault(version, []).append(sentence)
+    if not groups:
+        return {"": []}
+    return groups
 
 
 def require_one_version(sentences: Iterable[str], name: str) -> Iterator[str]:
-    first = None
+    """Yield a file's sentences, and raise on meeting a second reference or system."""
+    first_version = None
     for sentence in sentences:
         if isinstance(sentence, Segment):
-            first = sentence.version if first is None else first
-            if sentence.version != first:
+            if first_version is None:
+                first_version = sentence.version
+            if sentence.version != first_version:
                 raise JaxmtError(
-                    f"{name} holds several translations ('{first}' and '{sentence.version}'), and one is needed "
-                    "here. Give a file with one, or in a config choose with {xml: FILE, source: en, target: de:A}."
+                    f"{name} holds several translations ('{first_version}' and "
+                    f"'{sentence.version}'), and one is needed here. Give a file with one, or in a "
+                    "config choose with {xml: FILE, source: en, target: de:A}."
                 )
         yield sentence
 
 
 def require_same_place(first: str, second: str, first_name: str, second_name: str) -> None:
+    """Raise if two files' segments differ in their document or number. Plain lines always pass."""
     if isinstance(first, Segment) and isinstance(second, Segment) and first.place != second.place:
         raise JaxmtError(
             f"{first_name} has {first.place} where {second_name} has {second.place}. "

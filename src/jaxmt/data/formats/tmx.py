@@ -1,11 +1,13 @@
-"""Translation memories."""
+"""Translation memories in TMX. Each *unit* (`<tu>`) holds one sentence in several languages."""
+
+from __future__ import annotations
 
 import html
 import logging
 import re
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
 
 from jaxmt.config.data import Source
 from jaxmt.data.files import open_bytes
@@ -13,14 +15,19 @@ from jaxmt.data.formats.detection import refuse_other_markup
 from jaxmt.data.formats.xml import elements, text_of
 from jaxmt.errors import JaxmtError
 
-log = logging.getLogger(__name__)
-_say_once = cache(log.warning)  # a corpus is read several times
+if TYPE_CHECKING:
+    from lxml.etree import Element
 
-_LANGUAGE = "{http://www.w3.org/XML/1998/namespace}lang"
-_FORMATTING = ("bpt", "ept", "it", "ph", "ut")
-"""These hold the codes of the document that a segment came from, not its words."""
-_SPACE_TYPE = re.compile(r"(x-)?(lb|pb|cb|br|(line-?|page-?)?break|newline|tab|space|nbsp)", re.I)
-"""TMX's own types for a line, page or column break, and the types that tools add."""
+log = logging.getLogger(__name__)
+_warn_once = cache(log.warning)  # A corpus is read several times.
+
+_XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
+_FORMATTING_TAGS = ("bpt", "ept", "it", "ph", "ut")
+"""These hold the formatting codes of the document that a segment came from, not its words."""
+_SPACE_TYPE = re.compile(
+    r"(x-)?(lb|pb|cb|br|(line-?|page-?)?break|newline|tab|space|nbsp)", re.IGNORECASE
+)
+"""This matches TMX's types for a line, page or column break, and the like from other tools."""
 _SPACE_CODE = re.compile(
     r"""
     </?(\w+:)?(br|cr|p?tab|line-break|hr|p|div|li|t[dhr]|h[1-6])[\s/>]  # HTML and office documents
@@ -34,68 +41,90 @@ _SPACE_CODE = re.compile(
 
 
 def pairs(source: Source) -> Iterator[tuple[str, str]]:
-    """A unit that lacks one of the languages is no pair."""
-    name, wanted = str(source.tmx), [_code(str(side)) for side in (source.source, source.target)]
-    languages, paired, unpaired = set[str](), 0, 0
+    """Yield the pair of each unit that has both languages.
+
+    Raises:
+        JaxmtError: If the file is not TMX, a language is ambiguous, or most units lack a language.
+    """
+    name = str(source.tmx)
+    source_language = _normalize_language(str(source.source))
+    target_language = _normalize_language(str(source.target))
+    languages: set[str] = set()
+    paired = 0
+    unpaired = 0
     with open_bytes(name) as binary:
         refuse_other_markup(binary, name, "tmx")
         for unit in elements(binary, name, "tu"):
-            texts = [
-                (
-                    _code(variant.get(_LANGUAGE) or variant.get("lang", "")),
-                    text_of(segment, _in_place_of),
-                )
-                for variant in unit.iterfind("{*}tuv")
-                for segment in variant.iterfind("{*}seg")
-            ]
-            languages.update(language for language, _ in texts)
-            first, second = (
-                _choose(texts, language, f"{name}, line {unit.sourceline},") for language in wanted
-            )
-            if first is None or second is None:
+            texts = _texts_by_language(unit)
+            languages.update(texts)
+            place = f"{name}, line {unit.sourceline},"
+            source_text = _text_in(source_language, texts, place)
+            target_text = _text_in(target_language, texts, place)
+            if source_text is None or target_text is None:
                 unpaired += 1
             else:
                 paired += 1
-                yield first, second
-    found = ", ".join(sorted(languages)) or "none"
-    if not paired:
+                yield source_text, target_text
+    _check_unpaired(source, paired, unpaired, languages)
+
+
+def _check_unpaired(source: Source, paired: int, unpaired: int, languages: set[str]) -> None:
+    """Warn if some units lack a language, and raise if most do: its code is probably wrong."""
+    listed = ", ".join(sorted(languages)) or "none"
+    if paired == 0:
         raise JaxmtError(
-            f"{name} has no unit in both {source.source} and {source.target}. Its languages are: {found}."
+            f"{source.tmx} has no unit in both {source.source} and {source.target}. "
+            f"Its languages are: {listed}."
         )
-    lacking = f"{name}: {unpaired:,} of {paired + unpaired:,} units lack {source.source} or {source.target}."
+    finding = (
+        f"{source.tmx}: {unpaired:,} of {paired + unpaired:,} units "
+        f"lack {source.source} or {source.target}."
+    )
     if unpaired > paired and not source.as_is:
         raise JaxmtError(
-            f"{lacking} Its languages are: {found}. To take the pairs that it has, add as_is: true."
+            f"{finding} Its languages are: {listed}. "
+            "To take the pairs that it has, add as_is: true."
         )
     if unpaired:
-        _say_once(lacking)
+        _warn_once(finding)
 
 
-def _in_place_of(node: Any) -> str | None:
+def _texts_by_language(unit: Element) -> dict[str, str]:
+    """Return a unit's text in each language. Of alternative translations, the first counts."""
+    texts: dict[str, str] = {}
+    for variant in unit.iterfind("{*}tuv"):
+        language = _normalize_language(variant.get(_XML_LANG) or variant.get("lang", ""))
+        for segment in variant.iterfind("{*}seg"):
+            texts.setdefault(language, text_of(segment, _replace_formatting))
+    return texts
+
+
+def _text_in(language: str, texts: dict[str, str], place: str) -> str | None:
+    """Return a unit's text in a language, or None. Without an exact match, `en` finds `en-US`."""
+    if language in texts:
+        return texts[language]
+    regional = sorted(code for code in texts if code.startswith(f"{language}-"))
+    if len(regional) > 1:
+        raise JaxmtError(
+            f"{place} has both {' and '.join(regional)}. Name one of them in place of {language}."
+        )
+    return texts[regional[0]] if regional else None
+
+
+def _replace_formatting(element: Element) -> str | None:
     """Return what a formatting element leaves in the text, or None if this is another element.
 
     A tab, a break or a space separates words. Any other code may lie within a word, as in H₂O.
     """
-    if node.tag.rpartition("}")[2] not in _FORMATTING:
+    tag_without_namespace = element.tag.rpartition("}")[2]
+    if tag_without_namespace not in _FORMATTING_TAGS:
         return None
-    code = html.unescape(node.text or "")
-    if _SPACE_TYPE.fullmatch(node.get("type", "")) or _SPACE_CODE.search(code):
-        return "\n"  # `text_of` makes one space of this and any spaces beside it
+    code = html.unescape(element.text or "")
+    if _SPACE_TYPE.fullmatch(element.get("type", "")) or _SPACE_CODE.search(code):
+        return "\n"  # `text_of` makes one space of this and any spaces beside it.
     return ""
 
 
-def _code(language: str) -> str:
-    return language.strip().lower().replace("_", "-")
-
-
-def _choose(texts: list[tuple[str, str]], wanted: str, place: str) -> str | None:
-    """`en` also stands for `en-US`. Of alternative translations into one language, the first counts."""
-    fitting = [(language, text) for language, text in texts if language == wanted]
-    fitting = fitting or [
-        (language, text) for language, text in texts if language.startswith(f"{wanted}-")
-    ]
-    if len(regions := sorted({language for language, _ in fitting})) > 1:
-        raise JaxmtError(
-            f"{place} has both {' and '.join(regions)}. Name one of them in place of {wanted}."
-        )
-    return fitting[0][1] if fitting else None
+def _normalize_language(code: str) -> str:
+    """Return a language code in one form, such as `en-us` for `en_US`."""
+    return code.strip().lower().replace("_", "-")

@@ -1,37 +1,61 @@
-"""What the XML formats share. No DTD, entity or network address is ever loaded."""
+"""Streaming an XML file, for TMX and WMT's XML. No DTD, entity or URL is ever loaded."""
+
+from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Any
+from io import BufferedReader
+from typing import TYPE_CHECKING
 
 from jaxmt import limits
 from jaxmt.data.files import line_too_long
 from jaxmt.errors import JaxmtError
 
+if TYPE_CHECKING:
+    from lxml.etree import Element, XMLSyntaxError
 
-def elements(binary: Any, name: str, tag: str) -> Iterator[Any]:
-    """Each element with this tag, in any namespace. It is emptied once the next is asked for."""
+
+def elements(binary: BufferedReader, name: str, tag: str) -> Iterator[Element]:
+    """Yield each element with this tag, in any namespace.
+
+    To save memory, an element is emptied as soon as the next one is asked for.
+
+    Raises:
+        JaxmtError: If the file is not well-formed, or uses an entity that it defines itself.
+    """
     from lxml import etree
 
-    closed = {"resolve_entities": False, "load_dtd": False, "no_network": True}
     try:
-        for _, element in etree.iterparse(
-            binary, tag=f"{{*}}{tag}", remove_comments=True, remove_pis=True, **closed
-        ):
-            if (entity := next(element.iter(etree.Entity), None)) is not None:
+        events = etree.iterparse(
+            binary,
+            tag="{*}" + tag,
+            remove_comments=True,
+            remove_pis=True,
+            resolve_entities=False,
+            load_dtd=False,
+            no_network=True,
+        )
+        for _, element in events:
+            entity = next(element.iter(etree.Entity), None)
+            if entity is not None:
                 raise JaxmtError(
-                    f"{name}, line {element.sourceline}, uses the entity {entity.text}, which is not loaded. "
-                    "Write the text itself in its place."
+                    f"{name}, line {element.sourceline}, uses the entity {entity.text}, which is "
+                    "not loaded. Write the text itself in its place."
                 )
             yield element
-            element.clear()
-            while element.getprevious() is not None:
-                del element.getparent()[0]
+            _discard(element)
     except etree.XMLSyntaxError as error:
-        raise JaxmtError(_explanation(error, name)) from None
+        raise JaxmtError(_explain_syntax_error(error, name)) from None
 
 
-def _explanation(error: Any, name: str) -> str:
+def _discard(element: Element) -> None:
+    """Empty an element, and delete the siblings before it."""
+    element.clear()
+    while element.getprevious() is not None:
+        del element.getparent()[0]
+
+
+def _explain_syntax_error(error: XMLSyntaxError, name: str) -> str:
     """Return the cause of a syntax error and its remedy. libxml2's own words seldom say either."""
     from lxml.etree import ErrorTypes
 
@@ -59,7 +83,7 @@ def _explanation(error: Any, name: str) -> str:
     return f"{name} is not well-formed XML: {error.msg}. {remedy}"
 
 
-def text_of(element: Any, replacement: Callable[[Any], str | None] = lambda node: None) -> str:
+def text_of(element: Element, replacement: Callable[[Element], str | None] | None = None) -> str:
     """Return an element's text, without its tags or the line breaks of pretty-printing.
 
     Args:
@@ -69,14 +93,21 @@ def text_of(element: Any, replacement: Callable[[Any], str | None] = lambda node
     Raises:
         JaxmtError: If the text is longer than a line may be.
     """
-
-    def gather(node: Any) -> str:
-        replaced = replacement(node)
-        if replaced is not None:
-            return replaced
-        return (node.text or "") + "".join(gather(child) + (child.tail or "") for child in node)
-
-    text = " ".join(part.strip() for part in gather(element).split("\n") if part.strip())
+    lines = [line.strip() for line in _all_text(element, replacement).split("\n")]
+    text = " ".join(line for line in lines if line)
     if len(text) > limits.LINE_CHARACTERS:
         raise line_too_long(f"The segment at line {element.sourceline}")
     return text
+
+
+def _all_text(element: Element, replacement: Callable[[Element], str | None] | None) -> str:
+    """Return the text of an element and of all the elements in it."""
+    if replacement is not None:
+        replaced = replacement(element)
+        if replaced is not None:
+            return replaced
+    parts = [element.text or ""]
+    for child in element:
+        parts.append(_all_text(child, replacement))
+        parts.append(child.tail or "")
+    return "".join(parts)
