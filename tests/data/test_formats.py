@@ -182,8 +182,10 @@ def test_a_key_that_a_parquet_file_lacks_is_refused(tmp_path):
 
 
 def test_a_translation_memory_as_translators_tools_export_it(tmp_path):
-    marked = "<seg>\n  A <bpt i='1'>&lt;b&gt;</bpt><hi>red</hi><ept i='1'>&lt;/b&gt;</ept>\n  car<!-- new --></seg>"
-    extra = f"<tu><tuv lang='EN'><note>n</note>{marked}</tuv><tuv lang='fr'><seg><![CDATA[<Auto>]]></seg></tuv></tu>"
+    red = "<bpt i='1'>&lt;b&gt;</bpt><hi>red</hi><ept i='1'>&lt;/b&gt;</ept>"
+    marked = f"<seg>\n  A {red}\n  car<!-- new --></seg>"
+    extra = f"<tu><tuv lang='EN'><note>n</note>{marked}</tuv>"
+    extra += "<tuv lang='fr'><seg><![CDATA[<Auto>]]></seg></tuv></tu>"
     extra += "<tu><tuv xml:lang='en'><seg>Alone.</seg></tuv></tu>"
     for encoding in "UTF-16", "windows-1252":
         content = formats.tmx(PAIRS, encoding, extra).encode(encoding)
@@ -432,6 +434,7 @@ def test_nothing_but_sentences_is_taken_for_them(tmp_path):
 def test_rows_that_a_stray_quote_joins_are_pointed_out_and_a_row_has_a_limit(tmp_path, caplog):
     read_as("csv", tmp_path, 'en,fr\n"Hello,Bonjour\nGood,Bien\nA nail of 5",Un clou\n')
     assert "line 2: a quoted cell holds what look like 3 rows" in caplog.text
+    assert all(message.startswith(str(tmp_path / "file")) for message in caplog.messages)
     with pytest.raises(JaxmtError, match=r"row at .* line 2, is over the limit"):
         read_as("csv", tmp_path, "en,fr\n" + '"a\nb",' * 300_000)
 

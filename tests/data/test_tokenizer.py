@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sacrebleu import BLEU
 from support.project import short_pairs
 
-from jaxmt.analysis.words import from_text
+from jaxmt.analysis.words import sentences_from_text
 from jaxmt.config.data import TokenizerConfig
 from jaxmt.data.text import clean
 from jaxmt.data.tokenizing.kinds import train_tokenizer
@@ -90,10 +90,10 @@ def test_moses_tokens_find_their_words_and_are_those_of_the_whole_line():
     line = "See No. 5, etc. and <unk> (don't\u00a0go) now."
     config = TokenizerConfig(kind="words", vocab_size=99, moses={"source": "en", "target": "en"})
     tokenizer = train_tokenizer(config, [(line.replace("<unk>", ""),) * 2], 1)
-    (sentence,) = from_text(tokenizer, [line], "target")
+    (sentence,) = sentences_from_text(tokenizer, [line], "target")
     assert [sentence.ids] == tokenizer.encode([line], "target")
     grouped = [
-        [p for p, owner in zip(sentence.pieces, sentence.owners, strict=True) if owner == i]
+        [p for p, owner in zip(sentence.pieces, sentence.word_ids, strict=True) if owner == i]
         for i in range(8)
     ]
     assert [" ".join(pieces) for pieces in grouped] == [

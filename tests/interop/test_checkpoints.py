@@ -96,6 +96,21 @@ def test_madlad_starts_from_the_unknown_token_and_has_language_codes(tmp_path):
         jaxmt.import_model(model, tmp_path / "other")
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("tokenizer.json", {"added_tokens": [{"id": 3}]}),
+        ("tokenizer_config.json", {"added_tokens_decoder": ["<x>"]}),
+        ("added_tokens.json", ["<x>"]),
+    ],
+)
+def test_a_malformed_list_of_added_tokens_is_reported_as_damage(tmp_path, name, content):
+    model = checkpoints.marian(tmp_path / "model")
+    (model / name).write_text(json.dumps(content))
+    with pytest.raises(JaxmtError, match=f"{name} is damaged"):
+        jaxmt.import_model(model, tmp_path / "run")
+
+
 @pytest.mark.parametrize("name", ["config.json", "tokenizer_config.json"])
 def test_byt5_is_refused_by_name(tmp_path, name):
     (tmp_path / "config.json").write_text('{"model_type": "t5"}')

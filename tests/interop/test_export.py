@@ -9,6 +9,8 @@ from safetensors.numpy import load_file
 from support.project import cli, copy, lines_of
 
 import jaxmt
+from jaxmt.config.model import DecoderOnlyConfig, TransformerConfig
+from jaxmt.interop.ctranslate_settings import require_exportable
 
 VARIANTS = {
     "post-norm": {},
@@ -58,6 +60,7 @@ def test_ctranslate2_gives_our_greedy_translations_and_scores(files, trained, tm
         ("scoring: scaled_dot", "scoring: general"),
         ("position_bias: none", "position_bias: alibi"),
         ("key_size:", "key_size: 4"),
+        ("attention_weights: softmax", "attention_weights: sparsemax"),
     ],
 )
 def test_a_variant_that_ctranslate2_lacks_is_refused_by_name(trained, tmp_path, old, new):
@@ -66,6 +69,50 @@ def test_a_variant_that_ctranslate2_lacks_is_refused_by_name(trained, tmp_path, 
     with pytest.raises(jaxmt.JaxmtError, match=f"model.{new}"):
         jaxmt.export(config.parent, "ctranslate2", tmp_path / "out")
     assert list(tmp_path.iterdir()) == [config.parent]
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"attention_weights": "entmax15"}, "attention_weights: entmax15"),
+        ({"attention_block": "mine"}, "attention_block: mine"),
+        ({"kv_heads": 2}, "kv_heads: 2"),
+        ({"qk_norm": True}, "qk_norm: true"),
+        ({"decoder_block": "mine"}, "decoder_block: mine"),
+        ({"normalization": "none"}, "normalization: none"),
+        ({"position_bias": "t5"}, "position_bias: t5 together with positions: sinusoidal"),
+        ({"value_size": 4}, "value_size: 4"),
+        (
+            {"attention_weights": {"name": "softmax", "axis": 0}},
+            "attention_weights: softmax with the option axis",
+        ),
+        (
+            {"normalization": {"name": "layer", "use_scale": False}},
+            "normalization: layer with the option use_scale",
+        ),
+        (
+            {"positions": "none", "position_bias": {"name": "t5", "causal": True}},
+            "position_bias: t5 with the option causal",
+        ),
+    ],
+)
+def test_only_listed_values_and_options_are_exported(settings, named):
+    with pytest.raises(jaxmt.JaxmtError, match=rf"can't express model\.{named}\. .*safetensors"):
+        require_exportable(TransformerConfig(**settings))
+
+
+def test_a_decoder_only_model_is_not_exported_to_ctranslate2():
+    with pytest.raises(jaxmt.JaxmtError, match=r"model\.kind: decoder_only"):
+        require_exportable(DecoderOnlyConfig())
+
+
+def test_a_key_that_is_added_later_is_exported_only_at_its_default():
+    class Later(TransformerConfig):
+        sliding_window: int | None = None
+
+    require_exportable(Later(kv_heads=8, heads=8, dropout=0.3, layer_drop=0.1))
+    with pytest.raises(jaxmt.JaxmtError, match=r"model\.sliding_window: 16"):
+        require_exportable(Later(sliding_window=16))
 
 
 def test_any_model_exports_as_safetensors(files, trained, tmp_path):

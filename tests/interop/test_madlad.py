@@ -35,7 +35,7 @@ ORDER = [1, 0, 2, *range(3, PIECES)]
 
 
 def as_published(model, folder):
-    """Copy a model to the published form, which has its embeddings under the decoder's name alone."""
+    """Copy a model to the published form, in which only the decoder has the embeddings."""
     shutil.copytree(model, folder)
     tensors = load_file(folder / "model.safetensors")
     tensors["decoder.embed_tokens.weight"] = tensors.pop("shared.weight")
@@ -45,7 +45,7 @@ def as_published(model, folder):
 
 @pytest.fixture(scope="session")
 def madlad(shared):
-    """The model as it is published and as transformers saves it again, and transformers' outputs."""
+    """The model as published and as transformers saves it again, and transformers' outputs."""
 
     def build(folder):
         model = folder / "model"

@@ -1,4 +1,7 @@
-"""Imported models against transformers itself. These download two models, and install it with PyTorch."""
+"""Imported models against transformers itself.
+
+These tests download two models, and install transformers with PyTorch.
+"""
 
 import io
 import json

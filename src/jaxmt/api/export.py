@@ -1,15 +1,9 @@
-"""`jaxmt export`: a run's weights in other programs' formats."""
+"""`jaxmt export`: write a run's weights in another program's format."""
 
-import shutil
-
-from jaxmt.data.tokenizing.kinds import tokenizer_file
-from jaxmt.errors import JaxmtError, suggest
-from jaxmt.interop.ctranslate import write_ctranslate2
-from jaxmt.interop.safetensors import write_safetensors
+from jaxmt.interop.folders import write_folder
 from jaxmt.runs.outputs import new_folder
 from jaxmt.runs.run import Run
-from jaxmt.system import storage
-from jaxmt.system.storage import FilePath
+from jaxmt.system.paths import FilePath
 
 
 def export(
@@ -19,24 +13,11 @@ def export(
 
     Args:
         run: The run, as a folder, a URL or a `Run`.
-        file_format: `ctranslate2` or `safetensors`.
+        file_format: `safetensors`, which holds any model, or `ctranslate2`.
         out: A new or empty folder. It appears whole or not at all.
         weights: Which checkpoints to export, as for `translate`.
 
     Raises:
         JaxmtError: If the format is unknown or cannot hold this model, or `out` cannot be written.
     """
-    writers = {"ctranslate2": write_ctranslate2, "safetensors": write_safetensors}
-    run = Run(run)
-    folder = new_folder(out)
-    if file_format not in writers:
-        raise JaxmtError(f"Unknown format '{file_format}'. {suggest(file_format, writers)}")
-    params = run.params(weights)
-    with storage.staged(folder) as scratch:
-        scratch.mkdir()
-        writers[file_format](run, params, scratch)
-        tokenizer = scratch / tokenizer_file(run.config.tokenizer)
-        tokenizer.write_bytes(run.tokenizer.data)
-        # safetensors makes its file private, whereas the tokenizer's has the umask's mode.
-        for file in scratch.iterdir():
-            shutil.copymode(tokenizer, file)
+    write_folder(Run(run), weights, file_format, new_folder(out))

@@ -1,1 +1,1 @@
-"""Other programs' formats."""
+"""Importing models from other programs' formats, and exporting to them."""

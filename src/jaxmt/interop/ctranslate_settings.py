@@ -86,6 +86,8 @@ def require_exportable(config: ModelConfig) -> TransformerConfig:
 def _require_supported_value(config: TransformerConfig, key: str) -> None:
     if key in _ANY_VALUE:
         return
+    if key == "kv_heads" and config.kv_heads == config.heads:  # This is what the default means.
+        return
     value = _as_text(getattr(config, key))
     default = type(config).model_fields[key].get_default(call_default_factory=True)
     if value not in _LISTED_VALUES.get(key, [_as_text(default)]):

@@ -1,7 +1,7 @@
-"""Any model's weights as one safetensors file, with its settings and tokenizer; and back."""
+"""Exporting any model as safetensors with its settings, and reading that export back."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel
 
@@ -11,61 +11,65 @@ from jaxmt.config.yaml import dump_yaml, read_yaml
 from jaxmt.data.tags import Tags
 from jaxmt.data.tokenizing.kinds import load_tokenizer, tokenizer_file
 from jaxmt.errors import JaxmtError
-from jaxmt.interop import checkpoint_import
+from jaxmt.interop.checkpoint_import import ImportedModel, Settings, imported_config
+from jaxmt.interop.model_files import read_json, require_file
 from jaxmt.interop.weight_files import SAFETENSORS, read_tensors
+from jaxmt.interop.weight_mapping import build_params
 from jaxmt.models.base import Params
 from jaxmt.runs.checkpoints import named_leaves
 from jaxmt.runs.outputs import CONFIG
 from jaxmt.runs.run import Run
 from jaxmt.system import storage
 
-INPUTS = "inputs.json"
+_INPUTS_FILE = "inputs.json"
+_SEPARATOR = "."
+"""This joins the parts of a weight's name, as in `encoder_0.feed_forward.expand.kernel`."""
 
 
 class _Inputs(BaseModel):
-    """What the model's training sources were like, which decides the lines that it refuses or splits."""
+    """Describes the training sources, which decide what lines the model refuses or splits."""
 
     tags: Tags = Tags()
     longest_source: int | None = None
 
 
 def write_safetensors(run: Run, params: Params, folder: Path) -> None:
+    """Write these weights of a run into a folder, with the settings that are needed to use them."""
     from safetensors.numpy import save_file
 
-    save_file(named_leaves(params, "."), folder / SAFETENSORS.file)
-    (folder / CONFIG).write_text(
-        dump_yaml(_standing_alone(run.config.model_dump(mode="json"))), "utf-8"
-    )
-    storage.write_json(folder / INPUTS, run.manifest.model_dump(include=set(_Inputs.model_fields)))
+    save_file(named_leaves(params, _SEPARATOR), folder / SAFETENSORS.file)
+    sections = _portable_sections(run.config.model_dump(mode="json"))
+    (folder / CONFIG).write_text(dump_yaml(sections), "utf-8")
+    inputs = _Inputs(tags=run.manifest.tags, longest_source=run.manifest.longest_source)
+    storage.write_json(folder / _INPUTS_FILE, inputs.model_dump())
 
 
-def read_safetensors(folder: Path) -> checkpoint_import.Foreign:
+def read_safetensors(folder: Path) -> ImportedModel:
+    """Read a folder that `jaxmt export` wrote as safetensors.
+
+    Raises:
+        JaxmtError: If one of its files is missing or damaged.
+    """
     try:
-        settings = _standing_alone(read_yaml(folder / CONFIG))
-        kind = check(TokenizerConfig, settings["tokenizer"])
-        tokenizer = load_tokenizer(
-            kind, checkpoint_import.required(folder, tokenizer_file(kind)).read_bytes()
-        )
+        sections = _portable_sections(read_yaml(folder / CONFIG))
+        tokenizer_config = check(TokenizerConfig, sections["tokenizer"])
+        tokenizer_path = require_file(folder, tokenizer_file(tokenizer_config))
+        tokenizer = load_tokenizer(tokenizer_config, tokenizer_path.read_bytes())
     except (KeyError, TypeError, ValueError, RuntimeError):
         raise JaxmtError(
-            f"The {CONFIG} or tokenizer in {folder} is not as `jaxmt export` writes it."
+            f"The {CONFIG} or tokenizer in {folder} is not as `jaxmt export` writes it. "
+            "Export the model again."
         ) from None
-    config = checkpoint_import.config_of(tokenizer, **settings)
-    params = checkpoint_import.as_params(config, tokenizer.size, read_tensors(folder), ".")
-    inputs = (
-        _Inputs(**storage.read_json(folder / INPUTS, _Inputs))
-        if (folder / INPUTS).exists()
-        else _Inputs()
-    )
-    return checkpoint_import.Foreign(
-        config, tokenizer.with_tags(inputs.tags), params, inputs.longest_source
-    )
+    config = imported_config(tokenizer, sections)
+    params = build_params(read_tensors(folder), config, tokenizer.size, _SEPARATOR)
+    inputs = read_json(folder / _INPUTS_FILE, _Inputs)
+    return ImportedModel(config, tokenizer.with_tags(inputs.tags), params, inputs.longest_source)
 
 
-def _standing_alone(settings: dict[str, Any]) -> dict[str, Any]:
-    """Without paths, which are nobody else's business, and without the names of checkpoints."""
+def _portable_sections(config: Mapping[str, Settings]) -> dict[str, Settings]:
+    """Return the sections that translating needs, without private paths or checkpoints' names."""
     return {
-        "tokenizer": {**settings["tokenizer"], "pinned": None},
-        "model": settings["model"],
-        "decode": {**settings["decode"], "weights": "final"},
+        "tokenizer": {**config["tokenizer"], "pinned": None},
+        "model": config["model"],
+        "decode": {**config["decode"], "weights": "final"},
     }

@@ -1,57 +1,45 @@
-"""T5 1.0 and 1.1 (Raffel et al. 2020) and MADLAD-400, as settings of our Transformer."""
+"""Importing T5 1.0 and 1.1 (Raffel et al. 2020) and MADLAD-400 as jaxmt's Transformer."""
 
-import base64
-from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from pydantic import BaseModel
 
-from jaxmt.errors import JaxmtError
-from jaxmt.interop import checkpoint_import
-from jaxmt.interop.checkpoint_import import AGAIN, Foreign, Vocabulary, take
-from jaxmt.interop.weight_files import read_tensors
-from jaxmt.system import storage
+from jaxmt.interop import weight_mapping
+from jaxmt.interop.checkpoint_import import (
+    ImportedModel,
+    Settings,
+    convert_setting,
+    imported_config,
+)
+from jaxmt.interop.model_files import read_json
+from jaxmt.interop.t5_vocabulary import SENTENCEPIECE_FILE, read_vocabulary
+from jaxmt.interop.vocabularies import Vocabularies, Vocabulary
+from jaxmt.interop.weight_files import Tensors, read_tensors
+from jaxmt.interop.weight_mapping import Embeddings, pop_tensor
 
-FILES = ("spiece.model",)
-BLOCKS = {
+_FEED_FORWARD_BLOCKS = {
     "relu": "relu",
     "gelu": "exact_gelu",
     "gelu_new": "gelu",
     "gated-gelu_new": "geglu",
     "gated-silu": "swiglu",
 }
-
-_TO_UNTIE = '"tie_word_embeddings": false and "scale_decoder_outputs": true'
+_FINE_TUNING: Settings = {"steps": 1000, "learning_rate": 3e-4}
+_HOW_TO_UNTIE = '"tie_word_embeddings": false and "scale_decoder_outputs": true'
+_EMBEDDING_NAMES = ("shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
+_UNUSED_BIAS = "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight"
+"""Some checkpoints have this table, although T5's cross-attention has no position bias."""
 _PROJECTIONS = {"query": "q", "key": "k", "value": "v", "output": "o"}
 _ATTENTIONS = {
     "encoder_#/self_attention": "encoder.block.#.layer.0.SelfAttention",
     "decoder_#/self_attention": "decoder.block.#.layer.0.SelfAttention",
     "decoder_#/cross_attention": "decoder.block.#.layer.1.EncDecAttention",
 }
+_SUBLAYER_COUNTS = {"encoder": 2, "decoder": 3}
 
 
-def names(gated: bool) -> dict[str, str]:
-    table = {
-        f"{a}/{x}": f"{b}.{y}" for a, b in _ATTENTIONS.items() for x, y in _PROJECTIONS.items()
-    }
-    for stack, last in ("encoder", 1), ("decoder", 2):
-        layer, block = f"{stack}.block.#.layer", f"{stack}.block.#.layer.{last}.DenseReluDense"
-        table |= {
-            f"{stack}_#/residual_{i}/norm": f"{layer}.{i}.layer_norm" for i in range(last + 1)
-        }
-        table |= {
-            f"{stack}_#/feed_forward/gate": f"{block}.wi_0",
-            f"{stack}_#/feed_forward/expand": f"{block}.wi_1" if gated else f"{block}.wi",
-            f"{stack}_#/feed_forward/contract": f"{block}.wo",
-            f"{stack}_norm": f"{stack}.final_layer_norm",
-            f"{stack}_bias": f"{stack}.block.0.layer.0.SelfAttention.relative_attention_bias",
-        }
-    return table
-
-
-class Settings(BaseModel):
-    """Of config.json, with the defaults of transformers."""
+class T5Config(BaseModel):
+    """Holds the keys of config.json that matter here, with the defaults of transformers."""
 
     d_model: int = 512
     d_kv: int = 64
@@ -75,121 +63,152 @@ class Settings(BaseModel):
 
     @property
     def scales_outputs(self) -> bool:
-        return (
-            self.tie_word_embeddings
-            if self.scale_decoder_outputs is None
-            else self.scale_decoder_outputs
-        )
+        """Return whether the decoder's output is divided by √d_model, as in T5 1.0."""
+        if self.scale_decoder_outputs is None:
+            return self.tie_word_embeddings
+        return self.scale_decoder_outputs
 
     @property
     def is_tied(self) -> bool:
-        """Whether the output is the embeddings. transformers 5 saves T5 1.1 as tied, but unscaled."""
+        """Return whether the embeddings also make the logits.
+
+        `tie_word_embeddings` is not enough: transformers 5 saves T5 1.1 as tied, but unscaled.
+        """
         return self.tie_word_embeddings and self.scales_outputs
 
+    @property
+    def start_token_id(self) -> int:
+        """Return the id that the decoder reads first."""
+        if self.decoder_start_token_id is None:
+            return self.pad_token_id
+        return self.decoder_start_token_id
 
-def model_settings(theirs: Settings) -> dict[str, Any]:
-    *gated, activation = theirs.feed_forward_proj.replace("gated-gelu", "gated-gelu_new").split("-")
-    is_gated = gated if theirs.is_gated_act is None else theirs.is_gated_act
-    block = ("gated-" if is_gated else "") + (theirs.dense_act_fn or activation)
+    @property
+    def is_gated(self) -> bool:
+        """Return whether the feed-forward block has a gate, as `gated-gelu` has."""
+        if self.is_gated_act is None:
+            return "-" in self.feed_forward_proj
+        return self.is_gated_act
+
+    @property
+    def activation(self) -> str:
+        """Return the activation's name in transformers, with `gated-` before a gated one."""
+        if self.dense_act_fn:
+            function = self.dense_act_fn
+        elif self.feed_forward_proj == "gated-gelu":  # transformers makes this exception too.
+            function = "gelu_new"
+        else:
+            function = self.feed_forward_proj.rpartition("-")[2]
+        return f"gated-{function}" if self.is_gated else function
+
+
+class T5Importer:
+    """Reads a T5 or MADLAD-400 model from the folder in which transformers saved it.
+
+    Raises:
+        JaxmtError: If its config.json describes a model that jaxmt cannot compute.
+    """
+
+    tokenizer_files: tuple[str, ...] = (SENTENCEPIECE_FILE,)
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._t5 = read_json(folder / "config.json", T5Config)
+        self._model_settings = _model_settings(self._t5)
+
+    def read_vocabularies(self) -> Vocabularies:
+        """Return the source's vocabulary and the target's, which are the same."""
+        vocabulary = read_vocabulary(self._folder, self._t5.pad_token_id, self._t5.eos_token_id)
+        return Vocabularies(source=vocabulary, target=vocabulary)
+
+    def read_model(self, vocabularies: Vocabularies, prefix: str) -> ImportedModel:
+        """Read the weights, and return the model. `prefix` goes before each source."""
+        decoder_start = vocabularies.target.decoder_start(self._t5.start_token_id)
+        tensors = read_tensors(self._folder)
+        tensors.pop(_UNUSED_BIAS, None)
+        embeddings = _pop_embeddings(tensors, self._t5, vocabularies.target)
+        size = len(embeddings.tables["embeddings/target"])
+
+        tokenizer = vocabularies.tokenizer(size, prefix)
+        model_settings: Settings = {
+            **self._model_settings,
+            "tie_embeddings": embeddings.tie_embeddings,
+            "decoder_start": decoder_start,
+        }
+        config = imported_config(tokenizer, {"model": model_settings, "train": _FINE_TUNING})
+
+        layers = weight_mapping.pop_renamed(tensors, _module_names(self._t5), config, size)
+        # Any tensors that are left over are passed on too, so that they are refused.
+        weights = {**embeddings.tables, **layers, **tensors}
+        params = weight_mapping.build_params(weights, config, size)
+        return ImportedModel(config, tokenizer, params, self._t5.n_positions)
+
+
+def _model_settings(t5: T5Config) -> Settings:
+    """Return the `model` section of a config, without the keys that depend on other files."""
     return {
-        "layers": theirs.num_layers,
-        "decoder_layers": theirs.num_decoder_layers,
-        "width": theirs.d_model,
-        "heads": theirs.num_heads,
-        "key_size": theirs.d_kv,
-        "value_size": theirs.d_kv,
-        "feed_forward": theirs.d_ff,
-        **dict.fromkeys(
-            ("dropout", "attention_dropout", "activation_dropout"), theirs.dropout_rate
-        ),
-        "feed_forward_block": checkpoint_import.setting("activation", block, BLOCKS),
-        "normalization": {"name": "rms", "epsilon": theirs.layer_norm_epsilon},
+        "layers": t5.num_layers,
+        "decoder_layers": t5.num_decoder_layers,
+        "width": t5.d_model,
+        "heads": t5.num_heads,
+        "key_size": t5.d_kv,
+        "value_size": t5.d_kv,
+        "feed_forward": t5.d_ff,
+        "dropout": t5.dropout_rate,
+        "attention_dropout": t5.dropout_rate,
+        "activation_dropout": t5.dropout_rate,
+        "feed_forward_block": convert_setting("activation", t5.activation, _FEED_FORWARD_BLOCKS),
+        "normalization": {"name": "rms", "epsilon": t5.layer_norm_epsilon},
         "norm": "pre",
         "bias": False,
         "scoring": "dot",
         "positions": "none",
         "position_bias": {
             "name": "t5",
-            "buckets": theirs.relative_attention_num_buckets,
-            "max_distance": theirs.relative_attention_max_distance,
+            "buckets": t5.relative_attention_num_buckets,
+            "max_distance": t5.relative_attention_max_distance,
         },
-        "scale_embeddings": theirs.scales_outputs,
+        "scale_embeddings": t5.scales_outputs,
     }
 
 
-def read(folder: Path, theirs: Settings, sides: Sequence[Vocabulary], prefix: str) -> Foreign:
-    vocabulary = sides[0]
-    first = theirs.decoder_start_token_id
-    start = vocabulary.decoder_start(theirs.pad_token_id if first is None else first)
-    tensors = read_tensors(folder)
-    copies = "shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight"
-    inputs = take(
-        tensors, *copies, default=tensors.get("lm_head.weight") if theirs.scales_outputs else None
-    )
+def _module_names(t5: T5Config) -> dict[str, str]:
+    """Return the name in transformers of each jaxmt module. `#` is a layer's number."""
+    names = {}
+    for attention, their_attention in _ATTENTIONS.items():
+        for projection, their_projection in _PROJECTIONS.items():
+            names[f"{attention}/{projection}"] = f"{their_attention}.{their_projection}"
+
+    for stack, sublayer_count in _SUBLAYER_COUNTS.items():
+        layer = f"{stack}_#"
+        their_layer = f"{stack}.block.#.layer"
+        for sublayer in range(sublayer_count):
+            names[f"{layer}/residual_{sublayer}/norm"] = f"{their_layer}.{sublayer}.layer_norm"
+
+        their_feed_forward = f"{their_layer}.{sublayer_count - 1}.DenseReluDense"
+        if t5.is_gated:
+            names[f"{layer}/feed_forward/gate"] = f"{their_feed_forward}.wi_0"
+            names[f"{layer}/feed_forward/expand"] = f"{their_feed_forward}.wi_1"
+        else:
+            names[f"{layer}/feed_forward/expand"] = f"{their_feed_forward}.wi"
+        names[f"{layer}/feed_forward/contract"] = f"{their_feed_forward}.wo"
+
+        names[f"{stack}_norm"] = f"{stack}.final_layer_norm"
+        names[f"{stack}_bias"] = f"{stack}.block.0.layer.0.SelfAttention.relative_attention_bias"
+    return names
+
+
+def _pop_embeddings(tensors: Tensors, t5: T5Config, vocabulary: Vocabulary) -> Embeddings:
+    """Remove the input and output tables, and return them renumbered and scaled for jaxmt."""
     lm_head = tensors.pop("lm_head.weight", None)
-    output = checkpoint_import.output_table(inputs, lm_head, theirs.is_tied, _TO_UNTIE)
+    tied_copy = lm_head if t5.scales_outputs else None
+    inputs = pop_tensor(tensors, *_EMBEDDING_NAMES, default=tied_copy)
+    output = weight_mapping.output_table(inputs, lm_head, t5.is_tied, _HOW_TO_UNTIE)
+
+    # T5 1.0 divides the logits by √d_model, whereas jaxmt multiplies the inputs by it, as Vaswani
+    # et al. do. Dividing both tables by √d_model turns the first into the second.
+    divisor = t5.d_model**0.5 if t5.scales_outputs else 1
     size = len(inputs)
-    # T5 1.0 divides the logits by √d. With its tables divided instead, that is Vaswani's √d on the inputs.
-    divisor = theirs.d_model**0.5 if theirs.scales_outputs else 1
-    inputs, output = (vocabulary.renumbered(x, size) / divisor for x in (inputs, output))
-    tie, tables = checkpoint_import.tied(inputs, inputs, output)
-    model = {**model_settings(theirs), "tie_embeddings": tie, "decoder_start": start}
-    tokenizer = checkpoint_import.tokenizer_of(sides, size, prefix)
-    config = checkpoint_import.config_of(
-        tokenizer, model=model, train={"steps": 1000, "learning_rate": 3e-4}
-    )
-    weights = checkpoint_import.renamed(
-        config, size, names(model["feed_forward_block"].endswith("glu")), tensors
-    )
-    tensors.pop(
-        "decoder.block.0.layer.1.EncDecAttention.relative_attention_bias.weight", None
-    )  # never used
-    return Foreign(
-        config,
-        tokenizer,
-        checkpoint_import.as_params(config, size, tables | weights | tensors),
-        theirs.n_positions,
-    )
-
-
-def vocabularies(folder: Path, theirs: Settings) -> list[Vocabulary]:
-    """Return the source's vocabulary and the target's, which are the same."""
-    from google.protobuf.message import DecodeError
-    from sentencepiece.sentencepiece_model_pb2 import ModelProto  # type: ignore[attr-defined]
-
-    model = ModelProto()
-    try:
-        if (folder / "spiece.model").is_file():
-            model.ParseFromString((folder / "spiece.model").read_bytes())
-        else:  # all that transformers 5 saves
-            _fill(
-                model,
-                storage.read_json(
-                    checkpoint_import.required(folder, "tokenizer.json"), remedy=AGAIN
-                ),
-            )
-        unknown = [piece.type for piece in model.pieces].index(ModelProto.SentencePiece.UNKNOWN)
-    except (DecodeError, KeyError, TypeError, ValueError):
-        raise JaxmtError(
-            f"The tokenizer in {folder} is damaged, or is not T5's kind. {AGAIN}"
-        ) from None
-    pieces = dict(enumerate(piece.piece for piece in model.pieces))
-    special = theirs.pad_token_id, unknown, theirs.eos_token_id
-    return [Vocabulary(model.SerializeToString(), pieces, special)] * 2
-
-
-def _fill(model: Any, saved: dict[str, Any]) -> None:
-    """The SentencePiece model that a tokenizer.json was made from."""
-    kinds = model.SentencePiece
-    kind_of = {}
-    for added in saved["added_tokens"]:
-        kind_of[added["content"]] = kinds.CONTROL if added["special"] else kinds.USER_DEFINED
-    # By name: transformers 5 saves every T5 with an `unk_id` of 2, which in MADLAD-400 is the end.
-    kind_of["<unk>"] = kinds.UNKNOWN
-    for piece, score in saved["model"]["vocab"]:
-        model.pieces.add(piece=piece, score=score, type=kind_of.get(piece))
-    normalizer = saved["normalizer"] or {}
-    for step in normalizer.get("normalizers", [normalizer]):
-        model.normalizer_spec.precompiled_charsmap += base64.b64decode(
-            step.get("precompiled_charsmap") or ""
-        )
+    inputs = vocabulary.renumber(inputs, size) / divisor
+    output = vocabulary.renumber(output, size) / divisor
+    return weight_mapping.tie_equal_tables(source=inputs, target=inputs, output=output)

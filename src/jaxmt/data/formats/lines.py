@@ -9,7 +9,7 @@ from jaxmt.data.formats import sgml, wmt_xml
 from jaxmt.data.formats.detection import format_of, head_of, wrong_format
 from jaxmt.data.formats.segments import Role, require_one_version, require_same_place
 from jaxmt.data.text import unequal_lengths
-from jaxmt.system.storage import FilePath
+from jaxmt.system.paths import FilePath
 
 
 def read_sentences(path: FilePath | None, encoding: str, role: Role) -> Iterator[str]:
