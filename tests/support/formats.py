@@ -49,7 +49,8 @@ def tmx(pairs, declared="UTF-8", extra=""):
 
 def sgml(lines, kind="refset", document="d1"):
     segments = "".join(f'<seg id="{number}">{line}</seg>\n' for number, line in enumerate(lines, 1))
-    return f'<{kind} setid="s">\n<doc sysid="ref" docid="{document}">\n<p>\n{segments}</p>\n</doc>\n</{kind}>\n'
+    body = f'<doc sysid="ref" docid="{document}">\n<p>\n{segments}</p>\n</doc>'
+    return f'<{kind} setid="s">\n{body}\n</{kind}>\n'
 
 
 def wmt_xml(sources, **references):
@@ -66,4 +67,5 @@ def wmt_xml(sources, **references):
         f"""<doc id="d1" origlang="en">{part("src", 'lang="en"', sources)}{"".join(parts)}</doc>"""
     )
     suite = f"""<doc id="d2" testsuite="x">{part("src", 'lang="en"', ["Not scored."])}</doc>"""
-    return f'<?xml version="1.0"?>\n<dataset id="s"><collection id="c">{document}{suite}</collection></dataset>\n'
+    collection = f'<collection id="c">{document}{suite}</collection>'
+    return f'<?xml version="1.0"?>\n<dataset id="s">{collection}</dataset>\n'
