@@ -29,8 +29,8 @@ _SEPARATOR = "."
 class _Inputs(BaseModel):
     """Describes the training sources, which decide what lines the model refuses or splits."""
 
-    tags: Tags = Tags()
     longest_source: int | None = None
+    tags: Tags = Tags()
 
 
 def write_safetensors(run: Run, params: Params, folder: Path) -> None:
