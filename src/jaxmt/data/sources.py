@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from jaxmt.config.data import Source
 from jaxmt.data import downloads, generated, sacrebleu_sets, tfds
 from jaxmt.data.files import require_file
-from jaxmt.data.formats import lines, records, tables, tmx, wmt_xml
+from jaxmt.data.formats import jsonl, lines, parquet, tables, tmx, wmt_xml
 from jaxmt.data.text import Pair, clean
 from jaxmt.errors import JaxmtError
 
@@ -13,8 +13,8 @@ READERS: dict[str, Callable[[Source], Iterator[Pair]]] = {
     "text": lines.pairs,
     "tsv": tables.tsv_pairs,
     "csv": tables.csv_pairs,
-    "jsonl": records.jsonl_pairs,
-    "parquet": records.parquet_pairs,
+    "jsonl": jsonl.pairs,
+    "parquet": parquet.pairs,
     "tmx": tmx.pairs,
     "xml": wmt_xml.pairs,
 }
