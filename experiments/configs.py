@@ -10,8 +10,9 @@ from pathlib import Path
 import jaxmt
 from experiments.harness import machine
 from jaxmt.system import storage
+from jaxmt.system.paths import corpora_folder
 
-RESULTS, DATA = Path(__file__).with_suffix(".json"), storage.corpora_folder()
+RESULTS, DATA = Path(__file__).with_suffix(".json"), corpora_folder()
 FACTS = "parameters", "tokens", "seconds", "precision", "params_sha256", "test", "tests"
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from jaxmt.data.inputs import read_lines
 from jaxmt.system import runtime, storage
+from jaxmt.system.paths import corpora_folder
 
 JAXMT = [sys.executable, "-m", "jaxmt"]
 
@@ -49,7 +50,7 @@ def file_pair(stem):
 
 def hansards(split):
     return [
-        read_lines(storage.corpora_folder() / f"hansards/{split}.{language}.gz")
+        read_lines(corpora_folder() / f"hansards/{split}.{language}.gz")
         for language in ("en", "fr")
     ]
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import jaxmt
 from experiments.harness import save
 from jaxmt.analysis.alignment.symmetrize import SYMMETRIZERS
-from jaxmt.system import storage
+from jaxmt.system.paths import corpora_folder
 
 FORWARD = "hansards-en-fr-transformer"
 SHORT = {
@@ -31,8 +31,7 @@ RECIPES = {
 def measure(name, split, **options):
     languages = ("fr", "en") if name == "hansards-reverse" else ("en", "fr")
     files = (
-        storage.corpora_folder() / f"hansards/gold-{split}.{suffix}.gz"
-        for suffix in (*languages, "links")
+        corpora_folder() / f"hansards/gold-{split}.{suffix}.gz" for suffix in (*languages, "links")
     )
     found = jaxmt.align(translators[name], *files, gold_swapped=languages[0] == "fr", **options)
     return {**found.settings, **found.scores}

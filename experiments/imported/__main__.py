@@ -17,7 +17,7 @@ from experiments.imported.reference import compare, in_transformers, t5_orders
 from experiments.speed import peers
 from jaxmt.data.inputs import read_lines
 from jaxmt.interop.huggingface import download
-from jaxmt.system import storage
+from jaxmt.system.paths import corpora_folder
 
 HERE = Path(__file__).parent
 T5, FLAN = "google-t5/t5-small", "google/flan-t5-small"
@@ -31,7 +31,7 @@ def imported(language="de", name=T5):
 
 def news(language="de"):
     return [
-        read_lines(storage.corpora_folder() / f"wmt14/newstest2014.en-{language}.{x}.gz")
+        read_lines(corpora_folder() / f"wmt14/newstest2014.en-{language}.{x}.gz")
         for x in ("en", language)
     ]
 

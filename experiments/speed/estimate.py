@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import jaxmt
 from jaxmt.data.random_pairs import random_pairs
-from jaxmt.lifecycle.aot_compile import Ahead, device_bytes
 from jaxmt.lifecycle.updates import plan_batches
+from jaxmt.planning.aot_compile import AotCompiler
 from jaxmt.system.targets import TARGETS
 
 CONFIGS = "wmt14-en-de-transformer-base", "wmt14-en-fr-rnnsearch-50"
@@ -113,14 +113,16 @@ def kernels(computations, name="ENTRY", times=1):
 def estimate(name, overrides=()):
     """The mean over an epoch's steps, on `jaxmt bench`'s sentences."""
     config = jaxmt.load_config(name, overrides)
-    ahead = Ahead(config, TARGETS["h100"], 1)
-    plan = plan_batches(config, random_pairs(config, ahead.model.vocab_size), ahead.model.packs)
+    compiler = AotCompiler(config, TARGETS["h100"], 1)
+    plan = plan_batches(
+        config, random_pairs(config, compiler.model.vocab_size), compiler.model.packs
+    )
     steps, shapes = (
         Counter(plan.pairs(step)[0] for step in range(1, round(plan.steps_in_epoch()) + 1)),
         [],
     )
     for shape, count in steps.items():
-        program = ahead.step(shape, 1)
+        program = compiler.step(shape, 1)
         found = list(kernels(parse(program.as_text())))
         shapes.append(
             {
@@ -130,7 +132,7 @@ def estimate(name, overrides=()):
                 "product_milliseconds": 1e3 * sum(each.seconds for each in found if each.flops),
                 "kernels": sum(each.times for each in found),
                 "gigabytes_moved": sum(each.times * each.bytes for each in found) / 1e9,
-                "gigabytes_held": device_bytes(program) / 1e9,
+                "gigabytes_held": device_memory(program).total / 1e9,
             }
         )
     mean = {

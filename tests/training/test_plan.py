@@ -9,7 +9,7 @@ from support.project import cli, cli_process, copy
 
 import jaxmt
 from jaxmt.data.batches import Shape
-from jaxmt.lifecycle.aot_compile import Ahead, device_bytes
+from jaxmt.planning.aot_compile import AotCompiler, device_memory
 from jaxmt.system import targets
 
 
@@ -48,8 +48,10 @@ def test_a_wrong_target_is_refused(files, options, message):
 @needs_plugin
 @pytest.mark.parametrize("devices", [1, 8])
 def test_the_step_and_the_search_compile_for_an_h100(files, kind, devices):
-    ahead = Ahead(jaxmt.load_config(files / f"{kind}.yaml"), targets.TARGETS["h100"], devices)
-    step, search = ahead.step(Shape(16, 24, 16), 1).as_text(), ahead.search().as_text()
+    compiler = AotCompiler(
+        jaxmt.load_config(files / f"{kind}.yaml"), targets.TARGETS["h100"], devices
+    )
+    step, search = compiler.step(Shape(16, 24, 16), 1).as_text(), compiler.search().as_text()
     assert ("all-reduce" in step) == (devices > 1) and "all-reduce" not in search
     for program in step, search:
         assert "__cublas" in program and "callback" not in program
@@ -67,9 +69,9 @@ def test_the_accumulation_that_is_advised_fits(files, monkeypatch):
     monkeypatch.setitem(targets.TARGETS, "a100", small)
     advice = jaxmt.plan(files / "transformer.yaml", settings, "a100")
     assert not advice["fits"] and advice["accumulation"] > 1
-    ahead = Ahead(jaxmt.load_config(files / "transformer.yaml", settings), small, 1)
+    compiler = AotCompiler(jaxmt.load_config(files / "transformer.yaml", settings), small, 1)
     assert (
-        device_bytes(ahead.step(Shape(1024, 64, 64), advice["accumulation"]))
+        device_memory(compiler.step(Shape(1024, 64, 64), advice["accumulation"])).total
         <= advice["usable_bytes"]
     )
 

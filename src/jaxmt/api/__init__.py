@@ -1,1 +1,1 @@
-"""Every command as one typed function."""
+"""Offers each command as one typed function."""

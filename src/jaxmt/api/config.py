@@ -1,60 +1,87 @@
-"""A config as a user gives it."""
+"""Loads a user's config, and refuses keys that have no effect."""
 
 import os
-from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from jaxmt.assembly.unused_keys import require_effect, without_effect
-from jaxmt.config import Config, flatten, loading
-from jaxmt.config.loading import ConfigLike, Overrides, nested, own_settings
+from jaxmt.config import Config, flatten
+from jaxmt.config.loading import ConfigLike, read_config, written_settings
+from jaxmt.config.overrides import Overrides, nest_overrides
 from jaxmt.errors import JaxmtError
 from jaxmt.runs.bucket import Bucket
 from jaxmt.runs.outputs import CONFIG, is_run
 from jaxmt.runs.run import Run
-from jaxmt.system.storage import FilePath, is_url, local_path
-from jaxmt.training.recipe import OFFERED
+from jaxmt.system.paths import FilePath, is_url, local_path
 
 
 def load_config(config: ConfigLike, overrides: Overrides = ()) -> Config:
-    """Reads a YAML path, a shipped config's name or a mapping, and refuses a key of its own that has no effect.
+    """Read a config, follow its `extends`, apply the overrides, and check every key.
 
-    `overrides` is a list of `KEY=VALUE` strings, or a mapping such as `{"train.steps": 10}`.
+    A key that has no effect is refused if the config or an override sets it. One that is only
+    inherited is let through.
+
+    Args:
+        config: A YAML file's path, a shipped config's name, a mapping, or a `Config`.
+        overrides: Keys to change. Give a mapping such as `{"train.steps": 10}`, or a list of
+            `KEY=VALUE` strings whose values are YAML.
+
+    Returns:
+        The validated config, with absolute paths.
+
+    Raises:
+        JaxmtError: If a file can't be read, or a key is unknown, invalid, past a limit or without
+            effect.
     """
-    layer: Mapping = nested(overrides)
-    loaded = loading.read_config(config, layer)
+    layer = nest_overrides(overrides)
+    loaded = read_config(config, layer)
     unused = without_effect(loaded)
     require_effect(flatten(layer), unused)
-    own = [key for key in _chosen_keys(config, loaded) if key in unused]
-    with suppress(JaxmtError):  # a key that only an override has made idle is as good as inherited
-        own = own and [key for key in own if key in without_effect(loading.read_config(config))]
-    require_effect(own, unused)
+
+    unused_keys = [key for key in _chosen_keys(config) if key in unused]
+    if unused_keys:
+        require_effect(_unused_without_overrides(config, unused_keys), unused)
     return loaded
 
 
-def _chosen_keys(config: ConfigLike, loaded: Config) -> list[str]:
-    """Return the keys that a config sets itself.
+def config_for(out: FilePath, config: ConfigLike, overrides: Overrides = ()) -> Config:
+    """Return the config for training into `out`.
 
-    A run's config.yaml lists the keys of every optimizer and loss. In such a config, a key at its default is no choice.
+    A run that exists goes on under the config that it began with, so its unused keys are allowed.
     """
-    written = flatten(own_settings(config, Path.cwd()))
-    lists_all = all(f"train.{name}" in written for names in OFFERED.values() for name in names)
-    changed = flatten(loaded.model_dump(mode="json", exclude_defaults=True))
-    inherited = _inherited_by_run(config)
-    return [key for key in written if (key in changed or not lists_all) and key not in inherited]
+    run_exists = Bucket(out).holds_run() if is_url(out) else is_run(local_path(out))
+    if run_exists:
+        return read_config(config, overrides)
+    return load_config(config, overrides)
 
 
-def _inherited_by_run(config: ConfigLike) -> list[str]:
-    """Return the idle keys that a run inherited, if this is its config.yaml, so that the run can be repeated."""
+def _chosen_keys(config: ConfigLike) -> list[str]:
+    """Return the keys that a config sets itself."""
+    written = flatten(written_settings(config, Path.cwd()))
+    inherited = _unused_keys_of_run(config)
+    return [key for key in written if key not in inherited]
+
+
+def _unused_keys_of_run(config: ConfigLike) -> list[str]:
+    """Return the unused keys that a run's manifest lists, if this is that run's config.yaml.
+
+    The run inherited them. That file writes them out, and must still be able to repeat the run.
+    """
     if not isinstance(config, str | os.PathLike):
         return []
     path = local_path(config)
     if path.name != CONFIG or not is_run(path.parent):
         return []
-    return Run(path.parent).manifest.launches[-1].in_force.get("without_effect", [])
+    last_launch = Run(path.parent).manifest.launches[-1]
+    return last_launch.in_force.get("without_effect", [])
 
 
-def config_for(out: FilePath, config: ConfigLike, overrides: Overrides = ()) -> Config:
-    """A run that exists goes on under the config that it began with, idle keys and all."""
-    exists = Bucket(out).holds_run() if is_url(out) else is_run(local_path(out))
-    return (loading.read_config if exists else load_config)(config, overrides)
+def _unused_without_overrides(config: ConfigLike, keys: list[str]) -> list[str]:
+    """Return those of the keys that have no effect even before the overrides.
+
+    A key that only an override has made unused counts as inherited.
+    """
+    try:
+        unused = without_effect(read_config(config))
+    except JaxmtError:  # the config is not valid without its overrides
+        return keys
+    return [key for key in keys if key in unused]

@@ -1,31 +1,44 @@
-"""How much arithmetic a model takes, counted in its matrix products."""
+"""Counts a model's arithmetic, as the FLOPs of its matmuls."""
 
 import math
 from functools import lru_cache
 
 import jax
 import numpy as np
-from jax.extend.core import Jaxpr, jaxprs_in_params
+from jax.extend.core import Jaxpr, JaxprEqn, jaxprs_in_params
 
 from jaxmt.models.base import Seq2Seq, param_shapes
 
 
 def matmul_flops(jaxpr: Jaxpr) -> int:
-    """XLA's own estimate counts a loop's body only once."""
+    """Return the FLOPs of all the matmuls in a jaxpr.
+
+    XLA's estimate won't do, because it counts the body of a loop only once.
+    """
     flops = 0
     for equation in jaxpr.eqns:
         if equation.primitive.name == "dot_general":
-            left, result = equation.invars[0].aval, equation.outvars[0].aval
-            summed_axes = equation.params["dimension_numbers"][0][0]
-            flops += 2 * result.size * math.prod(left.shape[axis] for axis in summed_axes)  # type: ignore[attr-defined]
+            flops += _dot_general_flops(equation)
         repeats = equation.params["length"] if equation.primitive.name == "scan" else 1
-        flops += repeats * sum(map(matmul_flops, jaxprs_in_params(equation.params)))
+        for inner in jaxprs_in_params(equation.params):
+            flops += repeats * matmul_flops(inner)
     return flops
+
+
+def _dot_general_flops(equation: JaxprEqn) -> int:
+    """Count a multiplication and an addition for each term of each output's sum."""
+    left_shape = equation.invars[0].aval.shape  # type: ignore[attr-defined]
+    outputs = equation.outvars[0].aval.size  # type: ignore[attr-defined]
+    (left_contracted_axes, _), _ = equation.params["dimension_numbers"]
+    terms = math.prod(left_shape[axis] for axis in left_contracted_axes)
+    return 2 * outputs * terms
 
 
 @lru_cache(64)
 def training_flops_per_token(model: Seq2Seq, source_length: int, target_length: int) -> float:
-    """For one pair with no padding. The backward pass takes two products for each of the forward pass's."""
-    ids = (np.zeros((1, length), np.int32) for length in (source_length, target_length))
-    forward = jax.make_jaxpr(model.apply)({"params": param_shapes(model)}, *ids)
+    """Return the FLOPs of training for each target token, on one pair with no padding."""
+    source = np.zeros((1, source_length), np.int32)
+    target = np.zeros((1, target_length), np.int32)
+    forward = jax.make_jaxpr(model.apply)({"params": param_shapes(model)}, source, target)
+    # The backward pass takes two matmuls for each one of the forward pass.
     return 3 * matmul_flops(forward.jaxpr) / target_length

@@ -1,4 +1,4 @@
-"""Typed, frozen settings, and the YAML files that they come from."""
+"""Defines the typed, frozen settings, and reads them from YAML files."""
 
 from jaxmt.config.loading import dump_config
 from jaxmt.config.schema import Config

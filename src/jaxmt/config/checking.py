@@ -1,9 +1,10 @@
-"""Turns pydantic's findings into one message with the likely fix."""
+"""Validates settings, and turns pydantic's errors into one message with the likely remedy."""
 
 from collections.abc import Mapping
-from typing import Any, TypeVar, get_args
+from typing import NamedTuple, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
 from jaxmt import limits
 from jaxmt.config.section import flatten
@@ -11,19 +12,29 @@ from jaxmt.errors import JaxmtError, brief, suggest
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
+DEFAULT_MODEL_KIND = "transformer"
 
-def check(schema: type[Schema], settings: Mapping[str, Any]) -> Schema:
-    if isinstance(settings.get("model"), Mapping):
-        settings = {**settings, "model": {"kind": "transformer", **settings["model"]}}
+
+def check(schema: type[Schema], settings: Mapping[str, object]) -> Schema:
+    """Return the settings as an instance of `schema`, or raise a JaxmtError for the first fault."""
+    model = settings.get("model")
+    if isinstance(model, Mapping):
+        settings = {**settings, "model": {"kind": DEFAULT_MODEL_KIND, **model}}
     try:
         return schema.model_validate(settings)
     except ValidationError as error:
+        faults = error.errors()
         # A misspelt key also makes the right one look missing, so it is the one to report.
-        first = min(error.errors(), key=lambda finding: finding["type"] != "extra_forbidden")
+        unknown_keys = [fault for fault in faults if fault["type"] == "extra_forbidden"]
+        first = unknown_keys[0] if unknown_keys else faults[0]
         raise JaxmtError(_explain(schema, first)) from None
 
 
 def require_within_limits(settings: Schema, prefix: str = "") -> Schema:
+    """Return the settings unchanged, or raise a JaxmtError if a value is over its limit.
+
+    `prefix` is the place of a single section in the config, such as `decode.`.
+    """
     for key, value in flatten(settings.model_dump(), prefix).items():
         if key in limits.SETTINGS and value is not None:
             limits.require_within(limits.SETTINGS[key], value, key)
@@ -32,56 +43,73 @@ def require_within_limits(settings: Schema, prefix: str = "") -> Schema:
     return settings
 
 
-def _sections(annotation: Any) -> list[type[BaseModel]]:
-    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        return [annotation]
-    return [section for inner in get_args(annotation) for section in _sections(inner)]
+class _Place(NamedTuple):
+    """Holds a dotted key, and the section in which its last part was looked up."""
+
+    key: str
+    section: type[BaseModel]
 
 
-def _locate(
-    schema: type[BaseModel], location: tuple[int | str, ...]
-) -> tuple[str, type[BaseModel]]:
-    """The dotted key of a pydantic location, and the section that holds it."""
-    parts: list[str] = []
-    holder, sections = schema, [schema]
-    for part in location:
-        if len(sections) > 1:  # pydantic puts the model's kind into the location
-            sections = [
-                section for section in sections if section.model_fields["kind"].default == part
-            ]
-        elif parts[-1:] == ["tests"]:  # a name of the user's
-            parts.append(str(part))
-        elif isinstance(part, str) and sections and part != "[key]":
-            holder = sections[0]
-            parts.append(part)
-            field = holder.model_fields.get(part)
-            sections = _sections(field.annotation) if field else []
-    return ".".join(parts), holder
-
-
-def _explain(schema: type[BaseModel], finding: Mapping[str, Any]) -> str:
-    key, holder = _locate(schema, finding["loc"])
-    message = finding["msg"].removeprefix("Value error, ").removeprefix("Input ")
-    match finding["type"]:
+def _explain(schema: type[BaseModel], fault: ErrorDetails) -> str:
+    """Return the message for one of pydantic's errors."""
+    place = _locate(schema, fault["loc"])
+    key = place.key
+    message = fault["msg"].removeprefix("Value error, ").removeprefix("Input ")
+    match fault["type"]:
         case "extra_forbidden":
-            name = str(finding["loc"][-1])
-            if "." in name and name.split(".")[0] in holder.model_fields:
-                nested = ": {".join(name.split(".")) + ": ..." + "}" * name.count(".")
-                return f"Unknown key '{key}'. Dots are for --set and a study's variants; here, write {nested}."
-            kind = (
-                holder.model_fields["kind"].default
-                if key.startswith("model.") and "kind" in holder.model_fields
-                else None
-            )
-            where = f" for a {kind} model" if kind else ""
-            return f"Unknown key '{key}'{where}. {suggest(name, holder.model_fields)}"
+            return _explain_unknown_key(place, name=str(fault["loc"][-1]))
         case "missing":
             return f"The key '{key}' is missing. Add it."
         case "union_tag_invalid":
-            kinds = finding["ctx"]["expected_tags"].replace("'", "").split(", ")
-            return f"Unknown {key}.kind '{finding['ctx']['tag']}'. {suggest(finding['ctx']['tag'], kinds)}"
+            kind = fault["ctx"]["tag"]
+            known_kinds = fault["ctx"]["expected_tags"].replace("'", "").split(", ")
+            return f"Unknown {key}.kind '{kind}'. {suggest(kind, known_kinds)}"
         case "value_error":
             return f"{key or 'Config'}: {message}."
         case "model_type" | "model_attributes_type" | "tuple_type":
-            return f"{key} should hold `key: value` settings, not {brief(finding['input'])}."
-    return f"{key}: {message}, not {brief(finding['input'])}."
+            return f"{key} should hold `key: value` settings, not {brief(fault['input'])}."
+    return f"{key}: {message}, not {brief(fault['input'])}."
+
+
+def _explain_unknown_key(place: _Place, name: str) -> str:
+    """Return the message for a key that its section doesn't have."""
+    fields = place.section.model_fields
+    parts = name.split(".")
+    if len(parts) > 1 and parts[0] in fields:
+        nested = ": {".join(parts) + ": ..." + "}" * (len(parts) - 1)
+        return (
+            f"Unknown key '{place.key}'. Dots are for --set and a study's variants; "
+            f"here, write {nested}."
+        )
+    for_kind = ""
+    if place.key.startswith("model.") and "kind" in fields:
+        for_kind = f" for a {fields['kind'].default} model"
+    return f"Unknown key '{place.key}'{for_kind}. {suggest(name, fields)}"
+
+
+def _locate(schema: type[BaseModel], location: tuple[int | str, ...]) -> _Place:
+    """Return the place in a config that the location of a pydantic error stands for."""
+    names: list[str] = []
+    section = schema
+    candidates = [schema]  # the sections that the next part of the location can be a key of
+    for part in location:
+        if len(candidates) > 1:  # pydantic puts the model's kind into the location
+            candidates = [each for each in candidates if each.model_fields["kind"].default == part]
+        elif names and names[-1] == "tests":  # the user chose this name for a test set
+            names.append(str(part))
+        elif isinstance(part, str) and candidates and part != "[key]":
+            section = candidates[0]
+            names.append(part)
+            field = section.model_fields.get(part)
+            candidates = _sections_in(field.annotation) if field else []
+    return _Place(".".join(names), section)
+
+
+def _sections_in(annotation: object) -> list[type[BaseModel]]:
+    """Return the section classes that a type annotation mentions, at any depth."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return [annotation]
+    sections = []
+    for inner in get_args(annotation):
+        sections += _sections_in(inner)
+    return sections

@@ -1,17 +1,16 @@
-"""The value of a key that names a part: `swiglu`, or with options `{name: mine, experts: 4}`."""
+"""Defines the value of a key that names a part: `swiglu`, or `{name: mine, experts: 4}`."""
 
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
-from pydantic import JsonValue
+from pydantic import GetCoreSchemaHandler, JsonValue
 from pydantic_core import core_schema
 
 
 @dataclass(frozen=True)
 class Choice:
-    """A part's name, with the options that the config gives it."""
+    """Holds a part's name, and the options that the config gives it."""
 
     name: str
     options: Mapping[str, JsonValue] = field(default_factory=dict, hash=False)
@@ -30,47 +29,35 @@ class Choice:
         return hash(self.name)
 
     @classmethod
-    def _read(cls, value: object) -> "Choice":
-        if isinstance(value, Choice):
-            return value
-        if isinstance(value, str):
-            return cls(value)
-        if not isinstance(value, Mapping) or not isinstance(value.get("name"), str):
-            raise ValueError(
-                "give a part's name, or a name with options as in {name: mine, size: 4}"
-            )
-        try:
-            options = json.loads(
-                json.dumps({key: x for key, x in value.items() if key != "name"}, allow_nan=False)
-            )
-        except (TypeError, ValueError):
-            raise ValueError(
-                "a part's options are numbers, text, true, false, null, lists and mappings"
-            ) from None
-        return cls(value["name"], options)
-
-    def _write(self) -> Any:
-        return {"name": self.name, **self.options} if self.options else self.name
-
-    @classmethod
-    def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
-        written = core_schema.plain_serializer_function_ser_schema(
-            lambda value: cls._read(value)._write()
-        )
-        return core_schema.no_info_plain_validator_function(cls._read, serialization=written)
+    def __get_pydantic_core_schema__(
+        cls, source: type, handler: GetCoreSchemaHandler
+    ) -> core_schema.CoreSchema:
+        serializer = core_schema.plain_serializer_function_ser_schema(_serialize)
+        return core_schema.no_info_plain_validator_function(_parse, serialization=serializer)
 
 
-def merge_choices(base: Any, layer: Any) -> Any:
-    """Options alone join the inherited part. Another part starts without the inherited options."""
-    old, new = ({"name": each} if isinstance(each, str) else each for each in (base, layer))
-    if not (isinstance(old, Mapping) and isinstance(layer, Mapping)) or new.get(
-        "name", old.get("name")
-    ) != old.get("name"):
-        return layer
-    return merge(old, new)
+def _parse(value: object) -> Choice:
+    """Return the choice that a config's value stands for."""
+    if isinstance(value, Choice):
+        return value
+    if isinstance(value, str):
+        return Choice(value)
+    if not isinstance(value, Mapping) or not isinstance(value.get("name"), str):
+        raise ValueError("give a part's name, or a name with options as in {name: mine, size: 4}")
+    options = {key: option for key, option in value.items() if key != "name"}
+    try:
+        # Going through JSON gives the options the form that they will have in a stored config.
+        as_json = json.dumps(options, allow_nan=False)
+    except (TypeError, ValueError):
+        raise ValueError(
+            "a part's options are numbers, text, true, false, null, lists and mappings"
+        ) from None
+    return Choice(value["name"], json.loads(as_json))
 
 
-def merge(base: Any, layer: Any) -> Any:
-    if not (isinstance(base, Mapping) and isinstance(layer, Mapping)):
-        return layer
-    return {**base, **{key: merge(base.get(key), value) for key, value in layer.items()}}
+def _serialize(value: object) -> JsonValue:
+    """Return a choice as a config writes it."""
+    choice = _parse(value)  # `model_copy` doesn't validate, so this can still be a plain name
+    if not choice.options:
+        return choice.name
+    return {"name": choice.name, **choice.options}

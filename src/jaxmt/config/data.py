@@ -1,9 +1,9 @@
-"""Settings for where the text comes from and how it is split into tokens."""
+"""Defines the settings for where the text comes from and how it is split into tokens."""
 
 import re
 import unicodedata
 from functools import partial
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -13,19 +13,26 @@ from jaxmt.part import Frozen
 
 SPLITS = ("train", "valid", "test")
 FILE_KINDS = ("tsv", "csv", "jsonl", "parquet", "tmx", "xml")
+"""A source of these kinds names one file that holds both sides."""
 NAMED_KINDS = ("corpus", "tfds", "sacrebleu")
-_TABLES = ("tsv", "csv")
+"""A source of these kinds names a dataset."""
+SOURCE_KINDS = (*FILE_KINDS, *NAMED_KINDS)
+"""A source that has none of these keys is a pair of text files, and its kind is `text`."""
+
+_TABLE_KINDS = ("tsv", "csv")
 _APPLIES_TO = {
-    "header": _TABLES,
+    "header": _TABLE_KINDS,
     "quoted": ("tsv",),
     "delimiter": ("csv",),
     "split": ("corpus", "tfds"),
     "more_targets": ("text", *FILE_KINDS),
-    "encoding": ("text", *_TABLES, "jsonl", *NAMED_KINDS),
+    "encoding": ("text", *_TABLE_KINDS, "jsonl", *NAMED_KINDS),
 }
+"""Lists the kinds of source that each of these keys applies to."""
+_MAX_COLUMN = 100_000
 
 
-def _known_encoding(name: str) -> str:
+def _require_known_encoding(name: str) -> str:
     try:
         "".encode(name)
     except (LookupError, ValueError):
@@ -35,169 +42,213 @@ def _known_encoding(name: str) -> str:
     return name
 
 
-EncodingName = Annotated[str, AfterValidator(_known_encoding)]
+EncodingName = Annotated[str, AfterValidator(_require_known_encoding)]
 
 
 class Encodings(Section):
+    """Holds the text encoding of each side."""
+
     source: EncodingName = "utf-8"
     target: EncodingName = "utf-8"
 
 
-def _for_both(encoding: Any) -> Any:
-    return {"source": encoding, "target": encoding} if isinstance(encoding, str) else encoding
+def _for_both_sides(encoding: object) -> object:
+    """Let a single name stand for the encoding of both sides."""
+    if isinstance(encoding, str):
+        return {"source": encoding, "target": encoding}
+    return encoding
+
+
+Tag = Annotated[
+    str,
+    Field(pattern=r"^[^\s▁]+$", max_length=50),
+    AfterValidator(partial(unicodedata.normalize, "NFC")),
+]
 
 
 class Source(Section):
-    """Sentence pairs: two text files, or two columns of one file or dataset."""
+    """Names sentence pairs: two text files, or two columns of one file or dataset."""
 
     source: str | int
-    """A text or SGML file. With `tsv` or `csv`, a column number (from 1) or header name; with `jsonl` or `parquet`,
-    a key (`a.b` for a nested one); with `tmx`, `xml`, `corpus`, `tfds` or `sacrebleu`, a language code."""
+    """Names the source side: a text or SGML file. With `tsv` or `csv`, it is a column's number
+    (from 1) or header name. With `jsonl` or `parquet`, it is a key (`a.b` for a nested one). With
+    `tmx`, `xml`, `corpus`, `tfds` or `sacrebleu`, it is a language code."""
     target: str | int
-    """The same for the target side. In a test set, a list beside one `source` gives several references."""
+    """Names the target side in the same way. In a test set, a list beside one `source` gives
+    several references."""
     more_targets: tuple[str | int, ...] = ()
-    """The references after the first, if they are not listed under `target`."""
+    """Lists the references after the first, if they are not listed under `target`."""
     tsv: str | None = None
-    """A tab-separated file."""
+    """Names a tab-separated file."""
     csv: str | None = None
-    """A CSV file."""
+    """Names a CSV file."""
     jsonl: str | None = None
-    """A JSON Lines file, or one JSON array."""
+    """Names a JSON Lines file, or a file with one JSON array."""
     parquet: str | None = None
-    """A Parquet file."""
+    """Names a Parquet file."""
     tmx: str | None = None
-    """A translation memory."""
+    """Names a translation memory."""
     xml: str | None = None
-    """A test set in WMT's XML format. Of several references, `target: de:A` chooses translator A's."""
+    """Names a test set in WMT's XML format. If it has several references, `target: de:A` chooses
+    translator A's."""
     corpus: Literal["multi30k", "multi30k-tokenized", "chren", "generated"] | None = None
-    """A corpus that jaxmt knows by name."""
+    """Names a corpus that jaxmt knows."""
     tfds: str | None = None
-    """A TensorFlow Datasets name."""
+    """Names a dataset of TensorFlow Datasets."""
     sacrebleu: str | None = None
-    """One of sacreBLEU's test sets, such as `wmt14/full`, with all its references."""
+    """Names one of sacreBLEU's test sets, such as `wmt14/full`. All its references are used."""
     split: str | None = None
-    """The split of `corpus` or `tfds`, if it is not the one that this source fills."""
+    """Chooses the split of `corpus` or `tfds`, if it is not the one that this source fills."""
     header: bool | None = None
-    """Whether `tsv` or `csv` has a row of column names. Unset, it has none, and one that looks like it is refused."""
+    """Says whether `tsv` or `csv` starts with a row of column names. If unset, it has no such row,
+    and a first row that looks like one is refused."""
     quoted: bool | None = None
-    """Whether `tsv` has a spreadsheet's quoting. Unset, quotes are text, and a file that looks quoted is refused."""
+    """Says whether `tsv` has a spreadsheet's quoting. If unset, quotes are text, and a file that
+    looks quoted is refused."""
     delimiter: Annotated[str, Field(pattern='^[^"\\r\\n ]$')] | None = None
-    """Of `csv`, if it is not the comma, semicolon or tab that its first rows show."""
-    encoding: Annotated[Encodings, BeforeValidator(_for_both)] = Encodings()
-    """The text encoding, or one for each of two files, as in `{source: utf-8, target: cp1252}`."""
+    """Sets the delimiter of `csv`. By default it is the comma, semicolon or tab that the first rows
+    show."""
+    encoding: Annotated[Encodings, BeforeValidator(_for_both_sides)] = Encodings()
+    """Sets the text encoding. Two files can each have one: `{source: utf-8, target: cp1252}`."""
     weight: Annotated[Positive, Field(le=1000)] = 1
-    """How often an epoch holds each pair. At 0.1, the pairs take turns, and each is in one epoch of ten."""
-    tag: (
-        Annotated[
-            str,
-            Field(pattern=r"^[^\s▁]+$", max_length=50),
-            AfterValidator(partial(unicodedata.normalize, "NFC")),
-        ]
-        | None
-    ) = None
-    """A word put before each source sentence, such as `<bt>` for back-translations. It is learnt as one token."""
+    """Sets how often an epoch holds each pair. At 0.1, the pairs take turns, and each is in one
+    epoch of ten."""
+    tag: Tag | None = None
+    """Puts a word before each source sentence, such as `<bt>` for back-translations. It is learnt
+    as one token."""
     as_is: bool = False
-    """Take this source even if it looks like a mistake: equal sides, swapped languages, or subwords."""
+    """Accepts this source even if it looks like a mistake: equal sides, swapped languages, or text
+    that is already split into subwords."""
 
     @property
     def kind(self) -> str:
-        return next((kind for kind in (*FILE_KINDS, *NAMED_KINDS) if getattr(self, kind)), "text")
+        """Return the key that names the data, such as `tsv`, or `text` for two text files."""
+        kinds = self._kinds_set()
+        return kinds[0] if kinds else "text"
 
     @property
     def files(self) -> list[str]:
+        """Return the paths of the source's files. A named dataset has none."""
         if self.kind == "text":
-            return [str(each) for each in (self.source, self.target, *self.more_targets)]
-        return [getattr(self, self.kind)] if self.kind in FILE_KINDS else []
+            return [str(side) for side in self._sides()]
+        if self.kind in FILE_KINDS:
+            return [getattr(self, self.kind)]
+        return []
+
+    def _kinds_set(self) -> list[str]:
+        return [kind for kind in SOURCE_KINDS if getattr(self, kind)]
+
+    def _sides(self) -> list[str | int]:
+        return [self.source, self.target, *self.more_targets]
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
-        kinds = [kind for kind in (*FILE_KINDS, *NAMED_KINDS) if getattr(self, kind)]
+    def _check_keys(self) -> Self:
+        kinds = self._kinds_set()
         if len(kinds) > 1:
             raise ValueError(f"give only one of {' and '.join(kinds)}")
-        for key, fitting in _APPLIES_TO.items():
-            if (
-                getattr(self, key) not in (None, False, (), Encodings())
-                and self.kind not in fitting
-            ):
-                raise ValueError(f"{key} does not apply to a {self.kind} source")
+        for key, fitting_kinds in _APPLIES_TO.items():
+            is_set = getattr(self, key) not in (None, False, (), Encodings())
+            if is_set and self.kind not in fitting_kinds:
+                raise ValueError(f"{key} does not apply to a {self.kind} source. Remove it")
         if self.encoding.source != self.encoding.target and self.kind != "text":
             raise ValueError("one file has one encoding: give just its name")
-        for column in (self.source, self.target, *self.more_targets):
-            if isinstance(column, int) and self.kind not in _TABLES:
+        return self
+
+    @model_validator(mode="after")
+    def _check_columns(self) -> Self:
+        is_table = self.kind in _TABLE_KINDS
+        for column in self._sides():
+            if isinstance(column, int) and not is_table:
                 raise ValueError(
                     "column numbers need a tsv or csv file: {tsv: FILE, source: 1, target: 2}"
                 )
-            if isinstance(column, int) and not 1 <= column <= 100_000:
-                raise ValueError("columns are numbered from 1")
-            if isinstance(column, str) and self.kind in _TABLES and not self.header:
+            if isinstance(column, int) and not 1 <= column <= _MAX_COLUMN:
+                raise ValueError(f"columns are numbered from 1, up to {_MAX_COLUMN:,}")
+            if isinstance(column, str) and is_table and not self.header:
                 raise ValueError(f"to name column '{column}', add header: true; or give its number")
         return self
 
 
-def _as_sources(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return [
-            source
-            for each in value
-            for source in (_as_sources(each) if isinstance(each, dict) else [each])
-        ]
-    if not isinstance(value, dict):
+def _as_source_list(value: object) -> object:
+    """Return a source, or a list of them, as a list in which no side is itself a list."""
+    if isinstance(value, dict):
+        return _expand_sides(value)
+    if not isinstance(value, list | tuple):
         return value
-    sides: list[Any] = [value.get("source"), value.get("target")]
-    if isinstance(sides[1], list) and sides[1] and not isinstance(sides[0], list):
-        return [{**value, "target": sides[1][0], "more_targets": sides[1][1:]}]
-    if not all(isinstance(side, list) for side in sides):
-        return [value]
-    if len(value["source"]) != len(value["target"]):
-        raise ValueError("source and target must list the same number of files")
-    return [
-        {**value, "source": source, "target": target} for source, target in zip(*sides, strict=True)
-    ]
+    sources: list[object] = []
+    for item in value:
+        if isinstance(item, dict):
+            sources += _expand_sides(item)
+        else:
+            sources.append(item)
+    return sources
 
 
-Sources = Annotated[tuple[Source, ...], BeforeValidator(_as_sources)]
+def _expand_sides(settings: dict[str, object]) -> list[dict[str, object]]:
+    """Turn lists on both sides into several sources, and a list of targets into references."""
+    sources = settings.get("source")
+    targets = settings.get("target")
+    if isinstance(sources, list) and isinstance(targets, list):
+        if len(sources) != len(targets):
+            raise ValueError("source and target must list the same number of files")
+        pairs = zip(sources, targets, strict=True)
+        return [{**settings, "source": source, "target": target} for source, target in pairs]
+    if isinstance(targets, list) and targets:
+        return [{**settings, "target": targets[0], "more_targets": targets[1:]}]
+    return [settings]
 
 
-def _test_name(name: Any) -> str:
-    if str(name) in SPLITS or not re.fullmatch(r"\w[\w.-]{0,63}", str(name)):
+Sources = Annotated[tuple[Source, ...], BeforeValidator(_as_source_list)]
+
+
+def _require_test_name(name: object) -> str:
+    text = str(name)
+    if text in SPLITS or not re.fullmatch(r"\w[\w.-]{0,63}", text):
         raise ValueError(
-            "a test set's name is up to 64 letters, digits, dots and dashes, and not train, valid or test"
+            "a test set's name is up to 64 letters, digits, dots and dashes, "
+            "and not train, valid or test"
         )
-    return str(name)
+    return text
 
 
-NamedSources = dict[
-    Annotated[str, BeforeValidator(_test_name)], Annotated[Sources, Field(min_length=1)]
-]
+TestName = Annotated[str, BeforeValidator(_require_test_name)]
+NamedSources = dict[TestName, Annotated[Sources, Field(min_length=1)]]
 
 
 class DataConfig(Section):
+    """Holds the settings under `data`: the corpus, and which of its pairs are used."""
+
     train: Sources
-    """A source, or a list of them. A `corpus` or `tfds` source also supplies `valid` and `test`."""
+    """Names the training pairs: a source, or a list of them. A `corpus` or `tfds` source also
+    supplies `valid` and `test`."""
     valid: Sources = ()
-    """Without it, validation and test pairs are held out of `train`."""
+    """Names the validation pairs. Without it, validation and test pairs are held out of `train`."""
     test: Sources = ()
-    """Translated and scored once, after training."""
+    """Names the test pairs, which are translated and scored once, after training."""
     tests: Annotated[NamedSources, AfterValidator(Frozen)] = Frozen()
-    """More test sets by name, each scored by itself. They can be added to a finished run."""
+    """Adds test sets by name, each scored by itself. They can be added to a finished run."""
     held_out: Count = 1000
-    """Source sentences in each held-out set, at most a twentieth of the corpus."""
+    """Sets the number of source sentences in each held-out set. A set takes at most a twentieth of
+    the corpus."""
     max_length: Count = 128
-    """Training pairs with more tokens than this on either side, the end token included, are dropped."""
+    """Drops training pairs with more tokens than this on either side, the end token included."""
     max_words: Count | None = None
-    """The same limit in words between spaces."""
+    """Drops training pairs with more words than this on either side, counted between spaces."""
     max_dropped: Annotated[float, Field(ge=0, le=1)] = 0.5
-    """A new run is refused if more than this share of the training pairs is too long or empty."""
+    """Refuses a new run if more than this share of the training pairs is too long or empty."""
     max_pairs: Count | None = None
-    """Train, and learn the tokenizer, on a fixed random subset of this size. Smaller subsets lie within larger ones."""
+    """Trains, and learns the tokenizer, on a fixed random subset of this size. Smaller subsets lie
+    within larger ones."""
     subword_sampling: Rate = 0.0
-    """Train on varied segmentations: BPE-dropout with this probability, or for `unigram` sampling with this α."""
+    """Trains on varied segmentations. It is the probability of BPE-dropout, or the α of sampling
+    with `unigram`."""
     segmentations: Annotated[Count, Field(le=256)] = 16
-    """With `subword_sampling`: how many are drawn for each pair."""
+    """Sets how many segmentations `subword_sampling` draws for each pair."""
 
     @property
     def splits(self) -> dict[str, Sources]:
-        return {**{split: getattr(self, split) for split in SPLITS}, **self.tests}
+        """Return the sources of train, valid, test and each named test set."""
+        return {"train": self.train, "valid": self.valid, "test": self.test, **self.tests}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -212,32 +263,41 @@ class DataConfig(Section):
 
 
 def config_key(split: str) -> str:
+    """Return the dotted key of a split or of a named test set."""
     return f"data.{split}" if split in SPLITS else f"data.tests.{split}"
 
 
 class Languages(Section):
+    """Holds the language code of each side."""
+
     source: str
     target: str
 
 
 class TokenizerConfig(Section):
+    """Holds the settings under `tokenizer`: how text is split into tokens."""
+
     kind: Choice = Choice("bpe")
-    """SentencePiece subwords shared by both languages, `bpe` or `unigram`; `words`, a shortlist for each language;
-    `imported`, which `jaxmt import` sets; or a registered name."""
+    """Chooses the tokenizer. `bpe` and `unigram` are SentencePiece subwords that both languages
+    share. `words` is a shortlist for each language. `jaxmt import` sets `imported`. A registered
+    name works too."""
     prefix: str = ""
-    """For `imported`: the text before every source, as `jaxmt import --prefix` gave it."""
+    """Holds the text that an `imported` tokenizer puts before every source. `jaxmt import --prefix`
+    sets it."""
     pinned: str | None = None
-    """A run, or a SentencePiece model's file, whose tokenizer is used in place of learning one."""
+    """Names a run, or a SentencePiece model's file, whose tokenizer is used. Then none is
+    learnt."""
     vocab_size: Annotated[Natural, Field(ge=4)] = 8000
-    """Includes 3 special tokens and, for subwords, 256 bytes."""
+    """Sets the vocabulary's size. It includes 3 special tokens and, for subwords, 256 bytes."""
     sample_pairs: Count = 500_000
-    """Subwords are learnt from at most this many pairs, evenly spread over the corpus."""
+    """Learns subwords from at most this many pairs, evenly spread over the corpus."""
     moses: Languages | None = None
-    """For `words`: split by Moses' rules for these languages, as in `{source: en, target: fr}`.
+    """Splits `words` by Moses' rules for these languages, as in `{source: en, target: fr}`.
     Otherwise words are split at spaces."""
 
     @property
     def is_sentencepiece(self) -> bool:
+        """Return whether jaxmt learns this tokenizer with SentencePiece."""
         return self.kind.name in ("bpe", "unigram")
 
     @model_validator(mode="after")

@@ -1,4 +1,4 @@
-"""Imports the code that registers a user's own parts."""
+"""Imports the code that registers a user's custom parts."""
 
 import os
 import sys
@@ -12,17 +12,23 @@ from jaxmt.errors import JaxmtError
 
 @cache
 def import_plugins() -> None:
-    """Installed packages with a `jaxmt.plugins` entry point, and the scripts that JAXMT_PLUGINS lists."""
+    """Import each `jaxmt.plugins` entry point, and each script that JAXMT_PLUGINS lists."""
     for plugin in entry_points(group="jaxmt.plugins"):
         plugin.load()
-    for number, path in enumerate(
-        filter(None, os.environ.get("JAXMT_PLUGINS", "").split(os.pathsep))
-    ):
-        spec = spec_from_file_location(f"jaxmt_plugin_{number}", path)
-        if not (spec and spec.loader and Path(path).is_file()):
-            raise JaxmtError(f"JAXMT_PLUGINS names {path}, which is not a Python file.")
-        sys.path.append(
-            str(Path(path).resolve().parent)
-        )  # as for a script, so that it finds its helpers
-        module = sys.modules[spec.name] = module_from_spec(spec)
-        spec.loader.exec_module(module)
+    listed = os.environ.get("JAXMT_PLUGINS", "").split(os.pathsep)
+    scripts = [path for path in listed if path]
+    for number, path in enumerate(scripts):
+        _import_script(path, module_name=f"jaxmt_plugin_{number}")
+
+
+def _import_script(path: str, module_name: str) -> None:
+    spec = spec_from_file_location(module_name, path)
+    if not (spec and spec.loader and Path(path).is_file()):
+        raise JaxmtError(
+            f"JAXMT_PLUGINS names {path}, which is not a Python file. Correct or remove that path."
+        )
+    # Like any script, it can import the files that lie beside it.
+    sys.path.append(str(Path(path).resolve().parent))
+    module = module_from_spec(spec)
+    sys.modules[module_name] = module
+    spec.loader.exec_module(module)

@@ -1,19 +1,17 @@
-"""A whole config, with the settings for training and decoding."""
+"""Defines a whole config, and its settings for training and decoding."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
 from jaxmt.config import registry
 from jaxmt.config.choice import Choice
 from jaxmt.config.data import DataConfig, TokenizerConfig
-from jaxmt.config.heads import head_list
-from jaxmt.config.model import ModelConfig, TransformerConfig
+from jaxmt.config.heads import canonical_head_names
+from jaxmt.config.model import ModelConfig, RecurrentConfig, TransformerConfig
 from jaxmt.config.section import Count, Natural, NonNegative, Positive, Rate, Section, Seed
 
-WEIGHTS = "final", "best", "best-bleu", "best-chrf", "best-loss", "latest", "average"
-STEP_LIST = re.compile(r"[0-9]{1,10}(,[0-9]{1,10})*")
 SAME_EXPERIMENT = (
     "train.accumulation",
     "train.rematerialize",
@@ -22,13 +20,21 @@ SAME_EXPERIMENT = (
     "data.max_dropped",
 )
 """These keys change a run's speed, memory or records, but not the experiment."""
+
+WEIGHTS = ("final", "best", "best-bleu", "best-chrf", "best-loss", "latest", "average")
+"""These are the fixed names for a run's weights."""
+STEP_LIST = re.compile(r"[0-9]{1,10}(,[0-9]{1,10})*")
+"""Matches a name like `80,120`, for the mean of the checkpoints at those steps."""
 LAST = re.compile(r"last-([1-9][0-9]{0,5})")
+"""Matches a name like `last-5`, for the mean of that many last checkpoints."""
 
 
-def weights_name(name: Any) -> str:
-    text = (
-        ",".join(map(str, name)) if isinstance(name, list | tuple) else str(name).replace(" ", "")
-    )
+def weights_name(name: object) -> str:
+    """Return the standard spelling of a name for weights, or of a list of steps."""
+    if isinstance(name, list | tuple):
+        text = ",".join(map(str, name))
+    else:
+        text = str(name).replace(" ", "")
     if not (text in WEIGHTS or STEP_LIST.fullmatch(text) or LAST.fullmatch(text)):
         raise ValueError(
             f"'{name}' names no weights. Give {', '.join(WEIGHTS)}, last-N, or steps such as 80,120"
@@ -36,127 +42,155 @@ def weights_name(name: Any) -> str:
     return text
 
 
-def _as_list(value: Any) -> Any:
+def _weights_name_or_all(name: object) -> str:
+    return "all" if name == "all" else weights_name(name)
+
+
+def _as_list(value: object) -> object:
+    """Let a single name or step stand for a list of one."""
     return [value] if isinstance(value, str | int) else value
 
 
 Weights = Annotated[str, BeforeValidator(weights_name)]
-Kept = Annotated[str, BeforeValidator(lambda name: name if name == "all" else weights_name(name))]
+KeptWeights = Annotated[str, BeforeValidator(_weights_name_or_all)]
 
 
 class TrainConfig(Section):
-    steps: Natural = 10_000
-    """Updates. Later it can be raised, or lowered as far as the step that the run has reached. With `init_from`, 0
-    scores those weights as they are."""
-    batch_tokens: Count = 2048
-    """Target positions in one update, over all devices, hosts and accumulation steps."""
-    batch_sentences: Count | None = None
-    """For recurrent models: this many pairs in each update, in place of `batch_tokens`."""
-    row_length: Count | None = None
-    """For a Transformer: pack pairs into rows this long, such as 64, and give longer ones batches of their own."""
-    accumulation: Count = 1
-    """Each device works through its share in this many parts, to save memory. It may change on resume."""
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    """The operands of matrix products. `auto` is settled when the run starts. Weights stay float32."""
-    optimizer: Choice = Choice("adam")
-    """`adam` (with `weight_decay`, AdamW), `adadelta`, `sgd`, `lion`, `muon`, or a registered name."""
-    learning_rate: Positive | None = None
-    """The peak rate. By default 0.03 / √width, or (width × warmup)^-½ with `inverse_sqrt`; a fifth of that for Lion;
-    and 1 for Adadelta and SGD."""
-    schedule: Choice = Choice("linear")
-    """What follows the warm-up: `linear`, `cosine`, `constant`, the Transformer paper's `inverse_sqrt`, or a
-    registered name."""
-    warmup: Natural | None = None
-    """Steps of linear warm-up; by default a tenth of `steps`, at most 4,000."""
-    beta1: Rate = 0.9
-    """β1 of Adam and Lion, and of the Adam within Muon."""
-    beta2: Rate = 0.98
-    """Their β2."""
-    rho: Rate = 0.95
-    """Adadelta's ρ."""
-    epsilon: Positive | None = None
-    """By default 1e-9 for Adam and 1e-6 for Adadelta."""
-    weight_decay: NonNegative = 0.0
-    """Decoupled decay of the weight matrices."""
-    clip_norm: Positive | None = 1.0
-    """The cap on the gradient's L2 norm; `null` for none."""
-    loss: Choice = Choice("cross_entropy")
-    """`cross_entropy`; R-Drop, as in `{name: r_drop, alpha: 5}`; or a registered name."""
-    loss_per: Literal["token", "batch"] = "token"
-    """The gradient is that of the mean loss per token, or of the batch's sum, as in Bahdanau's code."""
-    label_smoothing: Rate = 0.1
-    """ε, spread evenly over the vocabulary."""
-    log_every: Count = 100
-    """Steps between rows of `metrics.jsonl`. It may change on resume."""
-    checkpoint_every: Count = 1000
-    """Steps between checkpoints."""
-    validate_every: Count | None = None
-    """Steps between validations; by default `checkpoint_every`. The last step is always validated."""
-    select_by: Literal["bleu", "chrf", "loss"] = "bleu"
-    """The validation measure that picks the best checkpoint."""
-    patience: Count | None = None
-    """Stop after this many validations in a row without a new best."""
-    average_last: Count = 1
-    """Above 1, the final model is the mean of this many last checkpoints, not the best one."""
-    keep: Annotated[tuple[Kept, ...], BeforeValidator(_as_list)] = ()
-    """More checkpoints to keep, for choosing or averaging afterwards: `all`, or as in `[last-5, best-loss]`."""
-    moving_average: Annotated[float, Field(gt=0, lt=1)] | None = None
-    """The decay of a moving average of the weights, such as 0.999. Validation and all commands use that average."""
-    freeze: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
-    """Weights to leave as they start, by name or folder of names: `[embeddings, "encoder_*"]`."""
-    init_from: str | None = None
-    """A run, or one of its checkpoint folders, whose weights and tokenizer this one starts from."""
-    new_vocabulary: bool = False
-    """With `init_from`: make the tokenizer as this config says, and keep the embeddings of shared pieces. In place
-    of an imported one, it learns BPE, of a size that suits the corpus unless you change `tokenizer.vocab_size`."""
-    deterministic: bool = True
-    """On GPUs, use only kernels that repeat bit for bit."""
-    fused_attention: bool | None = None
-    """Use cuDNN's attention where its limits allow. By default on GPUs, when `deterministic` is off."""
-    rematerialize: bool = False
-    """Recompute each layer or recurrent step in the backward pass, to save memory. It may change on resume."""
+    """Holds the settings under `train`: the batches, the optimizer, the loss and checkpoints."""
 
+    steps: Natural = 10_000
+    """Sets the number of updates. Later it can be raised, or lowered as far as the step that the
+    run has reached. With `init_from`, 0 scores those weights as they are."""
+    batch_tokens: Count = 2048
+    """Sets the target positions in one update, over all devices, hosts and accumulation steps."""
+    batch_sentences: Count | None = None
+    """Puts this many pairs in each update, in place of `batch_tokens`. It is for models that don't
+    pack their batches, such as recurrent ones."""
+    row_length: Count | None = None
+    """Packs a Transformer's pairs into rows of this length, such as 64. Longer pairs get batches of
+    their own."""
+    accumulation: Count = 1
+    """Splits each device's share of a batch into this many parts, to save memory. It may change on
+    resume."""
+    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    """Sets the type of the operands of matmuls. `auto` is resolved when the run starts. Weights
+    stay float32."""
+    optimizer: Choice = Choice("adam")
+    """Chooses `adam` (with `weight_decay`, AdamW), `adadelta`, `sgd`, `lion`, `muon`, or a
+    registered name."""
+    learning_rate: Positive | None = None
+    """Sets the peak learning rate. By default it is 0.03 / √width, or (width × warmup)^-½ with
+    `inverse_sqrt`. Lion takes a fifth of that, and Adadelta and SGD take 1."""
+    schedule: Choice = Choice("linear")
+    """Chooses the schedule after the warm-up: `linear`, `cosine`, `constant`, the Transformer
+    paper's `inverse_sqrt`, or a registered name."""
+    warmup: Natural | None = None
+    """Sets the steps of linear warm-up. By default it is a tenth of `steps`, at most 4,000."""
+    beta1: Rate = 0.9
+    """Sets β1 of Adam and Lion, and of the Adam within Muon."""
+    beta2: Rate = 0.98
+    """Sets β2 of the same optimizers."""
+    rho: Rate = 0.95
+    """Sets Adadelta's ρ."""
+    epsilon: Positive | None = None
+    """Sets the optimizer's ε. By default it is 1e-9 for Adam and 1e-6 for Adadelta."""
+    weight_decay: NonNegative = 0.0
+    """Sets the decoupled decay of the weight matrices."""
+    clip_norm: Positive | None = 1.0
+    """Caps the gradient's L2 norm. `null` turns clipping off."""
+    loss: Choice = Choice("cross_entropy")
+    """Chooses `cross_entropy`; R-Drop, as in `{name: r_drop, alpha: 5}`; or a registered name."""
+    loss_per: Literal["token", "batch"] = "token"
+    """Takes the gradient of the mean loss per token, or of the batch's sum as Bahdanau's code
+    does."""
+    label_smoothing: Rate = 0.1
+    """Sets the probability that is spread evenly over the vocabulary."""
+    log_every: Count = 100
+    """Sets the steps between rows of `metrics.jsonl`. It may change on resume."""
+    checkpoint_every: Count = 1000
+    """Sets the steps between checkpoints."""
+    validate_every: Count | None = None
+    """Sets the steps between validations. By default it is `checkpoint_every`. The last step is
+    always validated."""
+    select_by: Literal["bleu", "chrf", "loss"] = "bleu"
+    """Chooses the validation measure that picks the best checkpoint."""
+    patience: Count | None = None
+    """Stops training after this many validations in a row without a new best."""
+    average_last: Count = 1
+    """Above 1, makes the final model the mean of this many last checkpoints, not the best one."""
+    keep: Annotated[tuple[KeptWeights, ...], BeforeValidator(_as_list)] = ()
+    """Keeps more checkpoints, for choosing or averaging afterwards. Give `all`, or a list such as
+    `[last-5, best-loss]`."""
+    moving_average: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """Keeps a moving average of the weights with this decay, such as 0.999. Validation and all
+    commands use that average."""
+    freeze: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
+    """Lists weights that stay as they start. Give their names or the modules that hold them:
+    `[embeddings, "encoder_*"]`."""
+    init_from: str | None = None
+    """Names a run, or one of its checkpoint folders, to take the weights and tokenizer from."""
+    new_vocabulary: bool = False
+    """With `init_from`, makes a new tokenizer as this config says. Pieces that both tokenizers have
+    keep their embeddings. An imported tokenizer is replaced by BPE, of a size that suits the corpus
+    unless you change `tokenizer.vocab_size`."""
+    deterministic: bool = True
+    """On GPUs, uses only kernels that repeat bit for bit."""
+    fused_attention: bool | None = None
+    """Uses cuDNN's attention where its limits allow. By default it is on for GPUs when
+    `deterministic` is off."""
+    rematerialize: bool = False
+    """Recomputes each layer or recurrent step in the backward pass, to save memory. It may change
+    on resume."""
+
+
+BleuTokenizer = Literal[
+    "auto",
+    "13a",
+    "none",
+    "intl",
+    "zh",
+    "char",
+    "ja-mecab",
+    "ko-mecab",
+    "spm",
+    "flores101",
+    "flores200",
+    "spBLEU-1K",
+]
 
 _RECORDED_ONLY_IF_SET = ("mask_heads", "coverage_penalty")
 """Add each new `decode` key here, or all stored test scores will count as stale."""
 
 
 class DecodeConfig(Section):
+    """Holds the settings under `decode`: how a run translates and is scored."""
+
     weights: Weights = "final"
-    """Other weights to take as the final ones, among those kept: `best-loss`, `latest`, `last-3` or `80,120`."""
+    """Takes other kept weights as the final ones: `best-loss`, `latest`, `last-3` or `80,120`."""
     beam: Count = 4
-    """1 is greedy search."""
+    """Sets the beam's size. 1 is greedy search."""
     length_penalty: NonNegative = 0.6
-    """α in log P / ((5 + length) / 6)^α."""
+    """Sets α in a hypothesis's score, log P / ((5 + length) / 6)^α."""
     coverage_penalty: NonNegative = 0.0
-    """GNMT's β (Wu et al. 2016). Beam search adds β Σ_j log min(Σ_i α_ij, 1) to a hypothesis's
+    """Sets GNMT's β (Wu et al. 2016). Beam search adds β Σ_j log min(Σ_i α_ij, 1) to a hypothesis's
     score, where α_ij is the attention of target token i on source token j."""
     max_extra_length: Natural = 50
-    """A translation may have this many more tokens than its source..."""
+    """Lets a translation have this many more tokens than its source."""
     max_length_ratio: NonNegative = 2.0
-    """...or this many times as many, whichever is more."""
+    """Lets a translation have this many times its source's tokens. The larger of the two limits
+    holds."""
     allow_unknown: bool = True
-    """Whether a shortlist or an imported model may write its unknown word, `⁇`. Subwords learnt by jaxmt have none."""
+    """Lets a shortlist or an imported model write its unknown word, `⁇`. The subwords that jaxmt
+    learns have none."""
     split_sentences: Literal["auto", "always", "never"] = "auto"
-    """Whether a line of several sentences is translated one sentence at a time. `auto` does so if the line is longer
-    than any in training, or if its whole translation is far too short."""
-    mask_heads: Annotated[str, BeforeValidator(head_list)] = ""
-    """Heads to switch off, as in `"cross:2:1,encoder:1:3"`: kind, layer and head, from 1. Training keeps them."""
-    bleu_tokenizer: Literal[
-        "auto",
-        "13a",
-        "none",
-        "intl",
-        "zh",
-        "char",
-        "ja-mecab",
-        "ko-mecab",
-        "spm",
-        "flores101",
-        "flores200",
-        "spBLEU-1K",
-    ] = "auto"
-    """sacreBLEU's tokenizer. `auto` follows the references' script, and `none` is for tokenised text."""
+    """Says whether a line of several sentences is translated one sentence at a time. `auto` does so
+    if the line is longer than any in training, or if its whole translation is far too short."""
+    mask_heads: Annotated[str, BeforeValidator(canonical_head_names)] = ""
+    """Switches attention heads off, as in `"cross:2:1,encoder:1:3"`. Each name is a kind, a layer
+    and a head, counted from 1. Training still uses them."""
+    bleu_tokenizer: BleuTokenizer = "auto"
+    """Chooses sacreBLEU's tokenizer. `auto` follows the references' script, and `none` is for
+    tokenised text."""
 
     def score_record(self) -> dict[str, JsonValue]:
         """Return the settings that are stored beside test scores, to tell when those are stale.
@@ -172,7 +206,10 @@ class DecodeConfig(Section):
 
 
 class SamplingOptions(Section):
-    """Options of one call, not part of a run's config. Any of them but the seed turns sampling on."""
+    """Holds the sampling options of one call, which are not part of a run's config.
+
+    Any of them but the seed turns sampling on.
+    """
 
     sample: bool = False
     temperature: Annotated[Positive, Field(ge=1e-6)] = 1.0
@@ -184,6 +221,12 @@ class SamplingOptions(Section):
 
 
 class Config(Section):
+    """Holds all the settings of a run, validated and frozen.
+
+    `jaxmt.load_config` makes one. Its attributes are `seed` and the sections `data`, `tokenizer`,
+    `model`, `train` and `decode`, whose keys docs/configuration.md lists.
+    """
+
     seed: Seed = 1
     """Decides the initial weights, the order of batches and the dropout masks."""
     data: DataConfig
@@ -193,17 +236,15 @@ class Config(Section):
     decode: DecodeConfig = DecodeConfig()
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
+    def _check_across_sections(self) -> Self:
         if not (self.train.steps or self.train.init_from):
             raise ValueError("train.steps is at least 1, unless train.init_from gives the weights")
         if self.train.batch_sentences and self.model.kind == "transformer":
             raise ValueError(
                 "a Transformer packs its batches: use train.batch_tokens, not batch_sentences"
             )
-        if self.tokenizer.kind.name == "words" and getattr(self.model, "tie_embeddings", None) in (
-            "all",
-            "inputs",
-        ):
+        ties_languages = getattr(self.model, "tie_embeddings", None) in ("all", "inputs")
+        if self.tokenizer.kind.name == "words" and ties_languages:
             raise ValueError(
                 "each language has its own word shortlist: set model.tie_embeddings: target"
             )
@@ -213,29 +254,45 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check_options(self) -> Self:
+        """Refuse options on a name that is not a part, such as `none` or `bpe`."""
         for key, parts in registry.BY_KEY.items():
             section, name = key.split(".")
             choice = getattr(getattr(self, section), name, None)
-            if isinstance(choice, Choice) and choice.options and str(choice) in parts.reserved:
-                raise ValueError(
-                    f"{key}: {choice} takes no options. Remove {', '.join(choice.options)}"
-                )
+            if isinstance(choice, Choice) and choice.options and choice.name in parts.reserved:
+                options = ", ".join(choice.options)
+                raise ValueError(f"{key}: {choice.name} takes no options. Remove {options}")
         return self
 
     def resolved(self, precision: str, init: str | None = None) -> Self:
-        """With a value for each `auto` that a run has to keep. By default `init` suits the optimizer."""
-        train, model = self.train, self.model
+        """Return a copy with a value in place of each `auto` that a run has to keep.
+
+        Args:
+            precision: The value for `train.precision: auto`.
+            init: The value for a recurrent model's `model.init: auto`. By default it is `bahdanau`
+                with Adadelta, and `glorot` with any other optimizer.
+
+        Returns:
+            The config as a run stores it.
+        """
+        train = self.train
         if train.precision == "auto":
             train = train.model_copy(update={"precision": precision})
-        if getattr(model, "init", None) == "auto":
-            model = model.model_copy(
-                update={
-                    "init": init or ("bahdanau" if train.optimizer.name == "adadelta" else "glorot")
-                }
-            )
+        model = self.model
+        if isinstance(model, RecurrentConfig) and model.init == "auto":
+            if init is None:
+                init = "bahdanau" if train.optimizer.name == "adadelta" else "glorot"
+            model = model.model_copy(update={"init": init})
         return self.model_copy(update={"train": train, "model": model})
 
     def resolved_like(self, stored: "Config") -> Self:
+        """Return a copy in which each `auto` has the value that a run gave it.
+
+        Args:
+            stored: The run's config.
+
+        Returns:
+            A config that can be compared with `stored`.
+        """
         return self.resolved(stored.train.precision, getattr(stored.model, "init", None))
 
     settled = resolved  # TRANSITIONAL

@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from pathlib import Path
 
-from jaxmt.assembly.fingerprints import Fingerprints, first_changed
 from jaxmt.migration.study_records import upgraded_records
 from jaxmt.studies.parents import keep_borrowed
 from jaxmt.studies.stored import RECORD, Trained, read_records
 from jaxmt.studies.variants import Variant
-from jaxmt.system import storage
+from jaxmt.system import hashing, storage
+from jaxmt.system.fingerprint import Fingerprints, first_changed
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class Folders:
         readable = re.sub(r"[^a-z0-9]+", "-", variant.name.lower()).strip("-")[:40] or "variant"
         whole = variant.identity.whole
         for version in count():
-            suffix = storage.json_sha256([whole, version])[:12] if version else whole
+            suffix = hashing.json_sha256([whole, version])[:12] if version else whole
             folder = min(self.runs.glob(f"*-{suffix}"), default=self.runs / f"{readable}-{suffix}")
             if folder not in self.records:
                 break

@@ -8,7 +8,7 @@ from jaxmt.config.schema import SAME_EXPERIMENT
 from jaxmt.data.corpus import Corpus, HeldSet
 from jaxmt.inference import splitting
 from jaxmt.lifecycle.warm_start import Start
-from jaxmt.system import storage
+from jaxmt.system import hashing
 
 DEFAULTS = 1
 """Part of every variant's identity. Raise it when a config key's default changes."""
@@ -54,9 +54,9 @@ def identify(config: Config, corpus: Corpus, start: Start | None) -> Identity:
             config.tokenizer.kind.name
         )
         inputs["parent"] = start.params_sha256
-        inputs["tokenizer"] = storage.bytes_sha256(start.tokenizer.data) if is_given else None
+        inputs["tokenizer"] = hashing.bytes_sha256(start.tokenizer.data) if is_given else None
     return Identity(
-        storage.json_sha256([inputs, whole])[:12], storage.json_sha256([inputs, training])[:12]
+        hashing.json_sha256([inputs, whole])[:12], hashing.json_sha256([inputs, training])[:12]
     )
 
 
@@ -74,4 +74,4 @@ def evaluation_key(config: Config, held: HeldSet) -> str:
     splits = splitting.in_force(config.decode, held.sources).split_sentences
     if splits != "never":
         decode["split_sentences"] = splits
-    return storage.json_sha256([DEFAULTS, decode, weights_of(config), held.sha256])[:12]
+    return hashing.json_sha256([DEFAULTS, decode, weights_of(config), held.sha256])[:12]

@@ -7,7 +7,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from jaxmt.assembly.fingerprints import Fingerprint, Fingerprints, first_changed
 from jaxmt.config import Config
 from jaxmt.config.data import DataConfig, config_key
 from jaxmt.data.corpus import Corpus
@@ -20,11 +19,13 @@ from jaxmt.lifecycle.test_scores import is_scored, keep_scores
 from jaxmt.lifecycle.train import train_run
 from jaxmt.lifecycle.warm_start import start_of
 from jaxmt.migration.study_folders import upgraded_error
+from jaxmt.runs import selection
 from jaxmt.runs.outputs import CONFIG, next_earlier
 from jaxmt.runs.run import Run
 from jaxmt.studies.identity import weights_of
 from jaxmt.studies.stored import Record, read_job_result, record_run
 from jaxmt.system import storage
+from jaxmt.system.fingerprint import Fingerprint, Fingerprints, first_changed
 from jaxmt.system.locks import locked
 
 log = logging.getLogger(__name__)
@@ -138,7 +139,7 @@ class Job:
             return True
         weights = weights_of(self.config)
         try:
-            return not Run(self.folder).lacking(weights)
+            return not selection.missing_steps(Run(self.folder), weights)
         except JaxmtError:
             return weights == weights_of(Run(self.folder).config) or not weights.startswith("best")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from jaxmt.assembly.models import build_model
 from jaxmt.assembly.unused_keys import require_effect, without_effect
 from jaxmt.config import flatten
-from jaxmt.config.loading import nested
+from jaxmt.config.overrides import nest_overrides
 from jaxmt.data.corpus import open_corpus
 from jaxmt.errors import JaxmtError
 from jaxmt.studies.fairness import (
@@ -57,7 +57,8 @@ class Plan:
                     config, corpus, baseline, self.corpus_of(baseline.data), study.score_on
                 )
                 require_effect(
-                    [*study.own_keys.get(name, ()), *flatten(nested(tried))], without_effect(config)
+                    [*study.own_keys.get(name, ()), *flatten(nest_overrides(tried))],
+                    without_effect(config),
                 )
                 variants.append(prepare_variant(name, tried, config, corpus, self.runs))
             require_tunable(variants)

@@ -20,11 +20,11 @@ from jaxmt.config.loading import (
     apply_overrides,
     as_settings,
     find_file,
-    nested,
     read_settings,
 )
-from jaxmt.config.section import Section, Seed
-from jaxmt.config.yaml import Settings, read_yaml
+from jaxmt.config.overrides import nest_overrides
+from jaxmt.config.section import Section, Seed, Settings
+from jaxmt.config.yaml import read_yaml
 from jaxmt.data.text import clean
 from jaxmt.errors import JaxmtError, suggest
 from jaxmt.runs.outputs import RESOLVED_STUDY
@@ -103,7 +103,7 @@ class Study:
 def load_study(study: StudyLike, overrides: Overrides = ()) -> Study:
     """`overrides` change the base config of every variant, after the variant's own."""
     path = None if isinstance(study, Mapping) else find_file(study, "experiments", Path.cwd())
-    written: Any = read_yaml(path, as_typed=("title", "question", "baseline")) if path else study
+    written: Any = read_yaml(path, text_keys=("title", "question", "baseline")) if path else study
     file, folder = check(StudyFile, written), path.parent if path else Path.cwd()
     combinations = math.prod(map(len, file.grid.values())) * max(len(file.variants), 1)
     limits.require_within(limits.VARIANTS, combinations, "The number of variants")
@@ -122,7 +122,7 @@ def load_study(study: StudyLike, overrides: Overrides = ()) -> Study:
             f"The baseline '{baseline}' is not a variant. {suggest(baseline, changes)}"
         )
 
-    overrides = nested(overrides)
+    overrides = nest_overrides(overrides)
     base, variants, trials = read_settings(file.base, folder), {}, {}
     base.pop("seed", None)
     own = {name: apply_overrides(base, change, folder) for name, change in changes.items()}
@@ -172,12 +172,14 @@ def _crossed(file: StudyFile) -> tuple[dict[str, Settings], dict[str, Ranges]]:
     ):
         own = dict(change or {})
         ranges = check(_Tuned, {"tune": own.pop("tune", file.tune) or {}}).tune
-        clashes = {*flatten(nested(own))} & {*file.grid}, {*file.grid} & {*ranges}
+        clashes = {*flatten(nest_overrides(own))} & {*file.grid}, {*file.grid} & {*ranges}
         for key in clashes[0] | clashes[1]:
             raise JaxmtError(
                 f"`grid` varies {key}, and a variant or `tune` sets it too. Keep it in one of them."
             )
-        for key in {*flatten(nested(own))} & {*ranges} if "tune" not in (change or {}) else ():
+        for key in (
+            {*flatten(nest_overrides(own))} & {*ranges} if "tune" not in (change or {}) else ()
+        ):
             raise JaxmtError(
                 f"Variant '{name}' sets {key}, and `tune` would erase that. Remove it there, or give that variant a "
                 "`tune` of its own, which may be {}."
@@ -192,7 +194,7 @@ def _crossed(file: StudyFile) -> tuple[dict[str, Settings], dict[str, Ranges]]:
         label = ", ".join(
             [*([name] if file.variants else []), *map("{}={}".format, labels, point.values())]
         )
-        rows.append((label, nested({**own, **point}), ranges))
+        rows.append((label, nest_overrides({**own, **point}), ranges))
     _require_distinct([label for label, _, _ in rows])
     return {label: own for label, own, _ in rows}, {label: ranges for label, _, ranges in rows}
 

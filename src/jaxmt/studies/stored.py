@@ -8,7 +8,6 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field, Strict, model_validator
 
-from jaxmt.assembly.fingerprints import Fingerprints
 from jaxmt.config import Config
 from jaxmt.errors import JaxmtError
 from jaxmt.evaluation.groups import Difference
@@ -17,6 +16,7 @@ from jaxmt.migration.study_results import RESULTS_FORMAT, upgraded_results
 from jaxmt.runs.outputs import REPORT_FILES, RESULTS, next_earlier
 from jaxmt.runs.run import Run
 from jaxmt.system import storage
+from jaxmt.system.fingerprint import Fingerprints
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from jaxmt.assembly.fingerprints import Fingerprint, Fingerprints
 from jaxmt.assembly.flops import training_flops_per_token
 from jaxmt.assembly.models import build_model
 from jaxmt.assembly.training_fingerprints import computation_of
@@ -24,6 +23,7 @@ from jaxmt.lifecycle.warm_start import Start
 from jaxmt.models.base import Seq2Seq
 from jaxmt.studies.identity import Identity, comparable_settings, evaluation_key, identify
 from jaxmt.studies.parents import start_in_study
+from jaxmt.system.fingerprint import Fingerprint, Fingerprints
 from jaxmt.training.recipe import Recipe
 from jaxmt.training.schedules import rates_used
 

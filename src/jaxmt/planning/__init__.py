@@ -1,0 +1,1 @@
+"""Prepares for a run: writes a first config, and estimates its size, memory and speed."""
