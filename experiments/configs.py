@@ -1,4 +1,4 @@
-"""Trains shipped configs, or what `jaxmt init` writes for a corpus, and adds their scores to configs.json.
+"""Trains shipped configs, or what `jaxmt init` writes, and adds their scores to configs.json.
 
 python -m experiments.configs [--runs FOLDER] NAME...
 """

@@ -1,4 +1,7 @@
-"""What the measuring scripts share. Run them from the checkout, as in `python -m experiments.trust.kills`."""
+"""What the measuring scripts share.
+
+Run them from the checkout, as in `python -m experiments.trust.kills`.
+"""
 
 import os
 import subprocess

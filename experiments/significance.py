@@ -30,7 +30,7 @@ PLANTED = 5
 
 
 def simulate(rng, studies, seeds, comparisons, design, test_noise, effect=0):
-    """Return the observed differences [study, comparison], and the variance that each study estimates."""
+    """Return the observed differences [study, comparison], and each study's estimated variance."""
     baseline_sd, variant_sd = DESIGNS[design]
     shape = studies, comparisons, seeds
     baseline = np.broadcast_to(rng.normal(0, baseline_sd, (studies, 1, seeds)), shape)
@@ -48,7 +48,10 @@ def by_jaxmt(differences, variance):
 
 
 def by_banerjee(differences, variance, pooled=False):
-    """Weigh each side's variance by its own t², or with `pooled` by that of both sides' degrees of freedom."""
+    """Weigh each side's variance by its own t².
+
+    With `pooled`, the t² has the degrees of freedom of both sides.
+    """
     tail = LEVEL / variance.comparisons / 2
     squared = stats.norm.isf(tail) ** 2 * variance.test_set
     for side in variance.seeds:

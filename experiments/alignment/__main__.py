@@ -1,4 +1,6 @@
-"""Alignment error rates on the Hansards: the defaults beside every layer and reading, and then on gold-test.
+"""Measures alignment error rates on the Hansards.
+
+It compares the defaults with every layer and reading, and then scores them on gold-test.
 
 python -m experiments.alignment [FOLDER_OF_RUNS]
 """

@@ -1,4 +1,6 @@
-"""t5-small: against transformers, on newstest2014, timed, pruned and fine-tuned. Each stage writes STAGE.json here.
+"""t5-small: against transformers, on newstest2014, timed, pruned and fine-tuned.
+
+Each stage writes STAGE.json here.
 
 python -m experiments.imported [--runs FOLDER] [STAGE...]
 """

@@ -1,4 +1,4 @@
-"""Runs in transformers' own environment, and shares no code with jaxmt: in_transformers.py JOBS.json.
+"""Runs in transformers' environment, and shares no code with jaxmt: in_transformers.py JOBS.json.
 
 Each job names a function below and its arguments.
 """
@@ -65,7 +65,7 @@ def beam_rate(model, out, sources, batch_size):
 
 
 def randomised(model):
-    """Large enough everywhere, biases and norms included, that no weight can be misplaced unnoticed."""
+    """Draw all weights, biases and norms too, so large that a misplaced one is noticed."""
     torch.manual_seed(0)
     for name, weights in model.state_dict().items():
         if "embed_positions" not in name:

@@ -27,7 +27,10 @@ def in_transformers(*jobs):
 
 
 def compare(translator, stem, sources, targets, orders, **options):
-    """With what `outputs` wrote to `stem`. `orders` has, for each side, transformers' id for each of jaxmt's."""
+    """Compare with what `outputs` wrote to `stem`.
+
+    `orders` has, for each side, transformers' id for each of jaxmt's.
+    """
     theirs, tokenizer = json.loads(Path(f"{stem}.json").read_text()), translator.tokenizer
     ours = tokenizer.encode(sources, "source"), tokenizer.encode(targets, "target")
     renumbered = [

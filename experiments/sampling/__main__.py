@@ -1,4 +1,7 @@
-"""Search, sampling and MBR on the validation pairs of Tatoeba en-ar: python -m experiments.sampling [RUN]."""
+"""Compares search, sampling and MBR on the validation pairs of Tatoeba en-ar.
+
+Run it as: python -m experiments.sampling [RUN].
+"""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""jaxmt beside its peers on this machine's CPU, and estimates for a GPU: python -m experiments.speed [PART ...]."""
+"""Times jaxmt beside its peers on this machine's CPU, and makes estimates for a GPU.
+
+Run it as: python -m experiments.speed [PART ...].
+"""
 
 import argparse
 import json

@@ -1,7 +1,9 @@
-"""The GPU checks and paper-size benchmarks, within ten minutes: python -m experiments.speed.accelerator [--small].
+"""Runs the GPU checks and paper-size benchmarks, within ten minutes.
 
-Each measurement is a process of its own, because XLA reads its determinism flag only once. They come in order of
-importance, and one that fails or runs out of time is recorded as that.
+Run it as: python -m experiments.speed.accelerator [--small].
+
+Each measurement is a process of its own, because XLA reads its determinism flag only once. They
+come in order of importance, and one that fails or runs out of time is recorded as that.
 """
 
 import argparse
@@ -44,7 +46,10 @@ def in_time(*command, **env):
 
 
 def checks(work, small):
-    """Twenty updates each way, compared by losses and gradient norms; and Multi30k twice, each compiled anew."""
+    """Compare twenty updates each way by their losses and gradient norms.
+
+    Also train on Multi30k twice, each time compiled anew.
+    """
     one = write_pair(work / "one", zip(*generated.pairs("valid", "en", "fr")[:1], strict=True))
     short = {"data.valid": one, "data.test": one, "train.steps": 20}
     whole = {**SMALL["transformer"], **short, "train.warmup": 2} if small else {}

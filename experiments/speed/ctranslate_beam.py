@@ -1,4 +1,7 @@
-"""Runs in the peers' environment: ctranslate_beam.py MODEL SOURCE WORKERS THREADS BATCH LENGTH. Times a warm pass."""
+"""Times a warm pass of CTranslate2, in the peers' environment.
+
+Run it as: ctranslate_beam.py MODEL SOURCE WORKERS THREADS BATCH LENGTH.
+"""
 
 import json
 import sys

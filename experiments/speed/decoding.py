@@ -23,7 +23,7 @@ BASE_SENTENCES, BASE_TOKENS = 128, 28
 
 
 def side_by_side(work, rounds, run, source, length=0):
-    """With a `length`, every translation has at most that many tokens, and CTranslate2's have no fewer."""
+    """With a `length`, translations have at most that many tokens, and CTranslate2's no fewer."""
     lines, translator = read_lines(source), jaxmt.Translator.load(run)
     exported = Path(tempfile.mkdtemp(dir=work)) / "ctranslate2"
     jaxmt.export(run, "ctranslate2", exported)

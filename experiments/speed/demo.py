@@ -1,4 +1,4 @@
-"""`make demo`'s study with an empty cache: one job at a time, and with the workers that it chooses itself."""
+"""Times `make demo`'s study with an empty cache: one job at a time, and with its own workers."""
 
 import json
 import statistics

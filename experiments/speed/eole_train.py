@@ -1,6 +1,7 @@
 """Runs in the peers' environment: eole_train.py FOLDER transformer|recurrent SETTINGS_JSON.
 
-The settings are `report_every`, changes to Eole's `model` and `training`, and perhaps a file to `translate` greedily.
+The settings are `report_every`, changes to Eole's `model` and `training`, and perhaps a file to
+`translate` greedily.
 """
 
 import json

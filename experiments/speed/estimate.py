@@ -1,7 +1,9 @@
-"""An estimate of a step's time on one H100, from the kernels of its compiled program. Nothing is run on a GPU.
+"""Estimates a step's time on one H100, from the kernels of its compiled program.
 
-Each kernel counts as the longest of: its operands' and results' bytes at 3 TB/s, its products at 700 TFLOP/s, and 2 µs.
-That ignores caches and overlap, and counts a sliced operand whole.
+Nothing is run on a GPU.
+
+Each kernel counts as the longest of: its operands' and results' bytes at 3 TB/s, its products at
+700 TFLOP/s, and 2 µs. That ignores caches and overlap, and counts a sliced operand whole.
 """
 
 import math

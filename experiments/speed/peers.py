@@ -7,13 +7,16 @@ from pathlib import Path
 from filelock import FileLock
 
 # Eole's declared dependencies include GPU-only packages, so it is installed without them.
-EOLE_NEEDS = """pydantic configargparse rich safetensors rapidfuzz pyahocorasick six huggingface_hub pyonmttok
-torch-optimi tokenizers fastapi uvicorn aiohttp requests tqdm sacrebleu sentencepiece pyyaml pandas tensorboard
-ctranslate2==4.9.5"""
+EOLE_NEEDS = """pydantic configargparse rich safetensors rapidfuzz pyahocorasick six
+huggingface_hub pyonmttok torch-optimi tokenizers fastapi uvicorn aiohttp requests tqdm
+sacrebleu sentencepiece pyyaml pandas tensorboard ctranslate2==4.9.5"""
 
 
 def environment(name, *installs):
-    """The interpreter of a folder in the checkout. Each of `installs` is the arguments of one `pip install`."""
+    """The interpreter of a folder in the checkout.
+
+    Each of `installs` is the arguments of one `pip install`.
+    """
     folder = Path(__file__).parents[2] / name
     folder.mkdir(exist_ok=True)
     with FileLock(folder / "lock"):

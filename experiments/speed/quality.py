@@ -1,7 +1,8 @@
 """Seconds to a given greedy BLEU on Multi30k en-fr validation, against Eole with the same model.
 
-`search` treats both toolkits alike, and times nothing: it tries three learning rates on a short run, and then lengthens
-the run with the best one until it scores enough. `race` times that run as a whole process, with empty caches.
+`search` treats both toolkits alike, and times nothing: it tries three learning rates on a short
+run, and then lengthens the run with the best one until it scores enough. `race` times that run as a
+whole process, with empty caches.
 """
 
 import math
@@ -42,7 +43,10 @@ class Trials:
 
     def jaxmt(self, rate, steps):
         folder = Path(tempfile.mkdtemp(dir=self.work))
-        train = f"{{steps: {steps}, learning_rate: {rate:f}, warmup: {steps // 10}, checkpoint_every: {steps}}}"
+        train = (
+            f"{{steps: {steps}, learning_rate: {rate:f}, warmup: {steps // 10}, checkpoint_every: "
+            f"{steps}}}"
+        )
         settings = sets(
             {
                 "train": train,

@@ -1,4 +1,6 @@
-"""A plain PyTorch bf16 training step for both models: torch_baseline.py SETTINGS_JSON. Prints target tokens a second.
+"""Times a plain PyTorch bf16 training step for both models, and prints target tokens a second.
+
+Run it as: torch_baseline.py SETTINGS_JSON.
 
 Every sentence has 28 tokens, so no position is padding.
 """

@@ -52,7 +52,10 @@ def main(work):
         "data.max_pairs": 150,  # few enough to overfit, so that it stops early
         "tokenizer.vocab_size": 700,
         "model": "{layers: 1, width: 32, dropout: 0.1}",
-        "train": "{steps: 2000, batch_tokens: 384, checkpoint_every: 20, log_every: 7, patience: 3, select_by: loss}",
+        "train": (
+            "{steps: 2000, batch_tokens: 384, checkpoint_every: 20, log_every: 7, patience: 3, "
+            "select_by: loss}"
+        ),
     }
     cache = work / "cache"
     os.environ["JAXMT_CACHE"] = str(cache)

@@ -1,4 +1,7 @@
-"""Runs each WMT14 config for three updates at full model and vocabulary size, on the Hansards, in small batches."""
+"""Runs each WMT14 config for three updates at full model and vocabulary size.
+
+It trains on the Hansards, in small batches.
+"""
 
 import tempfile
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""Time and memory to prepare WMT-sized corpora, made by repeating and varying the Hansards, and time to resume."""
+"""Measures the time and memory to prepare WMT-sized corpora, and the time to resume.
+
+The corpora are made by repeating and varying the Hansards.
+"""
 
 import shutil
 import statistics
@@ -59,7 +62,8 @@ def main(work):
         )
         print(results["preparation"][-1], flush=True)
 
-    # On the larger corpus, with a tiny model: a whole process that resumes, makes one update and finishes.
+    # On the larger corpus, with a tiny model: a whole process that resumes, makes one update and
+    # finishes.
     settings |= {"model": "{layers: 1, width: 16, heads: 2, feed_forward: 16}"}
     settings |= {
         "train": "{batch_tokens: 256, optimizer: sgd, average_last: 1, learning_rate: 0.01}"

@@ -23,7 +23,10 @@ def test_paths_are_relative_to_the_file_that_names_them(tmp_path, monkeypatch):
     (tmp_path / "base").mkdir()
     (tmp_path / "base/base.yaml").write_text(DATA + "model: {width: 64, heads: 2}")
     monkeypatch.chdir(tmp_path / "base")
-    text = "extends: base/base.yaml\ndata: {valid: {tsv: v.tsv, source: 1, target: 2}}\nmodel: {heads: 4}"
+    text = (
+        "extends: base/base.yaml\ndata: {valid: {tsv: v.tsv, source: 1, target: 2}}\nmodel: "
+        "{heads: 4}"
+    )
     config = load(tmp_path, text, "data.train.target=b.fr", "train.learning_rate=1e-3")
     assert (
         config.data.train[0].source,

@@ -1,4 +1,4 @@
-"""A study draws no conclusion from changed data or code, from a diverged run, or from a trial that was cut short."""
+"""A study concludes nothing from changed data or code, a diverged run, or an unfinished trial."""
 
 import errno
 import json
@@ -55,7 +55,10 @@ def statuses_with_an_edit(spec, out, tmp_path, file, old, new):
     source = (package / file).read_text()
     assert old in source
     (package / file).write_text(source.replace(old, new))
-    code = "import sys, json, jaxmt; print(*(x.status for x in jaxmt.plan_study(json.loads(sys.argv[1]), sys.argv[2])))"
+    code = (
+        "import sys, json, jaxmt; "
+        "print(*(x.status for x in jaxmt.plan_study(json.loads(sys.argv[1]), sys.argv[2])))"
+    )
     env = {**os.environ, "PYTHONPATH": str(package.parent)}
     done = subprocess.run(
         [sys.executable, "-c", code, json.dumps(spec), out], env=env, capture_output=True, text=True

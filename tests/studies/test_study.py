@@ -138,7 +138,8 @@ def test_names_stay_as_typed_and_a_clash_is_refused(tmp_path):
         return load_study(write_lines(tmp_path / "study.yaml", ["base: demo", text]))
 
     study = load(
-        "baseline: 1.10\nvariants: {1: {}, 1.10: {}, 1.1: {}, 007: {}, true: {}, null: {}, 2026-01-01: {}}"
+        "baseline: 1.10\nvariants: {1: {}, 1.10: {}, 1.1: {}, 007: {}, true: {}, null: {}, "
+        "2026-01-01: {}}"
     )
     assert (list(study.variants), study.baseline) == (
         ["1", "1.10", "1.1", "007", "true", "null", "2026-01-01"],

@@ -1,4 +1,7 @@
-"""`jaxmt plan`, and the real GPU compiler on both architectures. `make test-all` installs its plug-in."""
+"""`jaxmt plan`, and the real GPU compiler on both architectures.
+
+`make test-all` installs its plug-in.
+"""
 
 import json
 import re

@@ -60,7 +60,10 @@ class Comparer:
     def compare(
         self, variants: Sequence[Variant], groups: Sequence[Sequence[Scored]], comparisons: int
     ) -> Record:
-        """The second of two variants minus the first. If they saw different sentences, on those that neither saw."""
+        """The second of two variants minus the first.
+
+        If they saw different sentences, on those that neither saw.
+        """
         first, second = (each.seen[self.name] for each in variants)
         fair = np.ones_like(first) if np.array_equal(first, second) else ~(first | second)
         found: Record = {"sentences": int(fair.sum()), "differences": {}}

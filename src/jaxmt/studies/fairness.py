@@ -68,7 +68,8 @@ def _require_apart(valid: HeldSet, test: HeldSet, name: str) -> None:
         shares.append(is_seen(distinct, other.hashes))
     if max(share.mean() for share in shares) > MOST_SHARED_WITH_VALIDATION:
         raise JaxmtError(
-            f"It validates on its test set: {shares[1].sum():,} of the {len(shares[1]):,} pairs of {config_key(name)} "
+            "It validates on its test set: "
+            f"{shares[1].sum():,} of the {len(shares[1]):,} pairs of {config_key(name)} "
             "share a sentence with data.valid, which chooses the checkpoint. "
             "Give data.valid other sentences. To choose settings without "
             "a test set, use `tune`, or `score_on: valid` in the study."
@@ -85,13 +86,17 @@ def require_tunable(trials: Sequence[Variant]) -> None:
         and trials[0].config.train.select_by == "loss"
     ):
         raise JaxmtError(
-            "`tune` can't rank these vocabularies by loss: an unknown word costs nothing to spell, so the smallest "
+            "`tune` can't rank these vocabularies by loss: "
+            "an unknown word costs nothing to spell, so the smallest "
             "would always win. Set train.select_by to bleu or chrf."
         )
 
 
 def require_same_pairs(variants: Iterable[Variant]) -> None:
-    """Among variants that ask for the same text and limits. Only their tokenizers can set those apart."""
+    """Among variants that ask for the same text and limits.
+
+    Only their tokenizers can set those apart.
+    """
     groups: dict[tuple, list[Variant]] = {}
     for each in variants:
         data = each.config.data
@@ -119,7 +124,9 @@ def _unequal_pairs(two: Sequence[Variant], group: Sequence[Variant]) -> JaxmtErr
     kept = (f"{each.data.counts['kept']:,}" for each in two)
     enough = max(each.data.enough()["longest"] for each in group)
     return JaxmtError(
-        f"{' and '.join(names)} would train on different pairs, {' and '.join(kept)} of {two[0].corpus.size:,}, "
-        f"because data.max_length counts each one's own tokens. Set data.max_length: {enough} in the base, which drops "
+        f"{' and '.join(names)} would train on different pairs, "
+        f"{' and '.join(kept)} of {two[0].corpus.size:,}, "
+        "because data.max_length counts each one's own tokens. Set data.max_length: "
+        f"{enough} in the base, which drops "
         "none; or a lower one beside data.max_words, which is the same for every tokenizer."
     )

@@ -25,7 +25,10 @@ class Folders:
         self.records = {folder: Trained(**record) for folder, record in records.items()}
 
     def new(self, variant: Variant) -> Path:
-        """Return a folder with no record. The same settings get a further one for each further training."""
+        """Return a folder with no record.
+
+        The same settings get a further one for each further training.
+        """
         readable = re.sub(r"[^a-z0-9]+", "-", variant.name.lower()).strip("-")[:40] or "variant"
         whole = variant.identity.whole
         for version in count():
@@ -38,7 +41,8 @@ class Folders:
     def trained(
         self, variant: Variant, serves: Callable[[Path], bool], results_in: Callable[[Path], int]
     ) -> Path | None:
-        """Return a folder whose runs have this training, by this code, and can give this variant's weights."""
+        """Return a folder whose runs have this training, by this code, and can give this variant's
+        weights."""
         same = [
             folder
             for folder, record in self.records.items()
@@ -55,7 +59,10 @@ class Folders:
             reason = _change_of_code(self.records[folder].computation, variant.computation())
             if not reason and serves(folder):
                 return folder
-            refusal = f"{reason or 'the checkpoints that it needs were not kept'}. The earlier runs are kept in {folder}."
+            refusal = (
+                f"{reason or 'the checkpoints that it needs were not kept'}. "
+                f"The earlier runs are kept in {folder}."
+            )
         if refusal:
             log.warning(f"Variant '{variant.name}' is trained anew, because {refusal}")
         return None

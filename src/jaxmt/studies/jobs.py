@@ -1,4 +1,7 @@
-"""A job: one variant with one seed, trained if need be and then scored. Several jobs can share a run."""
+"""A job: one variant with one seed, trained if need be and then scored.
+
+Several jobs can share a run.
+"""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -88,7 +91,8 @@ class Job:
         )
         if record.get("stamp", self.stamp) != self.stamp:
             raise JaxmtError(
-                f"{self.result} is a copy of another run's result, {record['stamp']}, and one run can't count twice. "
+                f"{self.result} is a copy of another run's result, {record['stamp']}, "
+                "and one run can't count twice. "
                 "Delete it, and the study makes the right one."
             )
         return record
@@ -101,8 +105,8 @@ class Job:
     def evaluations(self) -> dict[str, Record]:
         """Return those that need not be made again.
 
-        An upgrade must not cost a training, so those of an earlier release stand if their run is deleted.
-        The tables then say so.
+        An upgrade must not cost a training, so those of an earlier release stand if their run is
+        deleted. The tables then say so.
         """
         is_deleted = not (self.folder / CONFIG).exists()
         return {
@@ -192,13 +196,15 @@ def _require_planned_start(job: Job, corpus: Corpus) -> None:
         and start_of(config, corpus).sha256() != job.start_sha256
     ):
         raise JaxmtError(
-            "The weights of train.init_from, or the tokenizer, have changed since the study was started. "
+            "The weights of train.init_from, or the tokenizer, "
+            "have changed since the study was started. "
             "Restore them, or run the study again to plan it for the new ones."
         )
 
 
 def _as_begun(job: Job) -> Config:
-    """A run that another variant began keeps that one's way of choosing weights, and names these beside it."""
+    """A run that another variant began keeps that one's way of choosing weights, and names these
+    beside it."""
     config = job.training
     if not (job.folder / CONFIG).exists():
         return config
@@ -221,7 +227,8 @@ def _score(job: Job, run: Run, corpus: Corpus) -> None:
         kept = next_earlier(job.folder.parent) / job.result.name
         storage.write_json(kept, record)
         log.warning(
-            f"The run was deleted, and trained again to other bits. Its earlier result is kept in {kept}."
+            "The run was deleted, and trained again to other bits. "
+            f"Its earlier result is kept in {kept}."
         )
         record = {}
         job.maps.unlink(missing_ok=True)

@@ -20,7 +20,8 @@ SHOWN_WORDS = 12
 
 
 def alignment_maps(plan: Plan) -> list[Record]:
-    """For each sentence, one map from each variant that has attention, from its first seed that can give one."""
+    """For each sentence, one map from each variant that has attention, from its first seed that can
+    give one."""
     show, sources, jobs = plan.study.show, next(iter(plan.sets.values())).sources, plan.stages()[1]
     lengths, _ = sentence_lengths(sources)
     test_line = min(
@@ -61,11 +62,8 @@ class _Translators:
 
     def load(self, job: Job) -> Translator:
         if job.folder not in self.loaded:
-            translator = Translator.load(job.folder, weights_of(job.config)).masked(
-                job.config.decode.mask_heads
-            )
-            translator.settings = job.config.decode
-            self.loaded[job.folder] = translator
+            translator = Translator.load(job.folder, weights_of(job.config))
+            self.loaded[job.folder] = translator.with_settings(job.config.decode)
         return self.loaded[job.folder]
 
 

@@ -23,7 +23,7 @@ def _parent_paths(config: Config) -> list[str]:
 
 
 def keep_borrowed(folder: Path, config: Config, corpus: Corpus, start: Start) -> Borrowed | None:
-    """Copy what the variant takes from other runs into its folder, and return the record of that."""
+    """Copy what the variant takes from other runs into its folder, and return a record of it."""
     paths = _parent_paths(config)
     if not paths:
         return None
@@ -39,7 +39,8 @@ def keep_borrowed(folder: Path, config: Config, corpus: Corpus, start: Start) ->
 
 
 def start_in_study(runs: Path, config: Config, corpus: Corpus) -> Start:
-    """Start from the runs that the config names or, if they are gone, from what the study recorded of them."""
+    """Start from the runs that the config names or, if they are gone, from what the study recorded
+    of them."""
     paths = [Path(path) for path in _parent_paths(config)]
     if all(map(Path.exists, paths)):
         return start_of(config, corpus)

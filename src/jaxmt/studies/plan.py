@@ -101,7 +101,8 @@ class Plan:
         )
 
     def _sharing(self, jobs: list[Job]) -> list[Job]:
-        """A run decodes as its first unmasked job does, and keeps the checkpoints that any variant needs of it."""
+        """A run decodes as its first unmasked job does, and keeps the checkpoints that any variant
+        needs of it."""
         unmasked_first = sorted(jobs, key=lambda job: bool(job.config.decode.mask_heads))
         first = {job.folder: job.config for job in reversed(unmasked_first)}
 
@@ -133,13 +134,15 @@ class Plan:
         ]
 
     def chosen(self, name: str) -> Variant | str:
-        """Return the variant with its tuned settings, or `waiting` or `failed` if tuning has no result."""
+        """Return the variant with its tuned settings, or `waiting` or `failed` if tuning has no
+        result."""
         candidates, trials = self.candidates[name], self.trials(name)
         if not trials:
             return candidates[0]
         if any(job.status not in ("done", "failed") for job in trials):
             return "waiting"
-        # A trial that was killed or ran out of disk might have been the best. Only one that diverged has lost.
+        # A trial that was killed or ran out of disk might have been the best. Only one that
+        # diverged has lost.
         if any(job.status == "failed" and not job.has_diverged for job in trials):
             return "failed"
         scores = list(map(trial_scores, trials, candidates))
@@ -147,7 +150,8 @@ class Plan:
         return "failed" if best is None else candidates[best]
 
     def stages(self) -> tuple[list[Job], list[Job]]:
-        """The trials, and then the jobs seed by seed, so that a study that is cut short has some of every variant."""
+        """The trials, and then the jobs seed by seed, so that a study that is cut short has some of
+        every variant."""
         choices, jobs = {name: self.chosen(name) for name in self.candidates}, []
         for seed in self.study.seeds:
             for name, choice in choices.items():

@@ -1,4 +1,4 @@
-"""From finished runs to a study's results: numbers in results.json, and sentences in examples.json."""
+"""Turns finished runs into results: numbers in results.json, and sentences in examples.json."""
 
 import math
 import statistics
@@ -25,7 +25,10 @@ MOST_PAIRED_VARIANTS = 32
 
 
 def analyse(plan: Plan) -> tuple[Record, list[Record]]:
-    """The results, and the examples. The first set's scores are at the top level, and the others' under `tests`."""
+    """The results, and the examples.
+
+    The first set's scores are at the top level, and the others' under `tests`.
+    """
     study, jobs, choices = (
         plan.study,
         plan.stages()[1],
@@ -89,7 +92,10 @@ def _run_rows(plan: Plan, jobs: Sequence[Job]) -> list[Record]:
                 if any(map(job.has_other_code, job.evaluations().values())):
                     row["earlier_search"] = True
             else:
-                error = f"Its weights are those of seed {seed}. If {job.result.name} is a copy, delete it."
+                error = (
+                    f"Its weights are those of seed {seed}. If {job.result.name} is a copy, "
+                    "delete it."
+                )
                 row |= {"status": "duplicate", "error": error}
         rows.append(row)
     return rows
@@ -111,7 +117,10 @@ def _on_one_set(
     diverged: set[str],
     sets: int,
 ) -> Record:
-    """Score and compare the variants. Each of the study's `sets` is one more chance of a false finding."""
+    """Score and compare the variants.
+
+    Each of the study's `sets` is one more chance of a false finding.
+    """
     # Leaving out only the seeds that diverged would flatter a variant, so it gets no test at all.
     tested = [name for name, group in groups.items() if group and name not in diverged]
     lengths, unit = sentence_lengths(comparer.held.sources)
@@ -137,7 +146,8 @@ def _on_one_set(
             "versus_baseline": {},
         }
         if name in tested and baseline in tested and name != baseline:
-            # Corrected for the comparisons planned, so that a failed variant doesn't flatter the rest.
+            # Corrected for the comparisons planned, so that a failed variant doesn't flatter the
+            # rest.
             found = compare((baseline, name), len(variants) - 1)
             summary |= {"versus_baseline": found["differences"], "compared_on": found["sentences"]}
         if group:

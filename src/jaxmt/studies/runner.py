@@ -16,7 +16,8 @@ from jaxmt.system import runtime
 log = logging.getLogger(__name__)
 
 WORTH_A_WORKER = 3e10
-"""Parameters × target positions in a run. Below this, a process and its compiling cost more than they save."""
+"""Parameters × target positions in a run. Below this, a process and its compiling cost more than
+they save."""
 WORKER_BYTES, BYTES_FOR_A_PARAMETER = 2e9, 100
 
 
@@ -38,7 +39,8 @@ def run_here(plan: Plan, jobs: Sequence[Job], callbacks: Sequence[Callback] = ()
         plan.record(job)
         if job.status != "done":
             log.info(
-                f"\n{'Trial' if job.trial else 'Job'} {number} of {len(jobs)}: {job}, seed {job.config.seed}"
+                f"\n{'Trial' if job.trial else 'Job'} {number} of {len(jobs)}: {job}, "
+                f"seed {job.config.seed}"
             )
             run_job(job, plan.corpus_of, callbacks)
 

@@ -46,11 +46,14 @@ class StudyFile(Section):
     base: str | dict[str, Any]
     """A config's path or name, or the config itself."""
     variants: dict[str, dict[str, Any] | None] = {}  # noqa: RUF012 (pydantic copies defaults)
-    """Each variant's name and overrides, as dotted keys or nested. A `tune` of its own replaces the study's."""
+    """Each variant's name and overrides, as dotted keys or nested. A `tune` of its own replaces the
+    study's."""
     grid: Ranges = {}  # noqa: RUF012
-    """Keys and their values. Each of `variants` is run with every combination, named like `RNN, heads=4`."""
+    """Keys and their values. Each of `variants` is run with every combination, named like `RNN,
+    heads=4`."""
     tune: Ranges = {}  # noqa: RUF012
-    """Keys and their values. Each variant takes the combination that does best on validation, with the first seed."""
+    """Keys and their values. Each variant takes the combination that does best on validation, with
+    the first seed."""
     score_on: Literal["test", "valid"] = "test"
     """With `valid`, the tables are of the validation set, and no run sees a test set."""
     seeds: Annotated[list[Seed], Field(min_length=1)] = [1, 2, 3]  # noqa: RUF012
@@ -58,7 +61,8 @@ class StudyFile(Section):
     baseline: str | None = None
     """The variant that the others are compared with; by default the first."""
     show: list[Annotated[str, Field(pattern=r"\S", max_length=500)]] = []  # noqa: RUF012
-    """Source sentences of your own for the report's alignment maps; by default one test sentence."""
+    """Source sentences of your own for the report's alignment maps; by default one test sentence.
+    """
 
 
 class _Tuned(Section):
@@ -76,7 +80,8 @@ class Study:
     score_on: str
     tune: dict[str, Ranges]
     trials: dict[str, list[tuple[dict[str, Any], Config]]]
-    """For each variant, the tuned settings that it tries and the configs that they give. Untuned, it has one."""
+    """For each variant, the tuned settings that it tries and the configs that they give. Untuned,
+    it has one."""
     own_keys: dict[str, list[str]] = field(default_factory=dict, compare=False)
     """The keys that each variant sets itself."""
     shared_keys: list[str] = field(default_factory=list, compare=False)
@@ -181,7 +186,8 @@ def _crossed(file: StudyFile) -> tuple[dict[str, Settings], dict[str, Ranges]]:
             {*flatten(nest_overrides(own))} & {*ranges} if "tune" not in (change or {}) else ()
         ):
             raise JaxmtError(
-                f"Variant '{name}' sets {key}, and `tune` would erase that. Remove it there, or give that variant a "
+                f"Variant '{name}' sets {key}, and `tune` would erase that. Remove it there, "
+                "or give that variant a "
                 "`tune` of its own, which may be {}."
             )
         for key in filter(_NOT_TUNABLE.fullmatch, ranges):

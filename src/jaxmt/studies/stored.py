@@ -139,7 +139,8 @@ def read_job_result(path: Path, config: Config, first_key: str | None = None) ->
 
 def record_run(run: Run) -> Record:
     """All that a study needs of a run, besides its translations."""
-    info, metrics = run.info(), run.metrics()
+    info = dict(run.info())
+    metrics = run.metrics()
     training = [row for row in metrics if "loss" in row]
     stride = math.ceil(len(training) / CURVE_POINTS) or 1
     return {

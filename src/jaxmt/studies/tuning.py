@@ -20,7 +20,10 @@ def trial_scores(job: Job, variant: Variant) -> Record | None:
 
 
 def best_trial(scores: Sequence[Record | None], select_by: str) -> int | None:
-    """Return the number of the best trial. Perplexity breaks ties: per character, so that tokenizers can be tuned."""
+    """Return the number of the best trial.
+
+    Perplexity breaks ties: per character, so that tokenizers can be tuned.
+    """
     merits = {
         i: (each.get(select_by, 0), -each["character_perplexity"])
         for i, each in enumerate(scores)

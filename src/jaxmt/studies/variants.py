@@ -46,7 +46,8 @@ class Variant:
     """Traced on first use, which takes seconds for a large model."""
 
     def in_force(self) -> dict[str, Any]:
-        """Its settings, with the defaults that depend on others filled in, and without those that do nothing."""
+        """Its settings, with the defaults that depend on others filled in, and without those that
+        do nothing."""
         config = self.config.resolved(self.config.train.precision)
         rates = rates_used(config.train, getattr(self.model, "width", None))
         if "learning_rate" in rates and not config.train.learning_rate:

@@ -59,11 +59,13 @@ class Workers:
 
     def _give(self, slot: int, job: Job) -> None:
         log.info(
-            f"Started: {job}, seed {job.config.seed}. Its progress is in {job.folder.with_suffix('.log')}"
+            f"Started: {job}, seed {job.config.seed}. "
+            f"Its progress is in {job.folder.with_suffix('.log')}"
         )
         job.failure.unlink(missing_ok=True)
         if slot not in self.processes:
-            # As many threads as a run by itself would have, however few its cores, so that the bits are the same.
+            # As many threads as a run by itself would have, however few its cores, so that the bits
+            # are the same.
             env = {**os.environ, runtime.THREADS: str(runtime.cpu_threads())}
             env |= (
                 {"CUDA_VISIBLE_DEVICES": str(self.gpus[slot % len(self.gpus)])} if self.gpus else {}
@@ -78,7 +80,7 @@ class Workers:
             self.processes[slot].stdin.write(pickle.dumps(job))
 
     def _share_cores(self) -> None:
-        """Among the busy workers, so that the last ones get the cores of those that have finished."""
+        """Among the busy workers, so that the last ones get the cores of the finished ones."""
         cores, busy = runtime.cpu_cores(), sorted(self.busy)
         for place, slot in enumerate(busy if len(busy) <= len(cores) else ()):
             share = cores[place * len(cores) // len(busy) : (place + 1) * len(cores) // len(busy)]
@@ -96,7 +98,8 @@ class Workers:
                     job.failure, f"The worker ended with status {process.returncode}. See {where}."
                 )
         log.info(
-            f"{job.status.capitalize()} after {time.monotonic() - began:,.0f} s: {job}, seed {job.config.seed}"
+            f"{job.status.capitalize()} after {time.monotonic() - began:,.0f} s: {job}, "
+            f"seed {job.config.seed}"
         )
 
 
