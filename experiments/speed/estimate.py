@@ -14,7 +14,7 @@ from typing import NamedTuple
 import jaxmt
 from jaxmt.data.random_pairs import random_pairs
 from jaxmt.lifecycle.updates import plan_batches
-from jaxmt.planning.aot_compile import AotCompiler
+from jaxmt.planning.aot_compile import AotCompiler, device_memory
 from jaxmt.system.targets import TARGETS
 
 CONFIGS = "wmt14-en-de-transformer-base", "wmt14-en-fr-rnnsearch-50"

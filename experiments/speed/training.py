@@ -11,7 +11,7 @@ import jaxmt
 from experiments.harness import JAXMT, measure, sets, write_pair
 from experiments.speed import peers
 from jaxmt.data.corpus import open_corpus
-from jaxmt.data.prepared import prepare_tokenizer
+from jaxmt.data.vocabulary import prepare_tokenizer
 from jaxmt.system import runtime
 
 CONFIG = "multi30k-en-fr-transformer"

@@ -7,7 +7,7 @@ import jaxmt
 from jaxmt import JaxmtError
 from jaxmt.data import generated
 from jaxmt.data.corpus import open_corpus
-from jaxmt.data.prepared import prepare_tokenizer
+from jaxmt.data.vocabulary import prepare_tokenizer
 
 
 def test_the_config_suits_the_corpus_and_moves_with_its_files(tmp_path, monkeypatch):

@@ -75,7 +75,7 @@ def statuses_with_an_edit(spec, out, tmp_path, file, old, new):
         ("decoding/beam.py", "\nclass Hypotheses", "\n# A comment.\nclass Hypotheses", "done"),
         ("evaluation/metrics.py", "CHRF()", "CHRF(word_order=2)", "unscored"),
         ("data/packing.py", "OPEN_ROWS = 64", "OPEN_ROWS = 1", "missing"),
-        ("data/batches.py", "[self.seed, epoch]", "[epoch, self.seed, 1]", "missing"),
+        ("data/packed_batches.py", "[self.seed, epoch]", "[epoch, self.seed, 1]", "missing"),
     ],
 )
 def test_results_are_not_reused_after_an_edit_to_search_metrics_or_batching(

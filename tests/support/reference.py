@@ -16,6 +16,7 @@ SECTIONS = {
     "A source, under `data.train`, `data.valid` or `data.test`": data.Source,
     "`tokenizer`": data.TokenizerConfig,
     "`model` with `kind: transformer`, the default": model.TransformerConfig,
+    "`model` with `kind: decoder_only`": model.DecoderOnlyConfig,
     "`model` with `kind: recurrent`": model.RecurrentConfig,
     "`model` with `kind: custom`": model.CustomConfig,
     "`train`": schema.TrainConfig,
@@ -39,11 +40,26 @@ def row(key, field):
     return f"| `{key}` | {default} | {' '.join(field.description.split())}{choices} |\n"
 
 
+
+
+def decoder_only_note():
+    """Name the keys that it lacks, in place of a table that would repeat the Transformer's."""
+    keys = model.DecoderOnlyConfig.model_fields
+    lacking = [f"`{key}`" for key in model.TransformerConfig.model_fields if key not in keys]
+    summary = " ".join(model.DecoderOnlyConfig.__doc__.split())
+    return f"{summary} It takes the keys of `kind: transformer`, except {', '.join(lacking)}.\n"
+
+
+def table(section):
+    rows = [row(key, field) for key, field in section.model_fields.items() if field.description]
+    return f"| Key | Default | Meaning |\n|---|---|---|\n{''.join(rows)}"
+
+
 def page():
     text = PAGE.read_text("utf-8").split(MARK)[0] + MARK + "\n"
     for title, section in SECTIONS.items():
-        rows = (row(key, field) for key, field in section.model_fields.items() if field.description)
-        text += f"\n## {title}\n\n| Key | Default | Meaning |\n|---|---|---|\n{''.join(rows)}"
+        body = decoder_only_note() if section is model.DecoderOnlyConfig else table(section)
+        text += f"\n## {title}\n\n{body}"
     return text
 
 

@@ -9,7 +9,7 @@ from jaxmt.config import registry
 from jaxmt.config.choice import Choice
 from jaxmt.config.data import DataConfig, TokenizerConfig
 from jaxmt.config.heads import canonical_head_names
-from jaxmt.config.model import ModelConfig, RecurrentConfig, TransformerConfig
+from jaxmt.config.model import ModelConfig, RecurrentConfig, TransformerConfig, TransformerLayersConfig
 from jaxmt.config.section import Count, Natural, NonNegative, Positive, Rate, Section, Seed
 
 SAME_EXPERIMENT = (
@@ -239,7 +239,7 @@ class Config(Section):
     def _check_across_sections(self) -> Self:
         if not (self.train.steps or self.train.init_from):
             raise ValueError("train.steps is at least 1, unless train.init_from gives the weights")
-        if self.train.batch_sentences and self.model.kind == "transformer":
+        if self.train.batch_sentences and isinstance(self.model, TransformerLayersConfig):
             raise ValueError(
                 "a Transformer packs its batches: use train.batch_tokens, not batch_sentences"
             )

@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from jaxmt.data.corpus import HeldSet
+from jaxmt.data.eval_sets import EvalSet
 from jaxmt.evaluation.groups import WIDEST_GAP, Scores, compare_groups, group_scores
 from jaxmt.evaluation.metrics import Scorer
-from jaxmt.evaluation.sentences import perplexities, scores_of
+from jaxmt.evaluation.sentences import perplexities, corpus_scores
 from jaxmt.evaluation.significance import bootstrap_weights, can_resample
-from jaxmt.inference.scoring import characters
+from jaxmt.inference.scoring import count_characters
 from jaxmt.studies.jobs import Job
 from jaxmt.studies.stored import Record
 from jaxmt.studies.variants import Variant
@@ -27,10 +27,10 @@ class Scored:
 
 
 class Comparer:
-    def __init__(self, name: str, held: HeldSet, bleu_tokenizer: str) -> None:
+    def __init__(self, name: str, held: EvalSet, bleu_tokenizer: str) -> None:
         self.name, self.held, self.scorer = name, held, Scorer(held.references, bleu_tokenizer)
         self.measures: dict[str, Callable] = {
-            key: partial(scores_of, x) for key, x in self.scorer.metrics.items()
+            key: partial(corpus_scores, x) for key, x in self.scorer.metrics.items()
         }
         self.measures |= {"perplexity": perplexities, "character_perplexity": perplexities}
         self._weights: dict[int, np.ndarray] = {}
@@ -49,7 +49,7 @@ class Comparer:
             counts["perplexity"] = np.column_stack([made["log_probs"], made["tokens"]])
         if "log_probs" in made and not tokenizer.has_unknown_words:
             each = np.column_stack(
-                [made["log_probs"], [characters(line) for line in self.held.references[0]]]
+                [made["log_probs"], [count_characters(line) for line in self.held.references[0]]]
             )
             counts["character_perplexity"], scores["character_perplexity"] = (
                 each,

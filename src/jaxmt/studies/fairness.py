@@ -6,19 +6,20 @@ import numpy as np
 
 from jaxmt.config import Config
 from jaxmt.config.data import config_key
-from jaxmt.data.corpus import Corpus, HeldSet
+from jaxmt.data.corpus import Corpus
+from jaxmt.data.eval_sets import EvalSet
 from jaxmt.data.text import clean
 from jaxmt.data.train_test_overlap import is_seen
 from jaxmt.errors import JaxmtError
-from jaxmt.evaluation.metrics import settle_tokenizer
+from jaxmt.evaluation.metrics import resolve_bleu_tokenizer
 from jaxmt.studies.variants import Variant
 
 MOST_SHARED_WITH_VALIDATION = 0.25
 MOST_UNSHARED_PAIRS = 0.02
 
 
-def scored_sets(corpus: Corpus, score_on: str) -> dict[str, HeldSet]:
-    return {"valid": corpus.held["valid"]} if score_on == "valid" else corpus.tests
+def scored_sets(corpus: Corpus, score_on: str) -> dict[str, EvalSet]:
+    return {"valid": corpus.eval_sets["valid"]} if score_on == "valid" else corpus.tests
 
 
 def require_comparable(
@@ -38,7 +39,7 @@ def require_comparable(
         if (
             len(
                 {
-                    settle_tokenizer(each.decode.bleu_tokenizer, ours.references[0])
+                    resolve_bleu_tokenizer(each.decode.bleu_tokenizer, ours.references[0])
                     for each in (config, baseline)
                 }
             )
@@ -48,19 +49,19 @@ def require_comparable(
                 "Its decode.bleu_tokenizer is not the baseline's, so their BLEU can't be compared."
             )
         if name != "valid":
-            _require_apart(corpus.held["valid"], ours, name)
+            _require_apart(corpus.eval_sets["valid"], ours, name)
     if config.train.deterministic != baseline.train.deterministic:
         raise JaxmtError(
             "train.deterministic holds for a whole process, so set it in the study's base."
         )
 
 
-def _content(held: HeldSet) -> tuple[list[int], list[list[str]]]:
+def _content(held: EvalSet) -> tuple[list[int], list[list[str]]]:
     """Without any tag on its sources, which a variant may need."""
     return held.hashes[:, 0].tolist(), [list(map(clean, lines)) for lines in held.references]
 
 
-def _require_apart(valid: HeldSet, test: HeldSet, name: str) -> None:
+def _require_apart(valid: EvalSet, test: EvalSet, name: str) -> None:
     # Each side is counted by its own distinct pairs, so that a small set within a large one shows.
     shares = []
     for held, other in (valid, test), (test, valid):
@@ -122,7 +123,7 @@ def _unequal_pairs(two: Sequence[Variant], group: Sequence[Variant]) -> JaxmtErr
         for each in two
     )
     kept = (f"{each.data.counts['kept']:,}" for each in two)
-    enough = max(each.data.enough()["longest"] for each in group)
+    enough = max(each.data.length_stats().longest for each in group)
     return JaxmtError(
         f"{' and '.join(names)} would train on different pairs, "
         f"{' and '.join(kept)} of {two[0].corpus.size:,}, "

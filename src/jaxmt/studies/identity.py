@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 from jaxmt.config import Config, flatten, registry
 from jaxmt.config.data import SPLITS
 from jaxmt.config.schema import SAME_EXPERIMENT
-from jaxmt.data.corpus import Corpus, HeldSet
+from jaxmt.data.corpus import Corpus
+from jaxmt.data.eval_sets import EvalSet
 from jaxmt.inference import splitting
 from jaxmt.lifecycle.warm_start import Start
 from jaxmt.system import hashing
@@ -68,10 +69,10 @@ def weights_of(config: Config) -> str:
     return f"best-{train.select_by}" if name in ("final", "best") else name
 
 
-def evaluation_key(config: Config, held: HeldSet) -> str:
+def evaluation_key(config: Config, held: EvalSet) -> str:
     """Return the key under which a job stores its translations of a set."""
     decode = config.decode.model_dump(exclude_defaults=True, exclude={"weights", "split_sentences"})
-    splits = splitting.in_force(config.decode, held.sources).split_sentences
+    splits = splitting.effective_settings(config.decode, held.sources).split_sentences
     if splits != "never":
         decode["split_sentences"] = splits
     return hashing.json_sha256([DEFAULTS, decode, weights_of(config), held.sha256])[:12]

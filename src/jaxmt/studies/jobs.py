@@ -247,7 +247,7 @@ def _score(job: Job, run: Run, corpus: Corpus) -> None:
         weights_of(run.config),
     )
     for name in (name for name in job.keys if name not in made):
-        held = corpus.held[name]
+        held = corpus.eval_sets[name]
         log.info(f"Translating the {len(held.pairs):,} sentences of {name}")
         found = translate_and_score(load(), held.sources, held.references, **decode)
         if is_runs_own and name != "valid" and not is_scored(run, name, held):

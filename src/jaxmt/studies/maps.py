@@ -44,7 +44,7 @@ def alignment_maps(plan: Plan) -> list[Record]:
             text = (
                 each["source"]
                 if show
-                else candidates[0].corpus.held[next(iter(plan.sets))].sources[test_line]
+                else candidates[0].corpus.eval_sets[next(iter(plan.sets))].sources[test_line]
             )
             maps = (_map(job, load, text, None if show else test_line) for job in done)
             if found := next(filter(None, maps), None):

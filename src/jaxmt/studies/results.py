@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxmt.config import registry
 from jaxmt.data.writing_systems import sentence_lengths
-from jaxmt.evaluation.sentences import score_of
+from jaxmt.evaluation.sentences import corpus_score
 from jaxmt.migration.study_results import RESULTS_FORMAT
 from jaxmt.studies.comparing import Comparer, Scored
 from jaxmt.studies.jobs import Job
@@ -152,7 +152,7 @@ def _on_one_set(
             summary |= {"versus_baseline": found["differences"], "compared_on": found["sentences"]}
         if group:
             by_band = (
-                [score_of(bleu, each.counts["bleu"][members]) for each in group]
+                [corpus_score(bleu, each.counts["bleu"][members]) for each in group]
                 for members in bands.values()
             )
             summary["bleu_by_length"] = list(map(_spread, by_band))

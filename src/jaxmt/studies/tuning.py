@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from jaxmt.inference.scoring import characters, perplexity
+from jaxmt.inference.scoring import count_characters, perplexity
 from jaxmt.studies.jobs import Job
 from jaxmt.studies.stored import Record
 from jaxmt.studies.variants import Variant
@@ -14,8 +14,8 @@ def trial_scores(job: Job, variant: Variant) -> Record | None:
     made = job.evaluations().get("valid")
     if not made or job.has_diverged:
         return None
-    references = variant.corpus.held["valid"].references[0]
-    per_character = perplexity(-sum(made["log_probs"]) / sum(map(characters, references)))
+    references = variant.corpus.eval_sets["valid"].references[0]
+    per_character = perplexity(-sum(made["log_probs"]) / sum(map(count_characters, references)))
     return {"bleu": made["bleu"], "chrf": made["chrf"], "character_perplexity": per_character}
 
 

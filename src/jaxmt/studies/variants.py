@@ -15,7 +15,7 @@ from jaxmt.assembly.unused_keys import without_effect
 from jaxmt.config import Config
 from jaxmt.data.batches import BatchPlan
 from jaxmt.data.corpus import Corpus
-from jaxmt.data.prepared import TrainingSet
+from jaxmt.data.training_set import TrainingSet
 from jaxmt.inference.provenance import step_fingerprint, translation_code
 from jaxmt.lifecycle.preflight import prepare
 from jaxmt.lifecycle.updates import plan_batches
@@ -24,8 +24,8 @@ from jaxmt.models.base import Seq2Seq
 from jaxmt.studies.identity import Identity, comparable_settings, evaluation_key, identify
 from jaxmt.studies.parents import start_in_study
 from jaxmt.system.fingerprint import Fingerprint, Fingerprints
-from jaxmt.training.recipe import Recipe
-from jaxmt.training.schedules import rates_used
+from jaxmt.assembly.training import step_settings
+from jaxmt.assembly.training import rates_used
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +65,7 @@ class Variant:
     @cached_property
     def evaluation_keys(self) -> dict[str, str]:
         """For each set, the key under which a job stores its translations."""
-        return {name: evaluation_key(self.config, held) for name, held in self.corpus.held.items()}
+        return {name: evaluation_key(self.config, held) for name, held in self.corpus.eval_sets.items()}
 
     def batches(self, seed: int) -> BatchPlan:
         return plan_batches(
@@ -75,7 +75,7 @@ class Variant:
     def flops_per_token(self) -> float:
         """Of training, on a pair of the mean lengths."""
         lengths = map(round, self.data.mean_lengths())
-        return Recipe.of(self.config.train).passes * training_flops_per_token(self.model, *lengths)
+        return step_settings(self.config.train).passes * training_flops_per_token(self.model, *lengths)
 
 
 def prepare_variant(
@@ -84,9 +84,9 @@ def prepare_variant(
     start = start_in_study(runs, config, corpus)._replace(params=None)
     prepared = prepare(config, corpus, start)
     trained = prepared.data.hashes() if (with_parents := prepared.seen()) is None else with_parents
-    seen = {name: held.seen_in(trained) for name, held in corpus.held.items()}
+    seen = {name: held.seen_in(trained) for name, held in corpus.eval_sets.items()}
     seen |= {
-        name: seen[name] | held.seen_in(corpus.held["valid"].hashes)
+        name: seen[name] | held.seen_in(corpus.eval_sets["valid"].hashes)
         for name, held in corpus.tests.items()
     }
     model = build_model(config.model, start.tokenizer.size)
