@@ -95,8 +95,8 @@ def input_rate(settings, env):
     import jax
 
     from jaxmt.data.corpus import open_corpus
-    from jaxmt.data.vocabulary import prepare_tokenizer
     from jaxmt.data.prepared import prepare_training_set
+    from jaxmt.data.vocabulary import prepare_tokenizer
     from jaxmt.lifecycle.updates import plan_batches, step_input
 
     os.environ |= env

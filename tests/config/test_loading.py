@@ -1,9 +1,13 @@
+import re
 from contextlib import suppress
+from functools import partial
 
+import optax
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import jaxmt
 from jaxmt import Config, JaxmtError, load_config
 from jaxmt.config import dump_config, flatten
 from jaxmt.config.data import Source
@@ -77,6 +81,9 @@ def test_shipped_configs_load_and_survive_saving(name, tmp_path):
         ),
         (DATA + "model: {kind: recurrent, heads: 2}", "'model.heads' for a recurrent model"),
         (DATA + "model: {kind: transfomer}", "Did you mean 'transformer'"),
+        (DATA + "model: {kind: decoder_only, decoder_layers: 2}", "for a decoder_only model"),
+        (DATA + "model: {kind: decoder_only}\ntrain: {batch_sentences: 8}", "packs its batches"),
+        (DATA + "decode: {coverage_penalty: -1}", "coverage_penalty: should be greater than or"),
         (
             DATA + "model: {width: 64, heads: 5}",
             "width 64 is not divisible by heads 5. Try heads: 4",
@@ -206,3 +213,18 @@ def test_any_settings_give_a_config_or_a_jaxmt_error(overrides):
 def test_any_yaml_gives_a_config_or_a_jaxmt_error(tmp_path_factory, text, key):
     with suppress(JaxmtError):
         assert isinstance(load(tmp_path_factory.getbasetemp(), DATA + key + text), Config)
+
+
+def test_a_long_config_is_not_taken_for_a_stored_one(tmp_path, custom_parts):
+    """Promise 7: its `weight_decay: 0` would be ignored, however many other keys it lists."""
+    jaxmt.register_optimizer("mine")(partial(optax.adamw, weight_decay=0.5))
+    every_key = dump_config(DEMO).replace(f"optimizer: {DEMO.train.optimizer}", "optimizer: mine")
+    every_key = re.sub("weight_decay: .*", "weight_decay: 0.0", every_key)
+    with pytest.raises(JaxmtError, match=r"train\.weight_decay has no effect"):
+        load(tmp_path, every_key)
+
+
+def test_the_coverage_penalty_is_recorded_with_scores_only_if_it_is_set():
+    assert "coverage_penalty" not in DEMO.decode.score_record()
+    decode = load_config(DEMO, ["decode.coverage_penalty=0.2"]).decode
+    assert decode.score_record() == {**DEMO.decode.score_record(), "coverage_penalty": 0.2}

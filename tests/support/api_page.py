@@ -67,8 +67,6 @@ def docstring_of(node):
     return docstring_parser.parse(ast.get_docstring(node) or "", docstring_parser.Style.GOOGLE)
 
 
-
-
 def class_body(cls):
     """Return a class's statements, after those of its base classes that are not exported."""
     node = source_of(cls)

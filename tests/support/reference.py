@@ -40,8 +40,6 @@ def row(key, field):
     return f"| `{key}` | {default} | {' '.join(field.description.split())}{choices} |\n"
 
 
-
-
 def decoder_only_note():
     """Name the keys that it lacks, in place of a table that would repeat the Transformer's."""
     keys = model.DecoderOnlyConfig.model_fields

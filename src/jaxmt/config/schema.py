@@ -9,7 +9,12 @@ from jaxmt.config import registry
 from jaxmt.config.choice import Choice
 from jaxmt.config.data import DataConfig, TokenizerConfig
 from jaxmt.config.heads import canonical_head_names
-from jaxmt.config.model import ModelConfig, RecurrentConfig, TransformerConfig, TransformerLayersConfig
+from jaxmt.config.model import (
+    ModelConfig,
+    RecurrentConfig,
+    TransformerConfig,
+    TransformerLayersConfig,
+)
 from jaxmt.config.section import Count, Natural, NonNegative, Positive, Rate, Section, Seed
 
 SAME_EXPERIMENT = (

@@ -14,8 +14,8 @@ from jaxmt.config.paths import with_relative_paths
 from jaxmt.config.section import Settings
 from jaxmt.data.checks import check_sources
 from jaxmt.data.corpus import open_corpus
-from jaxmt.data.prepared import prepare_training_set
 from jaxmt.data.dropped import review_dropped
+from jaxmt.data.prepared import prepare_training_set
 from jaxmt.data.vocabulary_size import suited_tokenizer
 from jaxmt.errors import JaxmtError
 from jaxmt.planning.sizing import Sizing, size_for_corpus, suitable_max_length

@@ -9,7 +9,7 @@ import numpy as np
 from jaxmt.data.eval_sets import EvalSet
 from jaxmt.evaluation.groups import WIDEST_GAP, Scores, compare_groups, group_scores
 from jaxmt.evaluation.metrics import Scorer
-from jaxmt.evaluation.sentences import perplexities, corpus_scores
+from jaxmt.evaluation.sentences import corpus_scores, perplexities
 from jaxmt.evaluation.significance import bootstrap_weights, can_resample
 from jaxmt.inference.scoring import count_characters
 from jaxmt.studies.jobs import Job

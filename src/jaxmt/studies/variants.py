@@ -10,6 +10,7 @@ import numpy as np
 
 from jaxmt.assembly.flops import training_flops_per_token
 from jaxmt.assembly.models import build_model
+from jaxmt.assembly.training import rates_used, step_settings
 from jaxmt.assembly.training_fingerprints import computation_of
 from jaxmt.assembly.unused_keys import without_effect
 from jaxmt.config import Config
@@ -24,8 +25,6 @@ from jaxmt.models.base import Seq2Seq
 from jaxmt.studies.identity import Identity, comparable_settings, evaluation_key, identify
 from jaxmt.studies.parents import start_in_study
 from jaxmt.system.fingerprint import Fingerprint, Fingerprints
-from jaxmt.assembly.training import step_settings
-from jaxmt.assembly.training import rates_used
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +64,9 @@ class Variant:
     @cached_property
     def evaluation_keys(self) -> dict[str, str]:
         """For each set, the key under which a job stores its translations."""
-        return {name: evaluation_key(self.config, held) for name, held in self.corpus.eval_sets.items()}
+        return {
+            name: evaluation_key(self.config, held) for name, held in self.corpus.eval_sets.items()
+        }
 
     def batches(self, seed: int) -> BatchPlan:
         return plan_batches(
@@ -75,7 +76,9 @@ class Variant:
     def flops_per_token(self) -> float:
         """Of training, on a pair of the mean lengths."""
         lengths = map(round, self.data.mean_lengths())
-        return step_settings(self.config.train).passes * training_flops_per_token(self.model, *lengths)
+        return step_settings(self.config.train).passes * training_flops_per_token(
+            self.model, *lengths
+        )
 
 
 def prepare_variant(
