@@ -135,7 +135,8 @@ def test_a_failed_write_keeps_the_last_checkpoint(files, trained, tmp_path):
 
 def test_a_non_finite_loss_stops_with_finite_weights_saved(files, tmp_path, kind, monkeypatch):
     monkeypatch.setattr(
-        "jaxmt.lifecycle.updates.Updates.learning_rate", lambda _, step: 3e38 if step > 44 else 0.01
+        "jaxmt.lifecycle.run_updates.RunUpdates.learning_rate",
+        lambda _, step: 3e38 if step > 44 else 0.01,
     )
     with pytest.raises(
         JaxmtError, match=r"non-finite .* at step 4\d. The checkpoint of step 40 is intact"

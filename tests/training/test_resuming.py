@@ -1,4 +1,4 @@
-"""What may change on resume, and runs that are looked at while they train or from a read-only disk."""
+"""What may change on resume, and runs that are read while they train or from a read-only disk."""
 
 import os
 

@@ -10,7 +10,7 @@ from tensorboardX.proto import event_pb2
 
 import jaxmt
 from jaxmt import JaxmtError
-from jaxmt.data.tfds import _tf_records
+from jaxmt.data.tfrecord import read_records
 from jaxmt.runs.logs import EVENTS
 
 
@@ -22,7 +22,7 @@ def test_a_model_learns_and_logs(trained, kind):
     assert (np.diff([[row["tokens"], row["seconds"]] for row in rows], axis=0) > 0).all()
     assert 0.8 * 384 * 120 * 0.8 < rows[-1]["tokens"] <= 384 * 120
     assert [row["step"] for row in run.metrics() if "valid_bleu" in row] == [40, 80, 120]
-    events = [event_pb2.Event.FromString(record) for record in _tf_records(run.folder / EVENTS)]
+    events = [event_pb2.Event.FromString(record) for record in read_records(run.folder / EVENTS)]
     logged = [
         value.simple_value
         for event in events

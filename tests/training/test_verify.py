@@ -30,7 +30,7 @@ def test_the_first_differing_step_and_the_changed_conditions_are_named(trained, 
         "versions": {"jax": "0.1"},
     }
     (run / "manifest.json").write_text(json.dumps(manifest))
-    assert jaxmt.verify(run).reproduces  # step 55 lies outside the short stretches
+    assert jaxmt.verify(run).reproduces  # step 55 lies outside the short segments
     output = cli("verify", run, "--full", status=1).stdout
     for expected in (
         "is close",

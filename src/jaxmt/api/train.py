@@ -1,4 +1,4 @@
-"""`jaxmt train`: data to tokenizer to model to test scores."""
+"""`jaxmt train`: from data to a tokenizer, a model and test scores."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from jaxmt.lifecycle.callbacks import Callback
 from jaxmt.lifecycle.train import train_run
 from jaxmt.runs.outputs import outside_runs
 from jaxmt.runs.run import Run
-from jaxmt.system.storage import FilePath, is_url
+from jaxmt.system.paths import FilePath, is_url
 
 
 def train(
@@ -19,13 +19,28 @@ def train(
     profile: bool = False,
     callbacks: Sequence[Callback] = (),
 ) -> Run:
-    """Trains `config` into `out`, a folder or an fsspec URL, or resumes it there, and scores the test set.
+    """Train a model, or resume its training, and score it on the test sets.
 
-    With `profile`, a JAX profiler trace of ten updates goes beside the TensorBoard events.
-    Each of `callbacks` gets an `Event` at every logged step, and what it returns joins that row of the metrics.
+    Args:
+        config: A YAML file, the name of a shipped config, a mapping or a `Config`.
+        out: The run's folder, or an fsspec URL. A run that is already there is resumed.
+        overrides: Changes to the config, as in `{"train.steps": 1000}` or `["train.steps=1000"]`.
+        profile: Whether to write a JAX profiler trace of ten updates beside the TensorBoard events.
+        callbacks: Functions that get an `Event` at every logged step. The metrics that they return
+            are added to that step's row. If one raises an exception, the step is saved first.
+
+    Returns:
+        The finished run.
+
+    Raises:
+        JaxmtError: If the config or the data is refused, `out` holds another experiment or other
+            files, the loss is not finite, or memory or disk space runs out.
+        KeyboardInterrupt: After SIGTERM or Ctrl-C, once a checkpoint is saved. The same call
+            resumes the run.
     """
-    config, place = config_for(out, config, overrides), out if is_url(out) else outside_runs(out)
-    build_model(
-        config.model, config.tokenizer.vocab_size
-    )  # refuses unknown names before any slow work
-    return train_run(config, place, profile=profile, callbacks=callbacks)
+    config = config_for(out, config, overrides)
+    if not is_url(out):
+        out = outside_runs(out)
+    # This refuses unknown names of parts before any slow work.
+    build_model(config.model, config.tokenizer.vocab_size)
+    return train_run(config, out, profile=profile, callbacks=callbacks)

@@ -7,6 +7,7 @@ from jaxmt.config.schema import TrainConfig
 from jaxmt.errors import JaxmtError
 from jaxmt.part import Part
 from jaxmt.training import losses, optimizers, schedules
+from jaxmt.training.losses import Loss
 from jaxmt.training.schedules import Schedule
 from jaxmt.training.step import StepSettings
 
@@ -39,12 +40,23 @@ def step_settings(train: TrainConfig) -> StepSettings:
     has_custom_code = bool(registry.custom_parts("train", train))
     return StepSettings(
         optimizer=bound_part(train, "optimizer"),
-        loss=bound_part(train, "loss"),
+        loss=_build_loss(train),
         clip_norm=train.clip_norm,
         loss_per=train.loss_per,
         freeze=train.freeze,
         moving_average=train.moving_average,
         build=object() if has_custom_code else None,
+    )
+
+
+def _build_loss(train: TrainConfig) -> Loss:
+    """Return the config's loss. One that takes `second_logits` needs two passes of the model."""
+    part = bound_part(train, "loss")
+    is_cross_entropy = part.make is losses.cross_entropy
+    return Loss(
+        function=part,
+        label_smoothing=part.options["label_smoothing"] if is_cross_entropy else None,
+        passes=2 if part.takes("second_logits") else 1,
     )
 
 

@@ -20,7 +20,7 @@ from jaxmt.config import Config, registry
 from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.kernels.numerics import Numerics
 from jaxmt.models.base import Seq2Seq, param_shapes
-from jaxmt.system import parallel, storage
+from jaxmt.system import hashing, parallel
 from jaxmt.training.schedules import Schedule
 from jaxmt.training.step import StepInput, StepSettings, first_state, train_step
 
@@ -60,7 +60,7 @@ def _schedule_sha256(schedule: Schedule, steps: int) -> str:
     except TypeError:  # It is plain Python, which is fast enough to call for every step.
         counts = range(0, steps, math.ceil(steps / MAX_SAMPLED_RATES))
         rates = [float(schedule.function(count)) for count in counts]
-        return storage.json_sha256([f"{rate:.9g}" for rate in rates])
+        return hashing.json_sha256([f"{rate:.9g}" for rate in rates])
 
 
 @lru_cache(64)

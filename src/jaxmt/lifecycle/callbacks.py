@@ -1,64 +1,80 @@
-"""A user's own measurements, at each logged step."""
+"""Callbacks, which add a user's measurements to the metrics at each logged step."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from pydantic import JsonValue
 
 from jaxmt.errors import JaxmtError, brief
 from jaxmt.models.base import Params, Seq2Seq
+from jaxmt.runs.logs import MetricsRow
 from jaxmt.runs.run import Run
 
 
 @dataclass(frozen=True)
 class Event:
+    """What a callback receives at each logged step.
+
+    Attributes:
+        step: The number of updates made so far.
+        params: The weights after this update. The next update reuses their memory, so copy any
+            that you keep.
+        metrics: This step's row of `metrics.jsonl`, without the callbacks' measurements.
+        model: The model, computing in float32.
+        run: The run that is training.
+    """
+
     step: int
     params: Params
-    """The weights after this update. The next one reuses their memory, so copy any that you keep."""
-    metrics: Mapping[str, Any]
-    """This step's row so far."""
+    metrics: MetricsRow
     model: Seq2Seq
     run: Run
 
 
-Callback = Callable[[Event], Mapping[str, Any] | None]
+Callback = Callable[[Event], Mapping[str, object] | None]
 
 VALIDATION_METRICS = frozenset(
     f"valid_{name}"
     for name in ("loss", "perplexity", "bleu", "signature", "chrf", "chrf_signature")
 )
-"""The names in jaxmt's validation rows, by which readers tell those rows from the others."""
+"""Readers recognise a validation row by these names, so callbacks may not use them."""
 
 
-def measurements(callbacks: Iterable[Callback], event: Event) -> dict[str, Any]:
+def measurements(callbacks: Iterable[Callback], event: Event) -> dict[str, JsonValue]:
     """Call each callback, and return their metrics in a form that JSON can hold."""
-    taken = VALIDATION_METRICS | event.metrics.keys()
-    row: dict[str, Any] = {}
+    reserved = VALIDATION_METRICS | event.metrics.keys()
+    row: dict[str, JsonValue] = {}
     for callback in callbacks:
         returned = callback(event)
-        if not isinstance(returned, Mapping | None):
+        if returned is None:
+            continue
+        if not isinstance(returned, Mapping):
             raise JaxmtError(
                 f"A callback returns a dictionary of metrics, or None, not {brief(returned)}."
             )
-        for key, value in (returned or {}).items():
-            if not isinstance(key, str) or key in row or key in taken:
+        for name, value in returned.items():
+            if not isinstance(name, str) or name in row or name in reserved:
                 raise JaxmtError(
-                    f"A callback returned the metric {brief(key)}, whose name is taken. Choose another."
+                    f"A callback returned the metric {brief(name)}, whose name is taken. "
+                    "Choose another."
                 )
-            row[key] = _plain(key, value)
+            row[name] = _as_json(name, value)
     return row
 
 
-def _plain(key: str, value: Any) -> Any:
+def _as_json(name: str, value: object) -> JsonValue:
+    """Convert a metric to plain Python. JSON has no infinity or NaN, so those become None."""
     if value is None or isinstance(value, str):
         return value
     array = np.asarray(value)
-    if array.dtype.kind in "OcUS":
+    if array.dtype.kind in "OcUS":  # Objects, complex numbers, text or bytes.
         raise JaxmtError(
-            f"A callback returned {brief(value)} as '{key}', where a number, an array or text belongs."
+            f"A callback returned {brief(value)} as '{name}', where a number, an array or text "
+            "belongs."
         )
     if array.ndim:
-        return [_plain(key, each) for each in array]
-    return array.item() if math.isfinite(array.item()) else None
+        return [_as_json(name, element) for element in array]
+    number = array.item()
+    return number if math.isfinite(number) else None

@@ -2,78 +2,106 @@
 
 import logging
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import jax
 import numpy as np
 
 from jaxmt.errors import JaxmtError
-from jaxmt.lifecycle.updates import Updates, step_record
+from jaxmt.lifecycle.run_updates import RunUpdates, step_record
 from jaxmt.runs.checkpoints import params_sha256
-from jaxmt.runs.logs import read_steps
+from jaxmt.runs.logs import STEP_RECORD, read_steps
 
 log = logging.getLogger(__name__)
 
 CLOSE_STEPS = 5
-"""Training magnifies rounding, so a stretch ends this many updates after its bits first differ."""
+"""Training magnifies rounding, so a segment has only this many updates whose bits differ."""
 TOLERANCES = {
     "float32": {"loss_sum": 5e-5, "gradient_norm": 3e-3, "tokens": 0.0},
     "bfloat16": {"loss_sum": 3e-3, "gradient_norm": 6e-2, "tokens": 0.0},
 }
-"""Relative to the recorded value. A loss counts as at least 1 for each token."""
+"""These are relative to the recorded value. A loss counts as at least 1 for each token."""
+EXACT = dict.fromkeys(STEP_RECORD.names or (), 0.0)
 
 
-class Stretch(NamedTuple):
+@dataclass
+class Segment:
+    """What the replay of consecutive updates has found."""
+
     end: int
     first_differing_step: int | None = None
     difference: str = ""
+    """Says what differs at that step."""
     beyond_rounding: str | None = None
+    """Describes a difference that is too large for rounding, if there is one."""
 
 
-def replay(updates: Updates, start: int, end: int) -> Stretch:
+def replay(updates: RunUpdates, start: int, end: int) -> Segment:
+    """Repeat the updates after the checkpoint of `start`, and compare them with their records.
+
+    The segment ends at `end` or, once bits differ, after `CLOSE_STEPS` updates.
+    """
     log.info(f"Replaying from step {start + 1}")
-    run, state, found = updates.run, updates.state_at(start), Stretch(end)
-    records, saved, step = read_steps(run.folder), run.checkpoints.steps(), start
-    while (step := step + 1) <= found.end:
-        state, result = updates.step_function(step)(state, updates.input(step))
-        then, now = records[step - 1], step_record(jax.device_get(result))
-        unequal = _unequal(then, now, dict.fromkeys(now.dtype.names or (), 0.0))
-        if unequal and not found.first_differing_step:
-            found = Stretch(min(step + CLOSE_STEPS - 1, saved[-1]), step, unequal)
-        if far := _unequal(then, now, TOLERANCES[run.config.train.precision]):
-            return found._replace(beyond_rounding=f"At step {step}, {far}")
-        stored = (
-            step in saved
-            and not found.first_differing_step
-            and run.checkpoints.progress(step).params_sha256
-        )
-        if stored and stored != params_sha256(jax.device_get(state.params)):
-            return Stretch(
-                step,
-                step,
-                "the weights are not the checkpoint's",
-                "The records are equal, but not the weights",
-            )
-    return found
+    run = updates.run
+    state = updates.state_at(start)
+    records = read_steps(run.folder)
+    saved_steps = run.checkpoints.steps()
+    segment = Segment(end)
+    step = start
+    while step < segment.end:
+        step += 1
+        state, result = updates.repeat(step, state)
+        recorded = records[step - 1]
+        replayed = step_record(jax.device_get(result))
+
+        difference = _describe_differences(recorded, replayed, EXACT)
+        if difference and not segment.first_differing_step:
+            segment.end = min(step + CLOSE_STEPS - 1, saved_steps[-1])
+            segment.first_differing_step = step
+            segment.difference = difference
+        tolerances = TOLERANCES[run.config.train.precision]
+        large_difference = _describe_differences(recorded, replayed, tolerances)
+        if large_difference:
+            segment.beyond_rounding = f"At step {step}, {large_difference}"
+            return segment
+
+        if step in saved_steps and not segment.first_differing_step:
+            stored_sha256 = run.checkpoints.progress(step).params_sha256
+            if stored_sha256 and stored_sha256 != params_sha256(jax.device_get(state.params)):
+                return Segment(
+                    end=step,
+                    first_differing_step=step,
+                    difference="the weights are not the checkpoint's",
+                    beyond_rounding="The records are equal, but not the weights",
+                )
+    return segment
 
 
-def _unequal(then: np.ndarray, now: np.ndarray, tolerances: dict[str, float]) -> str:
-    def is_near(name: str, tolerance: float) -> bool:
-        scale = max(float(then[name]), float(then["tokens"]) if name == "loss_sum" else 0)
-        return abs(float(then[name]) - float(now[name])) <= tolerance * scale
+def _describe_differences(
+    recorded: np.ndarray, replayed: np.ndarray, tolerances: dict[str, float]
+) -> str:
+    """Describe the fields of two step records that differ by more than their tolerances."""
+    differences = []
+    for name, tolerance in tolerances.items():
+        smallest_scale = float(recorded["tokens"]) if name == "loss_sum" else 0
+        scale = max(float(recorded[name]), smallest_scale)
+        error = abs(float(recorded[name]) - float(replayed[name]))
+        if not error <= tolerance * scale:  # Written so that NaN counts as a difference.
+            differences.append(f"{name} was {recorded[name]!s} and is {replayed[name]!s}")
+    return "; ".join(differences)
 
-    far = (name for name, tolerance in tolerances.items() if not is_near(name, tolerance))
-    return "; ".join(f"{name} was {then[name]!s} and is {now[name]!s}" for name in far)
 
+def require_same_rates(updates: RunUpdates, last_step: int) -> None:
+    """Check the logged learning rates against the config's schedule.
 
-def require_same_rates(updates: Updates, last: int) -> None:
-    """Early in a warm-up, another rate would hide within the tolerance."""
-    for row in (
-        row for row in updates.run.metrics() if "learning_rate" in row and row["step"] <= last
-    ):
-        if not math.isclose(
-            then := row["learning_rate"], now := updates.learning_rate(row["step"]), rel_tol=1e-6
-        ):
+    A replay is not enough: early in a warm-up, another rate's effect is within the tolerances.
+    """
+    for row in updates.run.metrics():
+        if "learning_rate" not in row or row["step"] > last_step:
+            continue
+        logged = row["learning_rate"]
+        rate = updates.learning_rate(row["step"])
+        if not math.isclose(logged, rate, rel_tol=1e-6):
             raise JaxmtError(
-                f"The learning rate of step {row['step']} was {then:.6g} and is {now:.6g}."
+                f"The learning rate of step {row['step']} was {logged:.6g} and is {rate:.6g}."
             )

@@ -1,27 +1,25 @@
-"""Joins a run's batches, schedule and compiled step. Training and replay both go through here."""
+"""What an update needs, made from a config: the model, the first state, batches and the step."""
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any
+from typing import Protocol, cast
 
 import jax
 import numpy as np
+from jax.stages import Lowered, Wrapped
 
 from jaxmt.assembly.models import build_model
-from jaxmt.assembly.training import build_schedule, resolve_rates, step_settings
+from jaxmt.assembly.training import step_settings
 from jaxmt.config import Config
 from jaxmt.config.schema import TrainConfig
-from jaxmt.data.batches import BatchPlan, BucketedBatches, Shape, packed_batches
-from jaxmt.data.corpus import Corpus
-from jaxmt.data.prepared import TrainingSet, prepare_training_set
+from jaxmt.data.batches import BatchPlan, Shape
+from jaxmt.data.bucketed_batches import BucketedBatches
+from jaxmt.data.packed_batches import packed_batches
+from jaxmt.data.training_set import TrainingSet
 from jaxmt.errors import JaxmtError
 from jaxmt.kernels.numerics import Numerics
-from jaxmt.migration.continuing import expected_data_sha256
 from jaxmt.models.base import Params, Seq2Seq, count_params, init_params
-from jaxmt.runs.logs import STEP_RECORD
-from jaxmt.runs.run import Run
 from jaxmt.system import parallel, runtime
 from jaxmt.training.step import (
     INIT_STREAM,
@@ -34,67 +32,84 @@ from jaxmt.training.step import (
     train_step,
 )
 
-MOST_COMPILERS = 4
+MAX_COMPILER_THREADS = 4
 LESS_MEMORY = (
-    "Raise train.accumulation or set train.rematerialize: true, which keep the experiment as it is; "
-    "or lower train.batch_tokens, data.max_length or the model's size."
+    "Raise train.accumulation or set train.rematerialize: true, which keep the experiment as it "
+    "is; or lower train.batch_tokens, data.max_length or the model's size."
 )
 
 
+class MappedStep(Protocol):
+    """`train_step` for one model and its settings, mapped over the devices."""
+
+    def __call__(self, state: TrainState, batch: StepInput) -> tuple[TrainState, StepResult]:
+        """Queue one update. The new state reuses the memory of the old one."""
+
+    def lower(self, state: TrainState, batch: StepInput) -> Lowered:
+        """Trace the step for this batch's shape, without compiling or running it."""
+
+
 def training_model(config: Config, vocab_size: int, platform: str | None = None) -> Seq2Seq:
-    train, platform = config.train, platform or runtime.device_platform()
-    fused = (
-        platform == "gpu" and not train.deterministic
-        if train.fused_attention is None
-        else train.fused_attention
+    """Build a config's model with the precision and kernels that training uses on a platform."""
+    train = config.train
+    if platform is None:
+        platform = runtime.device_platform()
+    fused_attention = train.fused_attention
+    if fused_attention is None:
+        fused_attention = platform == "gpu" and not train.deterministic
+    numerics = Numerics(
+        train.precision, platform, fused_attention, train.rematerialize, fast_gradients=True
     )
-    numerics = Numerics(train.precision, platform, fused, train.rematerialize, fast_gradients=True)
     return build_model(config.model, vocab_size, numerics)
 
 
-def plan_batches(config: Config, data: TrainingSet, packs: bool) -> BatchPlan:
-    if packs:
-        return packed_batches(data, config.seed, config.train.batch_tokens, config.train.row_length)
-    return BucketedBatches(
-        data, config.seed, config.train.batch_tokens, config.train.batch_sentences
-    )
-
-
-@lru_cache(64)
-def mapped_step(model: Seq2Seq, recipe: StepSettings) -> Any:
-    return parallel.map_update(partial(train_step, model, recipe))
-
-
-@lru_cache(64)
-def _initializer(model: Seq2Seq) -> Any:
-    return jax.jit(lambda seed: init_params(model, random_key(seed, INIT_STREAM)))
-
-
-_first_state = jax.jit(first_state, static_argnums=0)
-
-
 def seeded_params(model: Seq2Seq, seed: int) -> Params:
+    """Return the initial weights that a seed gives."""
     return _initializer(model)(np.uint32(seed))
 
 
+@lru_cache(64)
+def _initializer(model: Seq2Seq) -> Wrapped:
+    """Return the compiled function from a seed to a model's initial weights."""
+    return jax.jit(lambda seed: init_params(model, random_key(seed, INIT_STREAM)))
+
+
+_compiled_first_state = jax.jit(first_state, static_argnums=0)
+
+
 def fresh_state(model: Seq2Seq, config: Config, params: Params | None = None) -> TrainState:
-    """The state before the first update, on the host."""
+    """Return the state before the first update, on the host. By default the weights are new."""
     if params is None:
-        _require_memory(
-            count_params(_initializer(model).eval_shape(np.uint32(config.seed))), config.train
-        )
+        shapes = jax.eval_shape(_initializer(model), np.uint32(config.seed))
+        _require_memory(count_params(shapes), config.train)
         params = seeded_params(model, config.seed)
-    return jax.device_get(_first_state(step_settings(config.train), params))
+    return jax.device_get(_compiled_first_state(step_settings(config.train), params))
 
 
 def _require_memory(parameters: int, train: TrainConfig) -> None:
-    """Asked beforehand, because Linux answers many moderate requests by killing the process."""
-    copies = 2 if train.optimizer.name == "sgd" else 4  # weights, gradients, and two moments
-    if (needed := 4 * copies * parameters) > (available := runtime.device_memory()):
+    """Refuse a model whose training state can't fit on a device.
+
+    This is checked before allocating. When many arrays of moderate size exhaust the memory, Linux
+    kills the process instead of returning an error.
+    """
+    # The weights and their gradients, and for all but SGD two moments, at 4 bytes a number.
+    copies = 2 if train.optimizer.name == "sgd" else 4
+    needed = 4 * copies * parameters
+    available = runtime.device_memory()
+    if needed > available:
         raise JaxmtError(
-            f"Out of memory: training {parameters:,} parameters takes at least {needed / 1e9:,.1f} GB, and a device "
-            f"has {available / 1e9:,.1f} GB. Lower model.width, model.layers or tokenizer.vocab_size."
+            f"Out of memory: training {parameters:,} parameters takes at least "
+            f"{needed / 1e9:,.1f} GB, and a device has {available / 1e9:,.1f} GB. "
+            "Lower model.width, model.layers or tokenizer.vocab_size."
         )
+
+
+def plan_batches(config: Config, data: TrainingSet, packs: bool) -> BatchPlan:
+    """Plan batches of packed rows if the model `packs`, and else of pairs bucketed by length."""
+    train = config.train
+    if packs:
+        return packed_batches(data, config.seed, train.batch_tokens, train.row_length)
+    return BucketedBatches(data, config.seed, train.batch_tokens, train.batch_sentences)
 
 
 def step_input(
@@ -105,94 +120,46 @@ def step_input(
     stop: int = 0,
     microbatches: int | None = None,
 ) -> StepInput:
-    """This host's share of an update, on its way to the devices."""
+    """Return this host's share of a step's batch, and start copying it to the devices."""
     shape, pairs = plan.pairs(step)
     rows = parallel.local_rows(shape.rows, microbatches or config.train.accumulation)
-    scalars = np.uint32(config.seed), np.int32(step), np.float32(rate), np.int32(stop)
-    arrays = (
-        *plan.fill(shape, pairs, rows),
-        rows,
-        *(np.full(len(rows), scalar) for scalar in scalars),
-    )
-    return parallel.shard(StepInput._make(arrays))
-
-
-def compile_side_by_side(apply: Any, state: TrainState, batches: Iterable[StepInput]) -> None:
-    """Each shape is traced while those before it compile. Several hosts must compile in one order, so they don't."""
-    if jax.process_count() == 1:
-        with ThreadPoolExecutor(min(runtime.cpu_threads(), MOST_COMPILERS)) as pool:
-            for compiling in [pool.submit(apply.lower(state, batch).compile) for batch in batches]:
-                compiling.result()
+    source, target = plan.fill(shape, pairs, rows)
+    devices = len(rows)
+    arrays = {
+        "source": source,
+        "target": target,
+        "rows": rows,
+        "seed": np.full(devices, np.uint32(config.seed)),
+        "step": np.full(devices, np.int32(step)),
+        "learning_rate": np.full(devices, np.float32(rate)),
+        "stop": np.full(devices, np.int32(stop)),
+    }
+    return StepInput(**cast(dict[str, jax.Array], parallel.shard(arrays)))
 
 
 def step_of_each_shape(plan: BatchPlan, steps: range) -> dict[Shape, int]:
-    return {plan.pairs(step)[0]: step for step in steps}
+    """Return each batch shape that these steps have, with the last step that has it."""
+    step_of_shape = {}
+    for step in steps:
+        shape, _ = plan.pairs(step)
+        step_of_shape[shape] = step
+    return step_of_shape
 
 
-def step_record(result: StepResult) -> np.ndarray:
-    return np.array((result.loss_sum, result.tokens, result.gradient_norm, result.checksum), STEP_RECORD)
+@lru_cache(64)
+def mapped_step(model: Seq2Seq, settings: StepSettings) -> MappedStep:
+    """Return the training step for all devices. Equal models and settings compile only once."""
+    return cast(MappedStep, parallel.map_update(partial(train_step, model, settings)))
 
 
-class Updates:
-    def __init__(self, run: Run, corpus: Corpus, plan: BatchPlan | None = None) -> None:
-        self.run, self.config = run, run.config
-        require_same_data(run, corpus)
-        self.model = training_model(run.config, run.tokenizer.size)
-        self.plan = plan or plan_batches(
-            run.config, prepare_training_set(corpus, run.tokenizer), self.model.packs
-        )
-        self.recipe = step_settings(run.config.train)
-        self.apply = mapped_step(self.model, self.recipe)
-        self.schedules = {
-            launch.steps: build_schedule(
-                run.config.train, resolve_rates(run.config.train, launch.steps, run.manifest.width)
-            )
-            for launch in run.manifest.launches
-        }
+def compile_side_by_side(step: MappedStep, state: TrainState, batches: Iterable[StepInput]) -> None:
+    """Compile the step for these batches' shapes, tracing each while the earlier ones compile.
 
-    def step_function(self, step: int) -> Any:
-        """Return the compiled step as it was when this update was first made, for a replay."""
-        numerics = replace(
-            self.model.numerics, rematerialize=self.run.manifest.launch_of(step).rematerialize
-        )
-        return mapped_step(self.model.clone(numerics=numerics), self.recipe)
-
-    def state_at(self, step: int) -> TrainState:
-        """From a checkpoint, or for step 0 from the seed."""
-        if step == 0 and not self.config.train.init_from:
-            return parallel.replicate(fresh_state(self.model, self.config))
-        params = self.run.checkpoints.params(step)
-        optimizer = self.run.checkpoints.optimizer(
-            step, jax.eval_shape(self.recipe.transformation().init, params)
-        )
-        average = (
-            self.run.checkpoints.params(step, "average") if self.recipe.moving_average else None
-        )
-        return parallel.replicate(TrainState(params, optimizer, average))
-
-    def learning_rate(self, step: int) -> float:
-        rate = self.schedules[self.run.manifest.launch_of(step).steps](step)
-        if not rate >= 0:
-            raise JaxmtError(
-                f"train.schedule gives the learning rate {rate} at step {step}. It must be 0 or more."
-            )
-        return rate
-
-    def input(self, step: int, stop: int = 0) -> StepInput:
-        microbatches = self.run.manifest.launch_of(step).accumulation
-        return step_input(
-            self.config, self.plan, step, self.learning_rate(step), stop, microbatches
-        )
-
-
-def require_same_data(run: Run, corpus: Corpus) -> None:
-    changed = [
-        f"data.{split}"
-        for split, digest in expected_data_sha256(run, corpus).items()
-        if corpus.sha256[split] != digest
-    ]
-    if changed:
-        raise JaxmtError(
-            f"The text of {' and '.join(changed)} differs from what {run.folder} was trained with. "
-            "Restore the data, or train into a new folder."
-        )
+    With several hosts this does nothing, because all hosts must compile in the same order.
+    """
+    if jax.process_count() > 1:
+        return
+    with ThreadPoolExecutor(min(runtime.cpu_threads(), MAX_COMPILER_THREADS)) as pool:
+        compilations = [pool.submit(step.lower(state, batch).compile) for batch in batches]
+        for compilation in compilations:
+            compilation.result()

@@ -1,4 +1,4 @@
-"""Keeps a bucket up with a run while it trains, and gives each host a copy, so that they need no shared disk."""
+"""Uploads a run to its bucket while it trains, and copies it to hosts that share no disk."""
 
 import logging
 import os
@@ -12,98 +12,115 @@ from pathlib import Path
 import jax
 
 from jaxmt.errors import JaxmtError
+from jaxmt.lifecycle.claim import remove_partial_files
 from jaxmt.runs.bucket import Bucket, TakenOver
 from jaxmt.runs.outputs import CONFIG
 from jaxmt.system import parallel, storage
 from jaxmt.system.locks import locked
+from jaxmt.system.paths import FilePath, is_url
 
 log = logging.getLogger(__name__)
 
 
-class Home:
-    """Where a run is kept. This is a folder that all hosts see, which needs nothing done."""
+class FolderStorage:
+    """Keeps a run in a folder that all hosts see, so that nothing has to be copied."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
 
-    def saved(self) -> None:
-        """The main host has written something that should outlive its machine."""
+    def start_upload(self) -> None:
+        """Do nothing, because the folder is the only copy."""
 
     def share(self) -> None:
-        """Returns on each host once that is safe, and the host can read it."""
+        """Do nothing, because all hosts read the same folder."""
 
 
-class BucketHome(Home):
-    def __init__(self, bucket: Bucket, pool: ThreadPoolExecutor) -> None:
-        super().__init__(bucket.folder)
+class BucketStorage:
+    """Keeps a run in a bucket. Each host has a working copy in `folder`."""
+
+    def __init__(self, bucket: Bucket, uploader: ThreadPoolExecutor) -> None:
         self.bucket = bucket
-        self.pool = pool
-        self.latest: Future | None = None
-        self.taken_over: TakenOver | None = None
+        self.folder = bucket.folder
+        self._uploader = uploader
+        self._latest_upload: Future[JaxmtError | None] | None = None
+        self._taken_over: TakenOver | None = None
 
-    def saved(self) -> None:
-        """Training goes on at once. If it outruns the network, only its newest state is sent next."""
-        if self.taken_over:
-            raise self.taken_over
-        if (self.folder / CONFIG).exists():
-            if self.latest:
-                self.latest.cancel()
-            snapshot = self.folder.with_name(storage.PARTIAL + uuid.uuid4().hex)
-            hidden = shutil.ignore_patterns(".*")
-            with storage.writing(self.folder.parent):
-                shutil.copytree(self.folder, snapshot, copy_function=os.link, ignore=hidden)
-            self.latest = self.pool.submit(self._upload, snapshot)
-            self.latest.add_done_callback(lambda _: storage.remove(snapshot))
+    def start_upload(self) -> None:
+        """Upload a snapshot of the main host's working copy in the background.
 
-    def _upload(self, snapshot: Path) -> JaxmtError | None:
-        try:
-            self.bucket.upload(snapshot)
-        except TakenOver as error:
-            self.taken_over = error
-        except JaxmtError as error:
-            log.warning(str(error))
-            return JaxmtError(
-                f"{self.bucket.name} could not be brought up to date. The work is in {self.folder}, and the same "
-                "command on this machine uploads it."
-            )
-        return self.taken_over
+        If training is faster than the network, only the newest snapshot is sent next.
+        """
+        if self._taken_over:
+            raise self._taken_over
+        if not (self.folder / CONFIG).exists():
+            return
+        if self._latest_upload:
+            self._latest_upload.cancel()
+        # Hard links make the snapshot cheap, and keep its files when training deletes them.
+        snapshot = self.folder.with_name(storage.PARTIAL + uuid.uuid4().hex)
+        hidden = shutil.ignore_patterns(".*")
+        with storage.writing(self.folder.parent):
+            shutil.copytree(self.folder, snapshot, copy_function=os.link, ignore=hidden)
+        self._latest_upload = self._uploader.submit(self._upload_snapshot, snapshot)
+        self._latest_upload.add_done_callback(lambda _: storage.remove(snapshot))
 
-    def send(self) -> None:
-        self.saved()
-        if self.latest and (error := self.latest.result()):
+    def upload(self) -> None:
+        """Upload the main host's working copy, wait for that, and raise any error."""
+        self.start_upload()
+        error = self._latest_upload.result() if self._latest_upload else None
+        if error:
             raise error
 
     def share(self) -> None:
-        parallel.on_main_host(self.send)
-        parallel.on_every_host(lambda: None if parallel.is_main_host() else self.bucket.download())
+        """Upload the run from the main host, and download it to the others. All must call this."""
+        parallel.on_main_host(self.upload)
+        parallel.on_every_host(self._download)
+
+    def _download(self) -> None:
+        if not parallel.is_main_host():
+            self.bucket.download()
+
+    def _upload_snapshot(self, snapshot: Path) -> JaxmtError | None:
+        """Upload a snapshot, and return any error. A later upload may still succeed."""
+        try:
+            self.bucket.upload(snapshot)
+        except TakenOver as error:
+            self._taken_over = error
+        except JaxmtError as error:
+            log.warning(str(error))
+            return JaxmtError(
+                f"{self.bucket.name} could not be brought up to date. The work is in "
+                f"{self.folder}, and the same command on this machine uploads it."
+            )
+        return self._taken_over
 
 
 @contextmanager
-def home_at(out: storage.FilePath) -> Iterator[Home]:
-    if not storage.is_url(out):
-        yield Home(Path(out))
+def open_run_storage(out: FilePath) -> Iterator[FolderStorage | BucketStorage]:
+    """Open the folder or the URL that a run trains into. A bucket is uploaded to at the end."""
+    if not is_url(out):
+        yield FolderStorage(Path(out))
         return
     with ExitStack() as stack:
-
-        def arrive() -> BucketHome:
-            bucket = Bucket(out, f"host-{jax.process_index()}", uploads=parallel.is_main_host())
-            stack.enter_context(
-                locked(bucket.lock, f"Another process is training {bucket.name}. Stop it first.")
-            )
-            for leftover in bucket.folder.parent.glob(storage.PARTIAL + "*"):
-                storage.remove(leftover)
-            if parallel.is_main_host():
-                bucket.require_usable()
-                bucket.resume()
-            return BucketHome(bucket, stack.enter_context(ThreadPoolExecutor(1)))
-
-        home = parallel.on_every_host(arrive)
-        log.info(f"The run is kept at {home.bucket.name}. Its working copy is {home.folder}.")
+        remote = parallel.on_every_host(lambda: _open_bucket(out, stack))
+        log.info(f"The run is kept at {remote.bucket.name}. Its working copy is {remote.folder}.")
         try:
-            yield home
-        except KeyboardInterrupt:  # it has saved
+            yield remote
+        except KeyboardInterrupt:  # Training saves a checkpoint before it raises this.
             if parallel.is_main_host():
                 log.info("Uploading before stopping.")
-                home.send()
+                remote.upload()
             raise
-        parallel.on_main_host(home.send)
+        parallel.on_main_host(remote.upload)
+
+
+def _open_bucket(url: FilePath, stack: ExitStack) -> BucketStorage:
+    """Lock this host's working copy until `stack` closes. The main host also fetches the run."""
+    bucket = Bucket(url, f"host-{jax.process_index()}", uploads=parallel.is_main_host())
+    busy = f"Another process is training {bucket.name}. Stop it first."
+    stack.enter_context(locked(bucket.lock, busy))
+    remove_partial_files(bucket.folder.parent)
+    if parallel.is_main_host():
+        bucket.require_usable()
+        bucket.resume()
+    return BucketStorage(bucket, stack.enter_context(ThreadPoolExecutor(1)))

@@ -17,11 +17,10 @@ from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int, UInt32
 
 from jaxmt.models.base import Params, Seq2Seq
-from jaxmt.part import Part
 from jaxmt.system.parallel import all_max, all_sum
 from jaxmt.tokens import PAD
 from jaxmt.training.freezing import where_frozen
-from jaxmt.training.losses import objective
+from jaxmt.training.losses import Loss, objective
 from jaxmt.training.optimizers import refresh_hyperparams
 
 # One seed gives independent streams of random numbers.
@@ -34,7 +33,7 @@ class StepSettings(NamedTuple):
 
     optimizer: Callable[[ArrayLike], optax.GradientTransformation]
     """Makes the optimizer for a given learning rate."""
-    loss: Part
+    loss: Loss
     clip_norm: float | None = None
     """Limits the gradient's L2 norm."""
     loss_per: Literal["token", "batch"] = "token"
@@ -62,7 +61,7 @@ class StepSettings(NamedTuple):
     @property  # TRANSITIONAL
     def passes(self) -> int:  # TRANSITIONAL
         """Return the number of passes."""
-        return 2 if self.loss.takes("second_logits") else 1
+        return self.loss.passes
 
 
 class TrainState(NamedTuple):
@@ -195,6 +194,3 @@ def checksum(params: Params) -> UInt32[Array, ""]:
     # One long array needs one kernel. A sum for each of the arrays would need many.
     weights = jnp.concatenate([array.ravel() for array in jax.tree.leaves(params)])
     return lax.bitcast_convert_type(weights, jnp.uint32).sum()
-
-
-fingerprint = checksum  # TRANSITIONAL
