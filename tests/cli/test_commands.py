@@ -14,7 +14,8 @@ import jaxmt
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, jaxmt.cli; print([name for name in ('jax', 'numpy', 'pydantic') if name in sys.modules])"
+    heavy = "('jax', 'numpy', 'pydantic')"
+    code = f"import sys, jaxmt.cli; print([name for name in {heavy} if name in sys.modules])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
     assert "translate" in cli("--help").stdout
 
@@ -199,3 +200,16 @@ def test_sampling_repeats_in_another_process_line_by_line(files, trained):
     assert printed == jaxmt.translate(
         trained(), files / "valid.en", temperature=0.9, top_k=50, top_p=0.95, seed=7, mbr=3
     )
+
+
+def test_the_coverage_penalty_reaches_the_search(files, trained):
+    source = files / "valid.en"
+    command = "translate", trained(), "--input", source, "--jsonl"
+    printed = cli(*command, "--coverage-penalty", 2).stdout
+    expected = jaxmt.Translator.load(trained()).search(lines_of(source), coverage_penalty=2)
+    scores = [json.loads(line)["score"] for line in printed.splitlines()]
+    assert scores == pytest.approx([hypotheses[0].score for hypotheses in expected])
+    assert printed != cli(*command).stdout
+
+    command = "evaluate", trained(), "--source", source, "--reference", files / "valid.fr"
+    assert "coverage_penalty" in cli(*command, "--coverage-penalty", 99, status=1).stderr

@@ -1,10 +1,10 @@
-"""What a report says in words, from results that are written by hand."""
+"""What a report says in words, from results that are made up for the test."""
 
 from itertools import combinations
 
 import pytest
 
-from jaxmt.reports import findings
+from jaxmt.reports import findings, footnotes
 
 
 def difference(size, significant):
@@ -19,7 +19,7 @@ def difference(size, significant):
 
 
 def study(scores, unclear=(), one_seed=False):
-    """Return results in which every gap in BLEU is significant, but those of the `unclear` pairs."""
+    """Return results in which every gap in BLEU is significant, but for the `unclear` pairs."""
 
     def compared(first, second):
         significant = None if one_seed else {first, second} not in map(set, unclear)
@@ -140,7 +140,7 @@ def test_each_range_is_to_be_widened_in_its_own_direction():
     ]
     chosen = {"rate": 0.1, "layers": 4}
     results["variants"][0]["tuning"] = {"trials": trials, "chosen": chosen, "at_edge": list(chosen)}
-    assert findings.caveats(results) == [
+    assert footnotes.caveats(results) == [
         "base chose rate: 0.1, at the edge of the range tried. Widen it with lower values.",
         "base chose layers: 4, at the edge of the range tried. Widen it with higher values.",
     ]

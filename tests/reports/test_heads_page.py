@@ -1,4 +1,4 @@
-"""The page about heads, from a report that is written by hand."""
+"""The page about heads, from a report that is made up for the test."""
 
 import pytest
 from support.browser import WIDTHS, cut_off, opened

@@ -51,7 +51,7 @@ def test_arrays_words_and_entropy_are_those_of_the_equations(seen, untrained):
     assert view.weights["encoder"].shape[2:] == (len(view.source.ids),) * 2
 
     zebra, zebre = (
-        np.flatnonzero(np.array(side.owners) == 1) for side in (view.source, view.target)
+        np.flatnonzero(np.array(side.word_ids) == 1) for side in (view.source, view.target)
     )
     assert (
         tokenizer.decode([view.source.ids[i] for i in zebra]) == "zebra"
@@ -162,7 +162,7 @@ def test_the_chosen_word_is_kept_and_the_map_is_named(seen, tmp_path, width):
         page.get_by_label("Subwords").check()
         target = one.views[0].target
         check(
-            target.pieces[target.owners.index(1)],
+            target.pieces[target.word_ids.index(1)],
             "Decoder, layer 2, head 2, by norm",
             **options,
             words=False,
@@ -204,7 +204,7 @@ def test_arabic_runs_from_the_right_with_its_letters_joined(seen, tmp_path):
     with drawing.style():
         figures = [draw_maps([each.views[0].map()]) for each in (arabic, seen("transformer"))]
         assert [figure.axes[0].xaxis_inverted() for figure in figures] == [True, False]
-        # A word from its plain letters, and from their final, medial and initial forms drawn one at a time.
+        # A word from its plain letters, and from their final, medial and initial forms one by one.
         word = TextPath((0, 0), "كتب", size=100)
         outlines = [
             TextPath((0, 0), form, size=100).vertices[:, 1] for form in "\ufe90\ufe98\ufedb"
@@ -247,7 +247,7 @@ def test_what_cannot_be_shown_gets_a_message(seen, tmp_path, monkeypatch):
     ):
         with pytest.raises(JaxmtError, match=message):
             seen("rnnsearch").save(tmp_path / "page.html", **options)
-    monkeypatch.setattr("jaxmt.reports.inspection.MOST_DRAWN", 5)
+    monkeypatch.setattr("jaxmt.reports.inspection.MAX_DRAWN_TOKENS", 5)
     with pytest.raises(JaxmtError, match="at most 5 can be drawn"):
         seen("rnnsearch").save(tmp_path / "map.png")
     assert not list(tmp_path.iterdir())
@@ -308,7 +308,8 @@ def test_on_a_phone_labels_and_readout_stay_in_sight_and_follow_taps(seen, tmp_p
         assert page.locator(".readout bdi").first.inner_text() == "book"
         on_top = """node => {
             const box = node.getBoundingClientRect();
-            return node.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2));
+            const top = document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2);
+            return node.contains(top);
         }"""
         labels = page.locator(".readout"), row.locator("th"), page.locator(".map thead bdi").nth(30)
         assert (

@@ -10,7 +10,7 @@ import pytest
 from support.browser import WIDTHS, cut_off, opened
 
 import jaxmt
-from jaxmt.analysis.attention import AttentionView, Map
+from jaxmt.analysis.attention import AttentionView, HeatMap
 from jaxmt.analysis.words import END, Sentence
 from jaxmt.config.loading import shipped_folder
 from jaxmt.reports import bidi, drawing
@@ -34,12 +34,12 @@ LEFT_EDGES = """(node, places) => places.map((place) => {
 def sentence(text):
     words = []
     pieces = []
-    owners = []
+    word_ids = []
     for number, word in enumerate(text.split()):
         words.append(word.replace("|", ""))
         pieces += f"▁{word}".split("|")
-        owners += [number] * (word.count("|") + 1)
-    return Sentence([5] * (len(pieces) + 1), [*pieces, END], [*words, END], [*owners, len(words)])
+        word_ids += [number] * (word.count("|") + 1)
+    return Sentence([5] * (len(pieces) + 1), [*pieces, END], [*words, END], [*word_ids, len(words)])
 
 
 def inspection_of(text):
@@ -83,8 +83,9 @@ def columns_from_the_left(figure):
 
 
 def test_words_and_pieces_stand_where_chromium_puts_them_in_plain_text(tmp_path):
-    words = """كت|اب جد|يد مَ|دِين|ة של|ום Ne|w York A|4 19|9|8 7 3|.|5 1|,|000 ١٩|٩|٨ 50|% $|20 12|:|30
-        1990|-|95 و|20|24 B|-|52 نعم|. ok|. ، - ? (|Ne|w York|) (|20|24|) [|جد|يد|] (|A|4|)""".split()  # noqa: SIM905
+    words = """كت|اب جد|يد مَ|دِين|ة של|ום Ne|w York A|4 19|9|8 7 3|.|5 1|,|000 ١٩|٩|٨
+        50|% $|20 12|:|30 1990|-|95 و|20|24 B|-|52 نعم|. ok|. ، - ?
+        (|Ne|w York|) (|20|24|) [|جد|يد|] (|A|4|)""".split()  # noqa: SIM905
     rng = random.Random(0)
     sentences = [sentence(" ".join(rng.choices(words, k=rng.randint(2, 8)))) for _ in range(150)]
     lines = ['<meta charset="utf-8"><style>p { white-space: nowrap; }</style>']
@@ -125,7 +126,8 @@ def test_the_heading_the_lines_and_the_map_have_one_order(tmp_path, width):
             )
 
         reds = page.locator("canvas").first.evaluate(
-            "x => [...x.getContext('2d').getImageData(0, 0, x.width, 1).data].filter((_, i) => i % 4 == 0)"
+            "x => [...x.getContext('2d').getImageData(0, 0, x.width, 1).data]"
+            ".filter((_, i) => i % 4 == 0)"
         )
         strongest = seen.views[0].weights["cross"][0, 0, 0].argmax()
         assert expected[np.argmin(reds)] == drawn.columns[strongest]
@@ -137,7 +139,7 @@ def test_the_heading_the_lines_and_the_map_have_one_order(tmp_path, width):
 def test_still_figures_have_that_order_too(tmp_path, monkeypatch, words, expected):
     seen = inspection_of(MIXED)
     drawn = seen.views[0].map(words=words)
-    stored = Map(**{**drawn._asdict(), "weights": drawn.weights.tolist()})
+    stored = HeatMap(**{**drawn._asdict(), "weights": drawn.weights.tolist()})
     figures = [draw_maps([stored])]
     monkeypatch.setattr(drawing, "figure_bytes", lambda x, _: figures.append(x) or b"")
     seen.save(tmp_path / "map.svg", words=words)

@@ -6,7 +6,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from jaxmt.config.loading import shipped_folder
 from jaxmt.reports import drawing
-from jaxmt.reports.plots import plots
+from jaxmt.reports.plots import study_plots
 from jaxmt.reports.study import PHONE_INCHES, WIDE_INCHES
 from jaxmt.studies.stored import read_results
 
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.parametrize("inches", [PHONE_INCHES, WIDE_INCHES])
 def drawn(results, name, inches):
     """Return a laid-out figure, and its pixels with the bottom row first."""
     with drawing.style():
-        figure = plots(results)[name](inches)
+        figure = study_plots(results)[name](inches)
         canvas = FigureCanvasAgg(figure)
         canvas.draw()
     return figure, np.asarray(canvas.buffer_rgba())[::-1, :, :3]

@@ -12,8 +12,9 @@ from support.project import cli, copy
 
 import jaxmt
 from jaxmt.config.loading import shipped_folder
-from jaxmt.reports import curves, findings
-from jaxmt.reports.study import marked
+from jaxmt.reports import curves, findings, footnotes
+from jaxmt.reports.latex_escaping import escape_latex
+from jaxmt.reports.word_diff import mark_differences
 from jaxmt.studies.stored import read_results
 
 BOLD_CELLS = """all => all.filter(x => getComputedStyle(x).fontWeight > 500)
@@ -86,7 +87,7 @@ def test_the_report_is_rebuilt_from_the_small_files_alone(shared, files, tmp_pat
 )
 def test_notes_explain_only_what_the_table_shows(name, compares, one_seed):
     results = read_results(shipped_folder("experiments") / name)
-    notes = " ".join([*findings.notes(results), *findings.caveats(results)])
+    notes = " ".join([*footnotes.notes(results), *footnotes.caveats(results)])
     assert ("Differences are from" in notes, "†" in notes) == (compares, one_seed)
 
 
@@ -120,14 +121,16 @@ def test_the_answer_is_made_from_the_numbers():
     )
     results["variants"][6]["versus_baseline"]["bleu"]["seeds_needed"] = 14
     assert findings.answer(results) == (
-        "no dropout has the highest BLEU, 31.02, but was not tested against learned positions (29.79). "
+        "no dropout has the highest BLEU, 31.02, but was not tested against "
+        "learned positions (29.79). "
         "Against base, no positions is worse by 5.89 BLEU and no dropout is better by 1.70 BLEU. "
-        "BLEU can't tell the other 5 from base; about 14 seeds would settle the +0.47 of learned positions."
+        "BLEU can't tell the other 5 from base; "
+        "about 14 seeds would settle the +0.47 of learned positions."
     )
 
 
 def test_losses_with_other_smoothing_are_never_overlaid():
-    lines = curves.learning(
+    lines = curves.learning_curves(
         read_results(shipped_folder("experiments") / "vaswani-table-3"), "loss", "tokens"
     )
     assert [line.name for line in lines if line.definition != lines[0].definition] == [
@@ -140,7 +143,7 @@ def test_differing_words_are_marked():
         ("Le gros chien dort.", "Le chat dort !", "gros chien ."),
         ("我爱猫", "我爱狗", "猫"),
     ):
-        pieces = marked(text, reference)
+        pieces = mark_differences(text, reference)
         assert "".join(piece for piece, _ in pieces) == text
         assert [piece for piece, differs in pieces if differs] == expected.split()
 
@@ -170,7 +173,8 @@ def test_the_page_is_readable_on_a_phone_and_on_paper(tmp_path, count):
     )
     sticks_out = """() => [...document.querySelectorAll('td, img, p')].filter(
         x => x.checkVisibility() && x.getBoundingClientRect().right > innerWidth + 1).length"""
-    scales = "plots => plots.map(plot => Math.min(plot.width / plot.naturalWidth, plot.height / plot.naturalHeight))"
+    scales = """plots => plots.map(
+        plot => Math.min(plot.width / plot.naturalWidth, plot.height / plot.naturalHeight))"""
     for width, media in (360, "screen"), (688, "print"):  # A4 less its margins
         with opened(report.page, viewport={"width": width, "height": 900}) as page:
             page.emulate_media(media=media)
@@ -243,3 +247,31 @@ def test_each_variant_shows_its_own_map_even_after_its_runs_are_deleted(
     assert (out / "examples.json").read_text() == before
     jaxmt.study(studies.spec(files, show=["A cat."]), out, train=False)
     assert not list(out.glob("figures/alignments-*"))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("α ± ß", r"$\alpha$ $\pm$ \ss{}"),
+        ("e\N{COMBINING ACUTE ACCENT} ǎ ẹ", r"\'e \v{a} \d{e}"),
+        ("Ж ą \x7f", r"{\tiny U+0416} {\tiny U+0105} {\tiny U+007F}"),
+    ],
+)
+def test_latex_has_greek_and_accents_and_code_points_for_the_rest(text, expected):
+    assert escape_latex(text) == expected
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not on PATH")
+def test_every_character_compiles_without_a_package(tmp_path):
+    """Pylatexenc also has macros that need a package, and a later release may add more."""
+    characters = [chr(code) for code in (*range(0x3000), *range(0x1D400, 0x1D800))]
+    escaped = [latex for latex in map(escape_latex, characters) if "U+" not in latex]
+    body = "".join(
+        rf"\setbox0\hbox{{{latex}x \textbf{{\boldmath {latex}}}}}" + "\n" for latex in escaped
+    )
+    (tmp_path / "all.tex").write_text(
+        rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}", "ascii"
+    )
+    subprocess.run(
+        ["pdflatex", "-halt-on-error", "all"], cwd=tmp_path, check=True, stdin=subprocess.DEVNULL
+    )

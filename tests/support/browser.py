@@ -33,7 +33,7 @@ def cut_off(page, selector="h1, h2, p, th, td, img"):
 
 @contextmanager
 def opened(path, width=1280, **options):
-    """Yield the page in DejaVu Sans. Fail if it raises, opens a dialog or asks for anything but itself."""
+    """Yield the page in DejaVu Sans. Fail if it raises, opens a dialog or makes a request."""
     from playwright.sync_api import sync_playwright
 
     chromium = (

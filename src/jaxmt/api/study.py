@@ -19,31 +19,58 @@ from jaxmt.studies.runner import run_here, run_study
 from jaxmt.studies.spec import Study, StudyLike, load_study
 from jaxmt.studies.stored import read_results, write_results
 from jaxmt.system import storage
-from jaxmt.system.storage import FilePath
+from jaxmt.system.paths import FilePath
 
 log = logging.getLogger(__name__)
 
 
 def plan_study(study: StudyLike, out: FilePath, overrides: Overrides = ()) -> list[Job]:
-    """Checks every variant and prepares the shared data. It trains nothing."""
-    return Plan(load_study(study, overrides), output_path(out)).jobs()
+    """Check every variant and prepare the shared data, without training.
+
+    Args:
+        study: A YAML file, the name of a shipped study, or a mapping with the file's keys.
+        out: The study's folder.
+        overrides: Settings to change in every variant, such as `["train.steps=100"]`.
+
+    Returns:
+        The study's jobs with their status, in the order that `study_job` numbers them.
+
+    Raises:
+        JaxmtError: If the study, a variant's config or its data is invalid.
+    """
+    plan = Plan(load_study(study, overrides), output_path(out))
+    return plan.jobs()
 
 
 def study_job(study: StudyLike, out: FilePath, index: int, overrides: Overrides = ()) -> Job:
-    """Runs one job of the plan, as one task of a job array does. It writes no report."""
+    """Run one job of a study, as one task of a job array does. This writes no report.
+
+    Args:
+        study: A YAML file, the name of a shipped study, or a mapping with the file's keys.
+        out: The study's folder.
+        index: The job's place in the list that `plan_study` returns, from 0.
+        overrides: Settings to change in every variant, such as `["train.steps=100"]`.
+
+    Returns:
+        The job. Its `status` is "done" if it succeeded.
+
+    Raises:
+        JaxmtError: If the study is invalid, `out` holds something else, there is no such job, or
+            the job needs tuning trials that have not finished.
+    """
     plan, folder = _checked_plan(study, out, overrides)
     jobs = plan.jobs()
     if not 0 <= index < len(jobs):
         raise JaxmtError(f"There is no job {index}. This study's jobs are 0 to {len(jobs) - 1}.")
-    if (job := jobs[index]).held_up:
-        trials = [
-            number for number, each in enumerate(jobs) if each.trial and each.variant == job.variant
-        ]
+    job = jobs[index]
+    if job.held_up:
+        trials = [i for i, other in enumerate(jobs) if other.trial and other.variant == job.variant]
         raise JaxmtError(
-            f"Job {index} needs its variant's trials, jobs {trials[0]} to {trials[-1]}. Run those first."
+            f"Job {index} needs its variant's trials, jobs {trials[0]} to {trials[-1]}. "
+            "Run those first."
         )
     if not (folder / RESOLVED_STUDY).exists():
-        _mark_study_folder(plan.study, folder)
+        _write_study_file(plan.study, folder)
     run_here(plan, [job])
     return job
 
@@ -57,68 +84,115 @@ def study(
     callbacks: Sequence[Callback] = (),
     workers: int | None = None,
 ) -> Report:
-    """Runs whatever is missing, and writes the report. With `train=False`, it reports on what there is.
+    """Train each variant with each seed, compare them, and write the report.
 
-    `workers` jobs run side by side: by default one for each of `gpus`, or on a CPU as many as are faster.
+    Finished runs are reused, so a second call resumes the study.
+
+    Args:
+        study: A YAML file, the name of a shipped study, or a mapping with the file's keys.
+        out: The study's folder.
+        overrides: Settings to change in every variant, such as `["train.steps=100"]`.
+        gpus: The GPUs to spread worker processes over.
+        train: If False, nothing is trained, and the report covers the runs that have finished.
+        callbacks: Functions that receive each run's training events, as for `train`.
+        workers: The number of jobs to run at once. By default there is one for each of `gpus`, or
+            on a CPU as many as save time.
+
+    Returns:
+        The results. A run that failed is listed there, and does not stop the others.
+
+    Raises:
+        JaxmtError: If the study is invalid, `out` holds something else, `workers` is out of range,
+            `callbacks` come with worker processes, or `train` is False and no run has finished.
     """
-    if workers is not None and workers < max(len(gpus), 1):
-        raise JaxmtError(
-            f"`workers` (--workers) is at least 1, and at least one for each of `gpus`, not {workers}."
-        )
-    limits.require_within(limits.WORKERS, workers or 0, "The number of workers")
-    if callbacks and (gpus or (workers or 1) > 1):
-        raise JaxmtError(
-            "`callbacks` can't reach worker processes. Leave out those, or `gpus` and `workers`."
-        )
+    _check_workers(workers, gpus, callbacks)
     plan, folder = _checked_plan(study, out, overrides)
-    log.info(describe_plan(plan.jobs()))
-    if not train and not any(job.status == "done" for job in plan.jobs()):
+    jobs = plan.jobs()
+    log.info(describe_plan(jobs))
+    if not train and not any(job.status == "done" for job in jobs):
         raise JaxmtError(
-            f"No run has finished in {folder}. To rebuild a page from {RESULTS}, use `jaxmt report`."
+            f"No run has finished in {folder}. "
+            f"To rebuild a page from {RESULTS}, use `jaxmt report`."
         )
-    _mark_study_folder(plan.study, folder)
+    _write_study_file(plan.study, folder)
     if train:
         run_study(plan, workers, gpus, callbacks)
-    results, examples = analyse(plan)
-    write_results(folder, results, {"disagreements": examples, "maps": alignment_maps(plan)})
+    results, disagreements = analyse(plan)
+    examples = {"disagreements": disagreements, "maps": alignment_maps(plan)}
+    write_results(folder, results, examples)
     return write_report(folder)
 
 
 def report(out: FilePath, columns: Sequence[str] = ()) -> Report:
-    """Rebuilds a study's page, tables and figures from results.json and, if it is there, examples.json.
+    """Rebuild a study's page, tables and figures, without its runs.
 
-    `columns` chooses those of table.tex, such as `["bleu", "bleu-difference", "parameters"]`.
+    Args:
+        out: A folder with a study's results.json and, optionally, its examples.json.
+        columns: The columns of table.tex, such as `["bleu", "bleu-difference", "parameters"]`. By
+            default it shows BLEU and whatever the variants differ in.
+
+    Returns:
+        The results, and the path of the page.
+
+    Raises:
+        JaxmtError: If results.json is missing or damaged, or a column is unknown.
     """
     return write_report(out, columns)
 
 
+def _check_workers(
+    workers: int | None, gpus: Sequence[int | str], callbacks: Sequence[Callback]
+) -> None:
+    has_worker_processes = bool(gpus)
+    if workers is not None:
+        if workers < max(len(gpus), 1):
+            raise JaxmtError(
+                f"`workers` (--workers) is {workers}. "
+                "Give at least 1, and at least one for each of `gpus`."
+            )
+        limits.require_within(limits.WORKERS, workers, "The number of workers")
+        has_worker_processes = has_worker_processes or workers > 1
+    if callbacks and has_worker_processes:
+        raise JaxmtError(
+            "`callbacks` can't reach worker processes. "
+            "Leave out `callbacks`, or leave out `gpus` and `workers`."
+        )
+
+
 def _checked_plan(study: StudyLike, out: FilePath, overrides: Overrides) -> tuple[Plan, Path]:
-    loaded, folder = load_study(study, overrides), output_path(out)
+    """Return the study's plan and its folder, which must hold this study or nothing."""
+    loaded = load_study(study, overrides)
+    folder = output_path(out)
     _require_study_folder(folder)
     plan = Plan(loaded, folder)
     _require_same_study(loaded, plan.jobs(), folder)
     return plan, folder
 
 
-def _require_study_folder(out: Path) -> None:
-    if out.exists() and not is_study(out) and (out.is_file() or any(out.glob("[!.]*"))):
+def _require_study_folder(folder: Path) -> None:
+    if not folder.exists() or is_study(folder):
+        return
+    has_visible_files = any(folder.glob("[!.]*"))
+    if folder.is_file() or has_visible_files:
         raise JaxmtError(
-            f"{out} exists and is not a jaxmt study. Give `out` (--out) a new or empty folder."
+            f"{folder} exists and is not a jaxmt study. Give `out` (--out) a new or empty folder."
         )
 
 
-def _require_same_study(study: Study, jobs: Sequence[Job], out: Path) -> None:
-    """A study may be edited in any way, but one with another title and none of the runs is another study."""
-    done = [job for job in jobs if job.record()]  # damage shows before training
-    if (
-        (out / RESULTS).exists()
-        and (title := read_results(out)["title"]) != study.title
-        and not done
-    ):
+def _require_same_study(study: Study, jobs: Sequence[Job], folder: Path) -> None:
+    """Refuse a folder with another title and none of these runs. Any other edit is allowed."""
+    # Every record is read, so that a damaged one is found before training.
+    finished = [job for job in jobs if job.record()]
+    if not (folder / RESULTS).exists():
+        return
+    title = read_results(folder)["title"]
+    if title != study.title and not finished:
         raise JaxmtError(
-            f"{out} holds the results of another study, '{title}'. Give `out` (--out) a new folder."
+            f"{folder} holds the results of another study, '{title}'. "
+            "Give `out` (--out) a new folder."
         )
 
 
-def _mark_study_folder(study: Study, out: Path) -> None:
-    storage.write_text(out / RESOLVED_STUDY, dump_yaml(study.as_file()))
+def _write_study_file(study: Study, folder: Path) -> None:
+    """Write the resolved study, which also marks the folder as a study's."""
+    storage.write_text(folder / RESOLVED_STUDY, dump_yaml(study.as_file()))

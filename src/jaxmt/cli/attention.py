@@ -1,91 +1,98 @@
 """Commands that read a run's attention."""
 
+from __future__ import annotations
+
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 import jaxmt
-from jaxmt.cli import options as o
+from jaxmt.cli import options
+from jaxmt.cli.options import option, parse_encodings
+from jaxmt.cli.output import checked_output, print_json
 from jaxmt.errors import JaxmtError
 from jaxmt.system import storage
 
-READING = "A word's attention is that of the step which predicts it (output) or reads it (input)."
+if TYPE_CHECKING:
+    from jaxmt.reports.heads import HeadReport
+
+READING = "Give a word the attention of the step that predicts it (output) or reads it (input)."
+AUTOMATIC = "By default it is chosen from the model's attention."
 
 
 def inspect(
-    run: o.RunFolder,
+    run: options.RunFolder,
     text: Annotated[str, Argument(metavar="TEXT", help="A source sentence.")],
-    out: Annotated[Path, Option(help="A .html page, or a .png, .svg or .pdf figure.")],
+    out: Annotated[Path, option("FILE", "A .html page, or a .png, .svg or .pdf figure.")],
     target: Annotated[
-        str | None, Option(help="Its translation. By default the model's own.")
+        str | None, option("TEXT", "The sentence's translation. By default the model's.")
     ] = None,
-    beside: Annotated[
-        str | None, Option(metavar="RUN", help="A second run, on the same sentence.")
-    ] = None,
-    kind: Annotated[str, Option(help="cross, encoder or decoder.")] = "cross",
+    beside: Annotated[str | None, option("RUN", "A second run, on the same sentence.")] = None,
+    kind: Annotated[str, option("cross|encoder|decoder", "The attention to show.")] = "cross",
     layer: Annotated[
-        int | None, Option(help="From 1. By default one that suits the reading.")
+        int | None, option("N", "The layer, from 1. By default one that suits --reading.")
     ] = None,
-    head: Annotated[int | None, Option(help="From 1. By default the mean of all.")] = None,
+    head: Annotated[
+        int | None, option("N", "The head, from 1. By default the mean of all.")
+    ] = None,
     subwords: Annotated[bool, Option("--subwords", help="Show tokens, not whole words.")] = False,
-    reading: Annotated[str, Option(help=READING)] = "output",
+    reading: Annotated[str, option("output|input", READING)] = "output",
     by_norm: Annotated[
-        bool, Option("--by-norm", help="Weight attention by the size of what it carries.")
+        bool, Option("--by-norm", help="Weight attention by the norm of the vector it carries.")
     ] = False,
-    beam: o.Beam = None,
-    weights: o.Weights = "final",
+    beam: options.Beam = None,
+    weights: options.Weights = "final",
 ) -> None:
     """Show what a model attends to in one sentence, and print its translation."""
-    from jaxmt.reports.inspection import format_of
+    from jaxmt.reports.drawing import format_of
 
-    format_of(out)
-    o.checked_output(out)
-    seen = jaxmt.inspect(run, text, target, beside, beam, weights)
-    seen.save(
+    format_of(out)  # A bad name is refused before the model is loaded.
+    checked_output(out)
+    inspection = jaxmt.inspect(run, text, target, beside, beam, weights)
+    inspection.save(
         out, kind=kind, layer=layer, head=head, words=not subwords, reading=reading, by_norm=by_norm
     )
-    for view in seen.views:
+    for view in inspection.views:
         print(view.translation)
 
 
 def align(
-    run: o.RunFolder,
-    source: o.Source,
-    target: Annotated[Path, Option(help="Their translations.")],
+    run: options.RunFolder,
+    source: options.Source,
+    target: options.Target,
     gold: Annotated[
-        Path | None, Option(help="Correct links: i-j sure, ipj possible. Prints scores.")
+        Path | None, option("FILE", "Print scores against these links: i-j is sure, ipj possible.")
     ] = None,
     output: Annotated[
-        Path | None, Option(help="For the links. By default standard output, without --gold.")
+        Path | None,
+        option(
+            "FILE", "Write the links here. By default they are printed, unless --gold is given."
+        ),
     ] = None,
-    reading: Annotated[
-        str | None, Option(help=f"{READING} By default the model's behaviour decides.")
-    ] = None,
-    layer: Annotated[
-        int | None, Option(help="From 1. By default the model's behaviour decides.")
-    ] = None,
+    reading: Annotated[str | None, option("output|input", f"{READING} {AUTOMATIC}")] = None,
+    layer: Annotated[int | None, option("N", f"The layer, from 1. {AUTOMATIC}")] = None,
     reverse: Annotated[
-        str | None, Option(metavar="RUN", help="A run in the other direction, to combine.")
+        str | None, option("RUN", "A run in the other direction, to symmetrize with.")
     ] = None,
     symmetrize: Annotated[
-        str | None, Option(help="How: weights (the default), intersect, grow-diag or union.")
+        str | None, option("METHOD", "weights (the default), intersect, grow-diag or union.")
     ] = None,
     gold_base: Annotated[
-        int | None, Option(help="0 or 1. Needed only if the gold links fit both.")
+        int | None, option("0|1", "The first word's number in --gold. Needed only if both fit.")
     ] = None,
     gold_swapped: Annotated[
         bool, Option("--gold-swapped", help="Gold links give the target's index first.")
     ] = False,
-    batch_size: o.BatchSize = None,
-    weights: o.Weights = "final",
-    encoding: o.Encoding = None,
-    as_json: o.Json = False,
+    batch_size: options.BatchSize = None,
+    weights: options.Weights = "final",
+    encoding: options.Encoding = None,
+    as_json: options.Json = False,
 ) -> None:
     """Align the words of sentence pairs by attention, as i-j from 0, source first."""
-    output = o.checked_output(output, source, target, gold)
-    found = jaxmt.align(
+    output = checked_output(output, source, target, gold)
+    result = jaxmt.align(
         run,
         source,
         target,
@@ -97,56 +104,57 @@ def align(
         gold_base=gold_base,
         gold_swapped=gold_swapped,
         weights=weights,
-        encoding=o.encodings(encoding),
+        encoding=parse_encodings(encoding),
         batch_size=batch_size,
     )
-    lines = found.lines
+    lines = result.lines
     text = "".join(line + "\n" for line in lines)
     if output:
         storage.write_text(output, text)
     if as_json:
-        o.print_json({**found.scores, **found.settings, "alignments": lines})
+        print_json({**result.scores, **result.settings, "alignments": lines})
     elif gold:
-        print(
-            "AER {aer:.2f}  precision {precision:.2f}  recall {recall:.2f}".format_map(found.scores)
-        )
-        print(
-            "|".join(
-                f"{key}:{value}" for key, value in found.settings.items() if "shares" not in key
-            )
-        )
+        template = "AER {aer:.2f}  precision {precision:.2f}  recall {recall:.2f}"
+        print(template.format_map(result.scores))
+        signature = [
+            f"{key}:{value}" for key, value in result.settings.items() if "shares" not in key
+        ]
+        print("|".join(signature))
     elif not output:
         print(text, end="")
 
 
 def heads(
-    run: o.RunFolder,
-    source: o.Source,
-    reference: Annotated[Path, Option(help="Their correct translations.")],
+    run: options.RunFolder,
+    source: options.Source,
+    reference: Annotated[Path, option("FILE", "The correct translations of --source.")],
     out: Annotated[
-        Path | None, Option(help="A .html page, or a .png, .svg or .pdf of the curves.")
+        Path | None, option("FILE", "A .html page, or a .png, .svg or .pdf of the pruning curves.")
     ] = None,
     test_source: Annotated[
-        Path | None, Option(help="To score pruning on. By default every second pair.")
+        Path | None, option("FILE", "Sentences to score pruning on. By default every second pair.")
     ] = None,
-    test_reference: Annotated[Path | None, Option(help="Its correct translations.")] = None,
+    test_reference: Annotated[
+        Path | None, option("FILE", "The correct translations of --test-source.")
+    ] = None,
     points: Annotated[
-        int, Option(help="On each pruning curve. With 0, nothing is translated.")
+        int, option("N", "Points on each pruning curve. With 0, nothing is translated.")
     ] = 10,
-    random_orders: Annotated[int, Option(help="Curves in a random order, to compare with.")] = 3,
-    beam: Annotated[int, Option(min=1, help="For the curves.")] = 1,
-    weights: o.Weights = "final",
-    encoding: o.Encoding = None,
-    as_json: o.Json = False,
+    random_orders: Annotated[
+        int, option("N", "Curves that prune in a random order, to compare with.")
+    ] = 3,
+    beam: Annotated[int, option("N", "The beam size for the pruning curves.", minimum=1)] = 1,
+    weights: options.Weights = "final",
+    encoding: options.Encoding = None,
+    as_json: options.Json = False,
 ) -> None:
     """Rank a Transformer's heads, say what each looks at, and prune them."""
-    from jaxmt.reports.heads import role_of
-    from jaxmt.reports.inspection import format_of
+    from jaxmt.reports.drawing import format_of
 
-    o.checked_output(out, source, reference, test_source, test_reference)
+    checked_output(out, source, reference, test_source, test_reference)
     if out and format_of(out) != "html" and not points:
         raise JaxmtError("With --points 0 there is no curve to draw. Write a .html page.")
-    found = jaxmt.heads(
+    report = jaxmt.heads(
         run,
         source,
         reference,
@@ -156,26 +164,34 @@ def heads(
         random_orders=random_orders,
         beam=beam,
         weights=weights,
-        encoding=o.encodings(encoding),
+        encoding=parse_encodings(encoding),
     )
     if as_json:
-        o.print_json(asdict(found))
+        print_json(asdict(report))
     else:
-        print("Head             Importance  Entropy  Looks often at")
-        for head in sorted(found.heads, key=lambda head: -head["importance"]):
-            name = "{kind}:{layer}:{head}".format_map(head)
-            print(
-                f"{name:<17}{head['importance']:>10.4f}{head['entropy']:>9.2f}  {role_of(head)}".rstrip()
-            )
-    if found.pruning and not as_json:
-        print("\nPruned    BLEU  At random")
-        for point in found.pruning["curve"]:
-            print(
-                f"{point['pruned']:>6}{point['by_importance']:>8.2f} ",
-                *(f"{x:6.2f}" for x in point["at_random"]),
-            )
-        print(f"\n{found.answer}")
-        if found.pruning["spare"]["heads"]:
-            print("--mask-heads", ",".join(found.pruning["spare"]["heads"]))
+        _print_heads(report)
+        _print_pruning(report)
     if out:
-        found.save(out)
+        report.save(out)
+
+
+def _print_heads(report: HeadReport) -> None:
+    from jaxmt.reports.heads import name_of, role_of
+
+    print("Head             Importance  Entropy  Looks often at")
+    for head in sorted(report.heads, key=lambda head: -head["importance"]):
+        numbers = f"{head['importance']:>10.4f}{head['entropy']:>9.2f}"
+        print(f"{name_of(head):<17}{numbers}  {role_of(head)}".rstrip())
+
+
+def _print_pruning(report: HeadReport) -> None:
+    if not report.pruning:
+        return
+    print("\nPruned    BLEU  At random")
+    for point in report.pruning["curve"]:
+        at_random = [f"{bleu:6.2f}" for bleu in point["at_random"]]
+        print(f"{point['pruned']:>6}{point['by_importance']:>8.2f} ", *at_random)
+    print(f"\n{report.answer}")
+    spare = report.pruning["spare"]["heads"]
+    if spare:
+        print("--mask-heads", ",".join(spare))

@@ -6,9 +6,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 import jaxmt
-from jaxmt.cli import options as o
+from jaxmt.cli import options
+from jaxmt.cli.options import option
 
-NewFolder = Annotated[Path, Option(help="A new or empty folder.")]
+NewFolder = Annotated[Path, option("FOLDER", "A new or empty folder.")]
 
 
 def import_(
@@ -17,22 +18,23 @@ def import_(
         Argument(metavar="MODEL", help="A Hugging Face name or folder, or a safetensors export."),
     ],
     out: NewFolder,
-    prefix: Annotated[str, Option(help="Text to put before every source sentence.")] = "",
+    prefix: Annotated[str, option("TEXT", "Text to put before every source sentence.")] = "",
     revision: Annotated[
-        str | None,
-        Option(metavar="REF", help="A hub model's branch, commit or pull request (refs/pr/N)."),
+        str | None, option("REF", "A hub model's branch, commit or pull request (refs/pr/N).")
     ] = None,
 ) -> None:
-    """Make a run of a T5, MADLAD-400 or Marian model."""
+    """Make a run from a T5, MADLAD-400 or Marian model."""
     run = jaxmt.import_model(model, out, prefix, revision)
     print(f"{run.folder}: {run.info()['parameters']:,} parameters")
 
 
 def export(
-    run: o.RunFolder,
-    file_format: Annotated[str, Option("--format", help="ctranslate2 or safetensors.")],
+    run: options.RunFolder,
+    file_format: Annotated[
+        str, Option("--format", metavar="NAME", help="ctranslate2 or safetensors.")
+    ],
     out: NewFolder,
-    weights: o.Weights = "final",
+    weights: options.Weights = "final",
 ) -> None:
     """Write a run's weights and tokenizer for use elsewhere."""
     jaxmt.export(run, file_format, out, weights)

@@ -1,167 +1,208 @@
 """Commands that compare systems."""
 
+from __future__ import annotations
+
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 import jaxmt
-from jaxmt.cli import options as o
+from jaxmt.cli import options
+from jaxmt.cli.options import option, parse_encodings
+from jaxmt.cli.output import print_json, print_table
+from jaxmt.cli.process import stopping_on_signals
 from jaxmt.errors import JaxmtError
+
+if TYPE_CHECKING:
+    from jaxmt.evaluation.comparison import Comparison, SystemScores
+    from jaxmt.reports.cells import Table
+    from jaxmt.reports.results import StudyRecord
+    from jaxmt.reports.study import Report
 
 
 def study(
     study: Annotated[
         str, Argument(metavar="STUDY", help="A YAML file, or the name of a shipped study.")
     ],
-    out: Annotated[Path, Option(help="The study's folder.")],
-    settings: o.Settings = None,
+    out: Annotated[Path, option("DIR", "The study's folder.")],
+    settings: options.Settings = None,
     plan: Annotated[
         bool, Option("--plan", help="Check the variants and list the jobs; train nothing.")
     ] = False,
     gpus: Annotated[
-        str,
-        Option(
-            metavar="0,1,...", help="Spread the workers over these GPUs, by default one on each."
-        ),
+        str, option("0,1,...", "Spread the workers over these GPUs, by default one on each.")
     ] = "",
     workers: Annotated[
-        int | None, Option(min=1, help="Jobs side by side. By default as many as are faster.")
+        int | None, option("N", "Jobs to run at once. By default as many as save time.", minimum=1)
     ] = None,
     job: Annotated[
-        int | None, Option(help="Run only this job of the plan, as a task of a job array.")
+        int | None, option("N", "Run only this job of the plan, as a task of a job array.")
     ] = None,
     train: Annotated[
         bool, Option(help="With --no-train, report on the runs that have finished.")
     ] = True,
 ) -> None:
-    """Train variants × seeds, and report their differences with error bars. The same command again resumes."""
+    """Train variants × seeds, and report their differences with error bars.
+
+    Run the same command again to resume.
+    """
     from jaxmt.studies.plan import describe_plan
 
-    if sum([plan, bool(gpus or workers), job is not None, not train]) > 1:
+    modes = [plan, job is not None, not train, bool(gpus or workers)]
+    if sum(modes) > 1:
         raise JaxmtError("Give only one of --plan, --job, --no-train, and --gpus or --workers.")
-    with o.stopping_on_signals():
+    overrides = settings or []
+    with stopping_on_signals():
         if plan:
-            print(describe_plan(jaxmt.plan_study(study, out, settings or [])))
-        elif job is not None:
-            raise Exit(int(jaxmt.study_job(study, out, job, settings or []).status != "done"))
+            jobs = jaxmt.plan_study(study, out, overrides)
+            print(describe_plan(jobs))
+            return
+        if job is not None:
+            has_failed = jaxmt.study_job(study, out, job, overrides).status != "done"
         else:
-            written = jaxmt.study(
-                study, out, settings or [], gpus.split(",") if gpus else (), train, workers=workers
-            )
-            _print_report(written)
-            raise Exit(int(any(run["status"] in ("failed", "duplicate") for run in written.runs)))
+            gpu_ids = gpus.split(",") if gpus else []
+            result = jaxmt.study(study, out, overrides, gpu_ids, train, workers=workers)
+            _print_report(result)
+            has_failed = any(run["status"] in ("failed", "duplicate") for run in result.runs)
+    raise Exit(1 if has_failed else 0)
 
 
 def report(
     out: Annotated[Path, Argument(metavar="DIR", help="A folder with a study's results.json.")],
-    columns: Annotated[str, Option(metavar="bleu,chrf,...", help="The columns of table.tex.")] = "",
+    columns: Annotated[str, option("bleu,chrf,...", "The columns of table.tex.")] = "",
     compare: Annotated[
-        tuple[str, str] | None, Option(metavar="A B", help="Print variant B minus variant A.")
+        tuple[str, str] | None, option("A B", "Print variant B minus variant A.")
     ] = None,
 ) -> None:
     """Rebuild a study's page, tables and figures from its small result files."""
-    from jaxmt.reports import findings, tables
-
-    written = jaxmt.report(out, [name.strip() for name in columns.split(",") if name.strip()])
-    if not compare:
-        _print_report(written)
-        return
-    for name, each in written.tests.items():
-        pair = tables.pair(each.results, *compare)
-        print(f"On {pair['sentences']:,} sentences of {name}, corrected for comparing all pairs:")
-        for key in pair["differences"]:
-            _print_cells(tables.pairs(each.results, [key], [pair]))
-        print("", *findings.caveats(each.results), sep="\n")
+    column_names = [name.strip() for name in columns.split(",") if name.strip()]
+    result = jaxmt.report(out, column_names)
+    if compare:
+        _print_pair(result, *compare)
+    else:
+        _print_report(result)
 
 
 def compare(
     systems: Annotated[
-        list[Path], Argument(metavar="BASELINE OTHER...", help="Files of translations.")
+        list[Path],
+        Argument(metavar="SYSTEM", help="Two or more files of translations, the baseline first."),
     ],
-    reference: o.References,
-    tokenize: o.Tokenize = None,
-    encoding: o.Encoding = None,
-    as_json: o.Json = False,
+    reference: options.References,
+    tokenize: options.Tokenize = None,
+    encoding: options.Encoding = None,
+    as_json: options.Json = False,
 ) -> None:
     """Score systems' outputs, and test each against the first."""
-    result = jaxmt.compare(reference, systems, tokenize or "auto", o.encodings(encoding))
+    comparison = jaxmt.compare(reference, systems, tokenize or "auto", parse_encodings(encoding))
     if as_json:
-        o.print_json(result)
-        return
-    baseline, rows = result["systems"][0], []
-    for system in result["systems"]:
-        row = {
-            "System": system["name"],
-            "BLEU": f"{system['bleu']:.2f}",
-            "chrF": f"{system['chrf']:.2f}",
-        }
-        if "|norm:" in result["signature"]:
-            given = system.get("as_given", system)
-            row |= {
-                "BLEU as given": f"{given['bleu']:.2f}",
-                "chrF as given": f"{given['chrf']:.2f}",
-            }
-        if system is not baseline:
-            interval = (
-                " [{:+.2f}, {:+.2f}]".format(*system["interval"])
-                if system["interval"]
-                else " [too little data]"
-            )
-            row["Δ BLEU [95% CI]"] = f"{system['bleu'] - baseline['bleu']:+.2f}{interval}"
-            row |= {"p": f"{system['p_value']:.4f}", "p, corrected": f"{system['p_corrected']:.4f}"}
-        rows.append(row)
-    _print_table(rows, list(rows[-1]))
-    print(f"BLEU: {result['signature']}\nchrF: {result['chrf_signature']}")
+        print_json(comparison)
+    else:
+        _print_comparison(comparison)
+
+
+def _print_comparison(comparison: Comparison) -> None:
+    baseline, *others = comparison["systems"]
+    is_normalised = "|norm:" in comparison["signature"]
+    rows = [_score_cells(baseline, is_normalised)]
+    for system in others:
+        rows.append(_score_cells(system, is_normalised) | _test_cells(system, baseline))
+    columns = {}
+    for heading in rows[-1]:
+        columns[heading] = [row.get(heading, "") for row in rows]
+    print_table(columns)
+    print(f"BLEU: {comparison['signature']}")
+    print(f"chrF: {comparison['chrf_signature']}")
     print(
         "This test covers the choice of test sentences, not of seeds. For that, use `jaxmt study`."
     )
 
 
-def _print_report(written: Any) -> None:
-    from jaxmt.reports import findings, formats, tables
-
-    for example in sorted(written.examples, key=lambda example: len(example["source"]))[:1]:
-        lines = [
-            ("Source", example["source"]),
-            *((each["variant"], each["text"]) for each in example["outputs"]),
-        ]
-        print(
-            "A sentence on which the variants disagree",
-            *(f"  {name}: {text}" for name, text in lines),
-            "",
-            sep="\n",
-        )
-    for name, each in written.tests.items():
-        print(f"On {name}:\n" if len(written.tests) > 1 else "", end="")
-        _print_cells(tables.table(each.results, ["runs", *formats.SCORES, "no-unk", "chrf"]))
-        _print_cells(tables.table(each.results, formats.PERPLEXITIES))
-        print(*findings.notes(each.results), *findings.caveats(each.results), "", sep="\n")
-    if differing := tables.differing(written.results):
-        _print_cells(tables.table(written.results, differing))
-    for run in (run for run in written.runs if "error" in run):
-        print(f"{run['variant']}, seed {run['seed']} {run['status']}: {run['error']}")
-    for name, each in written.tests.items():
-        print(f"On {name}: " * (len(written.tests) > 1) + each.answer)
-    print(f"\nReport: {written.page}")
+def _score_cells(system: SystemScores, is_normalised: bool) -> dict[str, str]:
+    cells = {
+        "System": system["name"],
+        "BLEU": f"{system['bleu']:.2f}",
+        "chrF": f"{system['chrf']:.2f}",
+    }
+    if is_normalised:
+        as_given = system.get("as_given", system)
+        cells["BLEU as given"] = f"{as_given['bleu']:.2f}"
+        cells["chrF as given"] = f"{as_given['chrf']:.2f}"
+    return cells
 
 
-def _print_cells(table: Any) -> None:
-    rows = [
-        dict(zip(table, (cell.text for cell in row), strict=True))
-        for row in zip(*table.values(), strict=True)
-    ]
-    _print_table(rows, list(table))
+def _test_cells(system: SystemScores, baseline: SystemScores) -> dict[str, str]:
+    interval = "too little data"
+    if system["interval"]:
+        low, high = system["interval"]
+        interval = f"{low:+.2f}, {high:+.2f}"
+    return {
+        "Δ BLEU [95% CI]": f"{system['bleu'] - baseline['bleu']:+.2f} [{interval}]",
+        "p": f"{system['p_value']:.4f}",
+        "p, corrected": f"{system['p_corrected']:.4f}",
+    }
+
+
+def _print_report(report: Report) -> None:
+    """Print an example, each test set's tables, any failed runs, and last the answer."""
+    from jaxmt.reports import columns
+
+    if report.examples:
+        _print_example(min(report.examples, key=lambda example: len(example["source"])))
+    test_sets = report.tests
+    for name, test_set in test_sets.items():
+        if len(test_sets) > 1:
+            print(f"On {name}:")
+        _print_test_set(test_set.results)
+    differing = columns.differing_columns(report.results)
+    if differing:
+        _print_cells(columns.variant_table(report.results, differing))
+    for run in report.runs:
+        if "error" in run:
+            print(f"{run['variant']}, seed {run['seed']} {run['status']}: {run['error']}")
+    for name, test_set in test_sets.items():
+        prefix = f"On {name}: " if len(test_sets) > 1 else ""
+        print(prefix + test_set.answer)
+    print(f"\nReport: {report.page}")
+
+
+def _print_example(example: StudyRecord) -> None:
+    print("A sentence on which the variants disagree")
+    print(f"  Source: {example['source']}")
+    for output in example["outputs"]:
+        print(f"  {output['variant']}: {output['text']}")
     print()
 
 
-def _print_table(rows: list[dict[str, str]], columns: list[str]) -> None:
-    table = [columns, *([row.get(column, "") for column in columns] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    sides = [str.ljust if column in (columns[0], "Settings") else str.rjust for column in columns]
-    for cells in table:
-        print(
-            "  ".join(
-                side(cell, width) for side, cell, width in zip(sides, cells, widths, strict=True)
-            ).rstrip()
-        )
+def _print_test_set(results: StudyRecord) -> None:
+    from jaxmt.reports import columns, footnotes
+
+    _print_cells(columns.variant_table(results, ["runs", *columns.BLEU_COLUMNS, "no-unk", "chrf"]))
+    _print_cells(columns.variant_table(results, columns.PERPLEXITY_COLUMNS))
+    for line in footnotes.notes(results) + footnotes.caveats(results):
+        print(line)
+    print()
+
+
+def _print_pair(report: Report, first: str, second: str) -> None:
+    """Print the second variant minus the first, on each test set and in each measure."""
+    from jaxmt.reports import footnotes, tables
+    from jaxmt.reports.results import find_pair
+
+    for name, test_set in report.tests.items():
+        pair = find_pair(test_set.results, first, second)
+        print(f"On {pair['sentences']:,} sentences of {name}, corrected for comparing all pairs:")
+        for measure in pair["differences"]:
+            _print_cells(tables.pair_table(test_set.results, [pair], [measure]))
+        print()
+        for caveat in footnotes.caveats(test_set.results):
+            print(caveat)
+
+
+def _print_cells(table: Table) -> None:
+    texts = {}
+    for heading, cells in table.items():
+        texts[heading] = [cell.text for cell in cells]
+    print_table(texts)
+    print()

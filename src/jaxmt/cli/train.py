@@ -1,15 +1,25 @@
 """Commands that set up, run or measure training."""
 
+from __future__ import annotations
+
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 import jaxmt
-from jaxmt.cli import options as o
+from jaxmt.cli import options
+from jaxmt.cli.options import option
+from jaxmt.cli.output import print_json, print_scores
+from jaxmt.cli.process import join_hosts, stopping_on_signals
 from jaxmt.errors import JaxmtError
 from jaxmt.system import runtime
+
+if TYPE_CHECKING:
+    from jaxmt.lifecycle.verify import Verification
+    from jaxmt.planning.benchmark import Benchmark
+    from jaxmt.planning.estimate import Plan
 
 ConfigName = Annotated[
     str, Argument(metavar="CONFIG", help="A YAML file, or the name of a shipped config.")
@@ -23,16 +33,16 @@ VERDICTS = {
 
 def init(
     source: Annotated[
-        str, Option(metavar="FILE", help="Source sentences, one on each line; or a table's column.")
+        str, option("FILE", "Source sentences, one on each line; or a table's column.")
     ],
-    target: Annotated[str, Option(metavar="FILE", help="Their translations.")],
-    out: Annotated[Path, Option(metavar="CONFIG", help="A new YAML file.")],
+    target: Annotated[str, option("FILE", "The translations of the source sentences.")],
+    out: Annotated[Path, option("CONFIG", "A new YAML file.")],
     settings: Annotated[
         list[str] | None,
         Option(
             "--set",
             metavar="data.KEY=VALUE",
-            help="Such as data.train.tsv=pairs.tsv, or data.valid.source=val.en.",
+            help="Set a data key, as in data.train.tsv=pairs.tsv or data.valid.source=val.en.",
         ),
     ] = None,
 ) -> None:
@@ -43,133 +53,157 @@ def init(
 
 def train(
     config: ConfigName,
-    out: Annotated[str, Option(metavar="RUN", help="A folder, or a URL such as s3://bucket/run.")],
-    settings: o.Settings = None,
+    out: Annotated[str, option("RUN", "A folder, or a URL such as s3://bucket/run.")],
+    settings: options.Settings = None,
     profile: Annotated[
         bool, Option("--profile", help="Write a JAX profiler trace of ten updates.")
     ] = False,
-    coordinator: o.Coordinator = None,
-    hosts: o.Hosts = None,
-    host_id: o.HostId = None,
-    detect: o.Detect = False,
+    coordinator: options.Coordinator = None,
+    hosts: options.Hosts = None,
+    host_id: options.HostId = None,
+    detect: options.DetectCluster = False,
 ) -> None:
-    """Train a model and score its test set. The same command again resumes."""
+    """Train a model and score its test set.
+
+    Run the same command again to resume.
+    """
     from jaxmt.api.config import config_for
 
     loaded = config_for(out, config, settings or [])
     runtime.configure(loaded.train.deterministic)
-    prints = o.join_hosts(coordinator, hosts, host_id, detect)
-    with o.stopping_on_signals():
+    is_main_host = join_hosts(coordinator, hosts, host_id, detect)
+    with stopping_on_signals():
         run = jaxmt.train(loaded, out, profile=profile)
-    for name in ("test", *run.config.data.tests) if prints else ():
-        if scores := run.test_scores(name):
-            print(f"{name}:\n" if run.config.data.tests else "", end="")
-            o.print_scores(scores)
+    if is_main_host:
+        _print_test_scores(run)
+
+
+def _print_test_scores(run: jaxmt.Run) -> None:
+    further_sets = run.config.data.tests
+    for name in "test", *further_sets:
+        scores = run.test_scores(name)
+        if not scores:
+            continue
+        if further_sets:
+            print(f"{name}:")
+        print_scores(scores)
 
 
 def verify(
-    run: o.RunFolder,
+    run: options.RunFolder,
     full: Annotated[
         bool, Option("--full", help="Replay every step, and the test translations.")
     ] = False,
-    steps: Annotated[int, Option(min=1, help="The length of each replayed stretch.")] = 20,
+    steps: Annotated[int, option("N", "The length of each replayed segment.", minimum=1)] = 20,
     close: Annotated[
         bool, Option("--close", help="Exit with 0 also if only rounding differs.")
     ] = False,
     data: Annotated[
-        Path | None, Option(metavar="FOLDER", help="Where to find the data files, by content.")
+        Path | None, option("FOLDER", "Look here for the data files, by their content.")
     ] = None,
     settings: Annotated[
         list[str] | None,
-        Option("--set", metavar="data.KEY=VALUE", help="Where one data file is now."),
+        Option("--set", metavar="data.KEY=VALUE", help="Give the new path of one data file."),
     ] = None,
-    as_json: o.Json = False,
-    coordinator: o.Coordinator = None,
-    hosts: o.Hosts = None,
-    host_id: o.HostId = None,
-    detect: o.Detect = False,
+    as_json: options.Json = False,
+    coordinator: options.Coordinator = None,
+    hosts: options.Hosts = None,
+    host_id: options.HostId = None,
+    detect: options.DetectCluster = False,
 ) -> None:
-    """Check a run's hashes and replay its training. Exits with 0 if it reproduces bit for bit."""
+    """Check a run's hashes and replay its training.
+
+    The exit status is 0 if the run reproduces bit for bit.
+    """
     if data and settings:
         raise JaxmtError("Give only one of --data and --set.")
     runtime.configure(jaxmt.Run(run).config.train.deterministic)
-    prints = o.join_hosts(coordinator, hosts, host_id, detect)
-    outcome = jaxmt.verify(run, full, steps, data or settings or [])
-    if prints and as_json:
-        o.print_json(
-            {"verdict": outcome.verdict, "reproduces": outcome.reproduces, **asdict(outcome)}
-        )
-    elif prints:
-        for label, lines in (
-            ("ok", outcome.checked),
-            ("rounding", outcome.rounding),
-            ("FAILED", outcome.problems),
-            ("changed", outcome.differences),
-        ):
-            for line in lines:
-                print(f"{label}: {line}")
-        print(VERDICTS[outcome.verdict])
-    raise Exit(0 if outcome.reproduces or (close and outcome.verdict == "close") else 1)
+    is_main_host = join_hosts(coordinator, hosts, host_id, detect)
+    overrides = settings or []
+    result = jaxmt.verify(run, full, steps, data if data else overrides)
+    if is_main_host:
+        _print_verification(result, as_json)
+    has_passed = result.reproduces or (close and result.verdict == "close")
+    raise Exit(0 if has_passed else 1)
+
+
+def _print_verification(result: Verification, as_json: bool) -> None:
+    if as_json:
+        print_json({"verdict": result.verdict, "reproduces": result.reproduces, **asdict(result)})
+        return
+    findings = {
+        "ok": result.checked,
+        "rounding": result.rounding,
+        "FAILED": result.problems,
+        "changed": result.differences,
+    }
+    for label, lines in findings.items():
+        for line in lines:
+            print(f"{label}: {line}")
+    print(VERDICTS[result.verdict])
 
 
 def plan(
     config: ConfigName,
-    settings: o.Settings = None,
+    settings: options.Settings = None,
     target: Annotated[
         str | None,
-        Option(
-            metavar="GPU", help="h100, a100 or a100-40gb: compile the step for it, with no corpus."
-        ),
+        option("GPU", "Compile the step for h100, a100 or a100-40gb. This needs no corpus."),
     ] = None,
-    devices: Annotated[int | None, Option(min=1, help="How many of them. By default 1.")] = None,
-    as_json: o.Json = False,
+    devices: Annotated[
+        int | None, option("N", "The number of those GPUs. By default 1.", minimum=1)
+    ] = None,
+    as_json: options.Json = False,
 ) -> None:
-    """Say what a run would be, and whether it fits a GPU, without training."""
-    found = jaxmt.plan(config, settings or [], target, devices)
+    """Estimate a run's size, and whether it fits a GPU, without training."""
+    estimate = jaxmt.plan(config, settings or [], target, devices)
     if as_json:
-        o.print_json(found)
+        print_json(estimate)
         return
-    print(f"{found['parameters']:,} parameters")
-    print(
-        f"{found['steps']:,} steps, about {found['tokens']:,} target tokens and {found['flops']:.2g} FLOPs"
-    )
-    if not target:
-        print(
-            f"{found['epochs']:.3g} epochs of {found['pairs']:,} pairs; {found['dropped']:,} more are dropped"
-        )
-        return
-    print(
-        f"Estimated for {found['devices']} × {found['target']} in {found['precision']}, on news-length sentences:"
-    )
-    print(
-        f"{found['bytes_per_device'] / 1e9:.1f} GB on each, of the {found['usable_bytes'] / 1e9:.1f} GB that JAX takes"
-    )
-    if found["fits"]:
+    print(f"{estimate['parameters']:,} parameters")
+    work = f"{estimate['tokens']:,} target tokens and {estimate['flops']:.2g} FLOPs"
+    print(f"{estimate['steps']:,} steps, about {work}")
+    if target:
+        _print_memory_estimate(estimate)
+    else:
+        epochs = f"{estimate['epochs']:.3g} epochs of {estimate['pairs']:,} pairs"
+        print(f"{epochs}; {estimate['dropped']:,} more are dropped")
+
+
+def _print_memory_estimate(estimate: Plan) -> None:
+    hardware = f"{estimate['devices']} × {estimate['target']}"
+    needed_gb = estimate["bytes_per_device"] / 1e9
+    usable_gb = estimate["usable_bytes"] / 1e9
+    print(f"Estimated for {hardware} in {estimate['precision']}, on news-length sentences:")
+    print(f"{needed_gb:.1f} GB on each, of the {usable_gb:.1f} GB that JAX takes")
+    if estimate["fits"]:
         print("It fits.")
-    elif found["accumulation"]:
-        print(f"It doesn't fit. With train.accumulation: {found['accumulation']} it would.")
+    elif estimate["accumulation"]:
+        print(f"It doesn't fit. With train.accumulation: {estimate['accumulation']} it would.")
     else:
         print("It doesn't fit with any accumulation. Lower data.max_length or the model's size.")
 
 
 def bench(
     config: ConfigName,
-    settings: o.Settings = None,
-    steps: Annotated[int, Option(min=1, help="Updates to time.")] = 20,
-    as_json: o.Json = False,
+    settings: options.Settings = None,
+    steps: Annotated[int, option("N", "The number of updates to time.", minimum=1)] = 20,
+    as_json: options.Json = False,
 ) -> None:
-    """Time a config's training step on this hardware, with random sentences in place of its corpus."""
+    """Time a config's training step on this hardware, with random sentences as its corpus."""
     result = jaxmt.bench(config, settings or [], steps)
     if as_json:
-        o.print_json(result)
-        return
-    print(
-        f"{result['parameters']:,} parameters, {result['precision']} products, on {result['devices']}"
-    )
+        print_json(result)
+    else:
+        _print_benchmark(result)
+
+
+def _print_benchmark(result: Benchmark) -> None:
+    model = f"{result['parameters']:,} parameters, {result['precision']} matmuls"
+    gigaflops = result["flops_per_second"] / 1e9
+    utilisation = result["flops_per_second"] / result["product_flops_per_second"]
+    print(f"{model}, on {result['devices']}")
     print(f"{result['tokens_per_second']:,.0f} target tokens/s")
-    share = result["flops_per_second"] / result["product_flops_per_second"]
-    print(
-        f"{result['flops_per_second'] / 1e9:,.0f} GFLOP/s, {share:.0%} of the rate of one large matrix product"
-    )
+    print(f"{gigaflops:,.0f} GFLOP/s, {utilisation:.0%} of the rate of one large matmul")
     print(f"{result['peak_memory_bytes'] / 1e9:.2f} GB peak memory")
     print(f"{result['compile_seconds']:.1f} s to compile, or to load from the cache")

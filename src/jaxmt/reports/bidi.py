@@ -13,8 +13,8 @@ from typing import NamedTuple, TypeAlias
 
 from jaxmt.analysis.words import END, START, Sentence
 
-Run: TypeAlias = "list[int | Run]"
-"""The numbers of some labels, in spoken order. A run within a run has the opposite direction."""
+DirectionalRun: TypeAlias = "list[int | DirectionalRun]"
+"""This lists label numbers in spoken order. A nested list has the opposite direction."""
 
 WORD_START = "▁"
 UNKNOWN = "<unk>"
@@ -38,17 +38,21 @@ _CLASSES = {
 
 
 class Arrangement(NamedTuple):
-    """Where a sentence's labels go."""
+    """An arrangement says where a sentence's labels go.
+
+    Attributes:
+        direction: The whole sentence's direction, "ltr" or "rtl".
+        runs: The labels' numbers, nested wherever the direction changes.
+        directions: Each label's direction, which decides on which side its punctuation stands.
+    """
 
     direction: str
-    """The whole sentence's: "ltr" or "rtl"."""
-    runs: Run
+    runs: DirectionalRun
     directions: list[str]
-    """Each label's own, which decides on which side its punctuation stands."""
 
     @property
     def order(self) -> list[int]:
-        """The labels' numbers as they stand on one line, from the side where the sentence starts."""
+        """Return the labels' numbers along one line, from the side where the sentence starts."""
         return _flatten(self.runs)
 
 
@@ -58,7 +62,8 @@ def sentence_direction(words: Sequence[str]) -> str:
     The first letter alone won't do: a sentence in Arabic may well open with a name in Latin script.
     """
     spoken = [word for word in words if word not in (START, END, UNKNOWN)]
-    directions = list(filter(None, map(_letter_direction, spoken)))
+    by_word = [_letter_direction(word) for word in spoken]
+    directions = [direction for direction in by_word if direction is not None]
     return max(directions, key=directions.count, default="ltr")
 
 
@@ -66,30 +71,28 @@ def arrange(sentence: Sentence, by_words: bool) -> Arrangement:
     """Arrange a sentence's words or its pieces, as a browser arranges its text."""
     direction = sentence_direction(sentence.words[sentence.first_word :])
     labels = sentence.words if by_words else sentence.pieces
-    owners = range(len(labels)) if by_words else sentence.owners
-    texts = list(labels) if by_words else _spell(labels)
-    for i, owner in enumerate(owners):
-        word = sentence.words[owner]
-        if owner < sentence.first_word or word in (START, END):
+    word_ids = range(len(labels)) if by_words else sentence.word_ids
+
+    texts = list(labels) if by_words else _decode_pieces(labels)
+    for i, word_id in enumerate(word_ids):
+        word = sentence.words[word_id]
+        if word_id < sentence.first_word or word in (START, END):
             texts[i] = _MARKS[direction]  # These are not in the text, and must not move any of it.
         elif labels[i] == UNKNOWN:
             texts[i] = "\N{REPLACEMENT CHARACTER}" if word == UNKNOWN else word
-
-    line = ""
-    spans = []
-    for i, text in enumerate(texts):
-        if i and owners[i] != owners[i - 1]:
-            line += " "
-        spans.append(range(len(line), len(line) + len(text)))
-        line += text
+    line, spans = _join_labels(texts, word_ids)
     levels = _levels(line, direction)
 
     directions = []
     for label, span in zip(labels, spans, strict=True):
-        is_turned = any(levels[place] % 2 for place in span)
-        directions.append(_letter_direction(label) or ("rtl" if is_turned else "ltr"))
-    anchors = _anchors(line, spans)
-    runs = _nest(list(range(len(labels))), anchors, levels, level=int(direction == "rtl"))
+        label_direction = _letter_direction(label)
+        if label_direction is None:
+            has_odd_level = any(levels[position] % 2 for position in span)
+            label_direction = "rtl" if has_odd_level else "ltr"
+        directions.append(label_direction)
+
+    base_level = 1 if direction == "rtl" else 0
+    runs = _nest(list(range(len(labels))), _anchors(line, spans), levels, base_level)
     return Arrangement(direction, runs, directions)
 
 
@@ -97,14 +100,28 @@ def arrange_labels(labels: Sequence[str]) -> Arrangement:
     """Arrange the labels of a stored map, which doesn't say whether they are words or pieces."""
     are_pieces = any(label.startswith(WORD_START) for label in labels)
     words: list[str] = []
-    owners = []
-    for label, text in zip(labels, _spell(labels), strict=True):
-        continues = are_pieces and not label.startswith(WORD_START) and label != END
-        if not (words and continues):
-            words.append("")
-        words[-1] += text
-        owners.append(len(words) - 1)
-    return arrange(Sentence([], list(labels), words, owners), by_words=False)
+    word_ids = []
+    for label, text in zip(labels, _decode_pieces(labels), strict=True):
+        continues_word = are_pieces and not label.startswith(WORD_START) and label != END
+        if words and continues_word:
+            words[-1] += text
+        else:
+            words.append(text)
+        word_ids.append(len(words) - 1)
+    sentence = Sentence(ids=[], pieces=list(labels), words=words, word_ids=word_ids)
+    return arrange(sentence, by_words=False)
+
+
+def _join_labels(texts: Sequence[str], word_ids: Sequence[int]) -> tuple[str, list[range]]:
+    """Return the labels as one line with a space between words, and each label's span in it."""
+    line = ""
+    spans = []
+    for i, text in enumerate(texts):
+        if i > 0 and word_ids[i] != word_ids[i - 1]:
+            line += " "
+        spans.append(range(len(line), len(line) + len(text)))
+        line += text
+    return line, spans
 
 
 def _letter_direction(text: str) -> str | None:
@@ -116,8 +133,8 @@ def _letter_direction(text: str) -> str | None:
     return None
 
 
-def _spell(pieces: Sequence[str]) -> list[str]:
-    """Return each piece's text. A character that is spelt in bytes belongs to the last of them."""
+def _decode_pieces(pieces: Sequence[str]) -> list[str]:
+    """Return each piece's text. A character that is split into bytes belongs to the last byte."""
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     texts = []
     for piece in pieces:
@@ -128,12 +145,13 @@ def _spell(pieces: Sequence[str]) -> list[str]:
 
 
 def _anchors(line: str, spans: Sequence[range]) -> list[int]:
-    """Return the character that places each label: its first letter or digit, if it has one."""
+    """Return the position that places each label: that of its first letter or digit, if any."""
     anchors = []
     anchor = len(line) - 1
     for span in reversed(spans):
         if span:  # Otherwise it is a lone ▁ or a leading byte, and stays with the next piece.
-            anchor = next((place for place in span if line[place].isalnum()), span[0])
+            alphanumeric = [position for position in span if line[position].isalnum()]
+            anchor = alphanumeric[0] if alphanumeric else span[0]
         anchors.append(anchor)
     return anchors[::-1]
 
@@ -142,6 +160,7 @@ def _levels(line: str, direction: str) -> list[int]:
     """Return each character's embedding level. Odd levels run from the right."""
     base = "R" if direction == "rtl" else "L"
     classes = "".join(_CLASSES.get(unicodedata.bidirectional(each), " ") for each in line)
+    # Rules that look at neighbours see the direction of the sentence at both ends.
     classes = _resolve_numbers(base + classes + base)[1:-1]
     classes = _resolve_brackets(line, classes, base)
     classes = _resolve_neutrals(base + classes + base)[1:-1]
@@ -151,14 +170,14 @@ def _levels(line: str, direction: str) -> list[int]:
 
 def _resolve_numbers(classes: str) -> str:
     """Join separators and units to their numbers, by rules W1 to W7."""
-    classes = re.sub(r"(.)m+", lambda found: found[1] * len(found[0]), classes)  # W1
-    classes = re.sub(r"A[^LR]*", lambda found: found[0].replace("1", "2"), classes)  # W2
+    classes = re.sub(r"(.)m+", lambda match: match[1] * len(match[0]), classes)  # W1
+    classes = re.sub(r"A[^LR]*", lambda match: match[0].replace("1", "2"), classes)  # W2
     classes = classes.replace("A", "R")  # W3
     classes = re.sub(r"(?<=1)[-,](?=1)", "1", classes)  # W4
     classes = re.sub(r"(?<=2),(?=2)", "2", classes)
-    classes = re.sub(r"%+(?=1)|(?<=1)%+", lambda found: "1" * len(found[0]), classes)  # W5
+    classes = re.sub(r"%+(?=1)|(?<=1)%+", lambda match: "1" * len(match[0]), classes)  # W5
     classes = re.sub(r"[-,%]", " ", classes)  # W6
-    return re.sub(r"L[^R]*", lambda found: found[0].replace("1", "L"), classes)  # W7
+    return re.sub(r"L[^R]*", lambda match: match[0].replace("1", "L"), classes)  # W7
 
 
 def _strong(classes: str) -> str:
@@ -166,20 +185,24 @@ def _strong(classes: str) -> str:
     return re.sub("[12]", "R", classes)
 
 
-def _resolve_brackets(line: str, classes: str, base: str) -> str:
-    """Give both brackets of a pair one direction, by rule N0."""
+def _bracket_pairs(line: str) -> list[tuple[int, int]]:
+    """Return the positions of each pair of matching brackets, in order of opening."""
     pairs = []
     opened: list[int] = []
-    for place, character in enumerate(line):
+    for position, character in enumerate(line):
         if character in _OPENERS.values():
-            opened.append(place)
+            opened.append(position)
         elif character in _OPENERS:
             matching = [start for start in opened if line[start] == _OPENERS[character]]
             if matching:
-                pairs.append((matching[-1], place))
+                pairs.append((matching[-1], position))
                 del opened[opened.index(matching[-1]) :]
+    return sorted(pairs)
 
-    for start, end in sorted(pairs):
+
+def _resolve_brackets(line: str, classes: str, base: str) -> str:
+    """Give both brackets of a pair one direction, by rule N0."""
+    for start, end in _bracket_pairs(line):
         inside = _strong(classes[start:end]).strip()
         if inside:
             before = _strong(base + classes[:start]).rstrip()[-1]
@@ -190,17 +213,19 @@ def _resolve_brackets(line: str, classes: str, base: str) -> str:
 
 def _resolve_neutrals(classes: str) -> str:
     """Give neutrals their neighbours' direction, or else the sentence's, by rules N1 and N2."""
+    base = classes[0]
     strong = _strong(classes)
 
-    def resolved(neutrals: re.Match[str]) -> str:
+    def resolve(neutrals: re.Match[str]) -> str:
         before = strong[neutrals.start() - 1]
         after = strong[neutrals.end()]
-        return (before if before == after else classes[0]) * len(neutrals[0])
+        resolved_class = before if before == after else base
+        return resolved_class * len(neutrals[0])
 
-    return re.sub(" +", resolved, classes)
+    return re.sub(" +", resolve, classes)
 
 
-def _nest(labels: list[int], anchors: list[int], levels: list[int], level: int) -> Run:
+def _nest(labels: list[int], anchors: list[int], levels: list[int], level: int) -> DirectionalRun:
     """Group the labels that no character of this level separates into runs of the next level."""
     groups = [[labels[0]]]
     for label in labels[1:]:
@@ -209,14 +234,21 @@ def _nest(labels: list[int], anchors: list[int], levels: list[int], level: int) 
             groups[-1].append(label)
         else:
             groups.append([label])
-    return [
-        each[0] if len(each) == 1 else _nest(each, anchors, levels, level + 1) for each in groups
-    ]
+    run: DirectionalRun = []
+    for group in groups:
+        if len(group) == 1:
+            run.append(group[0])
+        else:
+            run.append(_nest(group, anchors, levels, level + 1))
+    return run
 
 
-def _flatten(run: Run) -> list[int]:
+def _flatten(run: DirectionalRun) -> list[int]:
     """Return a run's labels from the side where it starts, by rule L2."""
     order = []
     for item in run:
-        order += [item] if isinstance(item, int) else _flatten(item)[::-1]
+        if isinstance(item, int):
+            order.append(item)
+        else:
+            order.extend(reversed(_flatten(item)))
     return order

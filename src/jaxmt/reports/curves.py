@@ -1,133 +1,158 @@
 """The lines that a study's figures show: each variant's mean over its seeds, with their range."""
 
 import json
-from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import JsonValue
 
-from jaxmt.reports.tables import Cell, Table, amount
-from jaxmt.studies.stored import Record
+from jaxmt.reports.results import StudyRecord, finished_runs, tuned_variants
 
-LISTED_POINTS = 6
-_DEFINING = {
+# A variant that changes one of these settings changes what the curve measures.
+_DEFINING_SETTINGS = {
     "loss": ("train.label_smoothing", "train.loss", "data.train", "data.subword_sampling"),
     "valid_bleu": ("data.valid",),
 }
 
 
 class Curve(NamedTuple):
+    """A curve is one variant's line, with a band from `low` to `high` around it."""
+
     name: str
     x: np.ndarray
     mean: np.ndarray
     low: np.ndarray
     high: np.ndarray
-    definition: Hashable = None
-    """Only curves with the same one measure the same thing."""
+    definition: str = ""
+    """Two curves measure the same thing only if their definitions are equal."""
 
 
-def learning(results: Record, key: str, axis: str) -> list[Curve]:
-    """`key` against tokens or seconds, as far as all of a variant's seeds went."""
+class TuningCurves(NamedTuple):
+    """These are the validation scores against one tuned setting."""
+
+    curves: list[Curve]
+    """Each curve's `x` holds indices into `values`, and its definition names its measure."""
+    values: list[JsonValue]
+    """These are the setting's values that any variant tried."""
+    chosen: dict[str, int]
+    """This maps a variant's name to the index of the value that it chose."""
+
+
+def learning_curves(results: StudyRecord, measure: str, axis: str) -> list[Curve]:
+    """Return each variant's "loss" or "valid_bleu" against "tokens" or "seconds".
+
+    A curve goes as far as all of the variant's seeds went.
+    """
+    # The losses of a run that diverged would flatten every other curve.
+    usable_runs = [run for run in finished_runs(results) if "diverged" not in run]
     curves = []
     for variant in results["variants"]:
-        runs = [
-            run
-            for run in results["runs"]
-            if run["variant"] == variant["name"] and run["status"] == "done"
-        ]
-        runs = [
-            run for run in runs if "diverged" not in run
-        ]  # their losses would flatten every other curve
-        if points := min((len(run["curves"][key]["value"]) for run in runs), default=0):
-            first = min((run["curves"][key] for run in runs), key=lambda curve: curve["tokens"][-1])
-            own = [run["curves"][key] for run in runs]
-            if {len(curve["value"]) for curve in own} == {points}:
-                x, y = (np.array([curve[column] for curve in own]) for column in (axis, "value"))
-            else:  # some stopped early
-                x, y = (
-                    np.array(
-                        [
-                            np.interp(first["tokens"], curve["tokens"], curve[column])
-                            for curve in own
-                        ]
-                    )
-                    for column in (axis, "value")
-                )
-            changes = {
-                name: value
-                for name, value in variant["changes"].items()
-                if name.startswith(_DEFINING[key])
-            }
-            # A part of the user's may add a loss of its own.
-            loss = (
-                (runs[0]["tokenizer_sha256"], variant.get("custom_parts"))
-                if key == "loss"
-                else runs[0]["tokenizer_sha256"] * (axis == "tokens")
-            )
-            curves.append(
-                Curve(
-                    variant["name"],
-                    x.mean(0),
-                    y.mean(0),
-                    y.min(0),
-                    y.max(0),
-                    json.dumps([changes, loss]),
-                )
-            )
+        runs = [run for run in usable_runs if run["variant"] == variant["name"]]
+        histories = [run["curves"][measure] for run in runs]
+        if not histories or not all(history["value"] for history in histories):
+            continue
+        x = _stack_seeds(histories, axis)
+        y = _stack_seeds(histories, "value")
+        curve = Curve(
+            name=variant["name"],
+            x=x.mean(axis=0),
+            mean=y.mean(axis=0),
+            low=y.min(axis=0),
+            high=y.max(axis=0),
+            definition=_definition(variant, runs[0], measure, axis),
+        )
+        curves.append(curve)
     return curves
 
 
-def by_length(results: Record) -> list[Curve]:
+def _stack_seeds(histories: list[StudyRecord], column: str) -> np.ndarray:
+    """Return one column of every seed's history, as [seed, point].
+
+    If some seeds stopped early, all are interpolated at the points of the one that stopped first.
+    """
+    lengths = {len(history["value"]) for history in histories}
+    if len(lengths) == 1:
+        return np.array([history[column] for history in histories])
+    shortest = min(histories, key=lambda history: history["tokens"][-1])
+    tokens = shortest["tokens"]
+    return np.array([np.interp(tokens, each["tokens"], each[column]) for each in histories])
+
+
+def _definition(variant: StudyRecord, run: StudyRecord, measure: str, axis: str) -> str:
+    """Return a text that is equal for two variants if their curves can share a panel."""
+    prefixes = _DEFINING_SETTINGS[measure]
+    changes = {key: value for key, value in variant["changes"].items() if key.startswith(prefixes)}
+    definition = {"changes": changes}
+    if measure == "loss" or axis == "tokens":
+        definition["tokenizer"] = run["tokenizer_sha256"]
+    if measure == "loss":
+        # A custom part may add an auxiliary loss.
+        definition["custom_parts"] = variant.get("custom_parts", [])
+    return json.dumps(definition)
+
+
+def length_curves(results: StudyRecord) -> list[Curve]:
+    """Return each variant's BLEU by source length, with a band of one standard deviation."""
     curves = []
-    for variant in (each for each in results["variants"] if each["runs"]):
-        mean, sd = (
-            np.array([band[key] or 0 for band in variant["bleu_by_length"]])
-            for key in ("mean", "sd")
-        )
-        curves.append(Curve(variant["name"], np.arange(len(mean)), mean, mean - sd, mean + sd))
+    for variant in results["variants"]:
+        if not variant["runs"]:
+            continue
+        bands = variant["bleu_by_length"]
+        mean = np.array([band["mean"] or 0 for band in bands])
+        sd = np.array([band["sd"] or 0 for band in bands])
+        x = np.arange(len(bands))
+        curves.append(Curve(variant["name"], x, mean, low=mean - sd, high=mean + sd))
     return curves
 
 
-def tuned(results: Record, key: str) -> tuple[list[Curve], list, dict[str, int]]:
-    """Validation scores against one tuned key, each the best over the others; its values; and each variant's choice."""
-    tunings = {
-        x["name"]: x["tuning"]
-        for x in results["variants"]
-        if key in x.get("tuning", {"trials": [{"settings": {}}]})["trials"][0]["settings"]
-    }
-    values = list(
-        {
-            json.dumps(x["settings"][key]): x["settings"][key]
-            for each in tunings.values()
-            for x in each["trials"]
-        }.values()
-    )
-    values = sorted(values) if all(type(value) in (int, float) for value in values) else values
+def tuned_keys(variants: list[StudyRecord]) -> list[str]:
+    """Return the config keys that any of these tuned variants varies, in order of first use."""
+    keys: list[str] = []
+    for variant in variants:
+        keys.extend(variant["tuning"]["trials"][0]["settings"])
+    return list(dict.fromkeys(keys))
+
+
+def tuning_curves(results: StudyRecord, key: str) -> TuningCurves:
+    """Return validation scores against one tuned key, each the best over the other tuned keys."""
+    variants = [variant for variant in tuned_variants(results) if key in tuned_keys([variant])]
+    values = _values_tried(variants, key)
     curves = []
-    for name, tuning in tunings.items():
-        measure = tuning["measure"]
-        best = min if measure == "character_perplexity" else max
-        scores = (
-            [x[measure] for x in tuning["trials"] if x["settings"][key] == value and measure in x]
-            for value in values
-        )
-        if points := {place: best(each) for place, each in enumerate(scores) if each}:
-            y = np.array(list(points.values()))
-            curves.append(Curve(name, np.array(list(points)), y, y, y, measure))
-    return (
-        curves,
-        values,
-        {name: values.index(x["chosen"][key]) for name, x in tunings.items() if x["chosen"]},
-    )
+    chosen = {}
+    for variant in variants:
+        name = variant["name"]
+        tuning = variant["tuning"]
+        scores = _best_scores(tuning, key, values)
+        if scores:
+            x = np.array(list(scores))
+            y = np.array(list(scores.values()))
+            curves.append(Curve(name, x, mean=y, low=y, high=y, definition=tuning["measure"]))
+        if tuning["chosen"]:
+            chosen[name] = values.index(tuning["chosen"][key])
+    return TuningCurves(curves, values, chosen)
 
 
-def values(curves: list[Curve]) -> Table:
-    """Evenly spaced points of each curve, down to its last."""
-    table = {"Variant": [Cell(curve.name) for curve in curves]}
-    count = min(LISTED_POINTS, max((len(curve.x) for curve in curves), default=0))
-    for share in np.arange(1, count + 1) / count:
-        places = ((curve, int(np.ceil(share * len(curve.x) - 1e-9)) - 1) for curve in curves)
-        table[f"{share:.0%} through"] = [
-            Cell(f"{curve.mean[i]:.2f} at {amount(curve.x[i])}") for curve, i in places
-        ]
-    return table
+def _values_tried(variants: list[StudyRecord], key: str) -> list[JsonValue]:
+    """Return each value of a tuned key once: sorted if all are numbers, or else as first tried."""
+    by_text = {}  # Lists and mappings can't be keys, but their JSON can.
+    for variant in variants:
+        for trial in variant["tuning"]["trials"]:
+            value = trial["settings"][key]
+            by_text[json.dumps(value)] = value
+    values = list(by_text.values())
+    if all(type(value) in (int, float) for value in values):
+        values.sort()
+    return values
+
+
+def _best_scores(tuning: StudyRecord, key: str, values: list[JsonValue]) -> dict[int, float]:
+    """Return the best trial's score by the index of each value that has a scored trial."""
+    measure = tuning["measure"]
+    best = min if measure == "character_perplexity" else max
+    scored = [trial for trial in tuning["trials"] if measure in trial]
+    best_scores = {}
+    for index, value in enumerate(values):
+        scores = [trial[measure] for trial in scored if trial["settings"][key] == value]
+        if scores:
+            best_scores[index] = best(scores)
+    return best_scores

@@ -1,175 +1,131 @@
-"""A study's table as Markdown, LaTeX and CSV, with its text kept as text."""
+"""A study's main table as Markdown, LaTeX and CSV, with users' text kept as text."""
 
 import csv
 import io
 import re
-import unicodedata
 from collections.abc import Callable, Sequence
-from typing import Any
 
-from jaxmt.reports import findings, tables
-from jaxmt.studies.stored import Record
-
-SCORES = "bleu", "bleu-difference", "bleu-p"
-PERPLEXITIES = tuple(
-    f"{x}{part}"
-    for x in ("perplexity", "character-perplexity")
-    for part in ("", "-difference", "-p")
+from jaxmt.reports import findings, footnotes
+from jaxmt.reports.cells import Cell, Table
+from jaxmt.reports.columns import (
+    BLEU_COLUMNS,
+    COST_COLUMNS,
+    PERPLEXITY_COLUMNS,
+    differing_columns,
+    variant_table,
 )
+from jaxmt.reports.latex_escaping import escape_latex
+from jaxmt.reports.results import StudyRecord
+from jaxmt.reports.tables import variant_rows
 
-_LATEX = {
-    **{character: "\\" + character for character in "&%$#_{}"},
-    **{
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "|": r"\textbar{}",
-    },
-    **{
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "[": "{[}",
-        "]": "{]}",
-        "*": "{*}",
-        '"': r"\texttt{\char34}",
-    },
-    **{
-        "-": "-{}",
-        "`": "{}`{}",
-        "†": r"\dag{}",
-        "‡": r"\ddag{}",
-        "−": "$-$",
-        "ς": r"$\varsigma$",
-        "ο": "$o$",
-    },
-    **{character: character for character in "ßøØæÆœŒłŁı–—‘’“”…°§¡¿"},
-    **{
-        "±": r"$\pm$",
-        "×": r"$\times$",
-        "·": r"$\cdot$",
-        "≤": r"$\leq$",
-        "≥": r"$\geq$",
-        "≠": r"$\neq$",
-    },
-    **{"≈": r"$\approx$", "→": r"$\to$", "←": r"$\gets$", "∞": r"$\infty$", "√": r"$\surd$"},
-    **dict(zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧ", "ABEZHIKMNOPTX", strict=True)),
-}
-_ACCENTS = dict(
-    zip(
-        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0323\u0327",
-        "`'^~=u.\"rHvdc",
-        strict=True,
-    )
+_MARKDOWN_COLUMNS = (
+    "runs",
+    *BLEU_COLUMNS,
+    "detectable",
+    "no-unk",
+    "chrf",
+    *PERPLEXITY_COLUMNS,
+    *COST_COLUMNS,
+    "seconds",
+    "settings",
 )
 
 
-def _rows(table: tables.Table, escape: Callable[[str], str], bold: str) -> list[list[str]]:
-    def written(cell: tables.Cell) -> str:
-        return bold % escape(cell.text) if cell.significant else escape(cell.text)
-
-    return [
-        list(map(escape, table)),
-        *(list(map(written, row)) for row in zip(*table.values(), strict=True)),
-    ]
-
-
-def markdown(results: Record) -> str:
-    def escape(text: str) -> str:
-        return re.sub(r"([\\`*_\[\]<>|&$~#])", r"\\\1", " ".join(text.split()))
-
-    columns = (
-        "runs",
-        *SCORES,
-        "detectable",
-        "no-unk",
-        "chrf",
-        *PERPLEXITIES,
-        *tables.EFFORT,
-        "seconds",
-        "settings",
-    )
-    table = tables.table(results, columns)
-    header, *body = ("| " + " | ".join(cells) + " |" for cells in _rows(table, escape, "**%s**"))
-    rule = "|" + "".join(
-        "---|" if heading in ("Variant", "Settings") else "--:|" for heading in table
-    )
-    notes = findings.answer(results), *findings.caveats(results), *findings.notes(results)
-    return "\n".join([header, rule, *body, *(f"\n{escape(note)}" for note in notes)]) + "\n"
+def to_markdown(results: StudyRecord) -> str:
+    """Return table.md: every column, and then the answer, the caveats and the notes."""
+    table = variant_table(results, _MARKDOWN_COLUMNS)
+    alignments = ["---" if heading in ("Variant", "Settings") else "--:" for heading in table]
+    header, *body = _text_rows(table, _markdown_cell)
+    lines = [f"| {' | '.join(header)} |", f"|{'|'.join(alignments)}|"]
+    for row in body:
+        lines.append(f"| {' | '.join(row)} |")
+    for note in findings.answer(results), *footnotes.caveats(results), *footnotes.notes(results):
+        lines += ["", _escape_markdown(note)]
+    return "\n".join(lines) + "\n"
 
 
-def _latex_letter(letter: str) -> str:
-    """What pdflatex can set with no package. Of any other script's letters it shows the number."""
-    if letter in _LATEX or (letter.isascii() and letter.isprintable()):
-        return _LATEX.get(letter, letter)
-    base, *marks = list(unicodedata.normalize("NFKD", letter))
-    if greek := re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", unicodedata.name(base, "")):
-        name = greek[2].replace("LAMDA", "LAMBDA").lower()
-        if base in _LATEX or "α" <= base.lower() <= "ω":
-            return _LATEX.get(base, f"$\\{name if greek[1] == 'SMALL' else name.title()}$")
-    if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
-        return f"\\{_ACCENTS[marks[0]]}{{{base}}}"
-    if "<super>" in (kind := unicodedata.decomposition(letter)) or "<sub>" in kind:
-        return f"\\text{'super' if '<super>' in kind else 'sub'}script{{{_latex_letter(base)}}}"
-    return f"{{\\tiny U+{ord(letter):04X}}}"
+def _markdown_cell(cell: Cell) -> str:
+    text = _escape_markdown(cell.text)
+    return f"**{text}**" if cell.significant else text
 
 
-def latex(results: Record, columns: Sequence[str] = ()) -> str:
-    def escape(text: str) -> str:
-        return "".join(map(_latex_letter, unicodedata.normalize("NFC", " ".join(text.split()))))
+def _escape_markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&$~#])", r"\\\1", _one_line(text))
 
-    differing = tables.differing(results)
-    table, caveats = (
-        tables.table(results, columns or (*SCORES, *differing)),
-        findings.caveats(results),
-    )
-    if hidden := [name for name in differing if columns and name not in columns]:
+
+def to_latex(results: StudyRecord, columns: Sequence[str] = ()) -> str:
+    """Return table.tex. Without `columns`, it shows BLEU and whatever the variants differ in."""
+    differing = differing_columns(results)
+    if not columns:
+        columns = (*BLEU_COLUMNS, *differing)
+    table = variant_table(results, columns)
+    caveats = footnotes.caveats(results)
+    hidden = [name for name in differing if name not in columns]
+    if hidden:
         caveats.append(f"The variants also differ in: {', '.join(hidden)}.")
+
     # Settings are long, so they get a line of their own below the variant's.
-    changes, width = table.pop("Settings", None), len(table)
-    header, *body = (
-        " & ".join(cells) + r" \\" for cells in _rows(table, escape, r"\textbf{\boldmath %s}")
-    )
+    settings = table.pop("Settings", None)
+    width = len(table)
+    header, *body = _text_rows(table, _latex_cell)
 
-    def across(text: str, indent: str = "") -> str:
-        return rf"\multicolumn{{{width}}}{{p{{0.9\linewidth}}}}{{\raggedright\footnotesize {indent}{escape(text)}}} \\"
-
-    if changes:
-        body = [
-            f"{row}\n{across(x.text, chr(92) + 'quad ')}" if x.text else row
-            for row, x in zip(body, changes, strict=True)
-        ]
-    comments = (
-        f"% {' '.join(note.split())}"
-        for note in (r"Needs \usepackage{booktabs}.", *findings.notes(results))
-    )
-    begin = r"\begin{tabular}{l" + "r" * (width - 1) + "}"
-    lines = (
-        *comments,
-        begin,
-        r"\toprule",
-        header,
-        r"\midrule",
-        *body,
-        r"\bottomrule",
-        *map(across, caveats),
-    )
-    return "\n".join([*lines, r"\end{tabular}"]) + "\n"
+    lines = [r"% Needs \usepackage{booktabs}."]
+    lines += [f"% {_one_line(note)}" for note in footnotes.notes(results)]
+    lines.append(r"\begin{tabular}{l" + "r" * (width - 1) + "}")
+    lines += [r"\toprule", _latex_row(header), r"\midrule"]
+    for index, row in enumerate(body):
+        lines.append(_latex_row(row))
+        if settings and settings[index].text:
+            lines.append(_latex_note(settings[index].text, width, indent=r"\quad "))
+    lines.append(r"\bottomrule")
+    lines += [_latex_note(caveat, width) for caveat in caveats]
+    lines.append(r"\end{tabular}")
+    return "\n".join(lines) + "\n"
 
 
-def comma_separated(results: Record) -> str:
-    def as_text(
-        value: Any,
-    ) -> Any:  # a spreadsheet would run a name such as "=1+1" or "-dropout" as a formula
-        return (
-            f"'{value}"
-            if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-            else value
-        )
+def _latex_cell(cell: Cell) -> str:
+    text = escape_latex(_one_line(cell.text))
+    return rf"\textbf{{\boldmath {text}}}" if cell.significant else text
 
-    table, text = tables.variant_rows(results), io.StringIO()
-    writer = csv.DictWriter(
-        text, list({key: None for row in table for key in row}), lineterminator="\n"
-    )
+
+def _latex_row(cells: list[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _latex_note(text: str, width: int, indent: str = "") -> str:
+    """Return a row of small text that spans all `width` columns."""
+    content = r"\raggedright\footnotesize " + indent + escape_latex(_one_line(text))
+    return rf"\multicolumn{{{width}}}{{p{{0.9\linewidth}}}}{{{content}}} \\"
+
+
+def to_csv(results: StudyRecord) -> str:
+    """Return table.csv: one row of unrounded numbers for each variant."""
+    rows = variant_rows(results)
+    keys: list[str] = []
+    for row in rows:
+        keys += [key for key in row if key not in keys]
+    output = io.StringIO()
+    writer = csv.DictWriter(output, keys, lineterminator="\n")
     writer.writeheader()
-    writer.writerows({key: as_text(value) for key, value in row.items()} for row in table)
-    return text.getvalue()
+    for row in rows:
+        writer.writerow({key: _escape_formula(value) for key, value in row.items()})
+    return output.getvalue()
+
+
+def _escape_formula(value: object) -> object:
+    """Keep a spreadsheet from running a name such as "=1+1" or "-dropout" as a formula."""
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return f"'{value}"
+    return value
+
+
+def _text_rows(table: Table, format_cell: Callable[[Cell], str]) -> list[list[str]]:
+    """Return the table row by row, starting with its headings."""
+    rows = [[format_cell(Cell(heading)) for heading in table]]
+    for cells in zip(*table.values(), strict=True):
+        rows.append([format_cell(cell) for cell in cells])
+    return rows
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())

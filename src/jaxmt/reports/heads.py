@@ -1,133 +1,158 @@
-"""A model's heads on one page."""
+"""A model's attention heads on one page."""
 
 from dataclasses import dataclass
-from itertools import groupby
-from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from jaxmt.analysis.heads import HeadSummary, Pruning
 from jaxmt.errors import JaxmtError
 from jaxmt.reports import drawing
-from jaxmt.reports.inspection import format_of
-from jaxmt.reports.plots import LOOKS
+from jaxmt.reports.drawing import BLUE, GREY, RED
 from jaxmt.runs.outputs import output_file
 from jaxmt.system import storage
-from jaxmt.system.storage import FilePath
+from jaxmt.system.paths import FilePath
 
-LABELLED_ABOVE = 1 / 3
+ROLE_THRESHOLD = 1 / 3
+"""A head is labelled with a role if more than this share of its weight goes there."""
 WIDE_INCHES = 5.5
 PHONE_INCHES = 3.6
-ROLE_NAMES = {"previous_word": "previous", "next_word": "next", "end_token": "end"}
+
+
+class _HeadCell(NamedTuple):
+    """This is one head as the page shows it."""
+
+    summary: HeadSummary
+    name: str
+    role: str
+    shade: float
+    """This is its importance as a share of the greatest."""
+    is_spare: bool
 
 
 @dataclass(frozen=True)
 class HeadReport:
-    heads: list[dict[str, Any]]
-    """Each has its kind, layer, head and importance; its mean weight on the previous_word, next_word and end_token;
-    and its entropy in bits."""
+    """The importance and role of each attention head, and what pruning them costs.
+
+    Attributes:
+        heads: Each head's `kind`, `layer`, `head` and `importance`; its mean weight on the
+            `previous_word`, `next_word` and `end_token`; and its `entropy` in bits.
+        sentences: The number of sentence pairs on which the heads were measured.
+        pruning: The `order` of pruning, least important first, the `curve` of BLEU, and the heads
+            that are `spare`. It is None if nothing was pruned.
+    """
+
+    heads: list[HeadSummary]
     sentences: int
-    pruning: dict[str, Any] | None
-    """The `order`, least important first, the `curve` of BLEU, and the heads that are `spare`."""
+    pruning: Pruning | None
 
     @property
     def answer(self) -> str:
-        """How many heads can go, in words. It is empty if nothing was pruned."""
+        """Say how many heads can be pruned. The text is empty if no pruning was tried."""
         if not self.pruning:
             return ""
         spare = self.pruning["spare"]
-        cost = f"for under {spare['tolerance']:g} BLEU"
+        tolerance = spare["tolerance"]
+        claim = f"{spare['count']} of {len(self.heads)} heads can go for under {tolerance:g} BLEU"
         if not spare["count"]:
-            return (
-                f"0 of {len(self.heads)} heads can go {cost}: even the least important costs more."
-            )
-        answer = (
-            f"{spare['count']} of {len(self.heads)} heads can go {cost}: "
-            f"the score goes from {spare['bleu_with_all']:.2f} to {spare['bleu']:.2f}."
-        )
-        if spare["bleu_with_all"] < spare["tolerance"]:
-            return (
-                f"{answer} That says nothing of the heads, because the model has so little to lose."
-            )
-        return (
-            f"{answer} The count was chosen on the sentences that score it, so check it on others."
-        )
+            return f"{claim}: even the least important costs more."
+        change = f"the score goes from {spare['bleu_with_all']:.2f} to {spare['bleu']:.2f}"
+        if spare["bleu_with_all"] < tolerance:
+            caveat = "That says nothing of the heads, because the model has so little to lose."
+        else:
+            caveat = "The count was chosen on the sentences that score it, so check it on others."
+        return f"{claim}: {change}. {caveat}"
 
     def save(self, path: FilePath) -> None:
-        """Writes the page or, by the file's suffix, a figure of the pruning curves."""
-        file_format, place = format_of(path), output_file(path)
+        """Write the page, or a figure of the pruning curves.
+
+        Args:
+            path: A .html file for the page, or a .png, .svg or .pdf file for the figure.
+
+        Raises:
+            JaxmtError: If the suffix is another, or a figure is asked for without pruning curves.
+        """
+        file_format = drawing.format_of(path)
+        file = output_file(path)
         if file_format == "html":
-            storage.write_text(place, self.page())
+            storage.write_text(file, self.page())
         elif self.pruning:
-            storage.write_bytes(place, self._curves(self.pruning, file_format, WIDE_INCHES))
+            figure = _draw_pruning(self.pruning, len(self.heads), file_format, WIDE_INCHES)
+            storage.write_bytes(file, figure)
         else:
             raise JaxmtError(
                 f"There is no pruning curve to draw in {Path(path).name}. Write a .html page."
             )
 
     def page(self) -> str:
-        greatest = max(head["importance"] for head in self.heads) or 1
+        """Return the report as a web page.
+
+        Returns:
+            An HTML document that opens offline.
+        """
+        cells = self._cells()
+        grids: dict[str, dict[int, list[_HeadCell]]] = {}  # by kind of attention, then by layer
+        for cell in cells:
+            layers = grids.setdefault(cell.summary["kind"], {})
+            layers.setdefault(cell.summary["layer"], []).append(cell)
+        ranked = sorted(cells, key=lambda cell: cell.summary["importance"], reverse=True)
+        figure = None
+        if self.pruning:
+            wide = _draw_pruning(self.pruning, len(self.heads), "svg", WIDE_INCHES)
+            narrow = _draw_pruning(self.pruning, len(self.heads), "svg", PHONE_INCHES)
+            figure = drawing.embed_figure(wide, narrow)
+        return drawing.render("heads.html", report=self, grids=grids, ranked=ranked, figure=figure)
+
+    def _cells(self) -> list[_HeadCell]:
+        greatest = max(head["importance"] for head in self.heads)
         spare = self.pruning["spare"]["heads"] if self.pruning else []
         cells = []
         for head in self.heads:
-            name = "{kind}:{layer}:{head}".format_map(head)
-            share = head["importance"] / greatest
-            shown = {"name": name, "share": share, "role": role_of(head), "is_spare": name in spare}
-            cells.append(head | shown)
-        grids = {
-            kind: [list(row) for _, row in groupby(group, itemgetter("layer"))]
-            for kind, group in groupby(cells, itemgetter("kind"))
-        }
-        figures = {}
-        if self.pruning:
-            for form, inches in ("wide", WIDE_INCHES), ("narrow", PHONE_INCHES):
-                figures[form] = drawing.svg_address(self._curves(self.pruning, "svg", inches))
-        ranked = sorted(cells, key=itemgetter("importance"), reverse=True)
-        return drawing.render(
-            "heads.html", report=self, grids=grids, ranked=ranked, figures=figures
-        )
-
-    def _curves(self, pruning: dict[str, Any], file_format: str, inches: float) -> bytes:
-        """Draw BLEU against the number of heads pruned, and mark how many are spare."""
-        curve = pruning["curve"]
-        spare = pruning["spare"]
-        pruned, at_random = [x["pruned"] for x in curve], np.array([x["at_random"] for x in curve])
-        (blue, solid), (red, dashed) = LOOKS[:2]
-        with drawing.style():
-            figure = Figure((inches, 3.4))
-            axes = figure.subplots()
-            axes.plot(
-                pruned,
-                [x["by_importance"] for x in curve],
-                f"o{solid}",
-                color=blue,
-                label="Least important first",
-            )
-            if at_random.size:
-                axes.plot(
-                    pruned,
-                    at_random.mean(axis=1),
-                    f"s{dashed}",
-                    color=red,
-                    label="At random: mean and range",
-                )
-                axes.fill_between(
-                    pruned,
-                    at_random.min(axis=1),
-                    at_random.max(axis=1),
-                    color=red,
-                    alpha=0.15,
-                    lw=0,
-                )
-            label = f"{spare['count']} can go for under {spare['tolerance']:g} BLEU"
-            axes.axvline(spare["count"], color="#777777", linestyle=":", label=label)
-            axes.set(xlabel=f"Heads pruned, of {len(self.heads)}", ylabel="BLEU", ylim=(0, None))
-            axes.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-            figure.legend(loc="outside upper center", ncols=2 if inches == WIDE_INCHES else 1)
-            return drawing.figure_bytes(figure, file_format)
+            name = name_of(head)
+            shade = head["importance"] / greatest if greatest else 0
+            cells.append(_HeadCell(head, name, role_of(head), shade, is_spare=name in spare))
+        return cells
 
 
-def role_of(head: dict[str, Any]) -> str:
-    return ", ".join(name for key, name in ROLE_NAMES.items() if (head[key] or 0) > LABELLED_ABOVE)
+def name_of(head: HeadSummary) -> str:
+    """Return a head's name as `--mask-heads` takes it, such as "cross:2:1"."""
+    return f"{head['kind']}:{head['layer']}:{head['head']}"
+
+
+def role_of(head: HeadSummary) -> str:
+    """Return what a head often looks at: any of "previous", "next" and "end", or nothing."""
+    weights = {
+        "previous": head["previous_word"],
+        "next": head["next_word"],
+        "end": head["end_token"],
+    }
+    roles = [role for role, weight in weights.items() if weight and weight > ROLE_THRESHOLD]
+    return ", ".join(roles)
+
+
+def _draw_pruning(pruning: Pruning, head_count: int, file_format: str, inches: float) -> bytes:
+    """Draw BLEU against the number of heads pruned, and mark how many are spare."""
+    spare = pruning["spare"]
+    pruned = [point["pruned"] for point in pruning["curve"]]
+    by_importance = [point["by_importance"] for point in pruning["curve"]]
+    at_random = np.array([point["at_random"] for point in pruning["curve"]])  # [point, order]
+    with drawing.style():
+        figure = Figure((inches, 3.4))
+        axes = figure.subplots()
+        label = "Least important first"
+        axes.plot(pruned, by_importance, f"o{BLUE.dashes}", color=BLUE.colour, label=label)
+        if at_random.size:
+            mean = at_random.mean(axis=1)
+            low = at_random.min(axis=1)
+            high = at_random.max(axis=1)
+            label = "At random: mean and range"
+            axes.plot(pruned, mean, f"s{RED.dashes}", color=RED.colour, label=label)
+            axes.fill_between(pruned, low, high, color=RED.colour, alpha=0.15, linewidth=0)
+        label = f"{spare['count']} can go for under {spare['tolerance']:g} BLEU"
+        axes.axvline(spare["count"], color=GREY, linestyle=":", label=label)
+        axes.set(xlabel=f"Heads pruned, of {head_count}", ylabel="BLEU", ylim=(0, None))
+        axes.locator_params(axis="x", integer=True)
+        figure.legend(loc="outside upper center", ncols=2 if inches == WIDE_INCHES else 1)
+        return drawing.figure_bytes(figure, file_format)

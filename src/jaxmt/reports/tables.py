@@ -1,270 +1,125 @@
-"""A study's tables, as cells that any format can show."""
+"""A study's further tables: by length, of trials, of pairs, of curves, and for programs."""
 
-import json
-from collections.abc import Callable, Iterable
-from functools import partial
-from typing import Any, NamedTuple
+import math
+from collections.abc import Iterable, Sequence
 
-from jaxmt.errors import JaxmtError, suggest
-from jaxmt.studies.stored import Record
+from jaxmt.reports.cells import (
+    Cell,
+    Table,
+    decimals_for,
+    difference_cell,
+    format_amount,
+    format_mean_and_sd,
+    format_settings,
+    has_content,
+    p_value_cell,
+)
+from jaxmt.reports.curves import Curve
+from jaxmt.reports.results import MEASURE_LABELS, StudyRecord, tuned_variants
 
-MEASURES = {
-    "bleu": "BLEU",
-    "chrf": "chrF",
-    "perplexity": "Perplexity",
-    "character_perplexity": "Per character",
-}
-DIGITS = {"character_perplexity": 3}
-_COUNTS = "training_pairs", "pairs_reached", "seen_sentences", "compared_on", "diverged"
-EFFORT = "pairs", "reached", "tokens", "parameters", "flops"
-
-
-class Cell(NamedTuple):
-    text: str
-    significant: bool = False
-    """All that bold ever means."""
+LISTED_POINTS = 6
+_COUNT_KEYS = ("training_pairs", "pairs_reached", "seen_sentences", "compared_on", "diverged")
+_KEYS_LEFT_OUT_OF_ROWS = ("seeds_needed", "test_set_variance")
 
 
-Table = dict[str, list[Cell]]
-"""Each column's heading and cells."""
+def length_table(results: StudyRecord) -> Table:
+    """Return each variant's BLEU in each band of source lengths."""
+    variants = [variant for variant in results["variants"] if variant["runs"]]
+    table = {"Variant": [Cell(variant["name"]) for variant in variants]}
+    for index, band in enumerate(results["length_bands"]):
+        heading = f"{band['words']} (n = {band['sentences']})"
+        scores = [variant["bleu_by_length"][index] for variant in variants]
+        table[heading] = [Cell(format_mean_and_sd(score, decimals=1)) for score in scores]
+    return table
 
 
-def spread(measure: Record | None, digits: int = 2) -> str:
-    if not measure:
-        return ""
-    return f"{measure['mean']:.{digits}f}" + (
-        "" if measure["sd"] is None else f" ± {measure['sd']:.{digits}f}"
-    )
+def trial_table(results: StudyRecord) -> Table:
+    """Return every tuned variant's trials, with their validation scores."""
+    table: Table = {}
+    for variant in tuned_variants(results):
+        for trial in variant["tuning"]["trials"]:
+            for heading, text in _trial_row(variant, trial).items():
+                table.setdefault(heading, []).append(Cell(text))
+    return table
 
 
-def signed(number: float, digits: int = 2) -> str:
-    return f"{number:+.{digits}f}".replace("-", "−")
+def _trial_row(variant: StudyRecord, trial: StudyRecord) -> dict[str, str]:
+    row = {"Variant": variant["name"], "Settings": format_settings(trial["settings"])}
+    for measure in "bleu", "chrf", "character_perplexity":
+        score = f"{trial[measure]:.{decimals_for(measure)}f}" if measure in trial else ""
+        row[MEASURE_LABELS[measure]] = score
+    row["Outcome"] = _trial_outcome(variant["tuning"], trial)
+    return row
 
 
-def amount(number: float) -> str:
-    power = min((len(f"{float(f'{number:.3g}'):.0f}") - 1) // 3, 7)
-    return f"{number / 1000**power:#.3g}".rstrip(".") + " kMGTPEZ"[power].strip()
-
-
-def settings(values: Record) -> list[str]:
-    return [
-        f"{key}: {x if isinstance(x, str) else json.dumps(x, ensure_ascii=False)}"
-        for key, x in values.items()
-    ]
-
-
-def is_on_fewer(results: Record, variant: Record) -> bool:
-    """Whether its difference from the baseline leaves out sentences that one of the two had seen."""
-    return variant.get("compared_on", results["test_sentences"]) < results["test_sentences"]
-
-
-def difference_cell(versus: Record | None, key: str, on_fewer: bool = False) -> Cell:
-    if not versus:
-        return Cell("‡" * on_fewer)
-    text = partial(signed, digits=DIGITS.get(key, 2))
-    interval = "" if versus["low"] is None else f" [{text(versus['low'])}, {text(versus['high'])}]"
-    marks = "†" * bool(interval and not versus["covers_seeds"]) + "‡" * on_fewer
-    return Cell(text(versus["difference"]) + interval + marks, bool(versus["significant"]))
-
-
-def p_value(versus: Record | None) -> str:
-    if not versus or versus["p_value"] is None:
-        return ""
-    return ("<0.001" if versus["p_value"] < 0.001 else f"{versus['p_value']:.3f}") + "†" * (
-        not versus["covers_seeds"]
-    )
-
-
-def _columns(results: Record) -> dict[str, tuple[str, Callable[[Record], Any]]]:
-    """By the names that choose them."""
-
-    def of_measure(key: str, label: str) -> dict[str, tuple[str, Callable[[Record], Any]]]:
-        def difference(variant: Record) -> Cell:
-            return difference_cell(
-                variant["versus_baseline"].get(key), key, is_on_fewer(results, variant)
-            )
-
-        digits = DIGITS.get(key, 2)
-        has_scores = any(key in variant for variant in results["variants"])
-        name, lower = key.replace("_", "-"), label if key in ("bleu", "chrf") else label.lower()
-        return {
-            name: (
-                label,
-                lambda x: (
-                    "Diverged" if "diverged" in x and has_scores else spread(x.get(key), digits)
-                ),
-            ),
-            f"{name}-difference": (f"Δ {lower} [95% CI]", difference),
-            f"{name}-p": (
-                "p" if key == "bleu" else f"p, {lower}",
-                lambda x: p_value(x["versus_baseline"].get(key)),
-            ),
-        }
-
-    def mean(key: str, write: Callable[[float], str] = amount) -> Callable[[Record], str]:
-        return lambda variant: write(variant[key]["mean"]) if key in variant else ""
-
-    def detectable(variant: Record) -> str:
-        size = variant["versus_baseline"].get("bleu", {}).get("smallest_detectable")
-        return "" if size is None else f"{size:.2f}"
-
-    def reached(variant: Record) -> str:
-        """Count the pairs that the steps got to, if any variant's fell short of all."""
-        counted = [each for each in results["variants"] if "pairs_reached" in each]
-        any_short = any(each["pairs_reached"] < each["training_pairs"] for each in counted)
-        return f"{variant['pairs_reached']:,}" if any_short and "pairs_reached" in variant else ""
-
-    def changes(variant: Record) -> str:
-        is_baseline = variant["name"] == results["baseline"]
-        return "; ".join(
-            settings(results["baseline_settings"] if is_baseline else variant["changes"])
-        )
-
-    return {
-        "runs": ("Runs", lambda x: f"{x['runs']}/{len(results['seeds'])}"),
-        **{
-            name: column
-            for key, label in MEASURES.items()
-            for name, column in of_measure(key, label).items()
-        },
-        "detectable": ("Detectable", detectable),
-        "no-unk": ("BLEU, no UNK", lambda x: spread(x.get("no_unk_bleu"))),
-        "pairs": ("Pairs", lambda x: f"{x['training_pairs']:,}" if "training_pairs" in x else ""),
-        "reached": ("Pairs reached", reached),
-        "tokens": ("Tokens", mean("tokens")),
-        "parameters": ("Parameters", mean("parameters")),
-        "flops": ("FLOPs", mean("flops")),
-        "seconds": ("Seconds", mean("seconds", "{:,.0f}".format)),
-        "settings": ("Settings", changes),
-    }
-
-
-def table(results: Record, columns: Iterable[str]) -> Table:
-    """A row for each variant. Columns with nothing in them are left out."""
-    known, variants = _columns(results), results["variants"]
-    built = {"Variant": [Cell(" ".join(variant["name"].split())) for variant in variants]}
-    for name in columns:
-        if name not in known:
-            raise JaxmtError(f"Unknown column '{name}'. {suggest(name, known)}")
-        heading, cell = known[name]
-        cells = [x if isinstance(x, Cell) else Cell(x) for x in map(cell, variants)]
-        built |= {heading: cells} if any(each.text for each in cells) else {}
-    return built
-
-
-def differing(results: Record) -> list[str]:
-    """The columns of what was spent and set that are not the same for all variants."""
-    known = _columns(results)
-    spent = [
-        name
-        for name in EFFORT
-        if len({known[name][1](each) for each in results["variants"]} - {""}) > 1
-    ]
-    return spent + ["settings"] * any(each["changes"] for each in results["variants"])
-
-
-def by_length(results: Record) -> Table:
-    variants = [each for each in results["variants"] if each["runs"]]
-    columns = {
-        f"{band['words']} (n = {band['sentences']})": [
-            Cell(spread(x["bleu_by_length"][i], 1)) for x in variants
-        ]
-        for i, band in enumerate(results["length_bands"])
-    }
-    return {"Variant": [Cell(each["name"]) for each in variants], **columns}
-
-
-def trials(results: Record) -> Table:
-    """Every tuned variant's trials, with their validation scores."""
-    rows = [
-        (x["name"], x["tuning"], trial)
-        for x in results["variants"]
-        if "tuning" in x
-        for trial in x["tuning"]["trials"]
-    ]
-
-    def outcome(tuning: Record, trial: Record) -> str:
-        if trial["settings"] != tuning["chosen"]:
-            return "" if trial["status"] == "done" else trial["status"]
+def _trial_outcome(tuning: StudyRecord, trial: StudyRecord) -> str:
+    if trial["settings"] == tuning["chosen"]:
         return "chosen, at the edge" if tuning["at_edge"] else "chosen"
+    return "" if trial["status"] == "done" else trial["status"]
 
-    scores = {
-        MEASURES[key]: [
-            Cell(f"{trial[key]:.{DIGITS.get(key, 2)}f}" if key in trial else "")
-            for *_, trial in rows
-        ]
-        for key in ("bleu", "chrf", "character_perplexity")
+
+def pair_table(
+    results: StudyRecord, pairs: Sequence[StudyRecord], measures: Iterable[str]
+) -> Table:
+    """Return the difference and its p-value for each pair of variants, in each measure."""
+    table: Table = {"Variants": []}
+    for pair in pairs:
+        first, second = pair["variants"]
+        table["Variants"].append(Cell(f"{second} − {first}"))
+
+    for measure in measures:
+        differences = []
+        p_values = []
+        for pair in pairs:
+            comparison = pair["differences"].get(measure)
+            on_subset = pair["sentences"] < results["test_sentences"]
+            differences.append(difference_cell(comparison, measure, on_subset))
+            p_values.append(p_value_cell(comparison))
+        if has_content(differences):
+            table[f"Δ {MEASURE_LABELS[measure]}"] = differences
+            table[f"p, {MEASURE_LABELS[measure]}"] = p_values
+    return table
+
+
+def curve_table(curves: list[Curve]) -> Table:
+    """Return a few evenly spaced points of each curve, ending with its last."""
+    table = {"Variant": [Cell(curve.name) for curve in curves]}
+    longest = max((len(curve.x) for curve in curves), default=0)
+    count = min(LISTED_POINTS, longest)
+    for number in range(1, count + 1):
+        share = number / count
+        table[f"{share:.0%} through"] = [_point_cell(curve, share) for curve in curves]
+    return table
+
+
+def _point_cell(curve: Curve, share: float) -> Cell:
+    # The small term keeps a rounding error from moving a whole number up to the next point.
+    index = math.ceil(share * len(curve.x) - 1e-9) - 1
+    return Cell(f"{curve.mean[index]:.2f} at {format_amount(curve.x[index])}")
+
+
+def variant_rows(results: StudyRecord) -> list[StudyRecord]:
+    """Return one flat row of unrounded numbers for each variant, for programs to read."""
+    return [_variant_row(variant) for variant in results["variants"]]
+
+
+def _variant_row(variant: StudyRecord) -> StudyRecord:
+    row = {
+        "variant": variant["name"],
+        "changes": format_settings(variant["changes"]),
+        "runs": variant["runs"],
     }
-    return {
-        "Variant": [Cell(name) for name, *_ in rows],
-        "Settings": [Cell("; ".join(settings(trial["settings"]))) for *_, trial in rows],
-        **scores,
-        "Outcome": [Cell(outcome(tuning, trial)) for _, tuning, trial in rows],
-    }
-
-
-def pair(results: Record, first: str, second: str) -> Record:
-    """The second variant minus the first, corrected for all pairs: `sentences`, and `differences` by measure."""
-    names = [each["name"] for each in results["variants"]]
-    for name in (name for name in (first, second) if name not in names):
-        raise JaxmtError(f"'{name}' is not a variant. {suggest(name, names)}")
-    for each in results["pairs"]:
-        if list(each["variants"]) == [first, second]:
-            return each
-        if list(each["variants"]) == [second, first]:
-            turned = {key: _turned(versus) for key, versus in each["differences"].items()}
-            return {**each, "variants": [first, second], "differences": turned}
-    raise JaxmtError(
-        f"These results don't compare '{second}' with '{first}'. Run the study with `baseline: {first}`."
-    )
-
-
-def _turned(versus: Record) -> Record:
-    negated = {
-        key: versus[other] and -versus[other] for key, other in (("low", "high"), ("high", "low"))
-    }
-    return {**versus, **negated, "difference": -versus["difference"]}
-
-
-def pairs(results: Record, keys: Iterable[str], shown: Iterable[Record] | None = None) -> Table:
-    rows = results["pairs"] if shown is None else list(shown)
-    built = {"Variants": [Cell("{1} − {0}".format(*each["variants"])) for each in rows]}
-    for key in keys:
-        cells = [
-            difference_cell(
-                x["differences"].get(key), key, x["sentences"] < results["test_sentences"]
-            )
-            for x in rows
-        ]
-        if any(each.text for each in cells):
-            built[f"Δ {MEASURES[key]}"] = cells
-            built[f"p, {MEASURES[key]}"] = [Cell(p_value(x["differences"].get(key))) for x in rows]
-    return built
-
-
-def variant_rows(results: Record) -> list[Record]:
-    """The table as programs read it: one flat row of numbers for each variant."""
-    rows = []
-    for variant in results["variants"]:
-        row = {
-            "variant": variant["name"],
-            "changes": "; ".join(settings(variant["changes"])),
-            "runs": variant["runs"],
-        }
-        row |= {key: variant[key] for key in _COUNTS if key in variant}
-        for key, value in variant.items():
-            if isinstance(value, dict) and "mean" in value:
-                row |= {key: value["mean"], f"{key}_sd": value["sd"]}
-        for metric, versus in variant["versus_baseline"].items():
-            row |= {
-                f"{metric}_{key}": value
-                for key, value in versus.items()
-                if key not in ("seeds_needed", "test_set_variance")
-            }
-        if tuning := variant.get("tuning"):
-            row |= {
-                "tuned": "; ".join(settings(tuning["chosen"] or {})),
-                "tuned_at_edge": bool(tuning["at_edge"]),
-            }
-        rows.append(row)
-    return rows
+    row |= {key: variant[key] for key in _COUNT_KEYS if key in variant}
+    for key, value in variant.items():
+        if isinstance(value, dict) and "mean" in value:
+            row[key] = value["mean"]
+            row[f"{key}_sd"] = value["sd"]
+    for measure, comparison in variant["versus_baseline"].items():
+        for key, value in comparison.items():
+            if key not in _KEYS_LEFT_OUT_OF_ROWS:
+                row[f"{measure}_{key}"] = value
+    tuning = variant.get("tuning")
+    if tuning:
+        row["tuned"] = format_settings(tuning["chosen"] or {})
+        row["tuned_at_edge"] = bool(tuning["at_edge"])
+    return row
