@@ -1,12 +1,14 @@
-"""The exceptions that jaxmt raises on purpose, and what their messages share."""
+"""The exceptions that jaxmt raises on purpose, and helpers for writing their messages."""
 
-import os
+import difflib
 import reprlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 MOST_LISTED = 40
+TYPO_SIMILARITY = 0.75
+"""A typo has at least this `difflib` ratio. "blue" has it with "bleu", but "bold" does not."""
+_XLA_OUT_OF_MEMORY = ("RESOURCE_EXHAUSTED", "Out of memory", "bad_alloc")
 
 
 class JaxmtError(Exception):
@@ -21,7 +23,12 @@ class Diverged(JaxmtError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """Training stopped on a signal, after saving. Running it again resumes."""
+    """Training stopped on a signal, after saving. Running it again resumes.
+
+    Args:
+        message: What to tell the user.
+        signal_number: The signal, from which the command line makes its exit status.
+    """
 
     def __init__(self, message: str, signal_number: int) -> None:
         super().__init__(message)
@@ -29,10 +36,27 @@ class Interrupted(KeyboardInterrupt):
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:
-    """The sentence that follows "unknown name": the choice that was mistyped, or else all of them."""
+    """Return a sentence to follow "Unknown name": the likely choice, or else a list of them."""
     choices = sorted(choices)
-    listed = ", ".join(choices[:MOST_LISTED]) + (", ..." if len(choices) > MOST_LISTED else "")
-    return typo_hint(name, choices) or (f"Choose from: {listed}." if choices else "There are none.")
+    if not choices:
+        return "There are none."
+    hint = typo_hint(name, choices)
+    if hint:
+        return hint
+    shown = choices[:MOST_LISTED]
+    if len(choices) > MOST_LISTED:
+        shown.append("...")
+    return f"Choose from: {', '.join(shown)}."
+
+
+def typo_hint(name: str, choices: Iterable[str]) -> str:
+    """Return "Did you mean ...?" if `name` looks like a mistyped choice, and otherwise ""."""
+    name = name.casefold()
+    by_folded_name = {choice.casefold(): choice for choice in choices}
+    # A typo seldom changes the first letter, and `encoder_layers` doesn't mean `decoder_layers`.
+    candidates = [choice for choice in by_folded_name if choice[:1] == name[:1]]
+    matches = difflib.get_close_matches(name, candidates, n=1, cutoff=TYPO_SIMILARITY)
+    return f"Did you mean '{by_folded_name[matches[0]]}'?" if matches else ""
 
 
 def listed(items: Sequence[str], most: int = 10) -> str:
@@ -41,43 +65,26 @@ def listed(items: Sequence[str], most: int = 10) -> str:
     return ", ".join(items[:most]) + rest
 
 
-def typo_hint(name: str, choices: Iterable[str]) -> str:
-    """Empty unless one slip explains the name. `layerdrop` resembles `layers`, but doesn't mean it."""
-    return next(
-        (
-            f"Did you mean '{choice}'?"
-            for choice in sorted(choices)
-            if _one_slip_apart(name, choice)
-        ),
-        "",
-    )
-
-
-def _one_slip_apart(first: str, second: str) -> bool:
-    """A letter too many, too few or wrong, or two in the wrong order."""
-    first, second = first.casefold(), second.casefold()
-    shared = len(os.path.commonprefix([first, second]))  # noqa: RUF071 (these are not paths)
-    a, b = first[shared:], second[shared:]
-    swapped = a[:2] == b[:2][::-1] and a[2:] == b[2:]
-    replaced = a[1:] == b[1:] and len(first) > 2
-    return a[1:] == b or a == b[1:] or replaced or swapped
-
-
-class _Brief(reprlib.Repr):
+class _BriefRepr(reprlib.Repr):
     def repr_int(self, x: int, level: int) -> str:
+        # Python refuses to print an integer with thousands of digits.
         return "a huge number" if abs(x) > 10**40 else repr(x)
 
 
-def brief(value: Any) -> str:
-    """A user's value for a message, however large or deep it is."""
-    short = _Brief()
-    short.maxstring, short.maxlevel = 80, 2
-    return short.repr(value)
+def brief(value: object) -> str:
+    """Return a short `repr` of a user's value, however large or deep the value is."""
+    shortener = _BriefRepr()
+    shortener.maxstring = 80
+    shortener.maxlevel = 2
+    return shortener.repr(value)
 
 
 @contextmanager
 def explained(failure: str) -> Iterator[None]:
-    """Around a library that fails with exceptions of every kind, as those that reach a network do."""
+    """Turn any exception in the block into a JaxmtError whose message starts with `failure`.
+
+    This is for libraries that raise exceptions of every kind, as those that use a network do.
+    """
     try:
         yield
     except (JaxmtError, MemoryError):
@@ -88,12 +95,12 @@ def explained(failure: str) -> Iterator[None]:
 
 @contextmanager
 def advice_on_memory(remedy: str) -> Iterator[None]:
+    """Turn running out of memory, in Python or in XLA, into a JaxmtError that gives `remedy`."""
     try:
         yield
-    except (MemoryError, RuntimeError, ValueError) as error:  # JAX raises either of the last two
-        by_xla = any(
-            sign in str(error) for sign in ("RESOURCE_EXHAUSTED", "Out of memory", "bad_alloc")
-        )
-        if not (by_xla or isinstance(error, MemoryError)):
+    except MemoryError as error:
+        raise JaxmtError(f"Out of memory. {remedy}") from error
+    except (RuntimeError, ValueError) as error:  # JAX raises either
+        if not any(sign in str(error) for sign in _XLA_OUT_OF_MEMORY):
             raise
         raise JaxmtError(f"Out of memory. {remedy}") from error
