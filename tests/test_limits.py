@@ -17,7 +17,7 @@ DEEP = "[" * 2000 + "]" * 2000
 
 
 def refusals(folder, files, run, megabytes):
-    """Each command, with a part of its message. `megabytes` is the size of the long line in a compressed file."""
+    """List commands with parts of their messages. `megabytes` sizes a compressed long line."""
 
     def file(name, content):
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
@@ -107,7 +107,7 @@ def test_input_past_a_limit_gets_a_message(files, trained, tmp_path):
 
 
 def peak_megabytes(code, *arguments):
-    """Of a process that may map at most 4 GB of data, so that a fault can't take the machine's memory."""
+    """Measure a process that may map only 4 GB, so that a fault can't take all the memory."""
     cap = "import resource, sys; resource.setrlimit(resource.RLIMIT_DATA, (4 * 10**9,) * 2)"
     report = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
     env = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
@@ -117,14 +117,16 @@ def peak_megabytes(code, *arguments):
 
 @pytest.mark.slow
 def test_at_full_size_every_refusal_takes_under_a_gigabyte(files, trained, tmp_path):
-    code = "from pathlib import Path; import test_limits; test_limits.check_refusals(*map(Path, sys.argv[1:]), 3000)"
+    code = "from pathlib import Path; import test_limits\n"
+    code += "test_limits.check_refusals(*map(Path, sys.argv[1:]), 3000)"
     assert peak_megabytes(code, tmp_path, files, trained()) < 1000
 
 
 @pytest.mark.slow
 def test_a_wide_beam_and_a_large_batch_size_take_under_a_gigabyte(files, trained):
     code = "import jaxmt; lines = open(sys.argv[2]).readlines()[:64]\n"
-    code += "jaxmt.translate(sys.argv[1], lines, beam=400); jaxmt.translate(sys.argv[1], lines[:16], batch_size=20000)"
+    code += "jaxmt.translate(sys.argv[1], lines, beam=400)\n"
+    code += "jaxmt.translate(sys.argv[1], lines[:16], batch_size=20000)"
     assert peak_megabytes(code, trained(), files / "train.en") < 1000
 
 
@@ -136,13 +138,14 @@ def test_comparing_20_000_lines_takes_little_memory(tmp_path):
         for side in (0, 1)
     )
     paths = [write_lines(tmp_path / name, lines) for name, lines in zip("ab", sides, strict=True)]
-    assert peak_megabytes("import jaxmt; jaxmt.compare(sys.argv[1:2], sys.argv[1:])", *paths) < 200
+    assert peak_megabytes("import jaxmt; jaxmt.compare(sys.argv[1], sys.argv[1:])", *paths) < 200
 
 
 @pytest.mark.slow
 def test_a_batch_that_does_not_fit_gives_advice(files, tmp_path):
     code = "from support.project import cli\n"
-    code += "errors = cli('train', *sys.argv[1:], '--set', 'train.batch_tokens=4000000', status=1).stderr\n"
+    code += "huge = '--set', 'train.batch_tokens=4000000'\n"
+    code += "errors = cli('train', *sys.argv[1:], *huge, status=1).stderr\n"
     code += "assert 'Out of memory. Raise train.accumulation' in errors, errors"
     assert peak_megabytes(code, files / "transformer.yaml", "--out", tmp_path) < 4000
 

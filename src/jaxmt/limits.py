@@ -1,4 +1,4 @@
-"""How large an input may be. Each limit lies above real use, and docs/limits.md lists them all."""
+"""Limits on the size of inputs. Each lies above real use, and docs/limits.md lists them all."""
 
 from jaxmt.errors import JaxmtError, brief
 
@@ -18,20 +18,18 @@ DEVICES = 4096
 SEARCHED_FILES = 100_000
 WHOLE_NUMBER = 2**32 - 1
 
-_SIZES = (
-    "width",
-    "key_size",
-    "value_size",
-    "embedding_size",
-    "attention_size",
-    "maxout_size",
-    "learned_positions",
-)
 SETTINGS: dict[str, int] = {
     "tokenizer.vocab_size": 1_000_000,
-    **dict.fromkeys(("model.layers", "model.decoder_layers"), 256),
+    "model.layers": 256,
+    "model.decoder_layers": 256,
     "model.heads": 1024,
-    **{f"model.{size}": 65_536 for size in _SIZES},
+    "model.width": 65_536,
+    "model.key_size": 65_536,
+    "model.value_size": 65_536,
+    "model.embedding_size": 65_536,
+    "model.attention_size": 65_536,
+    "model.maxout_size": 65_536,
+    "model.learned_positions": 65_536,
     "model.feed_forward": 262_144,
     "train.steps": 1_000_000_000,
     "train.batch_tokens": 16_777_216,
@@ -43,9 +41,11 @@ SETTINGS: dict[str, int] = {
     "decode.max_extra_length": 4096,
     "decode.max_length_ratio": 16,
 }
+"""Maps config keys to their largest values. `WHOLE_NUMBER` limits all other integers."""
 
 
 def require_within(limit: int, value: float, what: str) -> None:
+    """Raise a JaxmtError that names `what` and the limit, if `value` is above it."""
     if value > limit:
         raise JaxmtError(
             f"{what} is {brief(value)}, and the limit is {limit:,}. Use a smaller value."

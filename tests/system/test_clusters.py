@@ -14,7 +14,7 @@ from support.project import cli_process
 
 import jaxmt
 from jaxmt import JaxmtError
-from jaxmt.lifecycle.launch import claim
+from jaxmt.lifecycle.claim import claim
 from jaxmt.system import hosts
 
 
@@ -37,9 +37,11 @@ def test_the_determinism_flag_counts_only_if_xla_has_read_it():
     assert "deterministic_ops=true" in python(
         ON_A_GPU + "runtime.configure(True); print(os.environ['XLA_FLAGS'])"
     )
-    late = "jax.numpy.ones(1) + 1; os.environ['XLA_FLAGS'] = runtime.DETERMINISTIC_FLAGS; runtime.configure(True)"
+    late = "jax.numpy.ones(1) + 1; os.environ['XLA_FLAGS'] = runtime.DETERMINISTIC_FLAGS; "
+    late += "runtime.configure(True)"
     assert "Restart it with XLA_FLAGS" in python(ON_A_GPU + late)
-    in_part = "os.environ['XLA_FLAGS'] = '--xla_gpu_deterministic_ops=true'; jax.numpy.ones(1); runtime.configure(True)"
+    in_part = "os.environ['XLA_FLAGS'] = '--xla_gpu_deterministic_ops=true'; "
+    in_part += "jax.numpy.ones(1); runtime.configure(True)"
     assert "Restart it with XLA_FLAGS" in python(ON_A_GPU + in_part)
 
 
@@ -68,7 +70,8 @@ def test_a_truncated_program_is_replaced(tmp_path):
 def test_several_hosts_use_no_private_cache_of_programs(tmp_path):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        connect = f"import jaxmt; jaxmt.connect('127.0.0.1:{probe.getsockname()[1]}', 1, 0); runtime.configure()"
+        address = f"127.0.0.1:{probe.getsockname()[1]}"
+    connect = f"import jaxmt; jaxmt.connect('{address}', 1, 0); runtime.configure()"
     assert "7\n" in python(COMPILE.format(connect), JAXMT_CACHE=str(tmp_path)) and not list(
         tmp_path.glob("*/*")
     )

@@ -1,1 +1,1 @@
-"""What jaxmt asks of the machine: storage, process settings, devices and hosts, and users' code."""
+"""What jaxmt asks of the machine: storage, process settings, devices and hosts."""

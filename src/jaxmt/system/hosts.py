@@ -1,4 +1,4 @@
-"""Joining several hosts into one computation."""
+"""Joins several hosts into one computation."""
 
 import errno
 import logging
@@ -12,13 +12,13 @@ import jax
 from jax._src.clusters import ClusterEnv
 
 from jaxmt.errors import JaxmtError, explained
-from jaxmt.system.compiled import keep_programs
+from jaxmt.system.compiled import set_up_compilation_cache
 
 log = logging.getLogger(__name__)
 
 BIND_ADDRESS = "JAX_COORDINATOR_BIND_ADDRESS"
 DETECTION_SECONDS = 300
-"""How long a cluster may take to name its first host. It is JAX's default."""
+"""A cluster may take this long to name its first host. It is JAX's default."""
 
 
 def connect(
@@ -65,15 +65,18 @@ def connect(
         )
     except (ValueError, TypeError, RuntimeError) as error:
         raise JaxmtError(f"Could not join the other hosts: {error}") from None
-    keep_programs()
+    set_up_compilation_cache()
 
 
 def _detect(
     coordinator: str | None, hosts: int | None, host_id: int | None
 ) -> tuple[str | None, int | None, int | None]:
-    """Fill in the missing settings as JAX would. Its public call tells them only once it listens."""
+    """Fill in the missing settings as JAX would.
+
+    JAX's public call reveals them only once it listens, which is too late to choose the address.
+    """
     with explained("Could not read the cluster's settings"):
-        found = ClusterEnv.auto_detect_unset_distributed_params(
+        coordinator, hosts, host_id, _ = ClusterEnv.auto_detect_unset_distributed_params(
             coordinator_address=coordinator or os.environ.get("JAX_COORDINATOR_ADDRESS"),
             num_processes=hosts,
             process_id=host_id,
@@ -81,7 +84,7 @@ def _detect(
             cluster_detection_method=None,
             initialization_timeout=DETECTION_SECONDS,
         )
-    return found[:3]
+    return coordinator, hosts, host_id
 
 
 def _split_address(address: str) -> tuple[str, int]:
@@ -95,7 +98,7 @@ def _split_address(address: str) -> tuple[str, int]:
 
 
 def _require_free(address: str) -> None:
-    """Check that this host can listen at `address`, because JAX crashes the process if it cannot."""
+    """Check that this host can listen at `address`. JAX crashes the process if it cannot."""
     name, port = _split_address(address)
     try:
         candidates = socket.getaddrinfo(name, port, type=socket.SOCK_STREAM)
@@ -128,36 +131,44 @@ def _warn_if_unreachable(coordinator: str) -> None:
         address = socket.gethostbyname(name)
         if address.startswith("127.") and name not in (address, "localhost"):
             log.warning(
-                f"On this machine {name} means {address}, so no other machine can reach the coordinator. If one has "
-                f"to, give this machine's IP address, or set {BIND_ADDRESS}=ADDRESS:{port}."
+                f"On this machine {name} means {address}, so no other machine can reach the "
+                "coordinator. If one has to, give this machine's IP address, or set "
+                f"{BIND_ADDRESS}=ADDRESS:{port}."
             )
 
 
 def slurm_gpus(env: Mapping[str, str]) -> list[int] | None:
-    """This task's share of the GPUs that it sees. JAX by itself takes one, however many there are."""
-    visible, layout = env.get("CUDA_VISIBLE_DEVICES"), env.get("SLURM_STEP_TASKS_PER_NODE")
-    if not (visible and layout) or env.get("JAX_LOCAL_DEVICE_IDS"):
+    """Return this Slurm task's share of the GPUs that it sees, or None to leave the choice to JAX.
+
+    JAX by itself takes one GPU for each task, however many there are.
+    """
+    visible = env.get("CUDA_VISIBLE_DEVICES")
+    layout = env.get("SLURM_STEP_TASKS_PER_NODE")
+    if not visible or not layout or env.get("JAX_LOCAL_DEVICE_IDS"):
         return None
     gpus = len(visible.split(","))
-    # As in "2(x3),1": three nodes with two tasks, and one with one.
-    nodes = [
-        int(tasks)
-        for tasks, times in re.findall(r"(\d+)(?:\(x(\d+)\))?", layout)
-        for _ in range(int(times or 1))
-    ]
-    tasks, task = nodes[int(env["SLURM_NODEID"])], int(env["SLURM_LOCALID"])
-    if env.get("SLURM_GPUS_PER_TASK") == str(gpus) or gpus < int(
-        env.get("SLURM_GPUS_ON_NODE", gpus)
-    ):
+    gpus_on_node = int(env.get("SLURM_GPUS_ON_NODE", gpus))
+    if env.get("SLURM_GPUS_PER_TASK") == str(gpus) or gpus < gpus_on_node:
         return list(range(gpus))  # Slurm has shared them out already
-    if not (share := gpus // tasks):
+
+    tasks = _tasks_per_node(layout)[int(env["SLURM_NODEID"])]
+    task = int(env["SLURM_LOCALID"])
+    share = gpus // tasks
+    if share == 0:
         raise JaxmtError(
-            f"This node has {tasks} tasks and {gpus} GPUs. Give srun --ntasks-per-node={gpus}, or 1."
+            f"This node has {tasks} tasks and {gpus} GPUs. "
+            f"Give srun --ntasks-per-node={gpus}, or 1."
         )
-    if not task:
+    if task == 0:
         level = logging.WARNING if gpus % tasks else logging.INFO
-        log.log(
-            level,
-            f"Using {share * tasks} of this node's {gpus} GPUs, {share} for each of its {tasks} tasks.",
-        )
+        used = f"Using {share * tasks} of this node's {gpus} GPUs"
+        log.log(level, f"{used}, {share} for each of its {tasks} tasks.")
     return list(range(task * share, (task + 1) * share))
+
+
+def _tasks_per_node(layout: str) -> list[int]:
+    """Expand Slurm's short form, in which "2(x3),1" means [2, 2, 2, 1]."""
+    counts = []
+    for tasks, nodes in re.findall(r"(\d+)(?:\(x(\d+)\))?", layout):
+        counts += [int(tasks)] * int(nodes or 1)
+    return counts

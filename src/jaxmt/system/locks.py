@@ -1,4 +1,4 @@
-"""File locks, with what to do on the file systems of clusters, which don't all have them."""
+"""File locks, with advice for the file systems of clusters, which don't all support them."""
 
 import errno
 import logging
@@ -14,12 +14,13 @@ from jaxmt.system import storage
 log = logging.getLogger(__name__)
 
 QUIET_SECONDS = 5
+"""A process waits this long for a lock before it says that it is waiting."""
 
 
 @contextmanager
 def locked(path: Path, refusal: str | None = None) -> Iterator[None]:
     """Hold the lock at `path`. If another process has it, wait, or raise `refusal` if given."""
-    # Without flock, as on some Lustre mounts, the lock is the file's being there.
+    # Without flock, as on some Lustre mounts, the lock is held for as long as the file exists.
     lock = FileLock(path)
     if_stale = f"If there is none, a killed one has left {path} behind: delete it."
     try:
@@ -34,8 +35,8 @@ def locked(path: Path, refusal: str | None = None) -> Iterator[None]:
         if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
             raise
         raise JaxmtError(
-            f"The file system of {path.parent} refuses locks ({error.strerror}). Use another, or on NFS have its "
-            "lock service started."
+            f"The file system of {path.parent} refuses locks ({error.strerror}). "
+            "Use another, or on NFS have its lock service started."
         ) from None
     try:
         yield

@@ -1,4 +1,7 @@
-"""Process-wide settings. Commands make them; importing jaxmt never does."""
+"""Process-wide settings, and facts about the hardware.
+
+Commands make the settings; importing jaxmt never does. JAX is imported only where it is needed.
+"""
 
 import ctypes
 import os
@@ -8,7 +11,8 @@ from pathlib import Path
 
 from jaxmt.errors import JaxmtError
 
-# Determinism turns autotuning off. cuBLAS needs none, and adds the biases itself if products are not merged.
+# Determinism turns autotuning off. So matmuls go to cuBLAS, which needs no tuning. They are not
+# merged, because cuBLAS then adds the biases itself.
 DETERMINISTIC_OPTIONS = {
     "xla_gpu_deterministic_ops": True,
     "xla_gpu_enable_triton_gemm": False,
@@ -18,111 +22,145 @@ DETERMINISTIC_FLAGS = " ".join(
     f"--{name}={str(value).lower()}" for name, value in DETERMINISTIC_OPTIONS.items()
 )
 THREADS = "PJRT_NPROC"
+"""This environment variable sets the number of XLA's CPU threads."""
+
+# The parameters of glibc's `mallopt`, from malloc.h.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_MAX = -4
+_M_ARENA_MAX = -8
 
 
 def keep_freed_memory() -> None:
-    """Stops glibc from returning XLA's large buffers to the kernel, to fault them in again at every step."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max, arena_max = -1, -4, -8
-        for setting, value in (trim_threshold, 2**31 - 1), (mmap_max, 0), (arena_max, 1):
-            ctypes.CDLL(None).mallopt(setting, value)
+    """Make glibc keep freed memory in the process, which speeds up training on a CPU.
+
+    Otherwise it returns XLA's large buffers to the kernel, and they are faulted in again at every
+    step. This does nothing with other C libraries.
+    """
+    library, _ = platform.libc_ver()
+    if library == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_ARENA_MAX, 1)
 
 
 def configure(deterministic: bool = False) -> None:
-    """What every command that compiles does first, before anything starts the devices."""
-    from jaxmt.system.compiled import keep_programs
+    """Set up JAX. Every command that compiles calls this before anything starts the devices."""
+    from jaxmt.system.compiled import set_up_compilation_cache
 
-    if (
-        not _may_have_gpus()
-    ):  # the plug-in of `jaxmt plan` would complain that CUDA's libraries are missing
+    if not _may_have_gpus():
+        # Otherwise the plug-in of `jaxmt plan` complains that CUDA's libraries are missing.
         os.environ.setdefault("JAX_SKIP_CUDA_CONSTRAINTS_CHECK", "1")
     elif deterministic:
         _choose_deterministic_kernels()
-    keep_programs()
+    set_up_compilation_cache()
 
 
 def _may_have_gpus() -> bool:
+    """Look for GPUs without starting JAX's devices."""
     from jax._src.hardware_utils import has_visible_nvidia_gpu
 
     return has_visible_nvidia_gpu() or bool(find_spec("jax_rocm7_plugin"))
 
 
 def _choose_deterministic_kernels() -> None:
-    """XLA reads its flags once, so only its own options show whether one is in force."""
+    """Add the deterministic flags that the user has not set, and check that they took effect."""
+    user_flags = os.environ.get("XLA_FLAGS", "")
+    flags = [user_flags]
+    for name, flag in zip(DETERMINISTIC_OPTIONS, DETERMINISTIC_FLAGS.split(), strict=True):
+        if f"--{name}" not in user_flags:
+            flags.append(flag)
+    os.environ["XLA_FLAGS"] = " ".join(flags).strip()
+
+    in_force = _xla_options_in_force()
+    is_deterministic = "xla_gpu_deterministic_ops: true" in in_force
+    uses_triton = "xla_gpu_enable_triton_gemm: true" in in_force
+    user_chose_triton = "triton_gemm" in user_flags
+    if is_deterministic and (user_chose_triton or not uses_triton):
+        return
+
+    os.environ["XLA_FLAGS"] = user_flags
+    if device_platform() == "gpu":
+        raise JaxmtError(
+            "JAX has started in this process without the flags for repeatable runs, and reads "
+            f"them only once. Restart it with XLA_FLAGS='{DETERMINISTIC_FLAGS}' already set, "
+            "or set train.deterministic: false."
+        )
+
+
+def _xla_options_in_force() -> str:
+    """Return XLA's options as text. It reads XLA_FLAGS only once, so that may be out of date."""
     from jax._src.lib import xla_client
 
-    flags = os.environ.get("XLA_FLAGS", "")
-    missing = [flag for flag in DETERMINISTIC_FLAGS.split() if flag.partition("=")[0] not in flags]
-    os.environ["XLA_FLAGS"] = " ".join([flags, *missing]).strip()
-    options = xla_client.CompileOptions()  # named, because what it holds dies with it
-    in_force = repr(options.executable_build_options.debug_options)
-    came_late = "triton_gemm" not in flags and "xla_gpu_enable_triton_gemm: true" in in_force
-    if came_late or "xla_gpu_deterministic_ops: true" not in in_force:
-        os.environ["XLA_FLAGS"] = flags
-        if device_platform() == "gpu":
-            raise JaxmtError(
-                "JAX has started in this process without the flags for repeatable runs, and reads them only once. "
-                f"Restart it with XLA_FLAGS='{DETERMINISTIC_FLAGS}' already set, or set train.deterministic: false."
-            )
+    # Keep this in a variable: its attributes become invalid when it is freed.
+    options = xla_client.CompileOptions()
+    return repr(options.executable_build_options.debug_options)
 
 
 def device_platform() -> str:
+    """Return "cpu", "gpu" or "tpu". This starts JAX's devices."""
     import jax
 
     return jax.default_backend()
 
 
 def device_memory() -> int:
-    """In bytes: one accelerator's, or this machine's."""
+    """Return the bytes of memory of one accelerator or, on a CPU, of this machine."""
     import jax
 
     statistics = jax.local_devices()[0].memory_stats() or {}
-    machine, container = (
-        os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"),
-        Path("/sys/fs/cgroup/memory.max"),
-    )
-    allowed = container.read_text().strip() if container.exists() else "max"
-    return statistics.get("bytes_limit") or min(
-        machine, machine if allowed == "max" else int(allowed)
-    )
+    return statistics.get("bytes_limit") or _host_memory()
+
+
+def _host_memory() -> int:
+    """Return the bytes of memory of this machine, or its container's limit if that is lower."""
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    limit_file = Path("/sys/fs/cgroup/memory.max")
+    limit = limit_file.read_text().strip() if limit_file.exists() else "max"
+    return physical if limit == "max" else min(physical, int(limit))
 
 
 def fastest_precision() -> str:
-    """bfloat16 where the hardware multiplies it natively."""
+    """Return "bfloat16" if the hardware multiplies it natively, and otherwise "float32"."""
     import jax
 
     match device_platform():
         case "cpu":
-            native = "avx512_bf16" in cpu_info().get("flags", "").split()
+            is_native = "avx512_bf16" in cpu_info().get("flags", "").split()
         case "gpu":
-            native = str(jax.local_devices()[0].compute_capability).split(".")[0] not in (
-                "5",
-                "6",
-                "7",
-            )
+            major, _, _ = str(jax.local_devices()[0].compute_capability).partition(".")
+            is_native = major not in ("5", "6", "7")  # NVIDIA's GPUs before Ampere
         case other:
-            native = other == "tpu"
-    return "bfloat16" if native else "float32"
+            is_native = other == "tpu"
+    return "bfloat16" if is_native else "float32"
 
 
 def cpu_info() -> dict[str, str]:
-    """Empty except on Linux."""
+    """Return the fields of /proc/cpuinfo, or an empty dict on systems other than Linux."""
     path = Path("/proc/cpuinfo")
-    fields = (
-        line.partition(":") for line in (path.read_text().splitlines() if path.exists() else [])
-    )
-    return {key.strip(): value.strip() for key, _, value in fields}
+    if not path.exists():
+        return {}
+    fields = {}
+    for line in path.read_text().splitlines():
+        key, _, value = line.partition(":")
+        fields[key.strip()] = value.strip()
+    return fields
 
 
 def cpu_cores() -> list[int]:
-    return (
-        sorted(os.sched_getaffinity(0))
-        if hasattr(os, "sched_getaffinity")
-        else [*range(os.cpu_count() or 1)]
-    )
+    """Return the numbers of the cores that this process may run on."""
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
 
 
 def cpu_threads() -> int:
-    """The size of XLA's pool. That decides how sums are split, and so the bits, whatever cores it runs on."""
-    asked = (os.environ.get(name, "") for name in (THREADS, "NPROC"))
-    return int(next(filter(str.isdecimal, asked), 0)) or len(cpu_cores())
+    """Return the size of XLA's thread pool.
+
+    That size decides how sums are split, and so the bits of a result, whichever cores run it.
+    """
+    for name in THREADS, "NPROC":
+        value = os.environ.get(name, "")
+        if value.isdecimal():
+            return int(value) or len(cpu_cores())
+    return len(cpu_cores())
