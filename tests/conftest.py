@@ -19,14 +19,15 @@ os.environ |= {
     "HF_HUB_DISABLE_IMPLICIT_TOKEN": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
-# The tests' time goes into compiling tiny models. These flags hurry the code generator; XLA's own passes still run.
+# The tests' time goes into compiling tiny models.
+# These flags hurry the code generator; XLA's own passes still run.
 os.environ["XLA_FLAGS"] = (
     "--xla_backend_optimization_level=0 --xla_cpu_parallel_codegen_split_count=1"
 )
 if version("jaxlib").startswith("0.10."):
     os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
 
-# Tracing makes millions of objects that live on, and Python would look through them all again and again.
+# Tracing makes millions of objects that live on, and Python would scan them again and again.
 gc.set_threshold(200_000, 50, 100)
 os.environ |= {
     "FLAX_PROFILE": "false",
@@ -55,7 +56,7 @@ def compilation_cache():
 
 @pytest.fixture(scope="session")
 def shared(tmp_path_factory):
-    """`shared(name, build)` is a folder that is built once for all workers. Tests must not change it."""
+    """`shared(name, build)` is a folder built once for all workers. Tests must not change it."""
     root = tmp_path_factory.getbasetemp()
     root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
 
@@ -87,7 +88,7 @@ def trained(shared, files):
 
 @pytest.fixture(scope="session")
 def untrained(trained):
-    """`untrained(name, ...)` translates with the real tokenizer and the random weights of `support.architectures`."""
+    """`untrained(name, ...)` translates with the real tokenizer and random weights."""
     from support.architectures import tiny
 
     import jaxmt

@@ -20,8 +20,10 @@ from support.project import cli, finish, outcome, snapshot, start, two_hosts, wa
 
 import jaxmt
 from jaxmt import JaxmtError
+from jaxmt.runs import selection
 from jaxmt.runs.bucket import Bucket, TakenOver
-from jaxmt.system import storage
+from jaxmt.system import hashing
+from jaxmt.system.paths import state_folder
 
 
 class MockStore(MemoryFileSystem):
@@ -44,7 +46,7 @@ def url():
 
 @pytest.fixture(autouse=True)
 def move(tmp_path, monkeypatch):
-    """`move()` goes to a machine that has none of the run. Compiled programs stay where they are."""
+    """`move()` goes to a machine that has none of the run, but has the compiled programs."""
     machines, cache = count(), Path(os.environ["JAXMT_CACHE"])
 
     def fresh():
@@ -84,7 +86,7 @@ def test_a_chain_of_urls_is_not_taken_for_a_folder(files, url, tmp_path, monkeyp
 def test_wherever_an_upload_is_cut_the_bucket_holds_a_whole_run(
     files, trained, url, move, tmp_path, monkeypatch
 ):
-    """From a finished run to a longer one, with its new checkpoints, scores and config, and a pruned checkpoint."""
+    """Extending a finished run adds checkpoints, prunes one, and replaces scores and config."""
     store, states = fsspec.filesystem("mock"), []
     store.put(str(trained()), url, recursive=True)
 
@@ -107,7 +109,8 @@ def test_wherever_an_upload_is_cut_the_bucket_holds_a_whole_run(
         progress = run.progress()
         assert not any(
             map(
-                run.checkpoints.damage, {*run.checkpoints.steps(), *run.needed_steps(progress), 120}
+                run.checkpoints.damage,
+                {*run.checkpoints.steps(), *selection.needed_steps(run, progress), 120},
             )
         )
         assert all(
@@ -214,7 +217,7 @@ def write_files(folder, texts):
 
 def add_checkpoint(folder, step):
     write_files(folder, {f"checkpoints/{step}/params/weights": f"of step {step}"})
-    storage.seal(folder / f"checkpoints/{step}")
+    hashing.write_checksums(folder / f"checkpoints/{step}")
 
 
 def uploaded_run(url):
@@ -254,7 +257,7 @@ def test_neither_an_outside_change_nor_unsent_work_is_lost(change, tmp_path, cap
     later.resume()
     later.upload(later.folder)
     assert snapshot(folder) == changed == snapshot(later.folder)
-    (kept,) = storage.state_folder().glob("buckets/*/not-uploaded-*")
+    (kept,) = state_folder().glob("buckets/*/not-uploaded-*")
     assert snapshot(kept) == unsent
     assert str(kept) in caplog.text
 
@@ -317,7 +320,7 @@ def test_an_upload_that_fails_at_any_write_is_not_taken_for_an_outside_change(
         later.upload(later.folder)
         assert snapshot(folder) == wanted
     assert successes > 6
-    assert not list(storage.state_folder().glob("buckets/*/not-uploaded-*"))
+    assert not list(state_folder().glob("buckets/*/not-uploaded-*"))
 
 
 def test_a_file_system_never_holds_half_a_file(tmp_path, monkeypatch):
@@ -345,7 +348,7 @@ def test_brackets_in_a_url_are_a_name(protocol, tmp_path, request):
     bucket.upload(bucket.folder)
     for each in bucket, neighbour:
         assert snapshot(Bucket(each.name).opened()) == snapshot(each.folder)
-    assert not bucket.store.exists(f"{bucket.root}/checkpoints/1")
+    assert not bucket.remote.store.exists(f"{bucket.remote.root}/checkpoints/1")
 
 
 def test_s3_gets_one_put_for_each_file_and_a_console_folder_is_empty(s3):
@@ -365,7 +368,7 @@ def test_s3_gets_one_put_for_each_file_and_a_console_folder_is_empty(s3):
 
 @pytest.fixture
 def s3(monkeypatch):
-    """A server of our own, with explicit dummy keys and every way of discovering credentials turned off."""
+    """Start a server of our own, with dummy keys and all discovery of credentials turned off."""
     from moto.server import ThreadedMotoServer
 
     server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)

@@ -21,7 +21,8 @@ data:
   valid: {source: valid.en, target: valid.fr}
   test: {source: test.en, target: test.fr}
 tokenizer: {vocab_size: 700}
-train: {steps: 120, batch_tokens: 384, checkpoint_every: 40, log_every: 7, precision: float32, learning_rate: 0.01}
+train: {steps: 120, batch_tokens: 384, checkpoint_every: 40, log_every: 7, precision: float32, \
+learning_rate: 0.01}
 decode: {beam: 2}
 """
 MODELS = {
@@ -66,7 +67,7 @@ def overlap(corpus):
         name: sum(
             bool(forms((untagged(source), target)) & trained) for source, target in held.pairs
         )
-        for name, held in corpus.held.items()
+        for name, held in corpus.eval_sets.items()
     }
 
 
@@ -119,7 +120,7 @@ def cli_process(*arguments, text=None, status=0, **options):
 
 
 def cli(*arguments, text="", status=0, **streams):
-    """The command's own `main`, without the seconds that a process takes to start and to compile again."""
+    """Call the command's `main` in this process, which saves starting up and compiling again."""
     given = {"stdin": text.encode(), "stdout": b"", "stderr": b""}
     files = {
         name: io.TextIOWrapper(io.BytesIO(content), "utf-8") for name, content in given.items()

@@ -1,168 +1,97 @@
-"""A run at an fsspec URL, and a working copy of it on this machine.
+"""Keeps a run at an fsspec URL in step with a working copy on this machine.
 
-A bucket can't rename a folder, so checkpoints and test folders are made whole by one file, their
-seal. It is written last and deleted first, and a folder without it counts as absent.
+A folder's seal (see `contents.py`) is written last and deleted first, so a kill never leaves half
+a folder that looks complete.
 
-A bucket has no locks either. So a copy records the hashes of what it last saw in the bucket, and
-never uploads over anything else, whichever program put that there.
+A bucket has no locks. So a copy records the hashes of what it last saw in the bucket, and never
+uploads over anything else, whichever program put that there.
 """
 
 import logging
 import re
 import uuid
-from collections.abc import Iterable
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any
 
-from jaxmt.errors import JaxmtError, explained
+from jaxmt.errors import JaxmtError
+from jaxmt.runs.contents import Contents, Hashes, is_checkpoint, seal_of
 from jaxmt.runs.outputs import CONFIG, MANIFEST, MARK
-from jaxmt.system import storage
+from jaxmt.runs.remote import RemoteFolder
+from jaxmt.system import hashing, storage
 from jaxmt.system.locks import locked
+from jaxmt.system.paths import FilePath, cache_folder, state_folder
 
 log = logging.getLogger(__name__)
 
-OBJECT_STORES = "s3", "gs", "gcs", "abfs", "az"
-"""How the URLs start of stores that have no folders, and where a PUT is whole or absent."""
-_SEALED = re.compile(r"(checkpoints/[^/]+|earlier/[^/]+|tests/[^/]+|test)/")
-_RUNS_OWN = re.compile(
+_WRITTEN_BY_JAXMT = re.compile(
     r"(config|manifest|tokenizer)\..*|metrics\.jsonl|steps\.bin|seen\.npy|tensorboard/.*"
 )
-
-Hashes = dict[str, str]
-"""The SHA-256 of files, by their names within the run."""
 
 
 class TakenOver(JaxmtError):
     """Another process has written to the bucket."""
 
 
-def _is_checkpoint(folder: str) -> bool:
-    return folder.startswith("checkpoints/")
-
-
-def _seal(folder: str) -> str:
-    return f"{folder}/SHA256SUMS" if _is_checkpoint(folder) else f"{folder}/scores.json"
-
-
-def _writing_order(name: str) -> tuple[bool, list[str]]:
-    """Sort the manifest first, as it marks the place as a run's, and checkpoints by their steps."""
-    parts = [part.zfill(12) if part.isdecimal() else part for part in name.split("/")]
-    return name != MANIFEST, parts
-
-
-class _Contents:
-    """The files of a run, in the bucket or in a copy, in the order in which they are written."""
-
-    def __init__(self, names: Iterable[str]) -> None:
-        self.loose: list[str] = []
-        self.folders: dict[str, list[str]] = {}
-        """The files of each folder that takes a seal: checkpoints, earlier scores, then new ones."""
-        for name in sorted(names, key=_writing_order):
-            if any(
-                part.startswith(".") or not part for part in name.split("/")
-            ):  # `..` is among them
-                continue
-            in_folder = _SEALED.match(name)
-            if in_folder:
-                self.folders.setdefault(in_folder[1], []).append(name)
-            else:
-                self.loose.append(name)
-        self.sealed = [folder for folder, files in self.folders.items() if _seal(folder) in files]
-        self.hashes: Hashes = {}
-        """The hashes of the `identifying_files`."""
-
-    def identifying_files(self) -> list[str]:
-        """Return the files whose hashes identify the whole run."""
-        return self.loose + [name for folder in self.sealed for name in self._identifying(folder)]
-
-    def hashes_of(self, folder: str) -> Hashes:
-        """Return the hashes that identify a sealed folder, or none if it is absent or unsealed."""
-        names = self._identifying(folder) if folder in self.sealed else []
-        return {name: self.hashes[name] for name in names}
-
-    def _identifying(self, folder: str) -> list[str]:
-        # A checkpoint's seal lists the hashes of its other files, which are large.
-        return [_seal(folder)] if _is_checkpoint(folder) else self.folders[folder]
-
-
-def _local_contents(folder: Path) -> _Contents:
-    files = (path for path in folder.rglob("*") if path.is_file())
-    contents = _Contents(path.relative_to(folder).as_posix() for path in files)
-    for name in contents.identifying_files():
-        contents.hashes[name] = storage.file_sha256(folder / name)
-    return contents
-
-
 @dataclass(frozen=True)
-class _Record:
+class _SyncRecord:
     """What a working copy knows of the bucket.
 
-    After an upload that was cut short, each file there is as it was `seen` or as in `sending`.
+    After an upload that was cut short, each file there is as it was `seen`, or as in `sending`.
     """
 
     seen: Hashes = field(default_factory=dict)
     sending: Hashes = field(default_factory=dict)
 
-    def outside_change(self, there: _Contents, here: _Contents) -> str | None:
-        """Return a file that someone else has changed, and that an upload of `here` would undo."""
-        if MANIFEST in self.seen and MANIFEST not in there.hashes:
+    def outside_change(self, remote: Contents, local: Contents) -> str | None:
+        """Return a file that someone else has changed, and that uploading `local` would undo."""
+        if MANIFEST in self.seen and MANIFEST not in remote.hashes:
             return MANIFEST
-        for name, digest in there.hashes.items():
-            is_known = digest in (
-                self.seen.get(name),
-                self.sending.get(name),
-                here.hashes.get(name),
-            )
-            is_left_alone = name in there.loose and name not in here.loose
-            if not (is_known or is_left_alone):
+        for name, digest in remote.hashes.items():
+            known_digests = (self.seen.get(name), self.sending.get(name), local.hashes.get(name))
+            is_left_alone = name in remote.loose and name not in local.loose
+            if digest not in known_digests and not is_left_alone:
                 return name
         return None
 
+    def has_unsent_work(self, remote: Contents, local: Contents) -> bool:
+        """Return whether `local` has a checkpoint or scores that were never in the bucket."""
+        uploaded = self.seen.items() | remote.hashes.items()
+        return any(local.hashes_of(folder).items() - uploaded for folder in local.sealed)
+
 
 class Bucket:
-    """A run at a URL, with a working copy in `folder`.
+    """A run at a URL, with a working copy on this machine.
 
     Args:
         url: Where the run is kept.
         copy: The name of this process's working copy, among those of the same run.
-        uploads: Whether the copy may hold work that the bucket lacks, which no cache should.
+        uploads: Whether the copy may hold work that the bucket lacks. Such a copy is kept in the
+            state folder, because users may delete the cache.
+
+    Attributes:
+        name: The URL, without any password.
+        remote: The files in the bucket.
+        folder: The working copy.
+        lock: The lock file of the working copy.
     """
 
-    def __init__(self, url: storage.FilePath, copy: str = "read", uploads: bool = False) -> None:
-        from fsspec import url_to_fs
-
-        url = re.sub(
-            r"^(?!file)(\w+):/(?!/)", r"\1://", str(url)
-        )  # Path("gs://a") keeps only one slash
-        self.name = re.sub(r"//[^/]*@", "//", url).rstrip("/")
-        """The URL, without any password."""
-        if "::" in self.name.partition("/")[0]:
-            raise JaxmtError(
-                f"{self.name} is a chain of URLs, whose cache could hide changes. Give its last URL alone."
-            )
-        if url.startswith("memory:"):
-            raise JaxmtError(f"{url} is gone when this process ends. Give a folder or a bucket.")
-        with self._explained("open"):
-            self.store, root = url_to_fs(url, skip_instance_cache=True)
-        self.store.dircache.use_listings_cache = False
-        self.root = root.rstrip("/")
-
-        base = storage.state_folder() if uploads else storage.cache_folder()
-        home = base / "buckets" / storage.json_sha256(self.name)[:16] / copy
+    def __init__(self, url: FilePath, copy: str = "read", uploads: bool = False) -> None:
+        self.remote = RemoteFolder(url)
+        self.name = self.remote.name
+        base = state_folder() if uploads else cache_folder()
+        home = base / "buckets" / hashing.json_sha256(self.name)[:16] / copy
         with storage.writing(home):
             home.mkdir(parents=True, exist_ok=True)
-        self.folder = home / (PurePosixPath(self.root).name.lstrip(".") or "run")
+        run_name = PurePosixPath(self.remote.root).name.lstrip(".") or "run"
+        self.folder = home / run_name
         self.lock = home / ".lock"
         self._record_file = home / ".record.json"
-        self._hashed: dict[str, tuple[Any, str]] = {}
-        """Each remote file's listing and hash, so that it is read again only when it changes."""
 
     def holds_run(self) -> bool:
         """Return whether the bucket has a run's manifest."""
-        with self._explained("read"), suppress(FileNotFoundError):
-            return MARK in self.store.cat_file(self._path(MANIFEST))
+        with self.remote.explained("read"), suppress(FileNotFoundError):
+            return MARK in self.remote.read(MANIFEST)
         return False
 
     def opened(self) -> Path:
@@ -177,24 +106,24 @@ class Bucket:
 
     def require_usable(self) -> None:
         """Refuse to train among other files, or inside another run."""
-        with self._explained("read"):
-            names = [name for name in self._listing() if not name.startswith(storage.PARTIAL)]
-        if names and not self.holds_run():
+        with self.remote.explained("read"):
+            has_files = any(not name.startswith(storage.PARTIAL) for name in self.remote.listing())
+        if has_files and not self.holds_run():
             raise JaxmtError(
                 f"{self.name} exists and is not a jaxmt run. Give `out` (--out) a new place."
             )
-        for parent in list(PurePosixPath(self.root).parents)[:-1]:
-            found = b""
+        for parent in PurePosixPath(self.remote.root).parents[:-1]:
+            manifest = b""
             with suppress(Exception):  # such as having no right to look there
-                found = self.store.cat_file(f"{parent}/{MANIFEST}")
-            if MARK in found:
+                manifest = self.remote.store.cat_file(f"{parent}/{MANIFEST}")
+            if MARK in manifest:
                 raise JaxmtError(
                     f"{self.name} is inside the run {parent}. Choose a place outside it."
                 )
 
     def download(self) -> None:
         """Make the working copy the same as the bucket."""
-        with self._explained("download"):
+        with self.remote.explained("download"):
             try:
                 self._download()
             except FileNotFoundError:  # training has pruned a checkpoint since it was listed
@@ -207,18 +136,17 @@ class Bucket:
         has changed too, the bucket counts, and a copy with unsent checkpoints or scores is moved
         aside.
         """
-        here = _local_contents(self.folder)
-        record = self._record()
-        with self._explained("download"):
-            there = self._remote_contents()
-            self._let_go_of_users_files(there, here)
-            uploaded = record.seen.items() | there.hashes.items()
-            has_unsent = any(here.hashes_of(folder).items() - uploaded for folder in here.sealed)
-            change = record.outside_change(there, here)
-            if (has_unsent or record.sending) and not change:
-                self._repair(there, here)
+        local = Contents.of_folder(self.folder)
+        record = self._read_record()
+        with self.remote.explained("download"):
+            remote = self.remote.contents()
+            self._drop_outdated_user_files(remote, local)
+            has_unsent_work = record.has_unsent_work(remote, local)
+            change = record.outside_change(remote, local)
+            if (has_unsent_work or record.sending) and not change:
+                self._repair(remote, local)
                 return
-        if has_unsent:
+        if has_unsent_work:
             kept = self.folder.parent.with_name(f"not-uploaded-{uuid.uuid4().hex[:8]}")
             self.folder.rename(kept)
             log.warning(
@@ -230,175 +158,117 @@ class Bucket:
     def upload(self, snapshot: Path) -> None:
         """Make the bucket the same as `snapshot`.
 
-        The order is such that the bucket holds a run that can go on, wherever a kill comes.
+        The order is such that the bucket holds a run that can resume, wherever a kill comes.
         """
-        with self._explained("upload to"):
-            here = _local_contents(snapshot)
-            there = self._remote_contents()
-            self._let_go_of_users_files(there, here)
-            change = self._record().outside_change(there, here)
-            if change:
-                raise TakenOver(
-                    f"Another process has written to {self.name} since this one started, or "
-                    f"deleted the run: {change} has changed. This one stops and uploads no more. "
-                    f"Its work is in {self.folder}. Train a run from one place at a time."
-                )
+        with self.remote.explained("upload to"):
+            local = Contents.of_folder(snapshot)
+            remote = self.remote.contents()
+            self._drop_outdated_user_files(remote, local)
+            self._require_no_outside_change(remote, local)
+
             # Training goes on appending to the logs, so the very bytes to be sent are hashed again.
             changed: dict[str, bytes] = {}
-            for name in here.loose:
-                if here.hashes[name] != there.hashes.get(name):
+            for name in local.loose:
+                if local.hashes[name] != remote.hashes.get(name):
                     changed[name] = (snapshot / name).read_bytes()
-                    here.hashes[name] = storage.bytes_sha256(changed[name])
-            self._keep_record(_Record(seen=there.hashes, sending=here.hashes))
+                    local.hashes[name] = hashing.bytes_sha256(changed[name])
+            self._write_record(_SyncRecord(seen=remote.hashes, sending=local.hashes))
 
             for name, data in changed.items():
                 if name != CONFIG:
-                    self._write(name, data)
-            for folder in here.sealed:
-                if here.hashes_of(folder) != there.hashes_of(folder):
-                    self._delete(folder, there)
-                    self._put_folder(snapshot, folder, here.folders[folder])
+                    self.remote.write(name, data)
+            for folder in local.sealed:
+                if local.hashes_of(folder) != remote.hashes_of(folder):
+                    self._delete_folder(folder, remote)
+                    self._upload_folder(snapshot, folder, local)
             if CONFIG in changed:  # it marks a new run as complete
-                self._write(CONFIG, changed[CONFIG])
-            for folder in there.folders:
-                # An unsealed checkpoint is from a killed upload. Other unsealed folders may be a user's.
-                is_ours = folder in there.sealed or _is_checkpoint(folder)
-                if is_ours and folder not in here.sealed:
-                    self._delete(folder, there)
-            self._keep_record(_Record(seen=here.hashes))
+                self.remote.write(CONFIG, changed[CONFIG])
+            self._delete_pruned_folders(remote, local)
+            self._write_record(_SyncRecord(seen=local.hashes))
 
-    def _let_go_of_users_files(self, there: _Contents, here: _Contents) -> None:
-        """Drop this copy of any file that is not the run's own, and that only its owner has changed."""
-        seen = self._record().seen
-        for name in list(here.loose):
-            if not _RUNS_OWN.fullmatch(name) and here.hashes[name] == seen.get(
-                name
-            ) != there.hashes.get(name):
-                here.loose.remove(name)
-                del here.hashes[name]
+    def _require_no_outside_change(self, remote: Contents, local: Contents) -> None:
+        change = self._read_record().outside_change(remote, local)
+        if change:
+            raise TakenOver(
+                f"Another process has written to {self.name} since this one started, or "
+                f"deleted the run: {change} has changed. This one stops and uploads no more. "
+                f"Its work is in {self.folder}. Train a run from one place at a time."
+            )
+
+    def _drop_outdated_user_files(self, remote: Contents, local: Contents) -> None:
+        """Delete this copy of a user's file, such as notes, that has changed only in the bucket."""
+        seen = self._read_record().seen
+        user_files = [name for name in local.loose if not _WRITTEN_BY_JAXMT.fullmatch(name)]
+        for name in user_files:
+            is_unchanged_here = local.hashes[name] == seen.get(name)
+            is_changed_there = remote.hashes.get(name) != seen.get(name)
+            if is_unchanged_here and is_changed_there:
+                local.loose.remove(name)
+                del local.hashes[name]
                 storage.remove(self.folder / name)
 
     def _download(self) -> None:
-        there = self._remote_contents()
-        here = _local_contents(self.folder)
-        for folder in here.folders:
-            if not self._is_intact(folder, here) or here.hashes_of(folder) != there.hashes_of(
-                folder
-            ):
+        remote = self.remote.contents()
+        local = Contents.of_folder(self.folder)
+        for folder in local.folders:
+            is_current = local.hashes_of(folder) == remote.hashes_of(folder)
+            if not is_current or not self._is_intact(folder, local):
                 storage.remove(self.folder / folder)
-        for name in set(here.loose) - set(there.loose):
+        for name in set(local.loose) - set(remote.loose):
             storage.remove(self.folder / name)
-        # All that is left is in the bucket too, so a kill from here on leaves nothing that looks new.
-        self._keep_record(_Record(seen=there.hashes))
-        for folder in there.sealed:
-            if not (self.folder / _seal(folder)).exists():
-                self._get_folder(folder, there)
+        # All that is left is in the bucket too, so a later kill leaves nothing that looks unsent.
+        self._write_record(_SyncRecord(seen=remote.hashes))
+        for folder in remote.sealed:
+            if not (self.folder / seal_of(folder)).exists():
+                self._download_folder(folder, remote)
         # These come after the checkpoints, so that the logs are no older than those.
-        for name in there.loose:
-            if here.hashes.get(name) != there.hashes[name]:
-                self._get_file(name)
+        for name in remote.loose:
+            if local.hashes.get(name) != remote.hashes[name]:
+                storage.write_bytes(self.folder / name, self.remote.read(name))
 
-    def _repair(self, there: _Contents, here: _Contents) -> None:
+    def _repair(self, remote: Contents, local: Contents) -> None:
         """Fetch what a copy that is ahead of the bucket lacks, or holds in a damaged state."""
-        for folder in there.sealed:
-            if not self._is_intact(folder, here):
-                self._get_folder(folder, there)
-        for name in there.loose:
-            if name not in here.loose:
-                self._get_file(name)
+        for folder in remote.sealed:
+            if not self._is_intact(folder, local):
+                self._download_folder(folder, remote)
+        for name in remote.loose:
+            if name not in local.loose:
+                storage.write_bytes(self.folder / name, self.remote.read(name))
 
-    def _is_intact(self, folder: str, here: _Contents) -> bool:
-        if folder not in here.sealed:
+    def _is_intact(self, folder: str, local: Contents) -> bool:
+        if folder not in local.sealed:
             return False
-        return not (_is_checkpoint(folder) and storage.damage(self.folder / folder))
+        return not is_checkpoint(folder) or hashing.find_damage(self.folder / folder) is None
 
-    def _record(self) -> _Record:
-        if not self._record_file.exists():
-            return _Record()
-        return _Record(**storage.read_json(self._record_file, _Record, "Delete it."))
-
-    def _keep_record(self, record: _Record) -> None:
-        storage.write_json(self._record_file, asdict(record))
-
-    # What follows talks to the store. It avoids fsspec's `rm`, `copy`, `get`, `put` and `cat`,
-    # which take a name such as `lr[0.1]` for a pattern.
-
-    def _explained(self, action: str) -> AbstractContextManager[None]:
-        return explained(f"Could not {action} {self.name}")
-
-    def _path(self, name: str) -> str:
-        return f"{self.root}/{name}"
-
-    def _listing(self) -> dict[str, Any]:
-        """Return the store's details of each file, by its name within the run."""
-        listing = {}
-        for path, details in self.store.find(self.root, detail=True).items():
-            # A cloud's console makes a folder by storing an empty object whose name ends in a slash.
-            is_folder = path.endswith("/") or details.get("type") == "directory"
-            if not is_folder:
-                listing[path[len(self.root) + 1 :]] = details
-        return listing
-
-    def _remote_contents(self) -> _Contents:
-        listing = self._listing()
-        contents = _Contents(listing)
-        for name in contents.identifying_files():
-            details, digest = self._hashed.get(name, (None, ""))
-            if details != listing[name]:
-                digest = storage.bytes_sha256(self.store.cat_file(self._path(name)))
-                self._hashed[name] = listing[name], digest
-            contents.hashes[name] = digest
-        return contents
-
-    def _get_file(self, name: str) -> None:
-        storage.write_bytes(self.folder / name, self.store.cat_file(self._path(name)))
-
-    def _get_folder(self, folder: str, there: _Contents) -> None:
+    def _download_folder(self, folder: str, remote: Contents) -> None:
         with storage.staged(self.folder / folder) as scratch:
-            for name in there.folders[folder]:
-                place = scratch / PurePosixPath(name).relative_to(folder)
-                place.parent.mkdir(parents=True, exist_ok=True)
-                self.store.get_file(self._path(name), str(place))
+            for name in remote.folders[folder]:
+                self.remote.download_file(name, scratch / PurePosixPath(name).relative_to(folder))
 
-    def _put_folder(self, snapshot: Path, folder: str, files: list[str]) -> None:
-        seal = _seal(folder)
-        for name in files:
+    def _upload_folder(self, snapshot: Path, folder: str, local: Contents) -> None:
+        seal = seal_of(folder)
+        for name in local.folders[folder]:
             if name != seal:
-                self._make_parent(name)
-                self.store.put_file(str(snapshot / name), self._path(name))
-        self._write(seal, (snapshot / seal).read_bytes())
+                self.remote.upload_file(snapshot / name, name)
+        self.remote.write(seal, (snapshot / seal).read_bytes())
 
-    def _make_parent(self, name: str) -> None:
-        # Asked for a folder, an object store would create a mistyped bucket.
-        if not self.name.startswith(OBJECT_STORES):
-            self.store.makedirs(self._path(name).rpartition("/")[0], exist_ok=True)
+    def _delete_folder(self, folder: str, remote: Contents) -> None:
+        files = remote.folders.get(folder, [])
+        seal_first = sorted(files, key=lambda name: name != seal_of(folder))
+        self.remote.delete_folder(folder, seal_first)
 
-    def _write(self, name: str, data: bytes) -> None:
-        """Write a file whole or not at all: by one PUT, or on a file system by a rename."""
-        from fsspec import AbstractFileSystem
+    def _delete_pruned_folders(self, remote: Contents, local: Contents) -> None:
+        """Delete from the bucket the checkpoints and scores that the run no longer has."""
+        for folder in remote.folders:
+            # A killed upload leaves an unsealed checkpoint. Other unsealed folders may be a user's.
+            is_ours = folder in remote.sealed or is_checkpoint(folder)
+            if is_ours and folder not in local.sealed:
+                self._delete_folder(folder, remote)
 
-        self._make_parent(name)
-        # The `mv` that a store inherits is no rename: it copies by pattern, and then deletes.
-        can_rename = type(self.store).mv is not AbstractFileSystem.mv
-        if self.name.startswith(OBJECT_STORES) or not can_rename:
-            self.store.pipe_file(self._path(name), data)
-        else:
-            scratch = self._path(f"{storage.PARTIAL}upload")
-            self.store.pipe_file(scratch, data)
-            self.store.mv(scratch, self._path(name))
+    def _read_record(self) -> _SyncRecord:
+        if not self._record_file.exists():
+            return _SyncRecord()
+        return _SyncRecord(**storage.read_json(self._record_file, _SyncRecord, "Delete it."))
 
-    def _delete(self, folder: str, there: _Contents) -> None:
-        files = there.folders.get(folder, [])
-        for name in sorted(files, key=lambda name: name != _seal(folder)):
-            self.store.rm_file(self._path(name))
-        if files and not self.name.startswith(OBJECT_STORES):
-            self._remove_emptied(self._path(folder))
-
-    def _remove_emptied(self, path: str) -> None:
-        """Remove a file system's folder, with the empty folders and hidden files that are left."""
-        leftovers = self.store.find(path, withdirs=True, detail=True)
-        for leftover in sorted({path, *leftovers}, reverse=True):
-            is_folder = leftover == path or leftovers[leftover]["type"] == "directory"
-            remove = self.store.rmdir if is_folder else self.store.rm_file
-            with suppress(OSError):  # some stores drop a folder with its last file
-                remove(leftover)
+    def _write_record(self, record: _SyncRecord) -> None:
+        storage.write_json(self._record_file, asdict(record))

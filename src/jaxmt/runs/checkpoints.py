@@ -1,34 +1,66 @@
-"""Orbax checkpoints, sealed with checksums: Orbax by itself restores flipped bits without a word."""
+"""Orbax checkpoints with checksums. Orbax by itself restores flipped bits without an error."""
 
 import hashlib
 import uuid
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 from pydantic import BaseModel
 
 from jaxmt.errors import JaxmtError
 from jaxmt.migration.run_files import upgraded_optimizer
-from jaxmt.models.base import Params
-from jaxmt.system import storage
+from jaxmt.system import hashing, storage
+
+if TYPE_CHECKING:
+    import orbax.checkpoint as ocp
+
+PROGRESS = "progress.json"
+_OVERHEAD_BYTES_PER_ARRAY = 4096
 
 
 class Validation(BaseModel):
+    """The scores on the validation set after one step."""
+
     step: int
     loss: float
     bleu: float
     chrf: float | None = None
 
     def merit(self, measure: str) -> tuple[float, float]:
-        """Early on BLEU is 0 every time, so the loss breaks ties."""
-        return 0 if measure == "loss" else getattr(self, measure), -self.loss
+        """Make the key by which validations are ranked.
+
+        Args:
+            measure: "bleu", "chrf" or "loss".
+
+        Returns:
+            A key that is higher for a better validation. The loss breaks ties, because BLEU is 0
+            every time early in training.
+        """
+        score = 0 if measure == "loss" else getattr(self, measure)
+        return score, -self.loss
 
 
 class Progress(BaseModel):
-    """Everything besides weights and optimizer state that training needs in order to continue."""
+    """All that training needs in order to resume, besides the weights and the optimizer's state.
+
+    Attributes:
+        step: The number of updates so far.
+        tokens: The target tokens so far.
+        seconds: The time that training has taken so far.
+        unlogged_loss: The loss, summed over the updates since the last row of the log.
+        unlogged_tokens: The target tokens of those updates.
+        validated_step: The step of the latest validation.
+        best: The best validation by `train.select_by`.
+        best_by: The best by each measure. It is empty unless all the measures have been tracked
+            since the first validation.
+        validations_since_best: The count that early stopping compares with `train.patience`.
+        log_sizes: The size of each log in bytes. Resuming cuts the logs back to these.
+        params_sha256: The hash of the checkpoint's parameters.
+    """
 
     step: int = 0
     tokens: int = 0
@@ -38,13 +70,22 @@ class Progress(BaseModel):
     validated_step: int = 0
     best: Validation | None = None
     best_by: dict[str, Validation] = {}
-    """The best by each measure. It is empty if they were not all followed from the first validation."""
     validations_since_best: int = 0
     log_sizes: dict[str, int] = {}
     params_sha256: str = ""
 
 
-def params_sha256(params: Params) -> str:
+def named_leaves(tree: PyTree, separator: str) -> dict[str, Any]:
+    """Flatten a tree into a dict, whose keys are the leaves' paths joined by `separator`."""
+    leaves = {}
+    for path, leaf in jax.tree.leaves_with_path(tree):
+        name = jax.tree_util.keystr(path, simple=True, separator=separator)
+        leaves[name] = leaf
+    return leaves
+
+
+def params_sha256(params: PyTree) -> str:
+    """Return the hash of the parameters' names, shapes and bytes."""
     digest = hashlib.sha256()
     for name, leaf in sorted(named_leaves(params, "/").items()):
         digest.update(f"{name} {leaf.shape}".encode())
@@ -52,123 +93,140 @@ def params_sha256(params: Params) -> str:
     return digest.hexdigest()
 
 
-def named_leaves(tree: Any, separator: str) -> dict[str, Any]:
-    leaves = jax.tree.leaves_with_path(tree)
-    return {
-        jax.tree_util.keystr(path, simple=True, separator=separator): leaf for path, leaf in leaves
-    }
-
-
-def shape_misfit(stored: Params, wanted: Params) -> str | None:
-    theirs, ours = (
-        {name: leaf.shape for name, leaf in named_leaves(p, "/").items()} for p in (stored, wanted)
-    )
-    name = min(
-        (name for name in theirs.keys() | ours.keys() if theirs.get(name) != ours.get(name)),
-        default=None,
-    )
-    return (
-        name and f"{name} is {theirs.get(name, 'absent')} there and {ours.get(name, 'absent')} here"
-    )
+def shape_misfit(stored: PyTree, wanted: PyTree) -> str | None:
+    """Describe the first parameter whose shape differs, or return None if all agree."""
+    stored_shapes = {name: leaf.shape for name, leaf in named_leaves(stored, "/").items()}
+    wanted_shapes = {name: leaf.shape for name, leaf in named_leaves(wanted, "/").items()}
+    for name in sorted(stored_shapes.keys() | wanted_shapes.keys()):
+        stored_shape = stored_shapes.get(name, "absent")
+        wanted_shape = wanted_shapes.get(name, "absent")
+        if stored_shape != wanted_shape:
+            return f"{name} is {stored_shape} there and {wanted_shape} here"
+    return None
 
 
 class Checkpoints:
-    """A folder for each step. It appears whole or not at all."""
+    """A run's checkpoints. Each is a folder named by its step, which appears whole or not at all.
+
+    Every method that reads a checkpoint raises a JaxmtError if it is missing or damaged.
+
+    Args:
+        folder: The folder that holds them, which need not exist yet.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._intact: set[int] = set()
+        self._verified: set[int] = set()
 
     def steps(self) -> list[int]:
+        """List the steps of the checkpoints that are kept, in order."""
         return sorted(int(path.name) for path in self.folder.glob("*") if path.name.isdecimal())
 
     def path(self, step: int) -> Path:
+        """Return a checkpoint's folder, whether or not it exists."""
         return self.folder / str(step)
 
     def damage(self, step: int) -> str | None:
-        """What is wrong with a checkpoint, or None."""
-        if step in self._intact:
+        """Describe what is wrong with a checkpoint, or return None if it is intact."""
+        if step in self._verified:
             return None
-        if not self.path(step).is_dir():
-            return f"Checkpoint {self.path(step)} is missing"
-        if problem := storage.damage(self.path(step)):
-            return f"Checkpoint {self.path(step)} is damaged: {problem}"
-        self._intact.add(step)
+        folder = self.path(step)
+        if not folder.is_dir():
+            return f"Checkpoint {folder} is missing"
+        problem = hashing.find_damage(folder)
+        if problem:
+            return f"Checkpoint {folder} is damaged: {problem}"
+        self._verified.add(step)
         return None
 
-    def _checked(self, step: int) -> Path:
-        if problem := self.damage(step):
+    def progress(self, step: int) -> Progress:
+        """Read how far training had come at a checkpoint."""
+        path = self._verified_path(step) / PROGRESS
+        return Progress.model_validate_json(path.read_bytes())
+
+    def params(self, step: int, tree: str = "params") -> PyTree:
+        """Load a checkpoint's parameters, or with `tree="average"` their moving average."""
+        return _checkpointer().restore(self._verified_path(step) / tree)
+
+    def mean_params(self, steps: list[int], tree: str = "params") -> PyTree:
+        """Average the parameters of several checkpoints, loading one at a time."""
+        total = self.params(steps[0], tree)
+        for step in steps[1:]:
+            total = jax.tree.map(np.add, total, self.params(step, tree))
+        return jax.tree.map(lambda leaf: leaf / np.float32(len(steps)), total)
+
+    def optimizer(self, step: int, like: PyTree) -> PyTree:
+        """Load a checkpoint's optimizer state, as a tree with the structure of `like`."""
+        names = named_leaves(like, ":").keys()
+        # A state without arrays, such as plain SGD's, is not stored.
+        stored = _checkpointer().restore(self._verified_path(step) / "optimizer") if names else {}
+        leaves = upgraded_optimizer(stored, names)
+        if leaves.keys() != names:
+            raise JaxmtError(
+                f"The optimizer's state no longer matches the one saved in {self.path(step)}. "
+                "Restore the optimizer's earlier code."
+            )
+        return jax.tree.unflatten(jax.tree.structure(like), [leaves[name] for name in names])
+
+    def save(
+        self, progress: Progress, params: PyTree, optimizer: PyTree, average: PyTree | None = None
+    ) -> None:
+        """Write the checkpoint of `progress.step`.
+
+        The trees hold NumPy arrays, so the checkpoint can be read on any layout of devices.
+        """
+        progress = progress.model_copy(update={"params_sha256": params_sha256(params)})
+        trees = {"params": params, "optimizer": named_leaves(optimizer, ":"), "average": average}
+        size = sum(leaf.nbytes + _OVERHEAD_BYTES_PER_ARRAY for leaf in jax.tree.leaves(trees))
+        with storage.staged(self.path(progress.step)) as scratch:
+            scratch.mkdir()
+            # On a full disk, Orbax prints pages of tracebacks from its threads. So check first.
+            storage.require_space(scratch, size)
+            try:
+                for name, tree in trees.items():
+                    if tree:
+                        _checkpointer().save(scratch / name, tree)
+            except ValueError as error:  # how TensorStore reports a failed write
+                reason, _, _ = str(error).partition(" [")
+                raise OSError(reason) from error
+            (scratch / PROGRESS).write_text(progress.model_dump_json(indent=1))
+            hashing.write_checksums(scratch)
+        self._verified.add(progress.step)
+
+    def keep_only(self, steps: Iterable[int]) -> None:
+        """Delete all other checkpoints."""
+        for step in set(self.steps()) - set(steps):
+            # Rename it first, so that a kill can't leave half a checkpoint under its own name.
+            hidden = self.folder / f"{storage.PARTIAL}{uuid.uuid4().hex}"
+            self.path(step).rename(hidden)
+            storage.remove(hidden)
+            self._verified.discard(step)
+
+    def set_aside(self, step: int) -> None:
+        """Rename a checkpoint, so that it stays on disk but is no longer used."""
+        self.path(step).rename(self.folder / f"set-aside-{step}-{uuid.uuid4().hex[:8]}")
+        self._verified.discard(step)
+
+    def _verified_path(self, step: int) -> Path:
+        problem = self.damage(step)
+        if problem:
             raise JaxmtError(
                 f"{problem}. Restore it from a copy, choose other `weights` (--weights), "
                 "or run the training command again, which rebuilds it if an earlier one is left."
             )
         return self.path(step)
 
-    def progress(self, step: int) -> Progress:
-        return Progress.model_validate_json((self._checked(step) / "progress.json").read_bytes())
 
-    def params(self, step: int, tree: str = "params") -> Params:
-        return _orbax().restore(self._checked(step) / tree)
+def _checkpointer() -> "ocp.Checkpointer":
+    """Return an Orbax checkpointer that never waits for other hosts.
 
-    def mean_params(self, steps: list[int], tree: str = "params") -> Params:
-        summed = self.params(steps[0], tree)
-        for step in steps[1:]:
-            summed = jax.tree.map(np.add, summed, self.params(step, tree))
-        return jax.tree.map(lambda leaf: leaf / np.float32(len(steps)), summed)
-
-    def optimizer(self, step: int, like: Any) -> Any:
-        names = named_leaves(like, ":")
-        leaves = _orbax().restore(self._checked(step) / "optimizer") if names else {}
-        leaves = upgraded_optimizer(leaves, names)
-        if leaves.keys() != names.keys():
-            raise JaxmtError(
-                f"The optimizer has other state than in {self.path(step)}. Restore its code."
-            )
-        return jax.tree.unflatten(jax.tree.structure(like), [leaves[name] for name in names])
-
-    def save(
-        self, progress: Progress, params: Params, optimizer: Any, average: Params | None = None
-    ) -> None:
-        """Takes NumPy arrays, so a checkpoint knows nothing of devices and any layout can read it."""
-        progress = progress.model_copy(update={"params_sha256": params_sha256(params)})
-        trees = {"params": params, "optimizer": named_leaves(optimizer, ":"), "average": average}
-        with storage.staged(self.path(progress.step)) as scratch:
-            scratch.mkdir()
-            # Orbax meets a full disk with pages of tracebacks from its threads, so ask first.
-            storage.require_space(
-                scratch, sum(leaf.nbytes + 4096 for leaf in jax.tree.leaves(trees))
-            )
-            try:
-                for name, tree in trees.items():
-                    if tree:
-                        _orbax().save(scratch / name, tree)
-            except ValueError as error:  # how TensorStore reports a failed write
-                raise OSError(str(error).split(" [")[0]) from error
-            (scratch / "progress.json").write_text(progress.model_dump_json(indent=1))
-            storage.seal(scratch)
-        self._intact.add(progress.step)
-
-    def keep_only(self, steps: Iterable[int]) -> None:
-        for step in set(self.steps()) - set(steps):
-            # Renamed first, so that a kill can't leave half a checkpoint under its own name.
-            storage.remove(
-                self.path(step).rename(self.folder / f"{storage.PARTIAL}{uuid.uuid4().hex}")
-            )
-            self._intact.discard(step)
-
-    def set_aside(self, step: int) -> None:
-        self.path(step).rename(self.folder / f"set-aside-{step}-{uuid.uuid4().hex[:8]}")
-        self._intact.discard(step)
-
-
-def _orbax() -> Any:
+    Every host holds the whole state, so each can read alone, and one can write alone.
+    """
     import orbax.checkpoint as ocp
 
-    # Every host holds the whole state, so each reads, and one writes, without waiting for the others.
     host = jax.process_index()
     alone = ocp.options.MultiprocessingOptions(
-        host, active_processes={host}, barrier_sync_key_prefix=str(host)
+        primary_host=host, active_processes={host}, barrier_sync_key_prefix=str(host)
     )
-    return ocp.Checkpointer(
-        ocp.PyTreeCheckpointHandler(multiprocessing_options=alone), multiprocessing_options=alone
-    )
+    handler = ocp.PyTreeCheckpointHandler(multiprocessing_options=alone)
+    return ocp.Checkpointer(handler, multiprocessing_options=alone)

@@ -8,15 +8,17 @@ from typing import IO
 
 from jaxmt.errors import JaxmtError
 from jaxmt.system import storage
-from jaxmt.system.storage import FilePath
+from jaxmt.system.paths import FilePath, local_path
 
-CONFIG, MANIFEST, RESULTS = "config.yaml", "manifest.json", "results.json"
+CONFIG = "config.yaml"
+MANIFEST = "manifest.json"
+RESULTS = "results.json"
 MARK = b'"jaxmt_format"'
-"""What tells a run's manifest from another program's."""
+"""This key tells a run's manifest from another program's."""
 RESOLVED_STUDY = ".jaxmt-study.yaml"
-"""The study with nothing left to look up. It marks the folder as a study's."""
+"""This file holds a study with nothing left to look up. It marks the folder as a study's."""
 EARLIER = "earlier"
-"""In a run or a study: the results that later ones took the place of."""
+"""This folder of a run or a study keeps the results that later ones have replaced."""
 REPORT_FILES = (
     RESULTS,
     "examples.json",
@@ -27,83 +29,100 @@ REPORT_FILES = (
     "figures",
     "tests",
 )
+_STUDY_ENTRIES = (*REPORT_FILES, RESOLVED_STUDY, EARLIER, "runs")
 
 
-def _is_marked(path: Path, mark: bytes) -> bool:
-    """Other programs write files of these names too."""
+def is_run(folder: Path) -> bool:
+    """Return whether `folder` holds a manifest that jaxmt wrote."""
+    return _file_contains(folder / MANIFEST, MARK)
+
+
+def is_study(folder: Path) -> bool:
+    """Return whether `folder` holds a study that has been started, or a study's results."""
+    # Unlike `Path.exists`, this does not raise for a folder that may not be read.
+    if os.path.exists(folder / RESOLVED_STUDY):  # noqa: PTH110
+        return True
+    return _file_contains(folder / RESULTS, b'"jaxmt_results"')
+
+
+def _file_contains(path: Path, mark: bytes) -> bool:
+    """Look for `mark` in a file, because other programs write files of the same names."""
     with suppress(OSError):
         if path.is_file():
             return mark in path.read_bytes()
     return False
 
 
-def is_run(folder: Path) -> bool:
-    return _is_marked(folder / MANIFEST, MARK)
-
-
-def is_study(folder: Path) -> bool:
-    return os.path.exists(folder / RESOLVED_STUDY) or _is_marked(  # noqa: PTH110
-        folder / RESULTS, b'"jaxmt_results"'
-    )
-
-
 def outside_runs(path: FilePath) -> Path:
-    """A place for a run's own folder, which may be one of a study's."""
-    located = storage.local_path(path)
-    # As typed too, since a run's checkpoints may be a link to another disk.
-    if run := next(
-        filter(is_run, (*located.resolve().parents, *Path(os.path.normpath(located)).parents)), None
-    ):
-        raise JaxmtError(
-            f"{path} is inside the run {run}, which only training writes to. Choose a place outside it."
-        )
-    return located
+    """Return the absolute path for a run's folder, which may be in a study but not in a run."""
+    absolute = local_path(path)
+    # The path is also checked as typed, since a run's checkpoints may be a link to another disk.
+    as_typed = Path(os.path.normpath(absolute))
+    for parent in [*absolute.resolve().parents, *as_typed.parents]:
+        if is_run(parent):
+            raise JaxmtError(
+                f"{path} is inside the run {parent}, which only training writes to. "
+                "Choose a place outside it."
+            )
+    return absolute
 
 
 def output_path(path: FilePath) -> Path:
-    """A place for any other file or folder that a user asks for."""
-    located = storage.local_path(path)
-    if storage.is_stream(located) and not located.is_dir():
-        return located
-    real = outside_runs(path).resolve()
-    for study in filter(is_study, real.parents):
-        if real.relative_to(study).parts[0] in (*REPORT_FILES, RESOLVED_STUDY, EARLIER, "runs"):
-            raise JaxmtError(f"{path} belongs to the study in {study}. Choose another place.")
-    storage.require_unprotected(real)
-    return located
+    """Return the absolute path for any other output, which must harm no run and no study."""
+    absolute = local_path(path)
+    if storage.is_stream(absolute) and not absolute.is_dir():
+        return absolute
+    resolved = outside_runs(path).resolve()
+    for parent in resolved.parents:
+        if is_study(parent) and resolved.relative_to(parent).parts[0] in _STUDY_ENTRIES:
+            raise JaxmtError(f"{path} belongs to the study in {parent}. Choose another place.")
+    storage.require_unprotected(resolved)
+    return absolute
 
 
 def output_file(path: FilePath) -> Path:
-    if (located := output_path(path)).is_dir():
+    """Check a path as `output_path` does, and also refuse a folder."""
+    absolute = output_path(path)
+    if absolute.is_dir():
         raise JaxmtError(f"{path} is a folder. Name a file.")
-    return located
+    return absolute
 
 
 def new_folder(path: FilePath) -> Path:
-    if (folder := output_path(path).resolve()).exists() and (
-        folder.is_file() or any(folder.iterdir())
-    ):
+    """Check a path as `output_path` does, and require it to be absent or an empty folder."""
+    folder = output_path(path).resolve()
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise JaxmtError(f"{folder} is not empty. Give `out` (--out) a new folder.")
     return folder
 
 
 def require_apart(output: FilePath | IO, *inputs: FilePath | IO | None) -> None:
-    """Each is a path or an open stream, so that the shell's `<` and `>>` are seen too."""
+    """Refuse an output that is the same file as an input.
 
-    def identity(file: FilePath | IO | None) -> tuple[int, int] | None:
-        with suppress(OSError, ValueError):
-            if file is not None:
-                found = os.stat(file if isinstance(file, str | os.PathLike) else file.fileno())  # noqa: PTH116
-                return (found.st_dev, found.st_ino) if stat.S_ISREG(found.st_mode) else None
-        return None
-
-    if identity(output) is not None and identity(output) in map(identity, inputs):
+    Each may be a path or an open stream, so that the shell's `<` and `>>` are seen too.
+    """
+    output_id = _file_id(output)
+    input_ids = [_file_id(file) for file in inputs if file is not None]
+    if output_id is not None and output_id in input_ids:
         raise JaxmtError(
-            "The output is also an input, so it would replace the input or feed it. Choose another file."
+            "The output is also an input, so writing it would change what is being read. "
+            "Choose another file."
         )
 
 
+def _file_id(file: FilePath | IO) -> tuple[int, int] | None:
+    """Return the device and inode of a regular file, or None for anything else."""
+    try:
+        if isinstance(file, str | os.PathLike):
+            status = Path(file).stat()
+        else:
+            status = os.fstat(file.fileno())
+    except (OSError, ValueError):
+        return None
+    return (status.st_dev, status.st_ino) if stat.S_ISREG(status.st_mode) else None
+
+
 def next_earlier(folder: Path) -> Path:
-    """The next free name among a run's or study's earlier results: `earlier/1`, `earlier/2`, and so on."""
+    """Return the next free name for a run's or study's replaced results, such as `earlier/2`."""
     numbers = [int(path.name) for path in (folder / EARLIER).glob("*") if path.name.isdecimal()]
     return folder / EARLIER / str(max(numbers, default=0) + 1)
