@@ -1,4 +1,4 @@
-"""The user's part behind the run `own-part` in format-2.tar.xz. An edit here makes that run refuse to continue."""
+"""The custom part of the run `own-part` in format-2.tar.xz, which an edit to this code stops."""
 
 import flax.linen as nn
 

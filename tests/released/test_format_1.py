@@ -73,7 +73,7 @@ def test_a_run_opens_scores_resumes_and_extends(old, name):
 
 def test_verify_checks_an_old_runs_hashes_logs_and_test(old, monkeypatch):
     monkeypatch.setattr(
-        "jaxmt.api.verify._replay_stretches", lambda *_: None
+        "jaxmt.lifecycle.verify._replay_segments", lambda *_: None
     )  # its bits are another machine's
     for name in "transformer", "words":
         verification = jaxmt.verify(name, full=True)
@@ -160,7 +160,8 @@ def test_a_study_reports_keeps_its_runs_and_takes_another_seed(old):
 
 
 def test_the_python_names_of_that_commits_manual_remain():
-    names = """Config JaxmtError Run Translator align bench compare connect evaluate export info inspect load_config
-    keep_freed_memory plan_study records register_attention register_model report score study study_job train translate
-    verify"""
+    names = """Config JaxmtError Run Translator align bench compare connect evaluate export
+    info inspect load_config keep_freed_memory plan_study records
+    register_attention register_model report score study study_job train
+    translate verify"""
     assert all(callable(getattr(jaxmt, name)) for name in names.split())

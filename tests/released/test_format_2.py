@@ -11,7 +11,7 @@ from scipy import stats
 from support.project import lines_of, losses, overlap, snapshot
 
 import jaxmt
-from jaxmt.assembly.fingerprints import Fingerprint, changed
+from jaxmt.assembly.fingerprints import Fingerprint, first_changed
 from jaxmt.data.corpus import open_corpus
 from jaxmt.inference.provenance import translation_code
 from jaxmt.migration.data_rules import changed_batches
@@ -106,7 +106,7 @@ def test_an_old_trial_that_met_a_non_finite_loss_has_lost(old):
 def test_an_imported_models_old_translations_and_batches_are_not_taken_for_todays(old):
     run = jaxmt.Run("imported")
     recorded = {name: Fingerprint(**each) for name, each in released_code(2, run.config).items()}
-    assert changed(recorded, translation_code())
+    assert first_changed(recorded, translation_code())
     Path("train.en").write_text(Path("train.en").read_text().replace(".", "…", 1), "utf-8")
     corpus = open_corpus(jaxmt.load_config("base.yaml").data)
     assert "punctuation" in changed_batches(corpus, run.tokenizer, 0)[0]

@@ -1,7 +1,7 @@
-"""Wrote format-1.tar.xz. It has to run with the jaxmt of commit c372253: python write_format_1.py ARCHIVE.
+"""Wrote format-1.tar.xz. Run it with commit c372253: python write_format_1.py ARCHIVE.
 
-Everything in the archive is that commit's own output on generated text, but for one edit: paths are made relative,
-and the checksums follow.
+Everything in the archive is that commit's own output on generated text, but for one edit: paths are
+made relative, and the checksums follow.
 """
 
 import json
@@ -15,12 +15,13 @@ from contextlib import suppress
 from pathlib import Path
 from unittest.mock import patch
 
+from jaxmt.training.display import Display
+
 import jaxmt
 from jaxmt import storage
 from jaxmt.config.loading import as_settings
 from jaxmt.data import generated
 from jaxmt.errors import Interrupted
-from jaxmt.training.display import Display
 
 BASE = {
     "data": {
@@ -88,7 +89,7 @@ def train(name):
 
 
 def expectations(name):
-    """What that commit reads in the run, and the losses that it gets by finishing and then extending a copy."""
+    """Return what that commit reads in the run, and its losses in a copy that it extends."""
     with tempfile.TemporaryDirectory() as folder:
         copy = shutil.copytree(name, f"{folder}/copy")
         jaxmt.train(f"{name}.yaml", copy)

@@ -1,7 +1,7 @@
-"""Wrote format-2.tar.xz. It has to run with jaxmt 0.2.0, commit 97ea9e2: python write_format_2.py ARCHIVE.
+"""Wrote format-2.tar.xz. Run it with 0.2.0, commit 97ea9e2: python write_format_2.py ARCHIVE.
 
-Everything in the archive is that commit's own output on generated text, but for one edit: paths are made relative,
-and the checksums follow.
+Everything in the archive is that commit's own output on generated text, but for one edit: paths are
+made relative, and the checksums follow.
 """
 
 import io
@@ -18,6 +18,7 @@ from unittest.mock import patch
 
 import numpy as np
 import sentencepiece
+from jaxmt.training.display import Display
 from own_part import SquaredReLU
 from safetensors.numpy import save_file
 
@@ -26,7 +27,6 @@ from jaxmt.data import generated
 from jaxmt.data.corpus import open_corpus
 from jaxmt.errors import Interrupted
 from jaxmt.system import storage
-from jaxmt.training.display import Display
 
 FORWARD = {"source": "train.en", "target": "train.fr"}
 BACKWARD = {"source": "train.fr", "target": "train.en"}
@@ -167,7 +167,7 @@ def readings(name):
 
 
 def continuation(name):
-    """The run's sets, and the losses that that commit gets by finishing and then extending a copy."""
+    """Return the run's sets, and that commit's losses in a copy that it finishes and extends."""
     with tempfile.TemporaryDirectory() as folder:
         copy = shutil.copytree(name, f"{folder}/copy")
         jaxmt.train(f"{name}.yaml", copy)

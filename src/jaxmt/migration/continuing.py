@@ -1,4 +1,7 @@
-"""Lets an earlier run go on: with its own tokenizer and held-out sets, and otherwise by today's rules."""
+"""Lets a run of an earlier release resume.
+
+It keeps its tokenizer and its held-out sets, and otherwise follows today's rules.
+"""
 
 import logging
 from contextlib import suppress
@@ -8,7 +11,8 @@ import numpy as np
 from jaxmt.config import dump_config
 from jaxmt.config.data import SPLITS, DataConfig
 from jaxmt.data import held_out
-from jaxmt.data.corpus import Corpus, given_split, open_corpus
+from jaxmt.data.corpus import Corpus, open_corpus
+from jaxmt.data.eval_sets import read_eval_split
 from jaxmt.data.held_out import HeldOut
 from jaxmt.data.locate_data import files_sha256
 from jaxmt.data.prepared import prepare_training_set
@@ -17,57 +21,68 @@ from jaxmt.data.text import clean
 from jaxmt.data.train_test_overlap import pair_hashes, sentence_hash
 from jaxmt.errors import JaxmtError
 from jaxmt.migration.data_rules import changed_batches
-from jaxmt.runs.manifest import Migration
+from jaxmt.runs.manifest import Manifest, Migration
 from jaxmt.runs.outputs import CONFIG, MANIFEST
 from jaxmt.runs.run import SEEN, Run, parent_of
 from jaxmt.system import storage
 
 log = logging.getLogger(__name__)
 
-REREAD_KINDS = "tmx", "xml", "sacrebleu"
-"""The same files of these kinds can give other text than in format 2, whose readers had faults."""
+REREAD_KINDS = ("tmx", "xml", "sacrebleu")
+"""Format 2's readers of these kinds had faults, so the same files can give other text today."""
 
 
 def kept_held_out(run: Run, data: DataConfig) -> HeldOut | None:
-    """Return the sentences that an earlier run held out, or None if today's choice is the run's own."""
+    """Return the sentences that an earlier release held out, or None if today's choice applies."""
     migration = run.manifest.migration
-    if not (migration and data.train):
+    if not migration or not data.train:
         return None
     if migration.held_out:
         return migration.held_out
-    require_files(source for sources in data.splits.values() for source in sources)
-    if given_split(data, "valid"):
+    for sources in data.splits.values():
+        require_files(sources)
+    if read_eval_split(data, "valid"):
         return None
-    # Those formats took the sources with the smallest hashes: first for validation, and then for the test.
-    given_test = given_split(data, "test")
-    tested = np.array([sentence_hash(clean(example.source)) for example in given_test], np.uint64)
-    hashes, is_fit = held_out.read_candidates(data)
-    valid_pairs = run.manifest.pairs["valid"]
-    all_pairs = valid_pairs + (0 if given_test else run.manifest.pairs["test"])
-    ranked = np.setdiff1d(hashes[is_fit, 0], tested)[:all_pairs].tolist()
-    examples = held_out.take(data, {"ranked": ranked})["ranked"]
+    return _former_held_out(data, run.manifest.pairs)
+
+
+def _former_held_out(data: DataConfig, counts: dict[str, int]) -> HeldOut:
+    """Choose the held-out sets again, as earlier formats did.
+
+    They took the sources with the smallest hashes: first for validation, and then for the test.
+    """
+    test_set = read_eval_split(data, "test")
+    test_hashes = [sentence_hash(clean(example.source)) for example in test_set]
+    valid_count = counts["valid"]
+    total_count = valid_count if test_set else valid_count + counts["test"]
+
+    hashes, is_eligible = held_out.read_candidates(data)
+    sorted_sources = np.setdiff1d(hashes[is_eligible, 0], np.array(test_hashes, np.uint64))
+    smallest = sorted_sources[:total_count].tolist()
+    examples = held_out.take(data, {"smallest": smallest})["smallest"]
     sources = [sentence_hash(example.source) for example in examples]
-    sets = {"valid": sources[:valid_pairs], "test": sources[valid_pairs:all_pairs]}
+    sets = {"valid": sources[:valid_count], "test": sources[valid_count:total_count]}
     return {split: list(dict.fromkeys(members)) for split, members in sets.items() if members}
 
 
 def expected_data_sha256(run: Run, corpus: Corpus) -> dict[str, str]:
-    """Return the hashes that the run's text must have today. A mended reader changes those of unchanged files."""
+    """Return the hashes that the run's text must have today.
+
+    These are the recorded ones, unless a corrected reader gives other text from the same files.
+    """
+    recorded = run.manifest.data_sha256
     migration = run.manifest.migration
+    if not migration or migration.after_step is not None or corpus.sha256 == recorded:
+        return recorded
     data = run.config.data
-    if (
-        not migration
-        or migration.after_step is not None
-        or corpus.sha256 == run.manifest.data_sha256
-    ):
-        return run.manifest.data_sha256
-    is_reread = any(
-        source.kind in REREAD_KINDS for split in SPLITS for source in data.splits[split]
-    )
+    kinds: set[str] = set()
+    for split in SPLITS:
+        kinds.update(source.kind for source in data.splits[split])
+    is_reread = not kinds.isdisjoint(REREAD_KINDS)
     same_sources = all(corpus.config.splits[split] == data.splits[split] for split in SPLITS)
     if is_reread and same_sources and files_sha256(data) == run.manifest.files_sha256:
         return corpus.sha256
-    return run.manifest.data_sha256
+    return recorded
 
 
 def changed_rules(run: Run, corpus: Corpus) -> list[str]:
@@ -86,8 +101,9 @@ def changed_rules(run: Run, corpus: Corpus) -> list[str]:
 def unreplayable(run: Run, corpus: Corpus) -> list[str]:
     """Say why the run's first steps can't be replayed, if their batches can no longer be made."""
     return [
-        f"This run began under an earlier release, and its steps can't be replayed, because now {rule}. "
-        "Verify a copy with that release, after renaming any manifest.original.json and config.original.yaml back."
+        "This run began under an earlier release, and its steps can't be replayed, "
+        f"because now {rule}. Verify a copy with that release, "
+        "after renaming any manifest.original.json and config.original.yaml back."
         for rule in changed_rules(run, corpus)
     ]
 
@@ -96,89 +112,121 @@ def trained_sentences(run: Run) -> np.ndarray | None:
     """Return the hashes of the sentences behind a run's weights, or None if they can't be known."""
     with suppress(OSError, ValueError, EOFError):
         return np.load(run.folder / SEEN)
+    if not run.manifest.migration or run.manifest.imported:
+        return None
     # Format 1 kept no such file, so its data has to be at hand.
-    with suppress(JaxmtError):
-        if run.manifest.migration and not run.manifest.imported:
-            return _from_data(
-                run, open_corpus(run.config.data, kept_held_out(run, run.config.data))
-            )
-    return None
+    try:
+        corpus = open_corpus(run.config.data, kept_held_out(run, run.config.data))
+        return _trained_sentences_from_data(run, corpus)
+    except JaxmtError:
+        return None
 
 
-def _from_data(run: Run, corpus: Corpus) -> np.ndarray | None:
-    inherited: np.ndarray | None = np.empty(0, np.uint64)
-    if run.config.train.init_from:
-        inherited = None
-        with suppress(JaxmtError):
-            inherited = trained_sentences(parent_of(run.config.train.init_from)[0])
+def _trained_sentences_from_data(run: Run, corpus: Corpus) -> np.ndarray | None:
+    """Work out `trained_sentences` from the corpus and the run's parent, if both are unchanged."""
+    inherited = _inherited_sentences(run)
     if inherited is None or corpus.sha256["train"] != run.manifest.data_sha256["train"]:
         return None
     return np.union1d(inherited, pair_hashes(corpus.text.with_other_sources()))
 
 
+def _inherited_sentences(run: Run) -> np.ndarray | None:
+    """Return the parent's `trained_sentences`, which are none for a run without a parent."""
+    if not run.config.train.init_from:
+        return np.empty(0, np.uint64)
+    try:
+        parent, _ = parent_of(run.config.train.init_from)
+        return trained_sentences(parent)
+    except JaxmtError:
+        return None
+
+
 def directly_trained_sentences(run: Run, corpus: Corpus) -> np.ndarray:
-    """Return the hashes of the sentences that the run itself has trained on, without those of its parents."""
+    """Return the hashes of the sentences that the run has trained on, without its parents'."""
     seen = trained_sentences(run)
     if seen is not None and not run.config.train.init_from:
         return seen
     kept = prepare_training_set(corpus, run.tokenizer).hashes()
-    if not (run.manifest.migration and corpus.withheld):
+    if not run.manifest.migration or not corpus.withheld:
         return kept
     # An earlier release trained on the pairs that are now withheld.
-    return np.union1d(
-        kept, pair_hashes(filter(corpus.text.would_leak, corpus.text.with_other_sources()))
-    )
+    withheld = filter(corpus.text.would_leak, corpus.text.with_other_sources())
+    return np.union1d(kept, pair_hashes(withheld))
 
 
 def stored_upgrade(run: Run, corpus: Corpus, step: int, trains_on: bool) -> Run:
-    """Write the run in today's format. The manifest comes last, so that after a kill all is done again."""
+    """Write a run in today's format, and open it again. Other runs are returned as they are.
+
+    The manifest is written last, so that after a kill the whole upgrade is done again.
+
+    Args:
+        run: The run.
+        corpus: Its data.
+        step: The step that it resumes from.
+        trains_on: Whether it is about to make more updates.
+    """
     earlier = run.manifest.migration
     if not earlier or earlier.after_step is not None:
         return run
-    data = prepare_training_set(corpus, run.tokenizer)
-    seen = trained_sentences(run) if (run.folder / SEEN).exists() else _from_data(run, corpus)
+    training_set = prepare_training_set(corpus, run.tokenizer)
+    if (run.folder / SEEN).exists():
+        seen = trained_sentences(run)
+    else:
+        seen = _trained_sentences_from_data(run, corpus)
     if seen is not None:
+        if trains_on:
+            seen = np.union1d(seen, training_set.hashes())
         with storage.staged(run.folder / SEEN) as scratch, scratch.open("wb") as file:
-            np.save(file, np.union1d(seen, data.hashes()) if trains_on else seen)
-    pairs = run.manifest.pairs | _overlap(run, corpus)
-    migration = Migration(
+            np.save(file, seen)
+
+    manifest = run.manifest.model_copy()
+    manifest.pairs = manifest.pairs | _count_overlap(run, corpus)
+    manifest.migration = Migration(
         from_format=earlier.from_format, held_out=kept_held_out(run, corpus.config)
     )
-    changes = {"pairs": pairs, "migration": migration}
     if trains_on:
-        migration.after_step = step
-        migration.changed_rules = changed_rules(run, corpus)
-        migration.earlier_pairs = dict(pairs)
-        pairs |= {**data.counts, "withheld": corpus.withheld}
-        changes["data_sha256"] = corpus.sha256
-        if migration.changed_rules:
+        rules = changed_rules(run, corpus)
+        if rules:
             log.warning(
-                f"From step {step + 1}, this run follows today's rules: {'; '.join(migration.changed_rules)}."
+                f"From step {step + 1}, this run follows today's rules: {'; '.join(rules)}."
             )
-    # With these, the release that began the run can still open a copy of it.
+        manifest.migration.after_step = step
+        manifest.migration.changed_rules = rules
+        manifest.migration.earlier_pairs = manifest.pairs
+        manifest.pairs = {**manifest.pairs, **training_set.counts, "withheld": corpus.withheld}
+        manifest.data_sha256 = corpus.sha256
+    _write_upgraded(run, manifest)
+    return Run(run)
+
+
+def _write_upgraded(run: Run, manifest: Manifest) -> None:
+    """Replace the config and the manifest, and keep the originals beside them.
+
+    With the originals, the release that began the run can still open a copy of it.
+    """
     for path in run.folder / CONFIG, run.folder / MANIFEST:
         original = path.with_suffix(f".original{path.suffix}")
         if not original.exists():
             storage.write_bytes(original, path.read_bytes())
     storage.write_text(run.folder / CONFIG, dump_config(run.config))
-    storage.write_json(run.folder / MANIFEST, run.manifest.model_copy(update=changes).model_dump())
-    return Run(run)
+    storage.write_json(run.folder / MANIFEST, manifest.model_dump())
 
 
-def _overlap(run: Run, corpus: Corpus) -> dict[str, int]:
-    """Count the seen pairs again, since those formats compared only sources with sources."""
+def _count_overlap(run: Run, corpus: Corpus) -> dict[str, int]:
+    """Count the held-out pairs that training has seen. Earlier formats compared only sources."""
     counts = {}
-    own = directly_trained_sentences(run, corpus)
+    direct = directly_trained_sentences(run, corpus)
     with_parents = trained_sentences(run) if run.config.train.init_from else None
     for split in "valid", "test":
-        is_custom = corpus.held[split].seen_in(own)
-        counts[f"{split}_in_train"] = int(is_custom.sum())
+        eval_set = corpus.eval_sets[split]
+        in_train = eval_set.seen_in(direct)
+        counts[f"{split}_in_train"] = int(in_train.sum())
         if with_parents is not None:
-            # The run doesn't record which of its own sentences its parents saw too.
-            only_parents = int(np.sum(corpus.held[split].seen_in(with_parents) & ~is_custom))
-            counts[f"{split}_in_parent"] = max(
-                only_parents, run.manifest.pairs.get(f"{split}_in_parent", 0)
-            )
+            # The run doesn't record which of its sentences its parents saw too, so this count may
+            # be too low. A higher recorded one is kept.
+            only_in_parents = int(np.sum(eval_set.seen_in(with_parents) & ~in_train))
+            recorded = run.manifest.pairs.get(f"{split}_in_parent", 0)
+            counts[f"{split}_in_parent"] = max(only_in_parents, recorded)
     return counts
 
 

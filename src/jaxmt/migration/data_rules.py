@@ -7,7 +7,10 @@ from jaxmt.data.tokenizing.imported import Imported
 
 
 def changed_batches(corpus: Corpus, tokenizer: Tokenizer, too_long: int) -> list[str]:
-    """List the rules that give other batches, even with the same tokenizer and held-out sets."""
+    """List the rules that give other batches, even with the same tokenizer and held-out sets.
+
+    `too_long` is the number of pairs that were dropped for their length.
+    """
     rules = []
     if corpus.withheld:
         rules.append(
@@ -23,7 +26,12 @@ def changed_batches(corpus: Corpus, tokenizer: Tokenizer, too_long: int) -> list
 
 
 def _replaces_punctuation(tokenizer: Imported, corpus: Corpus) -> bool:
-    return any(any(map(tokenizer.replaces_punctuation, pair, SIDES)) for pair in corpus.train())
+    """Return whether the tokenizer replaces punctuation in any training sentence."""
+    for pair in corpus.train():
+        for sentence, side in zip(pair, SIDES, strict=False):
+            if tokenizer.replaces_punctuation(sentence, side):
+                return True
+    return False
 
 
 def changed_tokenizer(config: Config, corpus: Corpus) -> list[str]:

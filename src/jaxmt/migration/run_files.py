@@ -13,18 +13,22 @@ SEARCH_OF_FORMAT = {
     1: "0.1.0",
     2: "604e4fac4260ffb216598bbab56867997aaa8e1b9f75a9f49b5f51ba91d83521",
 }
-"""Each release's search code, as `translation_code` hashes it. Format 1's lay in other files."""
-LIKE_FORMAT_2 = "2cc7f37623d0d4649bca8af37bbb11c1c2b6bd20d0d5d2e3ee0bcc61e7a1fcbb"
-"""The hash of the last code around search that gives an unsplit line the same scores as 0.2.0's did.
+"""Maps each format to the hash that `translation_code` gives its release's search code.
 
-That doesn't hold for an imported tokenizer, whose punctuation 0.2.0 left as it was.
+Format 1's search code lay in other files, so its version stands in for a hash.
+"""
+LIKE_FORMAT_2 = "2cc7f37623d0d4649bca8af37bbb11c1c2b6bd20d0d5d2e3ee0bcc61e7a1fcbb"
+"""This is the hash of the latest code around search that scores an unsplit line as 0.2.0 did.
+
+With an imported tokenizer the scores differ, because 0.2.0 did not replace punctuation.
 """
 
 Json = dict[str, Any]
+"""A stored JSON object has this type. Its keys depend on the format that wrote it."""
 
 
 def released_code(file_format: int, config: Config) -> Json:
-    """Return the record of the code behind a translation, which these formats didn't keep."""
+    """Return the record of the code behind a translation, which earlier formats didn't keep."""
     around_search = "0.2.0" if config.tokenizer.kind.name == "imported" else LIKE_FORMAT_2
     hashes = {"search": SEARCH_OF_FORMAT[file_format], "around_search": around_search}
     return {name: Fingerprint.of_hash(sha256).model_dump() for name, sha256 in hashes.items()}
@@ -35,9 +39,10 @@ def upgraded_manifest(manifest: Json, config: Config) -> Json:
     stored_format = manifest["jaxmt_format"]
     if stored_format >= RUN_FORMAT:
         return manifest
-    if not manifest.get("imported"):  # format 2 left these empty in a run that format 1 had begun
+    if not manifest.get("imported"):
+        # Format 2 stored None for these keys in a run that format 1 had begun.
         stated = {key: value for key, value in manifest.items() if value is not None}
-        manifest = _unstated_in_format_1(config) | stated
+        manifest = _missing_in_format_1(config) | stated
     conditions = config.train.model_dump(include={"log_every", "rematerialize"})
     return {
         **manifest,
@@ -49,36 +54,47 @@ def upgraded_manifest(manifest: Json, config: Config) -> Json:
     }
 
 
-def _unstated_in_format_1(config: Config) -> Json:
+def _missing_in_format_1(config: Config) -> Json:
+    """Return the keys that a manifest of format 1 lacks, with the values that it worked by."""
     validation = config.decode.model_dump()
     if validation["bleu_tokenizer"] == "auto":
         validation["bleu_tokenizer"] = "13a"
-    # A user's model got the learning rate of width 512.
+    # A custom model got the learning rate of width 512.
     width = getattr(config.model, "width", 512)
     return {"validation": validation, "longest_source": config.data.max_length, "width": width}
 
 
 def _tags(config: Config) -> Tags:
-    """Return the run's tags. It could be validated or tested without them, and that must go on working."""
+    """Return the run's tags. They are optional if it was validated or tested without them."""
     tags = Tags.of(config.data)
-    all_are_known = all(
-        source.tag in tags.known for sources in config.data.splits.values() for source in sources
-    )
-    return Tags(known=tags.known, required=tags.required and all_are_known)
+    used_tags: set[str | None] = set()
+    for sources in config.data.splits.values():
+        used_tags.update(source.tag for source in sources)
+    return Tags(known=tags.known, required=tags.required and used_tags.issubset(tags.known))
 
 
 def upgraded_made_with(scores: Mapping[str, Any], config: Config) -> Json:
-    """Return the whole record of how a test set was translated."""
+    """Return the whole record of how a test set was translated.
+
+    Format 2's record lacks the code, and format 1 kept no record.
+    """
     made_with = scores.get("made_with")
     if made_with and "code" in made_with:
         return made_with
     stored_format = 2 if made_with else 1
     if not made_with:
         decode = config.decode.model_dump(exclude={"weights", "mask_heads", "coverage_penalty"})
-        decode["bleu_tokenizer"] = scores["signature"].partition("tok:")[2].partition("|")[0]
+        decode["bleu_tokenizer"] = _tokenizer_in(scores["signature"])
         made_with = {"decode": decode}
     decode = {**made_with["decode"], "split_sentences": "never"}
     return {**made_with, "decode": decode, "code": released_code(stored_format, config)}
+
+
+def _tokenizer_in(signature: str) -> str:
+    """Return the tokenizer that a sacreBLEU signature names, as in "...|tok:13a|..."."""
+    _, _, rest = signature.partition("tok:")
+    tokenizer, _, _ = rest.partition("|")
+    return tokenizer
 
 
 def upgraded_optimizer(leaves: Json, wanted: Collection[str]) -> Json:

@@ -1,47 +1,73 @@
 """Finds the runs of an earlier study, and converts what was stored beside them."""
 
-from typing import Any
+from typing import NamedTuple
 
 from jaxmt.config import Config, flatten, registry
 from jaxmt.data.corpus import Corpus
 from jaxmt.data.tokenizing.base import UNKNOWN_WORD
 from jaxmt.errors import Diverged
 from jaxmt.migration.run_files import Json, released_code
-from jaxmt.system import storage
+from jaxmt.system import hashing
 
-_NOT_COMPARED = {
-    *("seed", "train.init_from", "train.keep", "tokenizer.pinned", "data.max_dropped"),
-    *("data.train", "data.valid", "data.test", "decode.split_sentences"),
+_NOT_HASHED = {
+    "seed",
+    "data.train",
+    "data.valid",
+    "data.test",
+    "data.max_dropped",
+    "tokenizer.pinned",
+    "train.init_from",
+    "train.keep",
+    "decode.split_sentences",
 }
 _DEFAULTS_OF_FORMAT_1 = [("decode.bleu_tokenizer", "13a"), ("model.init", "bahdanau")]
+_SCORES_OF_FORMAT_1 = ("bleu", "chrf", "perplexity", "no_unk_bleu")
+
+
+class FormerIdentity(NamedTuple):
+    """The hashes by which formats 1 and 2 knew a variant.
+
+    Attributes:
+        whole: The hash of all its settings, which ends the name of its folder.
+        training: The hash of those that affect training.
+    """
+
+    whole: str
+    training: str
 
 
 def former_identity(
     config: Config, corpus: Corpus, params_sha256: str | None = None, tokenizer: bytes | None = None
-) -> tuple[str, str]:
-    """Return the hashes by which formats 1 and 2 knew a whole variant, and its training alone."""
-    settled = config.settled(config.train.precision)
-    chosen = flatten(
-        settled.model_dump(mode="json", exclude_defaults=True, exclude={"data": {"tests"}})
-    )
-    chosen = {key: value for key, value in chosen.items() if key not in _NOT_COMPARED}
-    is_given = config.tokenizer.pinned or registry.TOKENIZER.is_custom(config.tokenizer.kind.name)
-    tokenizer_sha256 = storage.bytes_sha256(tokenizer) if tokenizer and is_given else None
+) -> FormerIdentity:
+    """Hash a variant as formats 1 and 2 did.
 
-    def hashed(settings: dict[str, Any]) -> str:
+    Args:
+        config: The variant's config.
+        corpus: Its data.
+        params_sha256: The hash of the weights that it starts from, if it has a parent.
+        tokenizer: The content of its tokenizer's file.
+    """
+    resolved = config.resolved(config.train.precision)
+    dumped = resolved.model_dump(mode="json", exclude_defaults=True, exclude={"data": {"tests"}})
+    chosen = {key: value for key, value in flatten(dumped).items() if key not in _NOT_HASHED}
+
+    tokenizer_sha256 = None
+    is_custom = registry.TOKENIZER.is_custom(config.tokenizer.kind.name)
+    if tokenizer and (config.tokenizer.pinned or is_custom):
+        tokenizer_sha256 = hashing.bytes_sha256(tokenizer)
+
+    def hashed(settings: Json) -> str:
         content = [1, (config.model.kind, settings), corpus.sha256, params_sha256, tokenizer_sha256]
-        return storage.json_sha256(content)[:12]
+        return hashing.json_sha256(content)[:12]
 
-    afterwards = (
-        "decode.",
-        "train.average_last",
-        *(() if config.train.patience else ["train.select_by"]),
-    )
+    after_training: tuple[str, ...] = ("decode.", "train.average_last")
+    if not config.train.patience:  # only early stopping lets validation affect training
+        after_training += ("train.select_by",)
     whole = {
         key: value for key, value in chosen.items() if (key, value) not in _DEFAULTS_OF_FORMAT_1
     }
-    training = {key: value for key, value in chosen.items() if not key.startswith(afterwards)}
-    return hashed(whole), hashed(training)
+    training = {key: value for key, value in chosen.items() if not key.startswith(after_training)}
+    return FormerIdentity(hashed(whole), hashed(training))
 
 
 def upgraded_job_result(result: Json, config: Config, first_key: str | None) -> Json:
@@ -49,29 +75,24 @@ def upgraded_job_result(result: Json, config: Config, first_key: str | None) -> 
 
     Format 1 kept one translation, of the test set. `first_key` is the key that it has today.
     """
-    evaluations = {
-        key: {"code": released_code(2, config), "is_migrated": True, **evaluation}
-        if "code" not in evaluation
-        else evaluation
-        for key, evaluation in result.get("evaluations", {}).items()
-    }
+    evaluations = {}
+    for key, evaluation in result.get("evaluations", {}).items():
+        if "code" not in evaluation:
+            evaluation = {"code": released_code(2, config), "is_migrated": True, **evaluation}
+        evaluations[key] = evaluation
     if "translations" in result and first_key and first_key not in evaluations:
-        evaluations[first_key] = {
-            **{
-                key: result[key]
-                for key in ("bleu", "chrf", "perplexity", "no_unk_bleu")
-                if key in result
-            },
-            "translations": [
-                line.replace("<unk>", UNKNOWN_WORD) for line in result["translations"]
-            ],
-            "code": released_code(1, config),
-            "is_migrated": True,
-        }
+        evaluations[first_key] = _evaluation_of_format_1(result, config)
     return {**result, "evaluations": evaluations}
 
 
+def _evaluation_of_format_1(result: Json, config: Config) -> Json:
+    scores = {key: result[key] for key in _SCORES_OF_FORMAT_1 if key in result}
+    translations = [line.replace("<unk>", UNKNOWN_WORD) for line in result["translations"]]
+    code = released_code(1, config)
+    return {**scores, "translations": translations, "code": code, "is_migrated": True}
+
+
 def upgraded_error(message: str) -> str:
-    """Mark the message of a job that met a non-finite value, which these formats stored like any other."""
+    """Mark the error of a job that diverged. Earlier formats stored it like any other error."""
     is_unmarked = " is non-finite (" in message and not message.startswith(Diverged.MARK)
     return Diverged.MARK + message if is_unmarked else message

@@ -13,59 +13,76 @@ from jaxmt.studies.variants import Variant
 log = logging.getLogger(__name__)
 
 SOURCE_OF_FORMAT_2 = "37dcb5c7213e51b1c98fb28d7459f6bc34884cd69589ad33959f235e5e3daea4"
-"""The hash of 0.2.0's model and training code, which decides alone once JAX has been upgraded too."""
+"""This is the hash of 0.2.0's model and training code.
+
+Once JAX has been upgraded too, traces cannot be compared, and this hash alone decides.
+"""
 SOURCE_LIKE_FORMAT_2 = "0eb669f18a97a4466504ebfb2b9d55ab6b94b61a52dd9cd17f68b38ba90cb35d"
-"""The hash of the last such code that computes what 0.2.0's did."""
+"""This is the hash of the latest such code that computes what 0.2.0's did."""
 
 
 def upgraded_records(
     stored: dict[Path, Json | None], variants: Iterable[Variant]
 ) -> dict[Path, Json]:
-    """Return the record of each folder that has one, or that an earlier release trained for one of these variants.
+    """Return the folders' records, with new ones for what earlier releases trained.
 
-    `stored` has each folder's variant.json, which format 1 didn't write.
+    Args:
+        stored: Each folder's variant.json, or None, since format 1 didn't write that file.
+        variants: The variants whose folders are looked for.
     """
     records = {folder: record for folder, record in stored.items() if record}
     for variant in variants:
         start = variant.start
-        whole, training = former_identity(
+        former = former_identity(
             variant.config, variant.corpus, start.params_sha256, start.tokenizer.data
         )
         for folder, record in stored.items():
-            is_its_own = folder.name.endswith(whole)
-            is_its_training = record["training"] == training if record else is_its_own
-            if is_its_training and _trains_as_before(variant, folder):
-                upgraded = {**records.get(folder, {}), **_todays_record(variant, record)}
-                if is_its_own and variant.corpus.test:
-                    unsplit = variant.config.decode.model_copy(update={"split_sentences": "never"})
-                    config = variant.config.model_copy(update={"decode": unsplit})
-                    upgraded["first_key"] = evaluation_key(config, variant.corpus.held["test"])
-                records[folder] = upgraded
+            same_variant = folder.name.endswith(former.whole)
+            same_training = record["training"] == former.training if record else same_variant
+            if not same_training or not _trains_as_before(variant, folder):
+                continue
+            upgraded = {**records.get(folder, {}), **_todays_record(variant, record)}
+            if same_variant and variant.corpus.test:
+                upgraded["first_key"] = _former_evaluation_key(variant)
+            records[folder] = upgraded
     return records
 
 
+def _former_evaluation_key(variant: Variant) -> str:
+    """Return today's key for an earlier translation of the test set, which split no lines."""
+    unsplit = variant.config.decode.model_copy(update={"split_sentences": "never"})
+    config = variant.config.model_copy(update={"decode": unsplit})
+    return evaluation_key(config, variant.corpus.eval_sets["test"])
+
+
 def _todays_record(variant: Variant, record: Json | None) -> Json:
-    """What the earlier release didn't fingerprint is taken to be as it is today, which the tests check."""
-    today = {name: each.model_dump() for name, each in variant.computation().items()}
-    recorded = record["computation"] if record else {}
-    computation = today | {name: _with_latest_source(each) for name, each in recorded.items()}
+    """Convert a folder's record.
+
+    Code that the earlier release didn't fingerprint is taken to compute what it does today. The
+    tests check that it does.
+    """
+    computation = {name: today.model_dump() for name, today in variant.computation().items()}
+    if record:
+        for name, fingerprint in record["computation"].items():
+            computation[name] = _with_latest_source(fingerprint)
     return {"training": variant.identity.training, "computation": computation}
 
 
 def _with_latest_source(fingerprint: Json) -> Json:
+    """Replace the hash of 0.2.0's source by that of the latest source that computes the same."""
     if fingerprint["jaxmt_source"] != SOURCE_OF_FORMAT_2:
         return fingerprint
     return {**fingerprint, "jaxmt_source": SOURCE_LIKE_FORMAT_2}
 
 
 def _trains_as_before(variant: Variant, folder: Path) -> bool:
-    rules = changed_batches(
-        variant.corpus, variant.start.tokenizer, variant.data.counts["too_long"]
-    )
+    """Return whether today's rules train the variant as earlier ones did, and warn if not."""
+    too_long = variant.data.counts["too_long"]
+    rules = changed_batches(variant.corpus, variant.start.tokenizer, too_long)
     rules += changed_tokenizer(variant.config, variant.corpus)
     if rules:
         log.warning(
-            f"Variant '{variant.name}' can't use the runs of an earlier release, because now {'; '.join(rules)}. "
-            f"They are kept in {folder}."
+            f"Variant '{variant.name}' can't use the runs of an earlier release, "
+            f"because now {'; '.join(rules)}. They are kept in {folder}."
         )
     return not rules
