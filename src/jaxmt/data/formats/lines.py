@@ -54,6 +54,3 @@ def pairs(source: Source) -> Iterator[tuple[str, str]]:
             raise unequal_lengths([(source_file, source_count), (target_file, target_count)])
         require_same_place(source_line, target_line, source_file, target_file)
         yield source_line, target_line
-
-
-sentences = read_sentences  # TRANSITIONAL

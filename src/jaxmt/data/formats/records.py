@@ -67,15 +67,3 @@ class Record(NamedTuple):
                 f"under '{key}'. Mend or remove that record."
             )
         return value
-
-
-def jsonl_pairs(source):  # type: ignore  # noqa  # TRANSITIONAL
-    from jaxmt.data.formats import jsonl
-
-    return jsonl.pairs(source)
-
-
-def parquet_pairs(source):  # type: ignore  # noqa  # TRANSITIONAL
-    from jaxmt.data.formats import parquet
-
-    return parquet.pairs(source)

@@ -59,7 +59,3 @@ def require_same_place(first: str, second: str, first_name: str, second_name: st
             f"{first_name} has {first.place} where {second_name} has {second.place}. "
             "They must hold the same documents in the same order."
         )
-
-
-versions = group_by_version  # TRANSITIONAL
-one_version = require_one_version  # TRANSITIONAL

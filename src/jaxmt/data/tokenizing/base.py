@@ -176,9 +176,3 @@ class Tokenizer(ABC):
 
     def spellings(self, allow_unknown: bool) -> tuple[bytes | None, ...]:  # TRANSITIONAL
         return self.token_bytes(allow_unknown)
-
-    def behaviour(self) -> object:  # TRANSITIONAL
-        return self.probe_outputs()
-
-
-SPECIAL = SPECIAL_TOKENS  # TRANSITIONAL

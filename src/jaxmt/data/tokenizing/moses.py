@@ -138,7 +138,3 @@ def _split_chunk(rules: Rules, pairs: list[Pair]) -> list[Pair]:
         target_words = target_splitter.split(target)
         split.append((" ".join(source_words), " ".join(target_words)))
     return split
-
-
-spaced = split_pairs  # TRANSITIONAL
-WordSplitter = lambda *_: SpaceSplitter()  # noqa: E731 # TRANSITIONAL

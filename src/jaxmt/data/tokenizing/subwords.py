@@ -29,7 +29,6 @@ class VocabularySizeError(JaxmtError):
         super().__init__(message)
         self.nearest_size = nearest_size
         """The corpus allows this size."""
-        self.bound = nearest_size  # TRANSITIONAL
 
 
 class Subwords(Tokenizer):
@@ -135,6 +134,3 @@ def piece_bytes(piece: str) -> bytes:
     if byte:
         return bytes.fromhex(byte[1])
     return piece.replace(WORD_START, " ").encode()
-
-
-VocabularyMisfit = VocabularySizeError  # TRANSITIONAL

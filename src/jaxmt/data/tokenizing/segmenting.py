@@ -1,5 +1,0 @@
-"""TRANSITIONAL."""
-
-from jaxmt.data.tokenizing.sampling import SubwordSampler
-
-Segmenter = SubwordSampler  # TRANSITIONAL
