@@ -160,7 +160,7 @@ def test_what_a_model_lacks_is_refused(untrained):
         Aligner(untrained("rnnencdec"))
     with pytest.raises(JaxmtError, match=r"no layer 0\. This model has 2"):
         Aligner(untrained("transformer"), layer=0)
-    assert Aligner(untrained("rnnencdec", "rnnsearch")).choices == [
+    assert Aligner(untrained("rnnencdec", "rnnsearch")).candidates == [
         (1, "output", 1),
         (1, "input", 1),
     ]

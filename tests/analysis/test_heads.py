@@ -10,7 +10,7 @@ from support.project import cli, lines_of
 
 import jaxmt
 from jaxmt import JaxmtError
-from jaxmt.analysis.heads import spare_heads
+from jaxmt.analysis.pruning import spare_heads
 from jaxmt.config.heads import Head
 from jaxmt.inference.programs import search_program
 
@@ -20,7 +20,10 @@ PLACES = {"encoder": "encoder_{}/self", "decoder": "decoder_{}/self", "cross": "
 
 
 def losses(translator, name, gates):
-    """Of each pair, by the float64 equations. A gate scales its head's values here, and in jaxmt its rows of W^O."""
+    """Of each pair, by the float64 equations.
+
+    A gate scales its head's values here, and in jaxmt its rows of W^O.
+    """
     params = equations.float64(deepcopy(tiny(name, translator.tokenizer.size)[1]))
     for (kind, layer, head), gate in gates.items():
         stack, attention = PLACES[kind].format(layer - 1).split("/")

@@ -119,7 +119,7 @@ def test_evaluate_uses_every_reference_and_the_named_tokenizer(files, trained, t
         formats.wmt_xml(lines_of(source), A=lines_of(first), B=lines_of(second)), "utf-8"
     )
     for texts in (
-        (source, [str(first), str(second)]),
+        (source, [first, second]),
         (source, [lines_of(first), second]),
         (tmp_path / "test.xml",) * 2,
     ):

@@ -21,10 +21,10 @@ METRIC = BLEU()
 
 
 def simulated_set(rng, variants, sentence_sd):
-    """A fresh set of 100 sentences, as a function from a variant and a run's quality to BLEU counts.
+    """A fresh set of 100 sentences, as a function from a variant and a quality to BLEU counts.
 
-    Quality is in log-odds of matching a word. Each variant suits each sentence differently by `sentence_sd`,
-    which averages to nothing.
+    Quality is in log-odds of matching a word. Each variant suits each sentence differently by
+    `sentence_sd`, which averages to nothing.
     """
     lengths = rng.integers(5, 30, 100)
     totals, suits = (
@@ -44,8 +44,8 @@ def simulated_set(rng, variants, sentence_sd):
 def simulated_study(rng, effect, seed_sd, sentence_sd, variants=2, tuning=None):
     """Three seeds of each variant. `effect` is the others' true advantage.
 
-    `tuning` lists, for each variant, the true quality of the settings that it tries. The first seed's run is the
-    chosen trial, with all the luck that made it win.
+    `tuning` lists, for each variant, the true quality of the settings that it tries.
+    The first seed's run is the chosen trial, with all the luck that made it win.
     """
     test, valid = (simulated_set(rng, variants, sentence_sd) for _ in range(2))
     weights, groups = bootstrap_weights(100, 60), []
@@ -185,7 +185,7 @@ def test_variants_of_the_same_runs_get_the_paired_test():
 
 
 def test_the_seeds_needed_are_those_of_a_power_table():
-    """For an effect of one standard deviation, at 80% power and the 5% level, tables give 17 in each group."""
+    """For an effect of one standard deviation, 80% power and the 5% level, tables give 17 each."""
     assert compare_groups(fixed([29.0, 30, 31]), fixed([30.0, 31, 32])).seeds_needed == 17
 
 

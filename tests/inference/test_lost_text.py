@@ -16,7 +16,8 @@ from jaxmt.data.corpus import open_corpus
 from jaxmt.data.sentences import join_sentences, split_sentences
 from jaxmt.data.tokenizing.imported import Imported
 from jaxmt.inference.encoding import encode_lines
-from jaxmt.inference.splitting import Place, Translation, search_lines
+from jaxmt.inference.results import Translation
+from jaxmt.inference.splitting import Place, search_lines
 from jaxmt.lifecycle.preflight import prepare
 from jaxmt.tokens import EOS, UNK
 

@@ -151,7 +151,8 @@ def test_n_best_lists_hold_each_text_once(untrained):
     translator = untrained("rnnsearch")
     pieces, bias = translator.tokenizer.vocabulary("target"), np.zeros(700, np.float32)
     bias[[EOS, *map(pieces.index, ["a", "<0x61>", "▁a", "▁"])]] = 30
-    translator.params = [{**translator.params[0], "output_bias": bias}]
+    params = [{**translator.params[0], "output_bias": bias}]
+    translator = Translator(translator.models, params, translator.tokenizer, translator.settings)
     (found,) = translator.search(
         ["A cat."], beam=20, n_best=20, max_extra_length=0, max_length_ratio=1
     )
@@ -163,7 +164,9 @@ def test_lines_longer_than_the_model_knows_are_named(trained, untrained, caplog)
     jaxmt.translate(trained(), lines)
     assert [line.startswith("Line 2 is far longer than the") for line in caplog.messages] == [True]
     learned = untrained("learned-additive")
-    learned.longest_trained = 99
+    learned = Translator(
+        learned.models, learned.params, learned.tokenizer, learned.settings, longest_source=99
+    )
     learned.translate(lines[:1], beam=1)
     assert caplog.messages[1].startswith("Line 1 is longer than the model's 5 learned positions")
 
@@ -181,3 +184,15 @@ def test_mbr_by_default_is_at_least_as_good_as_greedy_search(files, trained):
         for options in ({"beam": 1}, {"mbr": 16})
     )
     assert mbr >= greedy
+
+
+def test_other_settings_give_a_new_translator_and_leave_the_old_one(trained):
+    translator = Translator.load(trained())
+    lines = ["A cat sees a book."]
+    before = translator.search(lines)
+    changes = {"length_penalty": 0.0, "mask_heads": "cross:1:1"}
+    other = translator.with_settings(translator.settings.model_copy(update=changes))
+    assert other.search(lines) == translator.search(lines, **changes) != before
+    assert translator.search(lines) == before
+    with pytest.raises(AttributeError):
+        translator.params = other.params

@@ -1,1 +1,1 @@
-"""What a model attends to."""
+"""Shows what a model attends to: attention maps, word alignments and heads."""

@@ -1,4 +1,9 @@
-"""Everything that one model attends to in one sentence pair."""
+"""Collects all the attention weights of one model for one sentence pair.
+
+A row of weights need not sum to 1. Local-p attention scales its rows down, and a decoder-only
+model divides one softmax between "cross" and "decoder". With sparse attention, a weight or even a
+whole row of those maps can be exactly 0.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,16 +12,29 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Array
 
-from jaxmt.analysis.words import Sentence, pool, sentence_from_translation, sentences_from_text
+from jaxmt.analysis.words import (
+    Sentence,
+    pool_by_words,
+    sentence_from_translation,
+    sentences_from_text,
+)
 from jaxmt.data.text import has_text
 from jaxmt.errors import JaxmtError, suggest
-from jaxmt.inference.batching import SHORTEST_FORCED
 from jaxmt.inference.translator import Translator
-from jaxmt.models.base import Seq2Seq, attention_weights, param_shapes, weights_and_norms
+from jaxmt.models.base import (
+    AttentionMaps,
+    Params,
+    Seq2Seq,
+    attention_weights,
+    param_shapes,
+    weights_and_norms,
+)
 from jaxmt.system import parallel
 
 READINGS = ("output", "input")
+"""A decoding step stands for the token that it predicts ("output") or that it reads ("input")."""
 NO_ATTENTION = (
     "This model has no attention, so there are no weights to show or align by. "
     "Use a Transformer, or a recurrent model whose model.attention is not `none`."
@@ -24,7 +42,16 @@ NO_ATTENTION = (
 
 
 class HeatMap(NamedTuple):
-    """One heat map, with all that is needed to draw it."""
+    """A heat map holds one matrix of attention weights, with the text needed to draw it.
+
+    Attributes:
+        weights: The weights, as [query, key].
+        rows: The label of each query.
+        columns: The label of each key.
+        row_title: The title of the query axis.
+        column_title: The title of the key axis.
+        title: The name of the model, the layer and the head.
+    """
 
     weights: np.ndarray
     rows: list[str]
@@ -34,39 +61,64 @@ class HeatMap(NamedTuple):
     title: str
 
 
+class Axis(NamedTuple):
+    """An axis holds the sentence along one side of an attention map, and its title."""
+
+    sentence: Sentence
+    title: str
+
+
 def attention_layers(model: Seq2Seq) -> int:
-    """How many layers look at the source; 0 for a model without attention."""
+    """Return how many layers attend to the source, which is 0 for a model without attention."""
     ids = jax.ShapeDtypeStruct((1, 1), np.int32)
     maps = jax.eval_shape(partial(attention_weights, model), param_shapes(model), ids, ids)
     return maps["cross"].shape[1] if "cross" in maps else 0
 
 
 def choose_layer(layer: int | None, layers: int, reading: str) -> int:
-    """From 1. Lower layers look for the word that a step reads, and upper ones for the word that it predicts."""
+    """Return the given layer after checking it, or else one that suits the reading.
+
+    Layers count from 1. Lower layers look for the word that a step reads, and upper layers for the
+    word that it predicts.
+    """
     if reading not in READINGS:
         raise JaxmtError(f"Unknown reading '{reading}'. {suggest(reading, READINGS)}")
     if layer is not None:
-        return _within("layer", layer, layers)
-    return max(layers // 2, 1) if reading == "input" else layers - (layers > 2)
+        _require_in_range("layer", layer, layers)
+        return layer
+    if reading == "input":
+        return max(layers // 2, 1)
+    return layers - 1 if layers > 2 else layers
 
 
-def _within(name: str, number: int, count: int) -> int:
+def _require_in_range(name: str, number: int, count: int) -> None:
     if not 1 <= number <= count:
         raise JaxmtError(f"There is no {name} {number}. This model has {count}, numbered from 1.")
-    return number
 
 
 @dataclass(frozen=True)
 class AttentionView:
+    """A view holds one model's attention for one sentence pair.
+
+    Attributes:
+        name: The model's name, for titles.
+        source: The source's tokens and words.
+        target: The target's tokens and words.
+        translation: The target's text.
+        weights: The weights between tokens, as [layer, head, query, key], for each kind of
+            attention: "cross", and for a Transformer also "encoder" and "decoder". Row i of
+            "cross" and of "decoder" is the step that predicts target token i. A row need not sum
+            to 1.
+        norms: The norm of the vector that each key carries into the layer's output, as
+            [layer, head, 1, key], for each kind of attention.
+    """
+
     name: str
     source: Sentence
     target: Sentence
     translation: str
     weights: dict[str, np.ndarray]
-    """[layer, head, query, key] by pieces, under "cross" and, for a Transformer, "encoder" and "decoder".
-    Row i of "cross" and of "decoder" is the step that predicts target piece i."""
     norms: dict[str, np.ndarray]
-    """[layer, head, 1, key]: the size of what each key carries into the layer's output."""
 
     def map(
         self,
@@ -77,88 +129,157 @@ class AttentionView:
         reading: str = "output",
         by_norm: bool = False,
     ) -> HeatMap:
-        """Layers and heads count from 1. Without a head, it is the mean of all.
+        """Return the heat map of one layer, for one head or for the mean of all.
 
-        `reading` labels each step by the token that it predicts ("output") or reads ("input").
-        `by_norm` gives each key's share of a head's ‖α f(x)‖, in place of α (Kobayashi et al. 2020).
+        Args:
+            kind: "cross", "encoder" or "decoder".
+            layer: The layer, from 1. By default it is one that suits the reading.
+            head: The head, from 1. By default the map is the mean of all heads.
+            words: Whether rows and columns are whole words, and not tokens.
+            reading: Whether a step is labelled by the token that it predicts ("output") or by the
+                token that it reads ("input").
+            by_norm: Whether to show each key's share of a head's ‖α f(x)‖ in place of its weight
+                α (Kobayashi et al. 2020).
+
+        Returns:
+            The weights, with their labels and titles.
+
+        Raises:
+            JaxmtError: If the reading is unknown, or the model has no such kind, layer or head.
         """
-        layers, heads = self._of(kind).shape[:2]
+        all_weights = self._weights_of(kind)
+        layers, heads = all_weights.shape[:2]
         layer = choose_layer(layer, layers, reading)
-        weights = self._of(kind)[layer - 1]
+        weights = all_weights[layer - 1]
         if by_norm:
-            weights = weights * self.norms[kind][layer - 1]
-            weights = weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-30)
-        weights = (
-            weights.mean(axis=0) if head is None else weights[_within("head", head, heads) - 1]
-        )
-        (queries, row_title), (keys, column_title) = self.axes(kind, reading)
-        parts = [self.name, *([f"layer {layer}"] if layers > 1 else [])]
-        parts += [f"head {head}" if head else "mean of heads"] if heads > 1 else []
-        parts += ["by norm"] if by_norm else []
-        titles = row_title, column_title, ", ".join(parts)
-        if words:
-            return HeatMap(pool(weights, queries, keys), queries.words, keys.words, *titles)
-        return HeatMap(weights, queries.pieces, keys.pieces, *titles)
+            contributions = np.abs(weights) * self.norms[kind][layer - 1]
+            weights = _normalize_rows(contributions)
+        if head is None:
+            weights = weights.mean(axis=0)
+        else:
+            _require_in_range("head", head, heads)
+            weights = weights[head - 1]
 
-    def axes(
-        self, kind: str, reading: str = "output"
-    ) -> tuple[tuple[Sentence, str], tuple[Sentence, str]]:
-        """The queries and the keys, each with its title."""
-        source, read = (self.source, "Source"), (self.target.as_input(), "Target, as input")
-        predicted = self.target, "Target"
-        cross = read if reading == "input" else predicted, source
-        return {"cross": cross, "encoder": (source, source), "decoder": (read, read)}[kind]
+        title = self.name
+        if layers > 1:
+            title += f", layer {layer}"
+        if heads > 1:
+            title += ", mean of heads" if head is None else f", head {head}"
+        if by_norm:
+            title += ", by norm"
+
+        (queries, row_title), (keys, column_title) = self.axes(kind, reading)
+        if words:
+            weights = pool_by_words(weights, queries, keys)
+            return HeatMap(weights, queries.words, keys.words, row_title, column_title, title)
+        return HeatMap(weights, queries.pieces, keys.pieces, row_title, column_title, title)
+
+    def axes(self, kind: str, reading: str = "output") -> tuple[Axis, Axis]:
+        """Return the two axes of a map.
+
+        Args:
+            kind: "cross", "encoder" or "decoder".
+            reading: How the steps of cross-attention are labelled, as for `map`.
+
+        Returns:
+            The queries and then the keys, each as a sentence and a title.
+        """
+        source = Axis(self.source, "Source")
+        target_input = Axis(self.target.as_input(), "Target, as input")
+        steps = target_input if reading == "input" else Axis(self.target, "Target")
+        axes = {
+            "cross": (steps, source),
+            "encoder": (source, source),
+            "decoder": (target_input, target_input),
+        }
+        return axes[kind]
 
     def entropy(self, kind: str = "cross") -> np.ndarray:
-        """[layer, head]: the mean entropy of a row of pieces, in bits. 0 is a head that looks at one piece."""
-        weights = self._of(kind).astype(np.float64)
-        weights /= np.maximum(
-            weights.sum(axis=-1, keepdims=True), 1e-300
-        )  # local-p's rows sum to less than 1
-        return (weights * np.log2(1 / np.maximum(weights, 1e-300))).sum(axis=-1).mean(axis=-1)
+        """Return the mean entropy of each head's rows, in bits.
 
-    def _of(self, kind: str) -> np.ndarray:
+        Each row is first scaled to sum to 1. A row of zeros counts as 0.
+
+        Args:
+            kind: "cross", "encoder" or "decoder".
+
+        Returns:
+            An array [layer, head]. A head that always looks at a single token has 0.
+
+        Raises:
+            JaxmtError: If the model has no attention of that kind.
+        """
+        weights = np.abs(self._weights_of(kind)).astype(np.float64)
+        shares = _normalize_rows(weights, tiny=1e-300)
+        surprisal = np.log2(1 / np.maximum(shares, 1e-300))
+        return (shares * surprisal).sum(axis=-1).mean(axis=-1)
+
+    def _weights_of(self, kind: str) -> np.ndarray:
         if kind not in self.weights:
-            raise JaxmtError(
-                f"{self.name} has no '{kind}' attention. {suggest(kind, self.weights)}"
-            )
+            hint = suggest(kind, self.weights)
+            raise JaxmtError(f"{self.name} has no '{kind}' attention. {hint}")
         return self.weights[kind]
 
 
-@lru_cache(64)
-def attention_program(model: Seq2Seq) -> Callable:
-    return parallel.map_rows(lambda params, batch: weights_and_norms(model, params[0], *batch))
+def _normalize_rows(weights: np.ndarray, tiny: float = 1e-30) -> np.ndarray:
+    """Scale each row to sum to 1. A row of zeros stays as it is."""
+    return weights / np.maximum(weights.sum(axis=-1, keepdims=True), tiny)
 
 
 def view_attention(
     translator: Translator, name: str, text: str, target: str | None = None, beam: int | None = None
 ) -> AttentionView:
-    """The weights for the given translation, or else for the model's own."""
-    (model,), tokenizer = translator.require_one_model().models, translator.tokenizer
+    """Return a model's attention for the given translation of `text`, or else for its own."""
+    model = translator.runner.single_model()
+    tokenizer = translator.tokenizer
     if not attention_layers(model):
         raise JaxmtError(f"{name}: {NO_ATTENTION}")
-    (source,) = sentences_from_text(tokenizer, [text], "source")
+    source = sentences_from_text(tokenizer, [text], "source")[0]
     if not has_text("".join(source.words[source.first_word : -1])):
         raise JaxmtError("The sentence is empty. Give some text to look at.")
+
     if target is None:
-        found = translator.search([" ".join(source.words[:-1])], beam=beam)[0][0]
-        written, target = sentence_from_translation(tokenizer, found.ids), found.text
+        line = " ".join(source.words[:-1])
+        best = translator.search([line], beam=beam)[0][0]
+        target = best.text
+        target_sentence = sentence_from_translation(tokenizer, best.ids)
     else:
-        (written,) = sentences_from_text(tokenizer, [target], "target")
-    (padded,) = translator.run(
-        attention_program(model), [[source.ids], [written.ids]], shortest=SHORTEST_FORCED
+        target_sentence = sentences_from_text(tokenizer, [target], "target")[0]
+
+    sides = [[source.ids], [target_sentence.ids]]
+    weights, norms = translator.runner.run_forced(_attention_program(model), sides)[0]
+    return AttentionView(
+        name=name,
+        source=source,
+        target=target_sentence,
+        translation=target,
+        weights=_without_padding(weights, source, target_sentence),
+        norms=_without_padding(norms, source, target_sentence),
     )
-    s, t = len(source.ids), len(written.ids)
-    sizes = {"cross": (t, s), "encoder": (s, s), "decoder": (t, t)}
-    weights, norms = (
-        {
-            kind: maps[kind][..., :rows, :columns]
-            for kind, (rows, columns) in sizes.items()
-            if kind in maps
-        }
-        for maps in padded
-    )
-    return AttentionView(name, source, written, target, weights, norms)
+
+
+@lru_cache(64)
+def _attention_program(model: Seq2Seq) -> Callable:
+    """Compile a teacher-forced pass that returns the attention weights and the keys' norms."""
+
+    def program(
+        params: list[Params], batch: tuple[Array, Array]
+    ) -> tuple[AttentionMaps, AttentionMaps]:
+        source, target = batch
+        return weights_and_norms(model, params[0], source, target)
+
+    return parallel.map_rows(program)
+
+
+def _without_padding(
+    maps: dict[str, np.ndarray], source: Sentence, target: Sentence
+) -> dict[str, np.ndarray]:
+    """Cut each kind of map down to the tokens of its two sentences."""
+    axes = {"cross": (target, source), "encoder": (source, source), "decoder": (target, target)}
+    trimmed = {}
+    for kind, (queries, keys) in axes.items():
+        if kind in maps:
+            trimmed[kind] = maps[kind][..., : len(queries.ids), : len(keys.ids)]
+    return trimmed
 
 
 Map = HeatMap  # TRANSITIONAL

@@ -1,39 +1,44 @@
-"""How much each head matters, what it looks at, and what is lost without it."""
+"""Measures how much each attention head matters, and what it looks at."""
 
-import logging
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, TypedDict
+from typing import NamedTuple, TypedDict
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import entr
-from jaxtyping import Array
+from jaxtyping import Array, Float, Int
 
+from jaxmt.analysis.pruning import CurvePoint, Pruning, SpareHeads  # noqa: F401  # TRANSITIONAL
 from jaxmt.analysis.words import Sentence
-from jaxmt.config.heads import KINDS, Head, heads_named
+from jaxmt.config.heads import KINDS, Head
 from jaxmt.decoding.stepper import Stepper
-from jaxmt.evaluation.metrics import Scorer
-from jaxmt.inference.batching import SHORTEST_FORCED
 from jaxmt.inference.head_gates import Gates, gated, open_gates
 from jaxmt.inference.translator import Translator
 from jaxmt.models.base import Params, Seq2Seq, attention_weights
 from jaxmt.system import parallel
 
-log = logging.getLogger(__name__)
-
-GRADIENT_BATCH = 8
-"""Each sentence of a batch has its own gradient of every W^O."""
-SPARE_BLEU = 1.0
-"""Heads are spare if masking them all costs less BLEU than this."""
-ROLES = "previous_word", "next_word", "end_token", "entropy"
-
-Sides = tuple[Sequence[Sentence], Sequence[Sentence]]
-MaskedBleu = Callable[[Sequence[Head]], float]
+GRADIENT_BATCH_SIZE = 8
+"""This is small because each sentence of a batch has its own gradient of every W^O."""
 
 
 class HeadSummary(TypedDict):
+    """A summary says how much one head matters, and what it looks at.
+
+    Attributes:
+        kind: "encoder", "decoder" or "cross".
+        layer: The head's layer, from 1.
+        head: Its number in that layer, from 1.
+        importance: The absolute gradient of each sentence's loss with respect to the head's gate,
+            summed over the sentences and divided by their target tokens (Michel et al. 2019).
+        previous_word: Its mean weight on the word before the query's. It is None for a kind of
+            attention that can't look there, and so are the next two.
+        next_word: Its mean weight on the word after the query's.
+        end_token: Its mean weight on the end token.
+        entropy: The mean entropy of its rows in bits, after each is scaled to sum to 1.
+    """
+
     kind: str
     layer: int
     head: int
@@ -44,176 +49,153 @@ class HeadSummary(TypedDict):
     entropy: float
 
 
-class CurvePoint(TypedDict):
-    pruned: int
-    by_importance: float
-    at_random: list[float]
+class _RoleSums(NamedTuple):
+    """These are the measures of each head's role, summed over the queries of each sentence."""
 
-
-class SpareHeads(TypedDict):
-    count: int
-    heads: list[str]
-    bleu: float
-    bleu_with_all: float
-    tolerance: float
-
-
-class Pruning(TypedDict):
-    ranked_on: int
-    scored_on: int
-    beam: int
-    signature: str
-    order: list[str]
-    curve: list[CurvePoint]
-    spare: SpareHeads
+    previous_word: Float[Array, "batch layers heads"]
+    next_word: Float[Array, "batch layers heads"]
+    end_token: Float[Array, "batch layers heads"]
+    entropy: Float[Array, "batch layers heads"]
 
 
 def all_heads(translator: Translator) -> list[Head]:
-    gates = open_gates(translator.models[0], translator.params[0])
-    return [
-        Head(kind, i + 1, j + 1)
-        for kind in KINDS
-        if kind in gates
-        for i, j in np.ndindex(gates[kind].shape)
-    ]
+    """List a model's heads by kind, then by layer, and refuse a model that has none."""
+    gates = open_gates(translator.runner.single_model(), translator.params[0])
+    heads = []
+    for kind in KINDS:
+        if kind in gates:
+            for layer, head in np.ndindex(gates[kind].shape):
+                heads.append(Head(kind, layer + 1, head + 1))
+    return heads
 
 
-def _by_head(rows: list[dict[str, np.ndarray]]) -> np.ndarray:
-    """[sentence, head, ...], in the order of `all_heads`."""
-    kinds = (np.array([row[kind] for row in rows], np.float64) for kind in KINDS if kind in rows[0])
-    return np.concatenate([each.reshape(len(rows), -1, *each.shape[3:]) for each in kinds], axis=1)
+def gate_sensitivities(
+    translator: Translator, sources: Sequence[Sentence], targets: Sequence[Sentence]
+) -> np.ndarray:
+    """Return |∂L/∂ξ| with all gates ξ open, as [sentence, head] in the order of `all_heads`.
 
-
-def gate_gradients(translator: Translator, sides: Sides) -> np.ndarray:
-    """[sentence, head]: ∂L/∂ξ with all gates open, where L is minus the sentence's log-probability."""
-    ids = [[sentence.ids for sentence in side] for side in sides]
-    return _by_head(
-        translator.run(
-            _gradient_program(translator.models[0]), ids, GRADIENT_BATCH, SHORTEST_FORCED
-        )
-    )
+    L is the sentence's negative log-probability.
+    """
+    program = _gradient_program(translator.runner.single_model())
+    sides = [_token_ids(sources), _token_ids(targets)]
+    rows = translator.runner.run_forced(program, sides, GRADIENT_BATCH_SIZE)
+    by_kind = []
+    for kind in KINDS:
+        if kind in rows[0]:
+            gradients = np.array([row[kind] for row in rows], np.float64)
+            by_kind.append(gradients.reshape(len(rows), -1))
+    return np.abs(np.concatenate(by_kind, axis=1))
 
 
 @lru_cache(64)
 def _gradient_program(model: Seq2Seq) -> Callable:
-    def program(params: list[Params], batch: tuple[Array, Array]) -> Gates:
-        def loss(gates: Gates, source: Array, target: Array) -> Array:
-            return (
-                -Stepper([model], [gated(params[0], gates)]).force(source[None], target[None]).sum()
-            )
+    """Compile the gradient of each sentence's loss with respect to the gates."""
 
-        return jax.vmap(jax.grad(loss), (None, 0, 0))(open_gates(model, params[0]), *batch)
+    def program(params: list[Params], batch: tuple[Array, Array]) -> Gates:
+        def sentence_loss(gates: Gates, source: Array, target: Array) -> Array:
+            stepper = Stepper([model], [gated(params[0], gates)])
+            return -stepper.force(source[None], target[None]).sum()
+
+        sources, targets = batch
+        gradient_per_sentence = jax.vmap(jax.grad(sentence_loss), in_axes=(None, 0, 0))
+        return gradient_per_sentence(open_gates(model, params[0]), sources, targets)
 
     return parallel.map_rows(program)
 
 
-def roles(translator: Translator, sides: Sides) -> list[dict[str, float | None]]:
-    """For each head, the means over its queries. None is what its kind of attention can't look at."""
-    ids = [[sentence.ids for sentence in side] for side in sides]
-    # From 1, so that padding belongs to no word.
-    words = (
-        [[owner + 1 for owner in x.word_ids] for x in sides[0]],
-        [[n + 1 for n in x.as_input().word_ids] for x in sides[1]],
-    )
-    sums = _by_head(
-        translator.run(_roles_program(translator.models[0]), [*ids, *words], None, SHORTEST_FORCED)
-    ).sum(0)
-    lacking = {
-        "encoder": (),
-        "decoder": ("next_word", "end_token"),
-        "cross": ("previous_word", "next_word"),
-    }
-    return [
-        {
-            role: None if role in lacking[head.kind] else x / queries
-            for role, x in zip(ROLES, totals, strict=True)
-        }
-        for head, (*totals, queries) in zip(all_heads(translator), sums.tolist(), strict=True)
-    ]
+def summarize_heads(
+    translator: Translator,
+    sources: Sequence[Sentence],
+    targets: Sequence[Sentence],
+    sensitivities: np.ndarray,
+) -> list[HeadSummary]:
+    """Return each head's role in these pairs, and its importance from `gate_sensitivities`."""
+    source_tokens = sum(len(source.ids) for source in sources)
+    target_tokens = sum(len(target.ids) for target in targets)
+    importances = sensitivities.sum(axis=0) / target_tokens
+    totals = _role_totals(translator, sources, targets)
+
+    summaries: list[HeadSummary] = []
+    for head, importance in zip(all_heads(translator), importances.tolist(), strict=True):
+        queries = source_tokens if head.kind == "encoder" else target_tokens
+        means = totals[head.kind][:, head.layer - 1, head.head - 1] / queries
+        previous_word, next_word, end_token, entropy = means.tolist()
+        summaries.append(
+            {
+                "kind": head.kind,
+                "layer": head.layer,
+                "head": head.head,
+                "importance": importance,
+                # Cross-attention has no neighbouring words, and the decoder can't look ahead.
+                "previous_word": None if head.kind == "cross" else previous_word,
+                "next_word": next_word if head.kind == "encoder" else None,
+                "end_token": None if head.kind == "decoder" else end_token,
+                "entropy": entropy,
+            }
+        )
+    return summaries
+
+
+def _role_totals(
+    translator: Translator, sources: Sequence[Sentence], targets: Sequence[Sentence]
+) -> dict[str, np.ndarray]:
+    """Sum the `_RoleSums` of all pairs, as [measure, layer, head] for each kind of attention."""
+    source_words = [_word_numbers(source) for source in sources]
+    target_words = [_word_numbers(target.as_input()) for target in targets]
+    sides = [_token_ids(sources), _token_ids(targets), source_words, target_words]
+    program = _roles_program(translator.runner.single_model())
+    rows = translator.runner.run_forced(program, sides)
+    return {kind: np.array([row[kind] for row in rows], np.float64).sum(axis=0) for kind in rows[0]}
+
+
+def _token_ids(sentences: Sequence[Sentence]) -> list[list[int]]:
+    return [sentence.ids for sentence in sentences]
+
+
+def _word_numbers(sentence: Sentence) -> list[int]:
+    """Return each token's word, counted from 1 so that padding belongs to no word."""
+    return [word_id + 1 for word_id in sentence.word_ids]
 
 
 @lru_cache(64)
 def _roles_program(model: Seq2Seq) -> Callable:
-    def sums(weights: Array, queries: Array, keys: Array) -> Array:
-        """[batch, layer, head, measure], from the number of the word that each query and each key belongs to."""
-        queries, keys = queries[:, None, None, :, None], keys[:, None, None, None, :]
-        is_end = keys == keys.max(axis=-1, keepdims=True)
-        previous, following = (
-            weights * (keys == queries - 1),
-            weights * ((keys == queries + 1) & ~is_end),
-        )
-        measures = previous, following, weights * is_end, entr(weights) / np.log(2), weights
-        return jnp.stack([jnp.sum(x, axis=(-2, -1), where=queries > 0) for x in measures], axis=-1)
+    """Compile a teacher-forced pass that returns the `_RoleSums` of each kind of attention."""
 
-    def program(params: list[Params], batch: tuple[Array, ...]) -> dict[str, Array]:
-        source, target = batch[2:]
-        axes = {"encoder": (source, source), "decoder": (target, target), "cross": (target, source)}
-        return {
-            kind: sums(x, *axes[kind])
-            for kind, x in attention_weights(model, params[0], *batch[:2]).items()
+    def program(params: list[Params], batch: tuple[Array, ...]) -> dict[str, _RoleSums]:
+        source, target, source_words, target_words = batch
+        axes = {
+            "encoder": (source_words, source_words),
+            "decoder": (target_words, target_words),
+            "cross": (target_words, source_words),
         }
+        maps = attention_weights(model, params[0], source, target)
+        return {kind: _role_sums(weights, *axes[kind]) for kind, weights in maps.items()}
 
     return parallel.map_rows(program)
 
 
-def masked_bleu(
-    translator: Translator, sources: list[str], scorer: Scorer, beam: int
-) -> MaskedBleu:
-    """Return a function from heads to the BLEU without them. It translates once for each set."""
-    always = heads_named(translator.settings.mask_heads)
+def _role_sums(
+    weights: Float[Array, "batch layers heads queries keys"],
+    query_words: Int[Array, "batch queries"],
+    key_words: Int[Array, "batch keys"],
+) -> _RoleSums:
+    """Measure each head's role, from the number of the word that each token belongs to."""
+    query_word = query_words[:, None, None, :, None]
+    key_word = key_words[:, None, None, None, :]
+    is_end = key_word == key_word.max(axis=-1, keepdims=True)
+    is_previous = key_word == query_word - 1
+    is_next = (key_word == query_word + 1) & ~is_end
 
-    @lru_cache(None)
-    def bleu(heads: frozenset[Head]) -> float:
-        translations = translator.translate(sources, beam=beam, mask_heads=[*always, *heads])
-        return scorer.scores(translations)["bleu"]
+    # A row need not sum to 1, and it may be all zeros.
+    sizes = jnp.abs(weights)
+    shares = sizes / jnp.maximum(sizes.sum(axis=-1, keepdims=True), 1e-30)
 
-    return lambda heads: bleu(frozenset(heads))
+    def total(values: Array) -> Array:
+        return jnp.sum(values, axis=(-2, -1), where=query_word > 0)
 
-
-def pruning_curves(
-    bleu: MaskedBleu,
-    order: list[Head],
-    points: int,
-    random_orders: int,
-) -> list[dict[str, Any]]:
-    """Score BLEU at evenly spaced counts of masked heads, taken in `order` and in random orders."""
-    rng = np.random.default_rng(0)
-    shuffled = [[order[i] for i in rng.permutation(len(order))] for _ in range(random_orders)]
-    curve = []
-    for count in sorted({len(order) * point // points for point in range(points)}):
-        by_importance = bleu(order[:count])
-        at_random = [bleu(each[:count]) for each in shuffled]
-        log.info(f"{count} of {len(order)} heads pruned: BLEU {by_importance:.2f}")
-        curve.append({"pruned": count, "by_importance": by_importance, "at_random": at_random})
-    return curve
-
-
-def spare_heads(bleu: MaskedBleu, order: list[Head], counts: Sequence[int]) -> dict[str, Any]:
-    """Find how many of the first heads of `order` can go for under `SPARE_BLEU`.
-
-    `counts` are the curve's points, which start at 0 and are scored already. The search bisects
-    from the last of them that is cheap enough to the next. BLEU need not fall steadily, so it finds
-    a count that is cheap enough where one more is not, and not always the largest such count.
-    """
-    whole = bleu([])
-
-    def is_cheap(count: int) -> bool:
-        return whole - bleu(order[:count]) < SPARE_BLEU
-
-    cheap = max(filter(is_cheap, counts))
-    costly = min((count for count in counts if count > cheap), default=len(order) + 1)
-    while costly - cheap > 1:
-        middle = (cheap + costly) // 2
-        log.info(f"Trying without {middle} of {len(order)} heads")
-        if is_cheap(middle):
-            cheap = middle
-        else:
-            costly = middle
-    spare = order[:cheap]
-    return {
-        "count": cheap,
-        "heads": list(map(str, spare)),
-        "bleu": bleu(spare),
-        "bleu_with_all": whole,
-        "tolerance": SPARE_BLEU,
-    }
+    return _RoleSums(
+        previous_word=total(weights * is_previous),
+        next_word=total(weights * is_next),
+        end_token=total(weights * is_end),
+        entropy=total(entr(shares) / np.log(2)),
+    )

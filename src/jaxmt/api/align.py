@@ -1,32 +1,12 @@
 """`jaxmt align`: word alignments from one run or from a run in each direction, and their scores."""
 
-from dataclasses import dataclass
-from typing import Any
-
-from jaxmt.analysis.alignment.aligner import Aligner, runs_backwards
-from jaxmt.analysis.alignment.gold import alignment_scores, read_gold, warn_if_misread
-from jaxmt.analysis.alignment.links import Links, pharaoh
+from jaxmt.analysis.alignment.aligner import Aligner
+from jaxmt.analysis.alignment.corpus import Alignments, CorpusAligner
+from jaxmt.analysis.alignment.gold import read_gold
 from jaxmt.analysis.alignment.symmetrize import DEFAULT_SYMMETRIZER, SYMMETRIZERS
-from jaxmt.analysis.words import split_words
 from jaxmt.data.inputs import Encoding, Text, is_path, parallel_lines
 from jaxmt.errors import JaxmtError, suggest
-from jaxmt.inference.encoding import require_starts
 from jaxmt.inference.translator import OneRun, Translator
-
-
-@dataclass(frozen=True)
-class Alignments:
-    links: list[Links]
-    """For each pair, its (source word, target word), from 0."""
-    settings: dict[str, Any]
-    """The reading and layer that counted most, the `shares` of all, the symmetrisation, and the gold file's base."""
-    scores: dict[str, float]
-    """With gold links: precision, recall and aer, in percent."""
-
-    @property
-    def lines(self) -> list[str]:
-        """In Pharaoh format."""
-        return [pharaoh(links) for links in self.links]
 
 
 def align(
@@ -45,12 +25,39 @@ def align(
     encoding: Encoding = "utf-8",
     batch_size: int | None = None,
 ) -> Alignments:
-    """`reverse` is a run that translates the target language into the source language."""
-    if symmetrize is not None and symmetrize not in SYMMETRIZERS:
-        raise JaxmtError(
-            f"Unknown symmetrisation '{symmetrize}'. {suggest(symmetrize, SYMMETRIZERS)}"
-        )
-    if symmetrize and reverse is None:
+    """Align the words of sentence pairs by a model's attention.
+
+    Args:
+        run: A run's folder, or a loaded `Translator`.
+        source: The source sentences, as a file's path or a list. Spaces and tabs separate words.
+        target: Their translations.
+        gold: The correct links to score against, one line for each pair. `i-j` is a sure link,
+            and `ipj` or `i?j` is a possible one.
+        reading: Take a word's attention only from the step that predicts it ("output") or that
+            reads it ("input"). By default the model's behaviour decides on a mix.
+        layer: Use only this decoder layer, from 1. By default the model's behaviour decides.
+        reverse: A run that translates the target language into the source language.
+        symmetrize: How to combine the two directions: "weights", which is the default,
+            "intersect", "grow-diag" or "union".
+        gold_base: The number of a first word in `gold`, 0 or 1. It is needed only if both fit.
+        gold_swapped: Whether `gold` gives the target's index first.
+        weights: Which of each run's weights to load, as for `Translator.load`.
+        encoding: The encoding of the files.
+        batch_size: The number of pairs in a batch, 32 by default.
+
+    Returns:
+        Each pair's links, the settings that found them, and with `gold` their scores.
+
+    Raises:
+        JaxmtError: If the model has no attention or translates in the wrong direction, if the
+            texts differ in length, if `gold` does not fit them, or if an option has no effect.
+    """
+    if symmetrize is None:
+        symmetrize = DEFAULT_SYMMETRIZER
+    elif symmetrize not in SYMMETRIZERS:
+        hint = suggest(symmetrize, SYMMETRIZERS)
+        raise JaxmtError(f"Unknown symmetrisation '{symmetrize}'. {hint}")
+    elif reverse is None:
         raise JaxmtError(
             "`symmetrize` (--symmetrize) needs `reverse`, a run trained in the other direction."
         )
@@ -58,54 +65,22 @@ def align(
         raise JaxmtError(
             "`gold_base` and `gold_swapped` describe a `gold` file (--gold). Give one."
         )
-    given = {} if gold is None else {"gold": gold}
-    sources, targets, *gold_lines = parallel_lines(encoding, source=source, target=target, **given)
-    forward = Aligner(Translator.load(run, weights), reading, layer)
-    backward = (
-        None if reverse is None else Aligner(Translator.load(reverse, weights), reading, layer)
-    )
-    # A side's tag is for the run that reads it. It is no word, and the other run doesn't write it.
-    plain_sources = _without_starts(forward, sources)
-    plain_targets = _without_starts(backward, targets) if backward else targets
-    truth = None
-    if gold is not None:
-        pairs = zip(plain_sources, plain_targets, strict=True)
-        sizes = [(len(split_words(first)), len(split_words(second))) for first, second in pairs]
-        name = str(gold) if is_path(gold) else "The gold alignment"
-        truth = read_gold(gold_lines[0], name, sizes, gold_base, gold_swapped)
 
-    if runs_backwards(forward.translator, sources, plain_targets):
-        raise JaxmtError("The run translates the other way round. Exchange `source` and `target`.")
-    if backward and runs_backwards(backward.translator, targets, plain_sources):
-        raise JaxmtError(
-            "The `reverse` run translates in the same direction. Train it with its sides swapped."
-        )
-    if backward:
-        name = symmetrize or DEFAULT_SYMMETRIZER
-        forward_weights = forward.weights(sources, plain_targets, batch_size)
-        backward_weights = backward.weights(targets, plain_sources, batch_size)
-        links = list(map(SYMMETRIZERS[name], forward_weights, backward_weights))
-        settings = {**_chosen(forward), "symmetrize": name, **_chosen(backward, "reverse_")}
+    if gold is None:
+        sources, targets = parallel_lines(encoding, source=source, target=target)
     else:
-        links, settings = forward.align(sources, targets, batch_size), _chosen(forward)
-    if truth is None:
-        return Alignments(links, settings, {})
-    warn_if_misread(links, truth)
-    return Alignments(links, {**settings, "gold_base": truth.base}, alignment_scores(links, truth))
+        sources, targets, gold_lines = parallel_lines(
+            encoding, source=source, target=target, gold=gold
+        )
 
+    forward = Aligner(Translator.load(run, weights), reading, layer)
+    backward = None
+    if reverse is not None:
+        backward = Aligner(Translator.load(reverse, weights), reading, layer)
+    corpus = CorpusAligner(sources, targets, forward, backward)
 
-def _without_starts(aligner: Aligner, lines: list[str]) -> list[str]:
-    tokenizer = aligner.translator.tokenizer
-    require_starts(tokenizer, lines)
-    return [tokenizer.split_start(line)[1] for line in lines]
-
-
-def _chosen(aligner: Aligner, start: str = "") -> dict[str, Any]:
-    first, shares = aligner.choices[aligner.shares.argmax()], dict[str, float]()
-    for (_, reading, layer), share in zip(aligner.choices, aligner.shares.tolist(), strict=True):
-        shares[f"{reading}:{layer}"] = round(shares.get(f"{reading}:{layer}", 0) + share, 3)
-    return {
-        f"{start}reading": first.reading,
-        f"{start}layer": first.layer,
-        f"{start}shares": shares,
-    }
+    gold_links = None
+    if gold is not None:
+        name = str(gold) if is_path(gold) else "The gold alignment"
+        gold_links = read_gold(gold_lines, name, corpus.word_counts(), gold_base, gold_swapped)
+    return corpus.align(symmetrize, gold_links, batch_size)

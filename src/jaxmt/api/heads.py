@@ -1,24 +1,19 @@
 """`jaxmt heads`: each attention head's importance and role, and BLEU as heads are pruned."""
 
-import numpy as np
+from collections.abc import Sequence
+from typing import TypeVar
 
 from jaxmt import limits
-from jaxmt.analysis.heads import (
-    Sides,
-    all_heads,
-    gate_gradients,
-    masked_bleu,
-    pruning_curves,
-    roles,
-    spare_heads,
-)
+from jaxmt.analysis.heads import all_heads, gate_sensitivities, summarize_heads
+from jaxmt.analysis.pruning import prune_heads
 from jaxmt.analysis.words import sentences_from_text
 from jaxmt.data.inputs import Encoding, Text, parallel_lines
 from jaxmt.data.text import has_text
 from jaxmt.errors import JaxmtError
-from jaxmt.evaluation.metrics import Scorer
 from jaxmt.inference.translator import OneRun, Translator
 from jaxmt.reports.heads import HeadReport
+
+Item = TypeVar("Item")
 
 
 def heads(
@@ -56,63 +51,79 @@ def heads(
         JaxmtError: If the model has no multi-head attention, no pair has text, a count is out of
             range, or over a quarter of the test sources also rank the heads.
     """
-    for name, count in ("points", points), ("random_orders", random_orders):
-        if not 0 <= count <= limits.PRUNING_PASSES:
-            raise JaxmtError(
-                f"`{name}` is {count}. Give a number from 0 to {limits.PRUNING_PASSES}."
-            )
+    _require_count("points", points)
+    _require_count("random_orders", random_orders)
     if (test_source is None) != (test_reference is None):
         raise JaxmtError(
             "Give `test_source` and `test_reference` (--test-source, --test-reference) together."
         )
-    given = parallel_lines(encoding, source=source, reference=reference)
-    kept = [
-        number for number, pair in enumerate(zip(*given, strict=True)) if all(map(has_text, pair))
-    ]
-    if not kept:
-        raise JaxmtError("No pair has text on both sides.")
+    sources, references = parallel_lines(encoding, source=source, reference=reference)
+    usable = _pairs_with_text(sources, references)
     if test_source is None or test_reference is None:
-        ranked = {given[0][number] for number in kept[::2]}
-        others = [number for number in kept[1::2] if given[0][number] not in ranked]
-        scored, ranking = (
-            [[lines[number] for number in others] for lines in given],
-            slice(0, None, 2),
-        )
+        ranking_rows = slice(0, None, 2)
+        held_out = _every_second_unseen(sources, usable)
+        test_sources = _take(sources, held_out)
+        test_references = _take(references, held_out)
     else:
-        scored, ranking = (
-            parallel_lines(encoding, source=test_source, reference=test_reference),
-            slice(None),
+        ranking_rows = slice(None)
+        test_sources, test_references = parallel_lines(
+            encoding, source=test_source, reference=test_reference
         )
-        if len({*scored[0]} & {*given[0]}) > len({*scored[0]}) / 4:
-            raise JaxmtError(
-                "Over a quarter of the test sources also rank the heads. Give others, or none."
-            )
+        _require_little_overlap(test_sources, sources)
 
-    translator = Translator.load(run, weights).require_one_model()
-    names, tokenizer = all_heads(translator), translator.tokenizer
-    whole = (
-        sentences_from_text(tokenizer, given[0], "source"),
-        sentences_from_text(tokenizer, given[1], "target"),
-    )
-    sides: Sides = [whole[0][number] for number in kept], [whole[1][number] for number in kept]
-    sizes = np.abs(gate_gradients(translator, sides))
-    importance = sizes.sum(axis=0) / sum(len(sentence.ids) for sentence in sides[1])
-    rows = zip(names, importance.tolist(), roles(translator, sides), strict=True)
-    listed = [{**head._asdict(), "importance": size, **role} for head, size, role in rows]
-    if not (points and scored[0]):
-        return HeadReport(listed, len(kept), None)
+    translator = Translator.load(run, weights)
+    model_heads = all_heads(translator)
+    # All lines are encoded, so that a message about one gives its number in the file.
+    tokenizer = translator.tokenizer
+    source_side = _take(sentences_from_text(tokenizer, sources, "source"), usable)
+    target_side = _take(sentences_from_text(tokenizer, references, "target"), usable)
+    sensitivities = gate_sensitivities(translator, source_side, target_side)
+    summaries = summarize_heads(translator, source_side, target_side, sensitivities)
 
-    order = [names[i] for i in np.argsort(sizes[ranking].sum(axis=0), kind="stable")]
-    scorer = Scorer([scored[1]], translator.settings.bleu_tokenizer)
-    bleu = masked_bleu(translator, scored[0], scorer, beam)
-    curve = pruning_curves(bleu, order, points, random_orders)
-    pruning = {
-        "ranked_on": len(sizes[ranking]),
-        "scored_on": len(scored[0]),
-        "beam": beam,
-        "signature": scorer.scores(scored[1])["signature"],
-        "order": list(map(str, order)),
-        "curve": curve,
-        "spare": spare_heads(bleu, order, [point["pruned"] for point in curve]),
-    }
-    return HeadReport(listed, len(kept), pruning)
+    pruning = None
+    if points and test_sources:
+        pruning = prune_heads(
+            translator,
+            model_heads,
+            sensitivities[ranking_rows],
+            test_sources,
+            test_references,
+            points=points,
+            random_orders=random_orders,
+            beam=beam,
+        )
+    return HeadReport(summaries, len(usable), pruning)
+
+
+def _require_count(name: str, count: int) -> None:
+    if not 0 <= count <= limits.PRUNING_PASSES:
+        raise JaxmtError(f"`{name}` is {count}. Give a number from 0 to {limits.PRUNING_PASSES}.")
+
+
+def _pairs_with_text(sources: list[str], references: list[str]) -> list[int]:
+    """Return the indices of the pairs that have text on both sides, and refuse to have none."""
+    indices = []
+    for index, (source, reference) in enumerate(zip(sources, references, strict=True)):
+        if has_text(source) and has_text(reference):
+            indices.append(index)
+    if not indices:
+        raise JaxmtError("No pair has text on both sides. Check `source` and `reference`.")
+    return indices
+
+
+def _every_second_unseen(sources: list[str], indices: list[int]) -> list[int]:
+    """Return every second index, unless its source is also among the others, which rank."""
+    ranking_sources = set(_take(sources, indices[::2]))
+    return [index for index in indices[1::2] if sources[index] not in ranking_sources]
+
+
+def _require_little_overlap(test_sources: list[str], ranking_sources: list[str]) -> None:
+    distinct = set(test_sources)
+    if len(distinct.intersection(ranking_sources)) > len(distinct) / 4:
+        raise JaxmtError(
+            "Over a quarter of the test sources also rank the heads. Give others, or none."
+        )
+
+
+def _take(items: Sequence[Item], indices: list[int]) -> list[Item]:
+    return [items[index] for index in indices]

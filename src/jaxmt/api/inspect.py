@@ -13,7 +13,7 @@ from jaxmt.reports.inspection import Inspection
 from jaxmt.runs.outputs import RESULTS, is_study
 from jaxmt.runs.run import Run
 from jaxmt.studies.stored import read_results
-from jaxmt.system import storage
+from jaxmt.system.paths import is_url
 
 
 def inspect(
@@ -24,54 +24,79 @@ def inspect(
     beam: int | None = None,
     weights: str | int = "final",
 ) -> Inspection:
-    """Attention while a run translates `text`, or reads the given `target`. `beside` is a second run."""
-    if has_surrogates(text) or has_surrogates(target or ""):
+    """Show a model's attention while it translates one sentence.
+
+    Args:
+        run: A run's folder, or a loaded `Translator` of one model.
+        text: The source sentence.
+        target: Its translation. By default each model translates the sentence itself.
+        beside: A second run, to show on the same sentence.
+        beam: The beam size for translating. By default it is the run's.
+        weights: Which of each run's weights to load, as for `Translator.load`.
+
+    Returns:
+        The weights of each model. The result displays itself in a notebook, and `save` writes it
+        as a page or a figure.
+
+    Raises:
+        JaxmtError: If a model has no attention or is an ensemble, if the sentence is empty, too
+            long or not UTF-8, or if both `target` and `beam` are given.
+    """
+    if has_surrogates(text) or (target is not None and has_surrogates(target)):
         raise JaxmtError("The sentence is not UTF-8 text. Set your terminal's encoding to UTF-8.")
     if target is not None and beam is not None:
         raise JaxmtError("A given `target` needs no search. Leave out `beam` (--beam).")
-    runs = [
-        each if isinstance(each, Translator) else Run(each)
-        for each in (run, beside)
-        if each is not None
-    ]
-    text, of_runs = clean(text), iter(_names([each for each in runs if isinstance(each, Run)]))
-    names = [
-        next(of_runs) if isinstance(each, Run) else f"Model {n}" for n, each in enumerate(runs, 1)
-    ]
-    return Inspection(
-        text,
-        [
-            view_attention(
-                Translator.load(each, weights), name, text, target and clean(target), beam
-            )
-            for each, name in zip(runs, names, strict=True)
-        ],
-    )
+    text = clean(text)
+    if target is not None:
+        target = clean(target)
+
+    requested = [run] if beside is None else [run, beside]
+    models = [model if isinstance(model, Translator) else Run(model) for model in requested]
+    views = []
+    for model, name in zip(models, _display_names(models), strict=True):
+        translator = Translator.load(model, weights)
+        views.append(view_attention(translator, name, text, target, beam))
+    return Inspection(text, views)
 
 
-def _names(runs: Sequence[Run]) -> list[str]:
-    """Enough of each path to tell them apart. A page gets shared, so it holds no more."""
-    places = (
-        run.given.rpartition("@")[2] if storage.is_url(run.given) else run.folder for run in runs
-    )  # no password
-    folders = [Path(os.path.normpath(place)) for place in places]
-    depth = 1 if len({folder.name for folder in folders}) == len(folders) else 2
-    return [
-        _name_in_study(run) or "/".join(folder.parts[-depth:])
-        for run, folder in zip(runs, folders, strict=True)
-    ]
+def _display_names(models: Sequence[Run | Translator]) -> list[str]:
+    """Name each model by just enough of its path to tell them apart, because pages get shared."""
+    folder_names = [_display_path(model).name for model in models if isinstance(model, Run)]
+    depth = 1 if len(set(folder_names)) == len(folder_names) else 2
+    names = []
+    for number, model in enumerate(models, 1):
+        if isinstance(model, Translator):
+            names.append(f"Model {number}")
+            continue
+        name = _name_in_study(model)
+        if name is None:
+            name = "/".join(_display_path(model).parts[-depth:])
+        names.append(name)
+    return names
+
+
+def _display_path(run: Run) -> Path:
+    """Return the run's folder, or its URL without any user name and password."""
+    if is_url(run.location):
+        _, _, address = run.location.rpartition("@")
+        return Path(os.path.normpath(address))
+    return Path(os.path.normpath(run.folder))
 
 
 def _name_in_study(run: Run) -> str | None:
-    folder = run.folder.resolve()
-    study, variant = (
-        folder.parent.parent.parent,
-        re.fullmatch(r"(.+)-[0-9a-f]{12}", folder.parent.name),
-    )
-    if not (variant and is_study(study)):
+    """Return the variant and seed of a run in STUDY/runs/VARIANT-HASH/, or None for other runs."""
+    variant_folder = run.folder.resolve().parent
+    study = variant_folder.parent.parent
+    match = re.fullmatch(r"(.+)-[0-9a-f]{12}", variant_folder.name)
+    if match is None or not is_study(study):
         return None
-    rows = read_results(study)["runs"] if (study / RESULTS).exists() else []
-    names = (
-        row["variant"] for row in rows if row.get("params_sha256") == run.progress().params_sha256
-    )
-    return f"{next(names, variant[1])}, seed {run.config.seed}"
+
+    # The folder has only a simplified name, so the study's results are the better source.
+    variant = match[1]
+    if (study / RESULTS).exists():
+        params_sha256 = run.progress().params_sha256
+        for row in read_results(study)["runs"]:
+            if row.get("params_sha256") == params_sha256:
+                variant = row["variant"]
+                break
+    return f"{variant}, seed {run.config.seed}"

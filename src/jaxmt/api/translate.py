@@ -1,14 +1,26 @@
-"""Each command that reads a run, as one call. Text is a file's path or a list of sentences."""
+"""`jaxmt translate`, `score`, `evaluate` and `info`, each as one call."""
 
 from collections.abc import Sequence
-from typing import Any, Unpack
+from itertools import chain
+from typing import Unpack
 
-from jaxmt.data.formats.segments import Role
-from jaxmt.data.inputs import Encoding, Text, only, parallel_lines, read_parallel, several
+from jaxmt.data.inputs import (
+    Encoding,
+    Input,
+    Text,
+    as_texts,
+    only_version,
+    parallel_lines,
+    read_parallel,
+)
 from jaxmt.inference.encoding import check_targets
-from jaxmt.inference.translator import ForcedScore, Heads, Runs, SearchOptions, Translator
+from jaxmt.inference.options import Heads, SearchOptions
+from jaxmt.inference.results import ForcedScore
+from jaxmt.inference.scoring import EvaluationScores, translate_and_score
+from jaxmt.inference.translator import Runs, Translator
 from jaxmt.runs.run import Run
-from jaxmt.system.storage import FilePath
+from jaxmt.runs.summary import RunInfo
+from jaxmt.system.paths import FilePath
 
 
 def translate(
@@ -18,8 +30,25 @@ def translate(
     encoding: Encoding = "utf-8",
     **options: Unpack[SearchOptions],
 ) -> list[str]:
-    """The options are those of `Translator.search`. To translate repeatedly, give a loaded `Translator` as `run`."""
-    (lines,) = parallel_lines(encoding, source=source)
+    """Translate a file or a list of sentences.
+
+    Args:
+        run: A run's folder, a list of them for an ensemble, or a loaded `Translator`. To translate
+            many times, load one once and give that.
+        source: A file's path, or a list of sentences.
+        weights: Which of the run's weights to load, as for `Translator.load`.
+        encoding: The encoding of the file.
+        **options: The options of `Translator.search`, such as `beam`, `length_penalty`,
+            `coverage_penalty` or `sample`.
+
+    Returns:
+        One translation for each line, in order.
+
+    Raises:
+        JaxmtError: If the run or the file can't be read, an option is invalid, or a line is too
+            long or lacks a tag that the model needs.
+    """
+    lines = parallel_lines(encoding, source=source)[0]
     return Translator.load(run, weights).translate(lines, **options)
 
 
@@ -32,7 +61,25 @@ def score(
     batch_size: int | None = None,
     mask_heads: Heads | None = None,
 ) -> list[ForcedScore]:
-    """The natural-log probability of each given translation."""
+    """Return the natural-log probability of each given translation.
+
+    Args:
+        run: A run's folder, a list of them for an ensemble, or a loaded `Translator`.
+        source: A file's path, or a list of sentences.
+        target: Their translations, in the same form.
+        weights: Which of the run's weights to load, as for `Translator.load`.
+        encoding: The encoding of the files.
+        batch_size: The number of pairs in a batch, 32 by default.
+        mask_heads: Attention heads to switch off, as in "cross:2:1,encoder:1:3".
+
+    Returns:
+        Each target's log-probability and number of tokens. Both include the end token.
+
+    Raises:
+        JaxmtError: If the run or a file can't be read, the texts differ in length, a line is too
+            long or lacks a tag, or the vocabulary lacks the characters of over 1% of the target
+            tokens.
+    """
     sources, targets = parallel_lines(encoding, source=source, target=target)
     return Translator.load(run, weights).score(sources, targets, batch_size, mask_heads)
 
@@ -44,19 +91,48 @@ def evaluate(
     weights: str | int = "final",
     encoding: Encoding = "utf-8",
     **options: Unpack[SearchOptions],
-) -> dict[str, Any]:
-    """Translates the source, and returns BLEU, chrF, their signatures and the first reference's perplexity."""
-    from jaxmt.inference.scoring import translate_and_score
+) -> EvaluationScores:
+    """Translate a test set, and score the translations with sacreBLEU.
 
-    texts: list[tuple[str, Text, Role]] = [
-        ("reference", each, "reference") for each in several(reference)
-    ]
-    sources, *found = read_parallel(encoding, [("source", source, "source"), *texts])
-    references = [each.lines for versions in found for each in versions]
+    Args:
+        run: A run's folder, a list of them for an ensemble, or a loaded `Translator`.
+        source: A file's path, or a list of sentences.
+        reference: The correct translations in the same form, or a list of such texts. A list of
+            strings is always sentences, so give several files as `Path` objects.
+        weights: Which of the run's weights to load, as for `Translator.load`.
+        encoding: The encoding of the files.
+        **options: The options of `Translator.search`, such as `beam`, `length_penalty`,
+            `coverage_penalty` or `bleu_tokenizer`.
+
+    Returns:
+        BLEU and chrF with their signatures, and the perplexity of the first reference.
+
+    Raises:
+        JaxmtError: In the same cases as `translate` and `score`, or if no one BLEU tokenizer suits
+            the references.
+    """
+    inputs = [Input("source", source, "source")]
+    for text in as_texts(reference):
+        inputs.append(Input("reference", text, "reference"))
+    source_versions, *reference_texts = read_parallel(encoding, inputs)
+    references = [version.lines for version in chain.from_iterable(reference_texts)]
+
     translator = Translator.load(run, weights)
     check_targets(translator.tokenizer, references[0])
-    return translate_and_score(translator, only(sources), references, **options).scores
+    sources = only_version(source_versions)
+    return translate_and_score(translator, sources, references, **options).scores
 
 
-def info(run: FilePath | Run) -> dict[str, Any]:
+def info(run: FilePath | Run) -> RunInfo:
+    """Describe a run as of its latest checkpoint.
+
+    Args:
+        run: A run's folder.
+
+    Returns:
+        Its progress, size, checkpoints, best validation and test scores, as `Run.info` gives them.
+
+    Raises:
+        JaxmtError: If the folder is not a run, or is damaged.
+    """
     return Run(run).info()

@@ -1,10 +1,10 @@
-"""Runs a compiled function over any list of sentences, on all devices, with few compiled shapes."""
+"""Runs a compiled function over any list of sentences, on all devices, with few shapes."""
 
 import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -12,91 +12,165 @@ import numpy as np
 from jaxmt.system import parallel, runtime
 from jaxmt.tokens import PAD
 
-STREAM_LINES = 4096
-"""How many results to hold at once, for an input of any size."""
 BATCH_SIZE = 32
-MOST_WORKERS = 4
-WORTH_A_SHAPE = 160
-SHORTEST = 16
-SHORTEST_FORCED = 32
-"""A teacher-forced pass is cheap, so padding it costs less than compiling more shapes."""
+"""A batch has this many sentences by default."""
 FULL_BATCH_LENGTH = 64
 """Batches of longer sentences have fewer rows, so that they need no more memory."""
+MIN_LENGTH = 16
+"""Every sentence is padded to at least this many tokens."""
+MIN_SENTENCES_PER_SHAPE = 160
+"""For no more sentences than this, compiling a shorter shape costs more than padding them."""
+MAX_PADDING_FACTOR = 8
+"""Sentences that would grow this much by padding get a shorter shape, however few they are."""
+MAX_WORKERS = 4
+"""A CPU runs at most this many batches at once."""
+NO_SENTENCE = -1
+"""This marks a row of a batch that holds only padding."""
 
-TokenIds = Sequence[int]
+Sides = Sequence[Sequence[Sequence[int]]]
+"""These are token ids as [side][sentence][token]: sources, or sources and their targets."""
+Result = TypeVar("Result")
+"""A result is any tree of arrays, for a batch or for one of its rows."""
+
+
+class _Batch(NamedTuple):
+    """A batch says which sentences run together, and to what length they are padded."""
+
+    indices: np.ndarray
+    """This has the index of each row's sentence, or `NO_SENTENCE`."""
+    length: int
 
 
 def padded_length(tokens: int) -> int:
-    """16, 24, 32, 48, 64, and then powers of two."""
-    power = max(SHORTEST, 1 << (tokens - 1).bit_length())
-    return power * 3 // 4 if SHORTEST < tokens <= power * 3 // 4 < FULL_BATCH_LENGTH else power
+    """Round a length up to 16, 24, 32, 48, 64, or a higher power of two."""
+    power = max(MIN_LENGTH, _next_power_of_two(tokens))
+    between_powers = power * 3 // 4
+    if MIN_LENGTH < tokens <= between_powers < FULL_BATCH_LENGTH:
+        return between_powers
+    return power
 
 
 def map_sentences(
-    function: Callable[..., Any],
-    sides: Sequence[Sequence[TokenIds]],
+    function: Callable[..., Result],
+    sides: Sides,
     batch_size: int,
-    shortest: int = SHORTEST,
-    before_batch: Callable[[], None] = lambda: None,
-    tags: np.ndarray | None = None,
-) -> list[Any]:
-    """Calls `function(*ids)` on padded batches [device, row, length], and returns each sentence's row of results.
+    min_length: int = MIN_LENGTH,
+    before_batch: Callable[[], None] | None = None,
+    extra: np.ndarray | None = None,
+) -> list[Result]:
+    """Call a function on padded batches, and return each sentence's row of its result.
 
-    With `tags`, which has a row for each sentence, the batch's rows of it follow the ids.
+    Args:
+        function: Takes one array of ids [device, row, length] for each side.
+        sides: The sentences' ids.
+        batch_size: The most sentences in a batch, rounded up to a multiple of the devices.
+        min_length: The least length to pad to.
+        before_batch: Is called before each batch. It can stop the work by raising.
+        extra: An array with a row for each sentence. `function` gets the batch's rows of it as
+            its last argument.
+
+    Returns:
+        One result for each sentence, in the order of the input. They keep their padding.
     """
-    lengths = np.array([max(map(len, sentences)) for sentences in zip(*sides, strict=True)], int)
-    results: list[Any] = [None] * len(lengths)
-    queued: deque[tuple[np.ndarray, Future]] = deque()
+    lengths = np.array([max(map(len, example)) for example in zip(*sides, strict=True)], int)
+    results: dict[int, Result] = {}
+    running: deque[tuple[_Batch, Future[Result]]] = deque()
+    compiled_lengths = set()
+    workers = _worker_count()
 
-    def collect(leave: int) -> None:
-        while len(queued) > leave:
-            numbers, pending = queued.popleft()
-            leaves, structure = jax.tree.flatten(parallel.gather_rows(pending.result()))
-            for number, *row in zip(numbers[numbers >= 0], *leaves, strict=False):
-                results[number] = jax.tree.unflatten(structure, row)
+    def run(inputs: list[np.ndarray]) -> Result:
+        return jax.block_until_ready(function(*inputs))
 
-    # A decoding step's operations are too small to keep several cores busy, but several batches do.
-    alone_on_cpu = runtime.device_platform() == "cpu" and jax.device_count() == 1
-    workers, compiled = min(runtime.cpu_threads(), MOST_WORKERS) if alone_on_cpu else 1, set()
+    def wait(max_running: int) -> None:
+        while len(running) > max_running:
+            batch, future = running.popleft()
+            results.update(_split_rows(future.result(), batch))
+
     with ThreadPoolExecutor(workers) as pool:
-        for numbers, length in _batches(lengths, batch_size, shortest):
-            before_batch()
-            local = numbers[parallel.local_rows(len(numbers))[:, 0]]
-            ids = [_pad(side, local, length) for side in sides] + (
-                [] if tags is None else [tags[local]]
-            )
-            queued.append(
-                (numbers, pool.submit(lambda ids: jax.block_until_ready(function(*ids)), ids))
-            )
-            # A new shape goes alone, or every worker would compile it. Hosts keep in step with each other.
-            collect(leave=workers + 1 if length in compiled and jax.process_count() == 1 else 0)
-            compiled.add(length)
-        collect(leave=0)
-    return results
+        for batch in _plan_batches(lengths, batch_size, min_length):
+            if before_batch is not None:
+                before_batch()
+            inputs = _local_inputs(batch, sides, extra)
+            running.append((batch, pool.submit(run, inputs)))
+            # A new shape runs alone, or every worker would compile it. Hosts must keep in step.
+            may_overlap = batch.length in compiled_lengths and jax.process_count() == 1
+            wait(max_running=workers + 1 if may_overlap else 0)
+            compiled_lengths.add(batch.length)
+        wait(max_running=0)
+    return [results[index] for index in range(len(lengths))]
 
 
-def _batches(
-    lengths: np.ndarray, batch_size: int, shortest: int
-) -> Iterator[tuple[np.ndarray, int]]:
-    devices, waiting = jax.device_count(), np.argsort(-lengths, kind="stable").astype(np.int32)
-    # Few lines are padded to the usual batch, whose shape is compiled already, and no further.
-    batch_size = min(batch_size, max(BATCH_SIZE, 1 << (len(lengths) - 1).bit_length()))
-    per_device = 1 if len(lengths) <= 2 * devices else math.ceil(batch_size / devices)
+def _worker_count() -> int:
+    """Return how many batches to run at once.
+
+    A decoding step's operations are too small to keep several cores busy, but several batches do.
+    """
+    if runtime.device_platform() == "cpu" and jax.device_count() == 1:
+        return min(runtime.cpu_threads(), MAX_WORKERS)
+    return 1
+
+
+def _plan_batches(lengths: np.ndarray, batch_size: int, min_length: int) -> Iterator[_Batch]:
+    """Group sentences of similar length into batches, longest first."""
+    devices = jax.device_count()
+    rows_per_device = _rows_per_device(len(lengths), batch_size, devices)
+    waiting = np.argsort(-lengths, kind="stable").astype(np.int32)
     length = None
     while len(waiting):
-        needed = max(shortest, padded_length(int(lengths[waiting[0]])))
-        # Compiling a shorter shape costs more than padding the last few batches a little.
-        if length is None or len(waiting) > WORTH_A_SHAPE or length >= 8 * needed:
+        longest = int(lengths[waiting[0]])
+        needed = max(min_length, padded_length(longest))
+        has_many_left = len(waiting) > MIN_SENTENCES_PER_SHAPE
+        if length is None or has_many_left or length >= MAX_PADDING_FACTOR * needed:
             length = needed
-        rows = devices * max(1, per_device * FULL_BATCH_LENGTH // max(length, FULL_BATCH_LENGTH))
+
+        rows_that_fit = rows_per_device * FULL_BATCH_LENGTH // max(length, FULL_BATCH_LENGTH)
+        rows = devices * max(1, rows_that_fit)
         # The batch that is not full goes to the longest sentences, which differ most and cost most.
-        numbers, waiting = np.split(waiting, [len(waiting) % rows or rows])
-        yield np.pad(numbers, (0, rows - len(numbers)), constant_values=-1), length
+        remainder = len(waiting) % rows
+        count = remainder if remainder else rows
+        indices = np.pad(waiting[:count], (0, rows - count), constant_values=NO_SENTENCE)
+        waiting = waiting[count:]
+        yield _Batch(indices, length)
 
 
-def _pad(sentences: Sequence[TokenIds], numbers: np.ndarray, length: int) -> np.ndarray:
-    ids = np.full((numbers.size, length), PAD, np.int32)
-    for row, number in zip(ids, numbers.flat, strict=True):
-        if number >= 0:
-            row[: len(sentences[number])] = sentences[number]
-    return ids.reshape(*numbers.shape, length)
+def _rows_per_device(sentences: int, batch_size: int, devices: int) -> int:
+    """Return each device's share of a batch of short sentences."""
+    if sentences <= 2 * devices:
+        return 1
+    # Few sentences are padded to the default batch, whose shape is compiled already, and no more.
+    largest_useful = max(BATCH_SIZE, _next_power_of_two(sentences))
+    return math.ceil(min(batch_size, largest_useful) / devices)
+
+
+def _next_power_of_two(number: int) -> int:
+    return 1 << (number - 1).bit_length()
+
+
+def _local_inputs(batch: _Batch, sides: Sides, extra: np.ndarray | None) -> list[np.ndarray]:
+    """Return this host's share of a batch, as arrays [device, row, ...]."""
+    local_rows = parallel.local_rows(len(batch.indices))[:, 0]
+    indices = batch.indices[local_rows]
+    inputs = [_pad(side, indices, batch.length) for side in sides]
+    if extra is not None:
+        inputs.append(extra[indices])
+    return inputs
+
+
+def _pad(sentences: Sequence[Sequence[int]], indices: np.ndarray, length: int) -> np.ndarray:
+    """Return the ids of the sentences at `indices`, padded, as [*indices.shape, length]."""
+    ids = np.full((indices.size, length), PAD, np.int32)
+    for row, index in zip(ids, indices.flat, strict=True):
+        if index != NO_SENTENCE:
+            sentence = sentences[index]
+            row[: len(sentence)] = sentence
+    return ids.reshape(*indices.shape, length)
+
+
+def _split_rows(result: Result, batch: _Batch) -> dict[int, Result]:
+    """Gather a batch's result from all hosts, and return each sentence's row by its index."""
+    arrays, structure = jax.tree.flatten(parallel.gather_rows(result))
+    rows = {}
+    for row, index in enumerate(batch.indices.tolist()):
+        if index != NO_SENTENCE:
+            rows[index] = jax.tree.unflatten(structure, [array[row] for array in arrays])
+    return rows

@@ -1,4 +1,4 @@
-"""Fingerprints of the code that translates and scores, so that stored results are reused only under it."""
+"""Fingerprints the code that translates and scores, so that no result is reused for other code."""
 
 from functools import cache
 
@@ -17,11 +17,18 @@ from jaxmt.config import Config, registry
 from jaxmt.decoding.stepper import Stepper
 from jaxmt.models.base import Params, Seq2Seq, param_shapes
 
-SEARCH = "decoding/*.py", "inference/programs.py", "models/cache.py"
+SEARCH = ("decoding/*.py", "inference/programs.py", "models/cache.py")
+"""These files of the package make up the compiled search."""
 AROUND_SEARCH = (
-    *("inference/*.py", "evaluation/metrics.py", "evaluation/sentences.py"),
-    *("data/tokenizing/*.py", "data/writing_systems.py", "data/sentences.py", "data/text.py"),
+    "inference/*.py",
+    "evaluation/metrics.py",
+    "evaluation/sentences.py",
+    "data/tokenizing/*.py",
+    "data/writing_systems.py",
+    "data/sentences.py",
+    "data/text.py",
 )
+"""These files hold the other code between a line of text and its score."""
 
 
 @cache
@@ -34,13 +41,20 @@ def translation_code() -> Fingerprints:
 
 
 def step_fingerprint(config: Config, model: Seq2Seq) -> Fingerprint:
-    """Fingerprint a model's decoding step, which training never runs and a user's model writes itself."""
+    """Fingerprint a model's decoding step.
+
+    A custom model has its own code for this step, and the fingerprints of training never see it.
+    """
+    beams = 2
+    max_length = 4
 
     def first_step(params: Params, source: jax.Array) -> jax.Array:
         stepper = Stepper([model], [params])
-        state = stepper.start(stepper.encode(source), 2, 4)
-        logits, _ = stepper.step(state, jnp.zeros((len(source), 2), jnp.int32), jnp.int32(0))
+        state = stepper.start(stepper.encode(source), beams, max_length)
+        previous_tokens = jnp.zeros((len(source), beams), jnp.int32)
+        logits, _ = stepper.step(state, previous_tokens, jnp.int32(0))
         return logits
 
-    traced = traced_sha256(first_step, param_shapes(model), example_ids()[0])
+    example_source = example_ids()[0]
+    traced = traced_sha256(first_step, param_shapes(model), example_source)
     return fingerprint(traced, registry.custom_parts("model", config.model))

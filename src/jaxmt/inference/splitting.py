@@ -3,37 +3,29 @@
 A model that was trained on single sentences often stops after the first, with no sign of trouble.
 """
 
-import statistics
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from jaxmt.config.schema import DecodeConfig
-from jaxmt.data.sentences import join_sentences, split_sentences
+from jaxmt.data.sentences import split_sentences
 from jaxmt.data.text import clean
 from jaxmt.data.tokenizing.base import Tokenizer
-from jaxmt.tokens import EOS
+from jaxmt.inference.results import Translation, join_n_best_lists
 
-FAR_SHORTER = 0.75
-"""A whole translation has lost text if it is shorter than this share of its sentences' translations."""
-
-
-class Translation(NamedTuple):
-    text: str
-    log_prob: float
-    score: float
-    """The log-probability divided by the length penalty, which search ranks by. With MBR, the expected chrF."""
-    ids: list[int]
-    parts: tuple[str, ...] = ()
-    """If the line was split, each sentence's translation. Their `log_prob` is summed, and `score` averaged."""
+MIN_LENGTH_SHARE = 0.75
+"""A line's translation has lost text if it is under this share of its sentences' translations."""
 
 
 class Place(NamedTuple):
+    """A place names a whole line of the input, or one of its sentences."""
+
     line: int
     sentence: int = 0
     """This counts from 1, and 0 is the whole line."""
 
 
 Search = Callable[[dict[Place, list[int]]], dict[Place, list[Translation]]]
+"""A search takes the source ids of each place, and returns the n-best list of each."""
 
 
 def sentences_of(tokenizer: Tokenizer, line: str) -> list[str]:
@@ -42,9 +34,23 @@ def sentences_of(tokenizer: Tokenizer, line: str) -> list[str]:
     return [" ".join([*starts, sentence]) for sentence in split_sentences(text)]
 
 
+def encode_sentences(
+    tokenizer: Tokenizer, lines: Sequence[str], first_line: int
+) -> dict[int, list[list[int]]]:
+    """Return the ids of each sentence, by line number, for the lines that have several."""
+    encoded = {}
+    for number, line in enumerate(lines, first_line):
+        sentences = sentences_of(tokenizer, line)
+        if len(sentences) > 1:
+            encoded[number] = tokenizer.encode(sentences, "source")
+    return encoded
+
+
 def effective_settings(config: DecodeConfig, lines: Sequence[str]) -> DecodeConfig:
     """Return the settings, with splitting off if it could change none of these lines."""
-    if config.split_sentences == "never" or any(len(split_sentences(line)) > 1 for line in lines):
+    if config.split_sentences == "never":
+        return config
+    if any(len(split_sentences(line)) > 1 for line in lines):
         return config
     return config.model_copy(update={"split_sentences": "never"})
 
@@ -55,38 +61,40 @@ def search_lines(
     sentences: dict[int, list[list[int]]],
     must_split: Callable[[list[int]], bool],
 ) -> dict[int, list[Translation]]:
-    """Translate each line whole, or by its `sentences` if it must be split or its translation is cut short."""
-    sources = {
-        Place(line): ids
-        for line, ids in lines.items()
-        if not (line in sentences and must_split(ids))
-    }
-    for line, parts in sentences.items():
-        sources |= {Place(line, number): ids for number, ids in enumerate(parts, 1)}
+    """Translate each line whole, or by sentences if it must be split or comes out far too short.
+
+    Args:
+        search: Translates all lines and sentences in one call, so that they share batches.
+        lines: The ids of each whole line, by its number.
+        sentences: The ids of each sentence, for the lines that have several.
+        must_split: Says from a line's ids whether to split it without trying it whole.
+
+    Returns:
+        The n-best list of each line, by its number.
+    """
+    sources = {}
+    for number, ids in lines.items():
+        is_always_split = number in sentences and must_split(ids)
+        if not is_always_split:
+            sources[Place(number)] = ids
+    for number, parts in sentences.items():
+        for sentence, ids in enumerate(parts, 1):
+            sources[Place(number, sentence)] = ids
+
     found = search(sources)
-    chosen = {line: found[Place(line)] for line in lines if Place(line) in found}
-    for line, parts in sentences.items():
-        joined = _joined([found[Place(line, number + 1)] for number in range(len(parts))])
-        if line not in chosen or len(chosen[line][0].text) < FAR_SHORTER * len(joined[0].text):
-            chosen[line] = joined
+
+    chosen = {number: found[Place(number)] for number in lines if Place(number) in found}
+    for number, parts in sentences.items():
+        places = [Place(number, sentence) for sentence in range(1, len(parts) + 1)]
+        joined = join_n_best_lists([found[place] for place in places])
+        if number not in chosen or _has_lost_text(chosen[number][0], joined[0]):
+            chosen[number] = joined
     return chosen
 
 
-def _joined(lists: list[list[Translation]]) -> list[Translation]:
-    """Join the sentences' best translations, then their second best, and so on."""
-    joined = []
-    for rank in range(max(map(len, lists))):
-        parts = [translations[min(rank, len(translations) - 1)] for translations in lists]
-        joined.append(
-            Translation(
-                text=join_sentences([part.text for part in parts]),
-                log_prob=sum(part.log_prob for part in parts),
-                score=statistics.fmean(part.score for part in parts),
-                ids=[*(token for part in parts for token in part.ids[:-1]), EOS],
-                parts=tuple(part.text for part in parts),
-            )
-        )
-    return joined
+def _has_lost_text(whole: Translation, by_sentences: Translation) -> bool:
+    """Return whether a line's translation is far shorter than those of its sentences together."""
+    return len(whole.text) < MIN_LENGTH_SHARE * len(by_sentences.text)
 
 
 in_force = effective_settings  # TRANSITIONAL

@@ -1,82 +1,100 @@
-"""Word alignments from attention, taken from the layers and readings that the model's own behaviour bears out."""
+"""Aligns words by attention, from the layers and readings that the model's behaviour supports."""
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import entr
-from jaxtyping import Array, Bool, Float
 
-from jaxmt.analysis.alignment.links import Links, strongest
+from jaxmt.analysis.alignment.links import Links, shift_links, strongest
+from jaxmt.analysis.alignment.mixing import SHARPNESS, alignment_program
 from jaxmt.analysis.alignment.probing import links_by_deletion, probe_pairs
 from jaxmt.analysis.attention import NO_ATTENTION, READINGS, attention_layers, choose_layer
-from jaxmt.analysis.words import Sentence, first_words, pool, sentences_from_text
+from jaxmt.analysis.words import Sentence, pool_by_words, sentences_from_text, word_offsets
 from jaxmt.data.text import clean, require_parallel
+from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.errors import JaxmtError
-from jaxmt.inference.batching import SHORTEST_FORCED
-from jaxmt.inference.programs import Models
-from jaxmt.inference.scoring import token_loss
-from jaxmt.inference.splitting import Translation, sentences_of
+from jaxmt.inference.results import Translation
+from jaxmt.inference.splitting import sentences_of
 from jaxmt.inference.translator import Translator
-from jaxmt.models.base import Params, Seq2Seq, weights_and_norms
-from jaxmt.system import parallel
-from jaxmt.tokens import PAD, UNK
 
-CLEARLY_WORSE_NATS = 1.5
-CLEARLY_MORE_UNKNOWN = 0.4
-SHARPNESS = 4
-"""A head or layer that is twice as telling as another counts 2⁴ times as much."""
 PAIRS_AT_ONCE = 512
-"""A corpus's weights would not fit in memory."""
+"""Pairs are aligned in chunks of this size, because a corpus's weights would not fit in memory."""
+MIN_WEIGHT = 1e-12
+"""Without this floor, a zero in one layer would forbid a link, however little the layer counts."""
 
 
-class Choice(NamedTuple):
+class Candidate(NamedTuple):
+    """A candidate is one way to take word alignments from a model's attention."""
+
     member: int
-    """Of an ensemble."""
+    """This is the model's index in an ensemble."""
     reading: str
     layer: int
+    """This counts from 1."""
+
+
+class _SentencePair(NamedTuple):
+    """This is one sentence of a line with its translation, and the words at which they start."""
+
+    source: str
+    target: str
+    source_offset: int
+    target_offset: int
 
 
 class Aligner:
-    """Links words by a mix of the model's layers and readings. `reading` and `layer` narrow the choices.
+    """Links words by a mix of the model's layers and readings.
 
     The mix depends on the model alone, so a pair gets the same links whatever is aligned with it.
+
+    Args:
+        translator: The model or ensemble. Members without attention are left out.
+        reading: Use only this reading, "output" or "input". By default both are candidates.
+        layer: Use only this layer, from 1. By default all are candidates.
+
+    Raises:
+        JaxmtError: If no model has attention, or there is no such reading or layer.
     """
 
     def __init__(
         self, translator: Translator, reading: str | None = None, layer: int | None = None
     ) -> None:
-        self.translator, self.depths = translator, tuple(map(attention_layers, translator.models))
-        self.choices = [
-            Choice(member, each, choose_layer(number, depth, each))
-            for member, depth in enumerate(self.depths)
-            for each in (READINGS if reading is None else [reading])
-            for number in (range(1, depth + 1) if layer is None else [layer] * (depth > 0))
-        ]
-        if not self.choices:
+        self.translator = translator
+        self._depths = [attention_layers(model) for model in translator.models]
+        self._members = tuple(member for member, depth in enumerate(self._depths) if depth > 0)
+        if not self._members:
             raise JaxmtError(NO_ATTENTION)
+        self.candidates: list[Candidate] = []
+        for member in self._members:
+            self.candidates += _candidates_of(member, self._depths[member], reading, layer)
 
     @cached_property
     def shares(self) -> np.ndarray:
-        """How much each choice counts, by how many of the links that deleting words shows it finds too."""
-        # Unless the probes show better: an upper layer's output reading, which is never off by a word.
-        safe = [
-            x[1:] == ("output", choose_layer(None, self.depths[x.member], "output"))
-            for x in self.choices
-        ]
-        agreements = 0.5 + 0.5 * np.array(safe)
-        pairs = probe_pairs(self.translator) if len(self.choices) > 1 else []
-        shown = links_by_deletion(self.translator, pairs)
-        for maps, links in zip(self._maps(pairs, None), shown, strict=True):
-            agreements += [len(strongest(each) & links) for each in maps]
-        return agreements**SHARPNESS / np.sum(agreements**SHARPNESS)
+        """Each candidate's share grows with the number of the probes' links that it finds too."""
+        agreements = np.array([self._prior(candidate) for candidate in self.candidates])
+        if len(self.candidates) > 1:
+            pairs = probe_pairs(self.translator)
+            probe_links = links_by_deletion(self.translator, pairs)
+            for maps, links in zip(self._word_maps(pairs), probe_links, strict=True):
+                agreements += [len(strongest(word_map) & links) for word_map in maps]
+        sharpened = agreements**SHARPNESS
+        return sharpened / np.sum(sharpened)
+
+    def _prior(self, candidate: Candidate) -> float:
+        """Return a candidate's count of agreements before any probe.
+
+        It favours the output reading of an upper layer, which is never off by a word.
+        """
+        upper_layer = choose_layer(None, self._depths[candidate.member], "output")
+        is_safe = candidate.reading == "output" and candidate.layer == upper_layer
+        return 1.0 if is_safe else 0.5
 
     def align(
         self, sources: Sequence[str], targets: Sequence[str], batch_size: int | None = None
     ) -> list[Links]:
-        return list(map(strongest, self.weights(sources, targets, batch_size)))
+        """Return each pair's links, with one link for each target word."""
+        return [strongest(weights) for weights in self.weights(sources, targets, batch_size)]
 
     def align_translations(
         self,
@@ -84,123 +102,98 @@ class Aligner:
         translations: Sequence[Translation],
         batch_size: int | None = None,
     ) -> list[Links]:
-        """Align the model's own translations. A line that was split is aligned one sentence at a time."""
-        tokenizer = self.translator.tokenizer
-        pairs: list[tuple[str, str]] = []
-        places: list[tuple[int, int, int]] = []
-        for number, (source, translation) in enumerate(zip(sources, translations, strict=True)):
-            sentences = sentences_of(tokenizer, source) if translation.parts else [clean(source)]
-            parts = translation.parts or [translation.text]
-            pairs += zip(sentences, parts, strict=True)
-            whole, *texts = (tokenizer.split_start(text)[1] for text in (clean(source), *sentences))
-            offsets = zip(
-                first_words(whole, texts), first_words(translation.text, parts), strict=True
-            )
-            places += [(number, *offset) for offset in offsets]
-        links: list[Links] = [set() for _ in sources]
-        found = self.align(
-            [source for source, _ in pairs], [target for _, target in pairs], batch_size
-        )
-        for (number, source_offset, target_offset), each in zip(places, found, strict=True):
-            links[number] |= {(i + source_offset, j + target_offset) for i, j in each}
-        return links
+        """Align the model's own translations. A split line is aligned one sentence at a time."""
+        pairs = []
+        line_indices = []
+        for index, (source, translation) in enumerate(zip(sources, translations, strict=True)):
+            for pair in _sentence_pairs(self.translator.tokenizer, source, translation):
+                pairs.append(pair)
+                line_indices.append(index)
+
+        sentence_sources = [pair.source for pair in pairs]
+        sentence_targets = [pair.target for pair in pairs]
+        sentence_links = self.align(sentence_sources, sentence_targets, batch_size)
+
+        line_links: list[Links] = [set() for _ in sources]
+        for index, pair, links in zip(line_indices, pairs, sentence_links, strict=True):
+            line_links[index] |= shift_links(links, pair.source_offset, pair.target_offset)
+        return line_links
 
     def weights(
         self, sources: Sequence[str], targets: Sequence[str], batch_size: int | None
     ) -> Iterator[np.ndarray]:
-        """Yield [target word, source word] for each pair: the geometric mean of the choices, by their shares."""
+        """Yield each pair's weights [target word, source word].
+
+        They are the geometric mean of the candidates' maps, weighted by `shares`.
+        """
         require_parallel(source=sources, target=targets)
         tokenizer = self.translator.tokenizer
         for start in range(0, len(sources), PAIRS_AT_ONCE):
-            part = slice(start, start + PAIRS_AT_ONCE)
-            source_side = sentences_from_text(tokenizer, sources[part], "source", start + 1)
-            target_side = sentences_from_text(tokenizer, targets[part], "target", start + 1)
-            for maps in self._maps(list(zip(source_side, target_side, strict=True)), batch_size):
+            chunk = slice(start, start + PAIRS_AT_ONCE)
+            source_side = sentences_from_text(tokenizer, sources[chunk], "source", start + 1)
+            target_side = sentences_from_text(tokenizer, targets[chunk], "target", start + 1)
+            pairs = list(zip(source_side, target_side, strict=True))
+            for maps in self._word_maps(pairs, batch_size):
                 yield np.prod(maps ** self.shares[:, None, None], axis=0)
 
-    def _maps(
-        self, pairs: Sequence[tuple[Sentence, Sentence]], batch_size: int | None
+    def _word_maps(
+        self, pairs: Sequence[tuple[Sentence, Sentence]], batch_size: int | None = None
     ) -> list[np.ndarray]:
-        program = alignment_program(self.translator.models, self.depths)
-        ids = [source.ids for source, _ in pairs], [target.ids for _, target in pairs]
-        rows = self.translator.run(program, ids, batch_size, SHORTEST_FORCED)
-        return [self._by_words(members, *pair) for members, pair in zip(rows, pairs, strict=True)]
+        """Return each pair's maps, as [candidate, target word, source word]."""
+        program = alignment_program(self.translator.models, self._members)
+        source_ids = [source.ids for source, _ in pairs]
+        target_ids = [target.ids for _, target in pairs]
+        rows = self.translator.runner.run_forced(program, [source_ids, target_ids], batch_size)
+        maps = []
+        for token_maps, (source, target) in zip(rows, pairs, strict=True):
+            maps.append(self._pool_candidates(token_maps, source, target))
+        return maps
 
-    def _by_words(
-        self, members: dict[int, np.ndarray], source: Sentence, target: Sentence
+    def _pool_candidates(
+        self, token_maps: dict[int, np.ndarray], source: Sentence, target: Sentence
     ) -> np.ndarray:
-        """[choice, target word, source word]. The end tokens are not words, though they draw much attention."""
-        rows, columns = len(target.ids), len(source.ids)
-        # Token i is the input of step i + 1.
-        maps = [
-            np.roll(members[x.member][x.layer - 1, :rows, :columns], -(x.reading == "input"), 0)
-            for x in self.choices
-        ]
-        # Without a floor, one layer's zero would be a veto, however little it counts.
-        return np.maximum(pool(np.stack(maps), target, source), 1e-12)[
-            :, :-1, source.first_word : -1
-        ]
+        """Turn each member's padded maps between tokens into each candidate's map between words."""
+        maps = []
+        for candidate in self.candidates:
+            padded = token_maps[candidate.member][candidate.layer - 1]
+            token_map = padded[: len(target.ids), : len(source.ids)]
+            if candidate.reading == "input":  # Token i is the input of step i + 1.
+                token_map = np.roll(token_map, -1, axis=0)
+            maps.append(token_map)
+        word_maps = np.maximum(pool_by_words(np.stack(maps), target, source), MIN_WEIGHT)
+        # The end tokens, the prefix and the tag are not words, though they draw much attention.
+        return word_maps[:, :-1, source.first_word : -1]
 
 
-@lru_cache(64)
-def alignment_program(models: Models, depths: tuple[int, ...]) -> Callable:
-    """[layer, target, source], for each member that has attention."""
-
-    def layers(model: Seq2Seq, params: Params, source: Array, target: Array) -> Array:
-        weights, norms = (
-            maps["cross"] for maps in weights_and_norms(model, params, source, target)
-        )
-        return _mix_heads(weights * norms, target != PAD)
-
-    def program(params: list[Params], batch: tuple[Array, Array]) -> dict[int, Array]:
-        return {i: layers(models[i], params[i], *batch) for i, depth in enumerate(depths) if depth}
-
-    return parallel.map_rows(program)
+def _candidates_of(
+    member: int, depth: int, only_reading: str | None, only_layer: int | None
+) -> list[Candidate]:
+    """List one model's readings and layers, and refuse one that it does not have."""
+    readings = READINGS if only_reading is None else [only_reading]
+    layers = range(1, depth + 1) if only_layer is None else [only_layer]
+    candidates = []
+    for reading in readings:
+        for layer in layers:
+            candidates.append(Candidate(member, reading, choose_layer(layer, depth, reading)))
+    return candidates
 
 
-def _mix_heads(
-    carried: Float[Array, "batch layers heads target source"], is_token: Bool[Array, "batch target"]
-) -> Float[Array, "batch layers target source"]:
-    """A head counts by how much its gaze depends on the step. Others stare at one token, or at all."""
+def _sentence_pairs(
+    tokenizer: Tokenizer, line: str, translation: Translation
+) -> list[_SentencePair]:
+    """Return the sentences of a line as search translated them: one by one, or all together."""
+    line = clean(line)
+    if translation.parts:
+        sources = sentences_of(tokenizer, line)
+        targets = list(translation.parts)
+    else:
+        sources = [line]
+        targets = [translation.text]
 
-    def mean_over_steps(x: Array) -> Array:
-        return x.mean(axis=3, keepdims=True, where=is_token[:, None, None, :, None])
-
-    def shares(x: Array) -> Array:
-        return x / jnp.maximum(x.sum(axis=-1, keepdims=True), 1e-30)
-
-    gaze = shares(carried)
-    information = (entr(mean_over_steps(gaze)) - mean_over_steps(entr(gaze))).sum(
-        axis=-1, keepdims=True
-    )
-    information = jnp.maximum(information, 1e-9)
-    return shares(
-        jnp.sum(
-            carried * (information / information.max(axis=2, keepdims=True)) ** SHARPNESS, axis=2
-        )
-    )
-
-
-def runs_backwards(translator: Translator, sources: list[str], targets: list[str]) -> bool:
-    """A run doesn't know its languages, but it predicts the one that it was trained to write far better."""
-    forward: tuple[list[str], list[str]] = [], []
-    backward: tuple[list[str], list[str]] = [], []
-    for source, target in zip(sources, targets, strict=True):
-        starts, text = translator.tokenizer.split_start(source)
-        if text and target and len(source) + len(target) < 600 and len(forward[0]) < 32:
-            forward[0].append(source)
-            forward[1].append(target)
-            backward[0].append(" ".join([*starts, target]))
-            backward[1].append(text)
-    if not forward[0]:
-        return False
-    # To a shortlist, text in the wrong language is mostly the unknown word, which is easy to predict.
-    more_unknown = _unknown_share(translator, forward[1]) - _unknown_share(translator, backward[1])
-    if abs(more_unknown) > CLEARLY_MORE_UNKNOWN:
-        return more_unknown > 0
-    return token_loss(translator, *forward) > token_loss(translator, *backward) + CLEARLY_WORSE_NATS
-
-
-def _unknown_share(translator: Translator, targets: list[str]) -> float:
-    ids = np.concatenate(translator.tokenizer.encode(targets, "target"))
-    return float(np.mean(ids == UNK))
+    # Links do not count a prefix or tag, so the offsets must not either.
+    _, line_text = tokenizer.split_start(line)
+    source_texts = [tokenizer.split_start(source)[1] for source in sources]
+    source_offsets = word_offsets(line_text, source_texts)
+    target_offsets = word_offsets(translation.text, targets)
+    fields = zip(sources, targets, source_offsets, target_offsets, strict=True)
+    return [_SentencePair(*pair) for pair in fields]
