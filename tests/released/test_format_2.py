@@ -11,12 +11,12 @@ from scipy import stats
 from support.project import lines_of, losses, overlap, snapshot
 
 import jaxmt
-from jaxmt.assembly.fingerprints import Fingerprint, first_changed
 from jaxmt.data.corpus import open_corpus
 from jaxmt.inference.provenance import translation_code
 from jaxmt.migration.data_rules import changed_batches
 from jaxmt.migration.run_files import released_code
 from jaxmt.migration.study_results import upgraded_results
+from jaxmt.system.fingerprint import Fingerprint, first_changed
 
 ARCHIVE = Path(__file__).with_name("format-2.tar.xz")
 TRAINED = "tagged", "own-part", "interrupted", "both-directions"

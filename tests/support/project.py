@@ -129,7 +129,7 @@ def cli(*arguments, text="", status=0, **streams):
     with (
         patch.multiple(sys, argv=["jaxmt", *map(str, arguments)], **files),
         patch.multiple(log, handlers=[], propagate=True),
-        patch("jaxmt.cli.options.signal"),
+        patch("jaxmt.cli.process.signal"),
         patch("jaxmt.system.runtime.keep_freed_memory"),
     ):
         try:

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from jaxmt.assembly.fingerprints import Fingerprint
 from jaxmt.config import Config
 from jaxmt.data.tags import Tags
+from jaxmt.system.fingerprint import Fingerprint
 
 RUN_FORMAT = 3
 

@@ -11,12 +11,12 @@ from typing import Annotated, Any
 import jax
 from pydantic import BaseModel, Field
 
-from jaxmt.assembly.fingerprints import Fingerprint
 from jaxmt.config.schema import DecodeConfig
 from jaxmt.data.held_out import HeldOut
 from jaxmt.data.tags import Tags
 from jaxmt.migration.run_files import RUN_FORMAT
 from jaxmt.system import hashing, runtime
+from jaxmt.system.fingerprint import Fingerprint
 
 PACKAGES = (
     "jaxmt",
