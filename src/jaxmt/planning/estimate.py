@@ -102,7 +102,7 @@ def _cost(config: Config, vocab_size: int, batches: BatchPlan) -> Plan:
     tokens = round(config.train.steps * batches.tokens_per_step())
     source_length, target_length = batches.data.mean_lengths()
     flops_per_token = training_flops_per_token(model, round(source_length), round(target_length))
-    passes = step_settings(config.train).passes
+    passes = step_settings(config.train).loss.passes
     return Plan(
         parameters=count_params(param_shapes(model)),
         steps=config.train.steps,

@@ -252,13 +252,10 @@ def _score(job: Job, run: Run, corpus: Corpus) -> None:
         found = translate_and_score(load(), held.sources, held.references, **decode)
         if is_runs_own and name != "valid" and not is_scored(run, name, held):
             keep_scores(run, corpus, name, found)
+        no_unk = found.scores.get("no_unk")
         record["evaluations"][job.keys[name]] = {
             **{key: found.scores[key] for key in ("bleu", "chrf", "perplexity")},
-            **(
-                {"no_unk_bleu": found.scores["no_unk"]["bleu"]}
-                if found.scores.get("no_unk")
-                else {}
-            ),
+            **({"no_unk_bleu": no_unk["bleu"]} if no_unk else {}),
             "translations": found.translations,
             "split_lines": found.scores["split_lines"],
             "code": {name: each.model_dump() for name, each in job.code.items()},

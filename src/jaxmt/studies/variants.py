@@ -76,7 +76,7 @@ class Variant:
     def flops_per_token(self) -> float:
         """Of training, on a pair of the mean lengths."""
         lengths = map(round, self.data.mean_lengths())
-        return step_settings(self.config.train).passes * training_flops_per_token(
+        return step_settings(self.config.train).loss.passes * training_flops_per_token(
             self.model, *lengths
         )
 
