@@ -1,6 +1,5 @@
 """The arguments and options that several commands share."""
 
-import signal  # noqa: F401  # TRANSITIONAL
 from pathlib import Path
 from typing import Annotated, Any
 

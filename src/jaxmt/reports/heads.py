@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from jaxmt.analysis.heads import HeadSummary, Pruning
+from jaxmt.analysis.heads import HeadSummary
+from jaxmt.analysis.pruning import Pruning
 from jaxmt.errors import JaxmtError
 from jaxmt.reports import drawing
 from jaxmt.reports.drawing import BLUE, GREY, RED
