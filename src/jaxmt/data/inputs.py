@@ -99,15 +99,11 @@ def parallel_lines(encoding: Encoding = "utf-8", /, **texts: Text) -> list[list[
     return cleaned
 
 
-def read_parallel(
-    encoding: Encoding,
-    inputs: Sequence[tuple[str, Text, Role]],  # TRANSITIONAL
-) -> list[list[Lines]]:
+def read_parallel(encoding: Encoding, inputs: Sequence[Input]) -> list[list[Lines]]:
     """Return the versions of each text, and check that all of them match line by line.
 
     A text has one version, unless it is markup with several references or systems.
     """
-    inputs = [Input(*each) for each in inputs]  # TRANSITIONAL
     paths = [each.text for each in inputs if is_path(each.text)]
     _require_known_files(encoding, paths)
     texts = [_read_versions(each, encoding) for each in inputs]
@@ -198,7 +194,3 @@ def _require_known_files(encoding: Encoding, paths: Sequence[FilePath | None]) -
                 f"An encoding is named for {named_path}, which is not one of the files given. "
                 "Check the name."
             )
-
-
-several = as_texts  # TRANSITIONAL
-only = only_version  # TRANSITIONAL

@@ -20,8 +20,6 @@ log = logging.getLogger(__name__)
 
 RECORDS_AT_ONCE = 4096
 
-_tf_records = tfrecord.read_records  # TRANSITIONAL
-
 
 class _FeatureKeys(NamedTuple):
     """Names the two features of a record that hold its text.

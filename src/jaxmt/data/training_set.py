@@ -129,6 +129,3 @@ class TrainingSet:
         """Return how long the corpus's pairs are, the dropped ones included."""
         assert self.folder
         return LengthStats(**storage.read_json(self.folder / LENGTH_STATS_FILE))
-
-    def enough(self) -> dict[str, int]:  # TRANSITIONAL
-        return self.length_stats()._asdict()  # TRANSITIONAL
