@@ -91,10 +91,10 @@ class Inspection:
         for view in self.views:
             view_options = self._options_for(view, options)
             heatmap = view.map(**view_options)
-            _, key_axis = view.axes(view_options.get("kind", "cross"))
-            keys, _ = key_axis
+            by_words = view_options.get("words", True)
+            _, keys = view.axes(view_options.get("kind", "cross"))
             maps.append(heatmap)
-            arrangements.append(arrange(keys, by_words=view_options.get("words", True)))
+            arrangements.append(arrange(keys.sentence, by_words))
             labels += [*heatmap.rows, *heatmap.columns, heatmap.title]
         with drawing.style("".join(labels)):
             figure = draw_maps(maps, arrangements=arrangements)
