@@ -250,7 +250,7 @@ def test_the_command_scores_its_own_links_as_perfect_in_either_base(files, train
         cli(*command, "--gold", gold, "--json", "--output", tmp_path / "out.gz").stdout
     )
     assert (result["aer"], result["gold_base"], read_lines(tmp_path / "out.gz")) == (0, 1, lines)
-    assert "replace the input" in cli(*command, "--gold", gold, "--output", gold, status=1).stderr
+    assert "also an input" in cli(*command, "--gold", gold, "--output", gold, status=1).stderr
     with pytest.raises(JaxmtError, match="gold has 6 lines"):
         jaxmt.align(trained(), *pair, write_lines(gold, lines[:6]))
 

@@ -280,6 +280,3 @@ def _without_padding(
         if kind in maps:
             trimmed[kind] = maps[kind][..., : len(queries.ids), : len(keys.ids)]
     return trimmed
-
-
-Map = HeatMap  # TRANSITIONAL

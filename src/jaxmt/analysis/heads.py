@@ -10,7 +10,6 @@ import numpy as np
 from jax.scipy.special import entr
 from jaxtyping import Array, Float, Int
 
-from jaxmt.analysis.pruning import CurvePoint, Pruning, SpareHeads  # noqa: F401  # TRANSITIONAL
 from jaxmt.analysis.words import Sentence
 from jaxmt.config.heads import KINDS, Head
 from jaxmt.decoding.stepper import Stepper

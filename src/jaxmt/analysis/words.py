@@ -33,11 +33,6 @@ class Sentence(NamedTuple):
     word_ids: list[int]
     first_word: int = 0
 
-    @property
-    def owners(self) -> list[int]:  # TRANSITIONAL
-        """Return `word_ids`."""
-        return self.word_ids
-
     def as_input(self) -> "Sentence":
         """Return what the decoder reads while it predicts this sentence.
 
@@ -133,6 +128,3 @@ def pool_by_words(weights: np.ndarray, queries: Sentence, keys: Sentence) -> np.
 def _word_membership(sentence: Sentence) -> np.ndarray:
     """Return whether each token belongs to each word, as [word, token]."""
     return np.equal.outer(np.arange(len(sentence.words)), sentence.word_ids)
-
-
-from_text = sentences_from_text  # TRANSITIONAL

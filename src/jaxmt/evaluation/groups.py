@@ -150,6 +150,3 @@ def assess_difference(
         seeds_needed=seeds_needed,
         test_set_variance=test_set_variance,
     )
-
-
-tested = assess_difference  # TRANSITIONAL

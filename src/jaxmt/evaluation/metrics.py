@@ -187,6 +187,3 @@ def _looks_tokenised(lines: Sequence[str]) -> bool:
     """
     tokenised_lines = sum(line.endswith(" .") for line in lines)
     return tokenised_lines >= min(100, len(lines) / 2)
-
-
-settle_tokenizer = resolve_bleu_tokenizer  # TRANSITIONAL

@@ -59,7 +59,3 @@ def resampled_scores(measure: Measure, counts: np.ndarray, weights: np.ndarray) 
         totals = weights[start : start + CHUNK_SIZE] @ counts
         scores.append(measure(totals))
     return np.concatenate(scores)
-
-
-scores_of = corpus_scores  # TRANSITIONAL
-score_of = corpus_score  # TRANSITIONAL

@@ -150,6 +150,3 @@ def _score_without_unknown_words(
     translations = translator.translate(known_lines(sources), **options)
     references = [known_lines(lines) for lines in scorer.raw_references]
     return Scorer(references, scorer.tokenizer).scores(translations)
-
-
-characters = count_characters  # TRANSITIONAL

@@ -95,6 +95,3 @@ def search_lines(
 def _has_lost_text(whole: Translation, by_sentences: Translation) -> bool:
     """Return whether a line's translation is far shorter than those of its sentences together."""
     return len(whole.text) < MIN_LENGTH_SHARE * len(by_sentences.text)
-
-
-in_force = effective_settings  # TRANSITIONAL

@@ -123,15 +123,6 @@ class Translator:
         """These are the `decode` settings that apply where a call gives no others."""
         return self._settings
 
-    @settings.setter  # TRANSITIONAL
-    def settings(self, settings: DecodeConfig) -> None:
-        self._settings = settings
-
-    def _set_before_batch(self, function: Callable[[], None]) -> None:  # TRANSITIONAL
-        object.__setattr__(self._runner, "before_batch", function)
-
-    before_batch = property(fset=_set_before_batch)  # TRANSITIONAL
-
     @property
     def weights(self) -> str:
         """This says in words which checkpoints the weights come from."""
