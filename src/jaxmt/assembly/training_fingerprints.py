@@ -7,20 +7,20 @@ import jax
 import numpy as np
 
 from jaxmt.assembly.fingerprints import (
-    Fingerprints,
     example_ids,
     fingerprint,
     initialisation_sha256,
     model_fingerprint,
-    traced_sha256,
 )
 from jaxmt.assembly.models import build_model
+from jaxmt.assembly.trace_hashes import traced_sha256
 from jaxmt.assembly.training import build_schedule, resolve_rates, step_settings
 from jaxmt.config import Config, registry
 from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.kernels.numerics import Numerics
 from jaxmt.models.base import Seq2Seq, param_shapes
 from jaxmt.system import hashing, parallel
+from jaxmt.system.fingerprint import Fingerprints
 from jaxmt.training.schedules import Schedule
 from jaxmt.training.step import StepInput, StepSettings, first_state, train_step
 

@@ -58,11 +58,6 @@ class StepSettings(NamedTuple):
         state = refresh_hyperparams(optimizer, state, params)
         return optimizer.update(gradients, state, params)
 
-    @property  # TRANSITIONAL
-    def passes(self) -> int:  # TRANSITIONAL
-        """Return the number of passes."""
-        return self.loss.passes
-
 
 class TrainState(NamedTuple):
     """All that a step changes. A checkpoint stores it."""
