@@ -1,4 +1,4 @@
-"""A new kind of attention, compared with the paper's: python examples/cosine_attention.py OUT [KEY=VALUE]..."""
+"""A new score against the paper's: python examples/cosine_attention.py OUT [KEY=VALUE]..."""
 
 import sys
 

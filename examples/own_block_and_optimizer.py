@@ -1,4 +1,4 @@
-"""A block with its own loss, an optimizer and a callback: python own_block_and_optimizer.py CONFIG OUT."""
+"""A block with a loss, an optimizer, a callback: python own_block_and_optimizer.py CONFIG OUT."""
 
 import sys
 
@@ -17,9 +17,8 @@ class Mine(nn.Module):
     @nn.compact
     def __call__(self, x):
         hidden = nn.gelu(nn.Dense(self.hidden_size)(x))
-        self.sow(
-            "losses", "activity", 1e-3 * jnp.mean(hidden**2, axis=-1)
-        )  # one value a token, added to the loss
+        # This has one value for each token, and is added to the loss.
+        self.sow("losses", "activity", 1e-3 * jnp.mean(hidden**2, axis=-1))
         return nn.Dense(self.width)(hidden)
 
 
@@ -33,10 +32,7 @@ def watch(event):
 
 
 if __name__ == "__main__":
-    settings = {
-        "model.feed_forward_block": "mine",
-        "train.optimizer": "my-lion",
-        "train.learning_rate": 2e-3,
-    }
+    settings = {"model.feed_forward_block": "mine", "train.optimizer": "my-lion"}
+    settings["train.learning_rate"] = 2e-3
     run = jaxmt.train(sys.argv[1], sys.argv[2], settings, callbacks=[watch])
     print(run.test_scores()["bleu"], run.metrics()[0]["weight_norm"])

@@ -1,4 +1,4 @@
-"""A decoder layer whose sub-layers run side by side, against the paper's: python parallel_layer.py CONFIG OUT."""
+"""A decoder layer whose sub-layers run side by side: python parallel_layer.py CONFIG OUT."""
 
 import sys
 

@@ -5,7 +5,7 @@ from support import draws
 from support.journey import check_draw
 
 DRAWS = 0, 5, 9
-"""Between them: several devices, an import, held-out sets, tags, weights, a custom model and three tokenizers."""
+"""They cover several devices, an import, held-out sets, tags, weights and a custom model."""
 
 
 @pytest.mark.slow

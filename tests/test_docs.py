@@ -78,7 +78,7 @@ def run_line(words, monkeypatch):
 
 @pytest.mark.slow
 def test_the_examples_run_at_a_tiny_size(files, tmp_path, monkeypatch, custom_parts):
-    """In the order in which a reader meets them, with tiny files in place of the shipped configs."""
+    """They run in the order of reading, with tiny files in place of the shipped configs."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("signal.signal", lambda number, handler: None)
     for path in [*files.glob("*.en"), *files.glob("*.fr")]:

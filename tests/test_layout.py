@@ -13,10 +13,15 @@ import jaxmt
 from jaxmt.cli import app
 
 SOURCE = Path(jaxmt.__file__).parent
-LAYERS = """errors limits tokens part system config data kernels models decoding training assembly
-evaluation runs inference analysis interop lifecycle studies reports api cli __main__ __init__""".split()  # noqa: SIM905
+LIBRARY = ["kernels", "models", "decoding", "training"]
+LAYERS = [
+    *("errors", "limits", "tokens", "part", "system", "config", "data"),
+    *LIBRARY,
+    *("assembly", "evaluation", "runs", "inference", "analysis", "interop", "lifecycle"),
+    *("planning", "studies", "reports", "api", "cli", "__main__", "__init__"),
+]
 MIGRATION = "migration"
-"""Each layer that reads a stored file calls its converter there, so that one package lies beside them all."""
+"""Each layer that reads a stored file calls its converter there, so it lies beside them all."""
 
 
 def imports(layer):
@@ -39,6 +44,14 @@ def test_imports_point_up_the_list():
                 )
 
 
+@pytest.mark.parametrize("layer", LIBRARY)
+def test_the_library_needs_no_config_registry_or_file(layer):
+    for path, (package, *inner) in imports(layer):
+        assert package != "inspect", path
+        if package == "jaxmt" and inner[:2] != ["system", "parallel"]:
+            assert inner[0] in (*LIBRARY, "errors", "tokens"), path
+
+
 def test_only_the_migration_package_knows_of_earlier_formats():
     knowing = [
         path
@@ -53,7 +66,7 @@ def test_only_the_migration_package_knows_of_earlier_formats():
     [
         ("data", {"jax", "flax"}),
         ("evaluation", {"jax", "flax"}),
-        ("kernels", {"flax"}),
+        ("runs", {"flax"}),
         ("models", {"system", "os"}),
     ],
 )
@@ -71,7 +84,8 @@ def test_every_command_is_a_function_under_api():
 
 @pytest.mark.slow
 def test_mypy_sees_through_import_jaxmt(tmp_path):
-    code = "import jaxmt\nreveal_type(jaxmt.train('a', 'b'))\njaxmt.translate('a', 'b', baem=1)\njaxmt.trian"
+    code = "import jaxmt\nreveal_type(jaxmt.train('a', 'b'))\n"
+    code += "jaxmt.translate('a', 'b', baem=1)\njaxmt.trian"
     result = subprocess.run(
         [sys.executable, "-m", "mypy", "-c", code], cwd=tmp_path, capture_output=True, text=True
     )

@@ -1,6 +1,6 @@
 """The three ids that every vocabulary reserves.
 
-Every sentence ends in EOS, so ids alone say where the sentences of a packed row begin and end.
+Every sentence ends in EOS, so the ids alone say where the sentences of a packed row begin and end.
 EOS is also the decoder's start symbol.
 """
 

@@ -12,7 +12,7 @@ from support.project import snapshot
 import jaxmt
 from jaxmt import JaxmtError
 from jaxmt.assembly import fingerprints, training_fingerprints
-from jaxmt.assembly.fingerprints import changed
+from jaxmt.assembly.fingerprints import first_changed
 from jaxmt.assembly.models import build_model
 from jaxmt.assembly.training_fingerprints import computation_of
 from jaxmt.models.positions import SINUSOIDS
@@ -75,13 +75,13 @@ def test_edits_to_the_computation_show_and_others_do_not(edit, files, trained):
         ("5000", "6000", "training"),
     ]:
         edit(old, new)
-        assert changed(before, computation_of(config, tokenizer)) == expected, new
+        assert first_changed(before, computation_of(config, tokenizer)) == expected, new
 
 
 def test_an_edit_to_jaxmts_own_layer_shows(files, trained, monkeypatch):
     run = jaxmt.Run(trained())
     recorded = run.manifest.launches[0].computation
-    assert changed(recorded, computation_of(run.config, run.tokenizer)) is None
+    assert first_changed(recorded, computation_of(run.config, run.tokenizer)) is None
     monkeypatch.setitem(
         SINUSOIDS, "sinusoidal", lambda positions, width: positions[..., None] / width
     )
@@ -90,7 +90,7 @@ def test_an_edit_to_jaxmts_own_layer_shows(files, trained, monkeypatch):
         (training_fingerprints, "_step_sha256"),
     ):  # as in a new process
         monkeypatch.setattr(module, name, getattr(module, name).__wrapped__)
-    assert changed(recorded, computation_of(run.config, run.tokenizer)) == "model"
+    assert first_changed(recorded, computation_of(run.config, run.tokenizer)) == "model"
 
 
 def test_a_study_retrains_just_the_changed_variants_and_a_run_notices(
@@ -114,8 +114,8 @@ def test_a_study_retrains_just_the_changed_variants_and_a_run_notices(
     before = snapshot(out)
     assert statuses() == ["done", "missing"] and snapshot(out) == before
     assert (
-        f"'mine' is trained anew, because its model computation has changed. The earlier runs are kept in {run.parent}"
-        in caplog.text
+        f"'mine' is trained anew, because its model computation has changed. "
+        f"The earlier runs are kept in {run.parent}" in caplog.text
     )
     jaxmt.Translator.load(run)
     assert "Your code has changed since" in caplog.text

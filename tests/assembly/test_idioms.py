@@ -8,18 +8,19 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from support.architectures import transformer
+from support.architectures import transformer, with_weights
 
 import jaxmt
 from jaxmt import JaxmtError
-from jaxmt.assembly.fingerprints import changed
+from jaxmt.assembly.fingerprints import first_changed
+from jaxmt.assembly.model_checks import require_promises
 from jaxmt.assembly.models import build_model
+from jaxmt.assembly.training import rates_used, step_settings
 from jaxmt.assembly.training_fingerprints import computation_of
+from jaxmt.config.choice import Choice
 from jaxmt.config.schema import TrainConfig
 from jaxmt.models.base import param_shapes
 from jaxmt.training.losses import forward
-from jaxmt.training.recipe import Recipe
-from jaxmt.training.schedules import rates_used
 
 pytestmark = pytest.mark.usefixtures("custom_parts")
 IDS = np.array([[3, 4, 5, 2]] * 4)
@@ -27,13 +28,7 @@ IDS = np.array([[3, 4, 5, 2]] * 4)
 
 def model_with(block):
     jaxmt.register_feed_forward("mine")(block)
-    model, rng = (
-        build_model(transformer(feed_forward_block="mine", dropout=0, layers=1), 13),
-        np.random.default_rng(0),
-    )
-    return model, jax.tree.map(
-        lambda p: rng.normal(0, 0.5, p.shape).astype(np.float32), param_shapes(model)
-    )
+    return with_weights(transformer(feed_forward_block="mine", dropout=0, layers=1))
 
 
 def in_training(model, params, rows=range(4)):
@@ -43,18 +38,20 @@ def in_training(model, params, rows=range(4)):
     )()
 
 
-class Argument(nn.Module):
+class Unflagged(nn.Module):
     @nn.compact
-    def __call__(self, x, train=False):
-        return nn.Dropout(0.5, deterministic=not train)(x)
+    def __call__(self, x):
+        return nn.Dropout(0.5)(x)
 
 
-class Required(nn.Module):
-    def __call__(self, x, deterministic):
-        return x if deterministic else -2 * x
+class Stock(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        attention = nn.MultiHeadDotProductAttention(1, dropout_rate=0.5)
+        return attention(x, deterministic=not self.has_rng("dropout"))
 
 
-class Field(nn.Module):
+class Flagged(nn.Module):
     deterministic: bool = True
 
     @nn.compact
@@ -62,18 +59,31 @@ class Field(nn.Module):
         return nn.Dropout(0.5)(x, deterministic=self.deterministic)
 
 
-class Stock(nn.Module):
-    @nn.compact
-    def __call__(self, x):
-        return nn.MultiHeadDotProductAttention(1, dropout_rate=0.5)(x)
+def outside_training(model, params):
+    return jax.jit(partial(model.apply, method="hidden"))({"params": params}, IDS, IDS)
 
 
-@pytest.mark.parametrize("block", [Argument, Required, Field, Stock])
-def test_a_part_that_asks_is_told_whether_it_is_training(block):
+@pytest.mark.parametrize("block", [Unflagged, Stock])
+def test_flaxs_dropout_is_on_exactly_when_there_is_a_key(block):
     model, params = model_with(block)
-    plain = jax.jit(partial(model.apply, method="hidden"))({"params": params}, IDS, IDS)
+    plain = outside_training(model, params)
     np.testing.assert_allclose(plain[0], plain[1], atol=1e-6)
     assert not np.allclose(in_training(model, params), plain, atol=1e-2)
+
+
+def test_deterministic_true_is_obeyed_in_training_with_a_warning(caplog):
+    model, params = model_with(Flagged)
+    np.testing.assert_allclose(
+        in_training(model, params), outside_training(model, params), atol=1e-6
+    )
+    require_promises(model)
+    assert "encoder_0/feed_forward/Dropout_0 gets deterministic=True" in caplog.text
+
+
+def test_deterministic_false_is_refused_where_it_cannot_be_obeyed():
+    model, _ = model_with(partial(Flagged, deterministic=False))
+    with pytest.raises(JaxmtError, match="has deterministic=False"):
+        require_promises(model)
 
 
 def test_dropout_on_weights_is_the_same_when_the_batch_has_as_many_rows():
@@ -85,15 +95,17 @@ def test_dropout_on_weights_is_the_same_when_the_batch_has_as_many_rows():
             )
 
     model, params = model_with(OnWeights)
-    np.testing.assert_allclose(
-        in_training(model, params)[:2], in_training(model, params, range(2)), atol=1e-5
-    )
+    whole = in_training(model, params)
+    for rows in range(2), range(2, 4):
+        np.testing.assert_allclose(
+            whole[np.array(rows)], in_training(model, params, rows), atol=1e-5
+        )
 
 
 def first_update(optimizer, rate, **train):
     jaxmt.register_optimizer("mine")(optimizer)
     recipe, params = (
-        Recipe.of(TrainConfig(optimizer="mine", clip_norm=None, **train)),
+        step_settings(TrainConfig(optimizer="mine", clip_norm=None, **train)),
         {"w": jnp.full(1, 3.0)},
     )
     return recipe.update(rate, {"w": jnp.ones(1)}, recipe.transformation().init(params), params)[0][
@@ -133,12 +145,12 @@ def test_moving_a_schedules_boundary_by_one_step_is_another_computation(
 ):
     config, found = jaxmt.load_config(files / "transformer.yaml", {"train.steps": 9000}), []
     config = config.model_copy(
-        update={"train": config.train.model_copy(update={"schedule": "mine"})}
+        update={"train": config.train.model_copy(update={"schedule": Choice("mine")})}
     )
     for step in 6000, 6001:
         jaxmt.register_schedule("mine")(with_boundary(step))
         found.append(computation_of(config, jaxmt.Run(trained()).tokenizer))
-    assert changed(*found) == "training"
+    assert first_changed(*found) == "training"
 
 
 def test_a_schedule_of_its_own_rates_needs_none_and_records_none():

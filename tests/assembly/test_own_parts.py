@@ -14,7 +14,7 @@ import numpy as np
 import optax
 import pytest
 from support import layouts
-from support.architectures import recurrent, transformer
+from support.architectures import recurrent, transformer, with_weights
 from support.project import outcome
 
 import jaxmt
@@ -22,22 +22,15 @@ from jaxmt import JaxmtError
 from jaxmt.assembly.model_checks import require_promises
 from jaxmt.assembly.models import build_model
 from jaxmt.config import registry
+from jaxmt.config.choice import Choice
 from jaxmt.config.plugins import import_plugins
 from jaxmt.data.corpus import open_corpus
 from jaxmt.lifecycle.preflight import prepare
 from jaxmt.models import DecoderLayer, EncoderLayer, Score, Transformer
-from jaxmt.models.base import param_shapes
 from jaxmt.training.losses import objective
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 pytestmark = pytest.mark.usefixtures("custom_parts")
-
-
-def with_weights(config):
-    model, rng = build_model(config, 13), np.random.default_rng(0)
-    return model, jax.tree.map(
-        lambda p: rng.normal(0, 0.5, p.shape).astype(np.float32), param_shapes(model)
-    )
 
 
 def test_the_examples_are_short():
@@ -71,7 +64,7 @@ def test_the_example_of_a_layer(files, tmp_path):
     assert "residual_1" not in jaxmt.Run(run).params()["decoder_0"]
 
 
-def register_one_of_each():
+def register_one_of_each():  # noqa: C901
     @jaxmt.register_feed_forward("noisy")
     class Noisy(nn.Module):
         width: int
@@ -81,7 +74,7 @@ def register_one_of_each():
         def __call__(self, x):
             for size in self.shape["sizes"]:
                 x = nn.Dropout(0.1)(nn.relu(nn.Dense(size)(x)))
-            return nn.Dropout(0.1, deterministic=False)(nn.Dense(self.width)(x))
+            return nn.Dropout(0.1)(nn.Dense(self.width)(x))
 
     @jaxmt.register_norm("tanh")
     class Tanh(nn.Module):
@@ -183,7 +176,7 @@ def test_stock_dropout_keeps_promise_2():
 
 
 def summed_objective(model, params, source, target):
-    loss = layouts.recipe().loss
+    loss = layouts.settings().loss
     return jax.jit(
         lambda p: objective(model, loss, jax.random.key(0), p, source, target, np.arange(1))
     )(params)
@@ -223,7 +216,7 @@ def test_sown_losses_count_once_for_each_token_of_their_own_side():
     [
         (
             lambda self, x: (self.sow("losses", "mean", x.mean()), x)[1],
-            "feed_forward/mean has the shape .* each token",
+            "feed_forward/mean/0 has the shape .* each token",
         ),
         (lambda self, x: nn.BatchNorm(False)(x), "keeps state in the collection 'batch_stats'"),
         (lambda self, x: x + x.mean(axis=1, keepdims=True), "when it is padded"),
@@ -337,7 +330,7 @@ def test_an_installed_package_registers_its_parts_through_an_entry_point(tmp_pat
     )
     monkeypatch.syspath_prepend(tmp_path)
     import_plugins.cache_clear()
-    assert registry.OPTIMIZER.find("theirs").make is optax.sgd
+    assert registry.OPTIMIZER.find(Choice("theirs")).make is optax.sgd
 
 
 def test_a_plug_in_finds_the_helper_beside_it(tmp_path, monkeypatch):
@@ -348,4 +341,4 @@ def test_a_plug_in_finds_the_helper_beside_it(tmp_path, monkeypatch):
     monkeypatch.setenv("JAXMT_PLUGINS", str(tmp_path / "parts.py"))
     monkeypatch.setattr("sys.path", [*sys.path])
     import_plugins.cache_clear()
-    assert registry.OPTIMIZER.find("a").make is optax.sgd
+    assert registry.OPTIMIZER.find(Choice("a")).make is optax.sgd

@@ -7,10 +7,10 @@ from support import studies
 
 import jaxmt
 from jaxmt import JaxmtError, load_config
+from jaxmt.assembly.training import resolve_rates
 from jaxmt.config.choice import Choice
 from jaxmt.data.corpus import open_corpus
 from jaxmt.lifecycle.preflight import prepare
-from jaxmt.training.schedules import rates_in_force
 
 RNN, LUONG = "multi30k-en-fr-rnnsearch", "multi30k-en-fr-luong"
 
@@ -73,7 +73,9 @@ def test_options_join_their_part_and_leave_with_it():
         "t5",
         {"buckets": 8, "max_distance": 20},
     ) and joined != Choice("t5")
-    assert load_config(base, ["model.position_bias={name: alibi}"]).model.position_bias == "alibi"
+    assert (
+        load_config(base, ["model.position_bias={name: alibi}"]).model.position_bias.name == "alibi"
+    )
 
 
 @pytest.mark.parametrize(("optimizer", "init"), [("adam", "glorot"), ("adadelta", "bahdanau")])
@@ -81,8 +83,8 @@ def test_a_recurrent_models_start_suits_its_optimizer(optimizer, init):
     config = load_config(
         {"extends": "demo", "model": {"kind": "recurrent"}, "train": {"optimizer": optimizer}}
     )
-    stored = load_config(config.settled("float32"), ["model.init=bahdanau"])
-    assert (config.settled("float32").model.init, config.settled_like(stored).model.init) == (
+    stored = load_config(config.resolved("float32"), ["model.init=bahdanau"])
+    assert (config.resolved("float32").model.init, config.resolved_like(stored).model.init) == (
         init,
         "bahdanau",
     )
@@ -100,7 +102,7 @@ def test_a_parts_options_change_nothing_that_follows_from_its_name(key, name, op
         config = load_config(
             {"data": {"train": GENERATED}, "model": {"kind": "recurrent"}, "train": {key: choice}}
         )
-        return config.settled("float32").model.init, rates_in_force(
+        return config.resolved("float32").model.init, resolve_rates(
             config.train, 1500, 64
         ).learning_rate
 

@@ -13,8 +13,9 @@ from support.architectures import CONFIGS, VOCAB, letters, padded, sentence, tin
 
 from jaxmt.decoding.beam import BeamSearch
 from jaxmt.decoding.candidates import best_candidates
+from jaxmt.decoding.constraint import START
 from jaxmt.decoding.stepper import Stepper
-from jaxmt.decoding.utf8_constraint import START, Utf8Constraint
+from jaxmt.inference.utf8_constraint import Utf8Constraint
 from jaxmt.tokens import EOS
 
 

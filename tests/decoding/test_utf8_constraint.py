@@ -7,7 +7,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from jaxmt.decoding.utf8_constraint import START, Utf8Constraint
+from jaxmt.decoding.constraint import START
+from jaxmt.inference.utf8_constraint import Utf8Constraint
 from jaxmt.tokens import EOS
 
 BYTES = Utf8Constraint([None] * 3 + [bytes([byte]) for byte in range(256)])

@@ -6,7 +6,8 @@ from support.architectures import CONFIGS, padded, sentence, tiny
 
 from jaxmt.assembly.models import build_model
 from jaxmt.config.model import RecurrentConfig, TransformerConfig
-from jaxmt.models.base import attention_weights, count_params, init_params, param_shapes
+from jaxmt.models import attention_weights
+from jaxmt.models.base import count_params, init_params, param_shapes
 
 rng = np.random.default_rng(1)
 SOURCES = [sentence(rng, n) for n in (7, 2, 4)]
@@ -22,7 +23,7 @@ def test_a_padded_batch_gives_what_the_equations_give_for_each_sentence_alone(na
     )
     logits, maps = jax.device_get(both(padded([*SOURCES, []], 9), padded([*TARGETS, []], 10)))
     assert np.isfinite(logits).all()
-    assert bool(maps) == (getattr(CONFIGS[name], "attention", None) != "none")
+    assert bool(maps) == (str(getattr(CONFIGS[name], "attention", None)) != "none")
     for row, (source, target) in enumerate(zip(SOURCES, TARGETS, strict=True)):
         expected, weights = equations.forward(CONFIGS[name], params, source, target)
         np.testing.assert_allclose(logits[row, : len(target)], expected, atol=1e-4)
@@ -33,7 +34,7 @@ def test_a_padded_batch_gives_what_the_equations_give_for_each_sentence_alone(na
 
 
 @pytest.mark.parametrize(
-    "name", [name for name, config in CONFIGS.items() if config.kind == "transformer"]
+    "name", [name for name, config in CONFIGS.items() if config.kind != "recurrent"]
 )
 def test_packing_is_invisible(name):
     """Promise 3."""

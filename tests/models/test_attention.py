@@ -5,8 +5,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from support import equations, layouts
-from support.architectures import tiny
+from support.architectures import tiny, transformer
 
 from jaxmt import models
 from jaxmt.models import attention
@@ -38,9 +40,8 @@ def test_additive_attention():
 def test_multi_head_attention_alone():
     module = models.MultiHeadAttention(width=4, heads=2)
     output, variables = module.init_with_output(jax.random.key(0), QUERIES[None], VALUES[None])
-    expected, _ = equations.multi_head(
-        equations.float64(variables["params"]), QUERIES, VALUES, heads=2
-    )
+    weights = equations.float64(variables["params"])
+    expected, _ = equations.multi_head(transformer(), weights, QUERIES, VALUES)
     np.testing.assert_allclose(output[0], expected, atol=1e-5)
 
 
@@ -114,14 +115,42 @@ def test_attention_dropout_follows_rngs():
 @pytest.mark.parametrize(
     ("name", "functions"),
     [
-        ("transformer", ["scaled_dot_product_attention"]),
+        ("transformer", ["attend", "dot_scores"]),
         ("rnnsearch", ["additive_scores", "attend"]),
     ],
 )
 def test_the_functions_labelled_with_the_papers_equations_are_those_that_train(name, functions):
     model, params = tiny(name)
-    step = partial(objective, layouts.for_training(model), layouts.recipe().loss, jax.random.key(0))
+    step = partial(
+        objective, layouts.for_training(model), layouts.settings().loss, jax.random.key(0)
+    )
     for function in functions:
         with patch.object(attention, function, wraps=getattr(attention, function)) as watched:
             jax.eval_shape(partial(step), params, *np.full((2, 1, 3), 2), np.zeros(1, np.int32))
         assert watched.called
+
+
+def test_the_default_attention_function_is_eq_1_and_any_other_can_stand_in():
+    assert models.MultiHeadAttention(4, 2).attention_fn is models.scaled_dot_product_attention
+
+    def first_value(queries, keys, values, mask, bias):
+        return jnp.broadcast_to(values[..., :1, :], queries.shape), None
+
+    module = models.MultiHeadAttention(width=4, heads=2, attention_fn=first_value)
+    output, _ = module.init_with_output(jax.random.key(0), KEYS, KEYS)
+    np.testing.assert_allclose(output, output[:1].repeat(5, axis=0), atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["sparsemax", "entmax15"])
+@given(seed=st.integers(0, 999), scale=st.sampled_from([0, 0.01, 1, 30, 1e4]), ties=st.booleans())
+def test_sparse_weights_equal_those_found_by_bisection(name, seed, scale, ties):
+    rng = np.random.default_rng(seed)
+    scores = (scale * rng.normal(size=(4, 9)).round(0 if ties else 7)).astype(np.float32)
+    mask = rng.random((4, 9)) < 0.7
+    mask[:3, 0] = True
+    mask[3] = False
+    weights = np.asarray(jax.jit(getattr(models, name))(scores, mask))
+    assert np.isfinite(weights).all() and (weights >= 0).all() and not weights[:3][~mask[:3]].any()
+    for row in range(3):
+        expected = equations.WEIGHTS[name](np.float64(scores[row, mask[row]]))
+        np.testing.assert_allclose(weights[row, mask[row]], expected, atol=1e-5)

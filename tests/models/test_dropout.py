@@ -1,15 +1,18 @@
-"""Dropout sits where the papers put it. The equations apply a known mask there, and the models must agree."""
+"""Dropout sits where the papers put it, and follows one rule."""
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from flax import nnx
 from support import equations
 from support.architectures import CONFIGS, sentence, tiny
 
-from jaxmt.models.dropout import dropout_by_row
-from jaxmt.models.layers import Dropout
+from jaxmt import JaxmtError
+from jaxmt.models import Dropout, MultiHeadAttention
+from jaxmt.models.nnx import NNXModel
+from jaxmt.training.dropout import dropout_by_row
 
 rng = np.random.default_rng(5)
 SOURCE, TARGET = sentence(rng, 5), sentence(rng, 4)
@@ -34,10 +37,13 @@ def scaled(x, rate):
         "dot-residual",
         "swiglu-t5",
         "general",
+        "gnmt",
+        "decoder-only",
     ],
 )
 def test_dropout_is_applied_where_the_equations_apply_it(name, monkeypatch):
     model, params = tiny(name)
+    monkeypatch.setattr("jaxmt.models.multi_head.is_on", lambda *_: True)
     monkeypatch.setattr(
         Dropout,
         "__call__",
@@ -109,3 +115,54 @@ def test_layer_drop_skips_whole_layers_at_its_rate():
     )
     kept = np.isclose(drawn, jax.jit(encoded)(), atol=1e-5).all(axis=(1, 2, 3))
     assert kept.mean() == pytest.approx(0.7, abs=0.05) and np.ptp(drawn[~kept], axis=0).max() == 0
+
+
+KEYS = {"dropout": jax.random.key(1)}
+IDS = np.array([SOURCE]), np.array([TARGET])
+
+
+@pytest.mark.parametrize("name", ["geglu-alibi", "rnnsearch"])
+def test_a_model_obeys_an_explicit_deterministic(name):
+    model, params = tiny(name)
+
+    def logits(**options):
+        return jax.jit(lambda: model.apply({"params": params}, *IDS, **options))()
+
+    np.testing.assert_array_equal(logits(rngs=KEYS, deterministic=True), logits())
+    np.testing.assert_array_equal(logits(rngs=KEYS, deterministic=False), logits(rngs=KEYS))
+    assert not np.allclose(logits(rngs=KEYS), logits())
+    with pytest.raises(JaxmtError, match="needs a key"):
+        logits(deterministic=False)
+
+
+def test_an_explicit_deterministic_changes_no_initial_weight():
+    model, _ = tiny("transformer")
+
+    def initial(**options):
+        return jax.jit(lambda: model.init(jax.random.key(0), *IDS, **options)["params"])()
+
+    jax.tree.map(np.testing.assert_array_equal, initial(deterministic=True), initial())
+
+
+def test_attention_obeys_an_explicit_deterministic():
+    x = rng.normal(size=(5, 4))
+    module = MultiHeadAttention(width=4, heads=2, dropout=0.5)
+    calm, variables = module.init_with_output(jax.random.key(0), x, x)
+    np.testing.assert_array_equal(
+        module.apply(variables, x, x, rngs=KEYS, deterministic=True), calm
+    )
+    with pytest.raises(JaxmtError, match="deterministic=False"):
+        module.apply(variables, x, x, deterministic=False)
+
+
+@pytest.mark.parametrize("name", ["transformer", "rnnsearch"])
+def test_eval_and_train_switch_dropout_under_nnx(name):
+    linen, _ = tiny(name)
+    model = NNXModel(linen, *IDS, rngs=nnx.Rngs(0))
+    logits = nnx.jit(lambda model: model(*IDS))
+    assert not np.allclose(logits(model), logits(model))
+    model.eval()
+    expected = jax.jit(linen.apply)({"params": model.params()}, *IDS)
+    np.testing.assert_allclose(logits(model), expected, atol=1e-6)
+    model.train()
+    assert not np.allclose(logits(model), expected)

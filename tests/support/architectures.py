@@ -6,8 +6,8 @@ import jax
 import numpy as np
 
 from jaxmt.assembly.models import build_model
-from jaxmt.config.model import RecurrentConfig, TransformerConfig
-from jaxmt.decoding.utf8_constraint import Utf8Constraint
+from jaxmt.config.model import DecoderOnlyConfig, RecurrentConfig, TransformerConfig
+from jaxmt.inference.utf8_constraint import Utf8Constraint
 from jaxmt.models.base import param_shapes
 from jaxmt.tokens import EOS
 
@@ -17,6 +17,12 @@ VOCAB = 13
 def transformer(**settings):
     return TransformerConfig(
         **{"layers": 1, "width": 8, "heads": 2, "feed_forward": 12, **settings}
+    )
+
+
+def decoder_only(**settings):
+    return DecoderOnlyConfig(
+        **{"layers": 2, "width": 8, "heads": 2, "feed_forward": 12, **settings}
     )
 
 
@@ -66,6 +72,17 @@ CONFIGS = {
         output_bias=True,
         decoder_start="padding",
     ),
+    "grouped-sparsemax": transformer(
+        heads=4, kv_heads=2, qk_norm=True, attention_weights="sparsemax", positions="rotary"
+    ),
+    "decoder-only": decoder_only(tie_embeddings="none"),
+    "decoder-only-entmax": decoder_only(
+        attention_weights="entmax15",
+        kv_heads=1,
+        norm="pre",
+        positions="rotary",
+        position_bias={"name": "t5", "buckets": 8, "max_distance": 6},
+    ),
     "rnnsearch": recurrent(embedding_size=5, attention_size=7, maxout_size=4),
     "rnnencdec": recurrent(attention="none", bidirectional=False),
     "sutskever": recurrent(
@@ -77,6 +94,7 @@ CONFIGS = {
         window=1,
         attend="after",
         input_feeding=False,
+        attention_weights="sparsemax",
         cell="lstm",
         normalization="rms",
     ),
@@ -87,21 +105,21 @@ CONFIGS = {
         attention="general", bridge="copy", output="plain", normalization="layer", word_dropout=0.2
     ),
     "concat": recurrent(attention="concat", attend="after"),
+    "coverage-entmax": recurrent(coverage=True, attention_weights="entmax15"),
+    "gnmt": recurrent(
+        cell="lstm", layers=3, residual=True, bidirectional="bottom", attend="bottom", coverage=True
+    ),
 }
 
 
 @cache
 def tiny(name, vocab=VOCAB):
-    """Weights are large and random, so that no term of an equation is too small to notice."""
-    model, rng = build_model(CONFIGS[name], vocab), np.random.default_rng(0)
-    return model, jax.tree.map(
-        lambda p: rng.normal(0, 0.5, p.shape).astype(np.float32), param_shapes(model)
-    )
+    return with_weights(CONFIGS[name], vocab)
 
 
 @cache
 def letters(vocab=VOCAB):
-    """The spelling rules of a vocabulary in which every id but the special ones is a word."""
+    """Return the constraint of a vocabulary in which every id but the special ones is a word."""
     return Utf8Constraint([None] * (EOS + 1) + [b"word"] * (vocab - EOS - 1))
 
 
@@ -111,3 +129,10 @@ def sentence(rng, length, vocab=VOCAB):
 
 def padded(rows, length):
     return np.array([[*row, *[0] * (length - len(row))] for row in rows], np.int32)
+
+
+def with_weights(config, vocab=VOCAB):
+    """Weights are large and random, so that no term of an equation is too small to notice."""
+    model, rng = build_model(config, vocab), np.random.default_rng(0)
+    shapes = param_shapes(model)
+    return model, jax.tree.map(lambda p: rng.normal(0, 0.5, p.shape).astype(np.float32), shapes)

@@ -7,7 +7,7 @@ import flax.linen as nn
 import optax
 
 import jaxmt
-from jaxmt.models import RNNsearch, Transformer
+from jaxmt.models import MultiHeadAttention, RNNsearch, Transformer
 from support.project import pair_file, short_pairs
 
 PAIRS = short_pairs(330)
@@ -20,6 +20,11 @@ class Squared(nn.Module):
     @nn.compact
     def __call__(self, x):
         return nn.Dense(self.width)(nn.relu(nn.Dense(self.width)(x)) ** 2)
+
+
+class Gated(MultiHeadAttention):
+    def __call__(self, x, *args, **kwargs):
+        return super().__call__(x, *args, **kwargs) * nn.sigmoid(x)
 
 
 class Letters:
@@ -44,6 +49,8 @@ def momentum(learning_rate):
 
 def register_parts():
     jaxmt.register_feed_forward("squared")(Squared)
+    jaxmt.register_attention_block("gated")(Gated)
+    jaxmt.register_cell("mgu")(nn.MGUCell)
     jaxmt.register_tokenizer("letters")(Letters)
     jaxmt.register_model("my-transformer")(MyTransformer)
     jaxmt.register_model("my-rnn")(MyRNN)
@@ -56,7 +63,7 @@ class Draw:
     tag: str
     """What has to stand before an English sentence."""
     parent: str | None
-    """How the run gets its first weights: from a `run` or an `import`, perhaps with a `new vocabulary`."""
+    """The first weights come from a `run` or an `import`, perhaps with a `new vocabulary`."""
     devices: int
     on_resume: dict
     """Settings that change when the run is resumed."""
@@ -77,6 +84,7 @@ def draw(number, folder):
         "decode": decode,
     }
     config["train"] = _train(rng, model)
+    _vary_attention(random.Random(f"attention {number}"), model, decode)
     parent = rng.choice([None, None, None, "run", "import", "import, new vocabulary"])
     on_resume = rng.choice([{}, {}, {"train.log_every": 3}, {"train.keep": "all"}])
     return Draw(config, tag, parent, rng.choice([1, 1, 2, 3]), on_resume)
@@ -156,6 +164,30 @@ def _model(rng, has_two_vocabularies):
         "feed_forward_block": rng.choice(["relu", "swiglu", "squared"]),
         "decoder_start": rng.choice(["end", "end", "padding", "unknown"]),
     }
+
+
+def _vary_attention(rng, model, decode):
+    attention = model.get("attention")
+    if model["kind"] == "recurrent":
+        model["cell"] = rng.choice([model["cell"], "mgu"])
+    if attention == "none":
+        return
+    decode["coverage_penalty"] = rng.choice([0, 0.2])
+    if model["kind"] == "custom":
+        return
+    model["attention_weights"] = rng.choice(["softmax", "sparsemax", "entmax15"])
+    if model["kind"] == "recurrent":
+        model["coverage"] = attention != "local-p" and rng.random() < 0.5
+        if rng.random() < 0.4:
+            model |= {"layers": 2, "bidirectional": "bottom", "attend": "bottom"}
+            model["reverse_source"] = False
+        return
+    model["kv_heads"] = rng.choice([None, 1])
+    model["qk_norm"] = rng.random() < 0.3
+    model["attention_block"] = rng.choice(["standard", "gated"])
+    if rng.random() < 0.4:
+        model["kind"] = "decoder_only"
+        del model["decoder_start"]
 
 
 def _train(rng, model):

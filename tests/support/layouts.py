@@ -1,4 +1,4 @@
-"""One real update of a tiny model on whatever devices there are. As a script: of every architecture."""
+"""One real update of a tiny model on all devices. As a script, it does every architecture."""
 
 import json
 import sys
@@ -8,10 +8,10 @@ from pathlib import Path
 import jax
 import numpy as np
 
+from jaxmt.assembly.training import step_settings
 from jaxmt.config.schema import TrainConfig
 from jaxmt.lifecycle.updates import mapped_step
 from jaxmt.system import parallel, runtime
-from jaxmt.training.recipe import Recipe
 from jaxmt.training.step import StepInput, first_state
 from support.architectures import CONFIGS, padded, sentence, tiny
 
@@ -27,8 +27,8 @@ rng = np.random.default_rng(4)
 PAIRS = [(sentence(rng, s), sentence(rng, t)) for s, t in [(5, 6), (2, 2), (4, 1), (3, 5), (5, 3)]]
 
 
-def recipe(**train):
-    return Recipe.of(
+def settings(**train):
+    return step_settings(
         TrainConfig(**{"optimizer": "sgd", "clip_norm": None, "label_smoothing": 0, **train})
     )
 
@@ -45,12 +45,12 @@ def step_arguments(params, parts=1, step=1, **train):
     scalars = (
         np.full(len(rows), x) for x in (np.uint32(1), np.int32(step), np.float32(1), np.int32(0))
     )
-    state = parallel.replicate(jax.tree.map(np.array, first_state(recipe(**train), params)))
+    state = parallel.replicate(jax.tree.map(np.array, first_state(settings(**train), params)))
     return state, StepInput(source, target, rows, *scalars)
 
 
 def loss_and_gradient(model, params, parts=1, step=1, **train):
-    update = mapped_step(for_training(model), recipe(**train))
+    update = mapped_step(for_training(model), settings(**train))
     state, result = jax.device_get(update(*step_arguments(params, parts, step, **train)))
     changes = jax.tree.leaves(jax.tree.map(np.subtract, params, state.params))
     return float(result.loss_sum / result.tokens), np.concatenate(

@@ -11,10 +11,11 @@ from support.architectures import tiny, transformer
 from support.project import cli, losses
 
 import jaxmt
-from jaxmt.api.bench import product_flops
+from jaxmt.assembly.flops import matmul_flops
 from jaxmt.assembly.models import build_model
 from jaxmt.kernels.numerics import Numerics
-from jaxmt.models.base import attention_weights, param_shapes
+from jaxmt.models import attention_weights
+from jaxmt.models.base import param_shapes
 from jaxmt.system import parallel
 from jaxmt.training.step import train_step
 
@@ -30,13 +31,14 @@ def test_rematerialisation_changes_nothing(name):
     np.testing.assert_allclose(gradient, expected[1], atol=1e-5)
     arguments = layouts.step_arguments(params)
     steps = (
-        parallel.map_update(partial(train_step, m, layouts.recipe())) for m in (recomputing, model)
+        parallel.map_update(partial(train_step, m, layouts.settings()))
+        for m in (recomputing, model)
     )
-    more, fewer = (product_flops(jax.make_jaxpr(step)(*arguments).jaxpr) for step in steps)
+    more, fewer = (matmul_flops(jax.make_jaxpr(step)(*arguments).jaxpr) for step in steps)
     assert more > fewer
 
 
-@pytest.mark.parametrize("name", ["rnnsearch", "luong-local-p", "dot-residual"])
+@pytest.mark.parametrize("name", ["rnnsearch", "luong-local-p", "dot-residual", "gnmt"])
 def test_a_recurrences_fast_gradient_is_that_of_plain_differentiation(name):
     model, params = tiny(name)
     ids = np.array([[5, 6, 7, 2, 0], [8, 3, 9, 4, 2]])
@@ -99,7 +101,7 @@ def test_no_row_that_sees_nothing_reaches_the_fused_call(monkeypatch):
 def test_the_step_lowers_for_accelerators_with_no_call_to_the_host(name, platform, target):
     model, params = tiny(name)
     model = layouts.for_training(model, precision="bfloat16", platform=platform)
-    step = jax.jit(parallel.map_update(partial(train_step, model, layouts.recipe())))
+    step = jax.jit(parallel.map_update(partial(train_step, model, layouts.settings())))
     program = (
         step.trace(*layouts.step_arguments(params)).lower(lowering_platforms=(target,)).as_text()
     )
@@ -113,7 +115,7 @@ def test_bench_needs_no_corpus(tmp_path, monkeypatch):
     small = "model={layers: 1, width: 16}", "--set", "train.batch_tokens=128", "--steps", 3
     result = cli("bench", "multi30k-en-fr-transformer", "--set", *small, "--json")
     figures = json.loads(result.stdout)
-    # Nearly all the work of so small a model is the output layer: three products of 2 × width × vocabulary.
+    # Nearly all of so small a model's work is the output layer: three matmuls of 2 × width × vocab.
     per_token = figures["flops_per_second"] / figures["tokens_per_second"]
     assert (
         1

@@ -9,15 +9,14 @@ import numpy as np
 import pytest
 from scipy import stats
 from support import equations, layouts
-from support.architectures import CONFIGS, tiny
+from support.architectures import CONFIGS, tiny, with_weights
 
+from jaxmt.assembly.training import build_schedule, resolve_rates, step_settings
 from jaxmt.config.schema import TrainConfig
 from jaxmt.kernels.loss import summed_loss
 from jaxmt.kernels.numerics import Numerics
-from jaxmt.models import OutputLayer, Part
+from jaxmt.models import OutputLayer
 from jaxmt.training import losses
-from jaxmt.training.recipe import Recipe
-from jaxmt.training.schedules import Schedule, rates_in_force
 
 
 @pytest.mark.parametrize("with_bias", [False, True])
@@ -41,7 +40,9 @@ def test_chunked_loss_and_gradients_equal_those_of_the_full_logits(with_bias):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-4), ours, theirs)
 
 
-@pytest.mark.parametrize("name", ["transformer", "rnnsearch"])
+@pytest.mark.parametrize(
+    "name", ["transformer", "rnnsearch", "grouped-sparsemax", "decoder-only-entmax", "gnmt"]
+)
 def test_an_update_follows_the_numerical_gradient_of_the_equations(name):
     config, (model, params) = CONFIGS[name], tiny(name)
     calm = model.clone(dropout=0.0)
@@ -116,7 +117,7 @@ def test_label_smoothing_and_loss_per_reach_the_step():
 
 def rates(**train):
     config = TrainConfig(**train)
-    return Schedule(config, rates_in_force(config, config.steps, width=512))
+    return build_schedule(config, resolve_rates(config, config.steps, width=512))
 
 
 def test_the_transformer_papers_schedule():
@@ -143,7 +144,7 @@ def test_first_update_of_adadelta_with_clipping_and_of_adamw():
     gradient = {"matrix": jnp.full((1, 1), 3.0), "bias": jnp.full(1, -4.0)}
 
     def direction(**settings):
-        optimizer = Recipe.of(TrainConfig(**settings)).transformation(learning_rate=-1.0)
+        optimizer = step_settings(TrainConfig(**settings)).transformation(learning_rate=-1.0)
         update, _ = optimizer.update(gradient, optimizer.init(params), params)
         return [update["matrix"].item(), update["bias"].item()]
 
@@ -157,7 +158,7 @@ def test_first_update_of_adadelta_with_clipping_and_of_adamw():
 def test_muon_orthogonalises_the_layers_matrices_and_leaves_the_rest_to_adam():
     gradient = np.random.default_rng(0).normal(size=(16, 4)).astype(np.float32) * [0.3, 1, 2, 4]
     tree = {"layer": {"kernel": gradient}, "embeddings": {"target": gradient}}
-    optimizer = Recipe.of(TrainConfig(optimizer="muon")).transformation(learning_rate=-1.0)
+    optimizer = step_settings(TrainConfig(optimizer="muon")).transformation(learning_rate=-1.0)
     update, _ = jax.jit(lambda tree: optimizer.update(tree, optimizer.init(tree), tree))(tree)
     sizes = np.linalg.svd(update["layer"]["kernel"], compute_uv=False) / (0.2 * 16**0.5)
     assert 0.6 < sizes.min() < sizes.max() < 1.25
@@ -177,7 +178,8 @@ def test_r_drop_is_the_papers_loss_for_each_pass():
 
 def test_r_drops_passes_differ_only_by_dropout():
     model, params = tiny("gelu-unnormalised")
-    calm = model.clone(dropout=0.0, feed_forward=Part(model.feed_forward, activation_dropout=0.0))
+    no_dropout = {"dropout": 0.0, "activation_dropout": 0.0}
+    calm, _ = with_weights(CONFIGS["gelu-unnormalised"].model_copy(update=no_dropout))
     steep = {"loss": {"name": "r_drop", "alpha": 100}}
     assert layouts.loss_and_gradient(calm, params, **steep)[0] == pytest.approx(
         layouts.loss_and_gradient(calm, params)[0]

@@ -1,8 +1,8 @@
-"""Decorators that give a part of your own a name for configs to use. docs/extending.md describes each kind."""
+"""Decorators that give a user's part a name for configs. docs/extending.md describes each kind."""
 
-from jaxmt.assembly import models  # noqa: F401 (these two register jaxmt's own parts, whose names are taken)
+# Importing these two enters the built-in parts, whose names a user may not take.
+from jaxmt.assembly import built_in, training  # noqa: F401
 from jaxmt.config import registry
-from jaxmt.training import recipe  # noqa: F401
 
 register_attention = registry.ATTENTION.register
 register_attention_weights = registry.ATTENTION_WEIGHTS.register

@@ -1,50 +1,52 @@
-"""Beam search with fixed shapes, compiled whole. A beam of 1 is greedy search."""
+"""Beam search, with fixed shapes so that it compiles whole. A beam of 1 is greedy search.
+
+Each sentence has `beams` live hypotheses. A step extends each by every token, and keeps the most
+probable of these candidates. Those that end in EOS move to the sentence's finished list, which is
+ranked by the score in ranking.py. A sentence is done when no live hypothesis can enter that list.
+"""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int
 
+from jaxmt.decoding import ranking
 from jaxmt.decoding.candidates import best_candidates, take
+from jaxmt.decoding.constraint import START, Constraint
+from jaxmt.decoding.ranking import Coverage, Hypotheses, length_penalty
 from jaxmt.decoding.stages import run_in_stages, usual_translation_length
 from jaxmt.decoding.stepper import Stepper
-from jaxmt.decoding.utf8_constraint import START, Utf8Constraint
-from jaxmt.models.base import DecoderState
+from jaxmt.models.cache import DecoderState
 from jaxmt.models.sequences import Ids
 from jaxmt.tokens import EOS, PAD
 
 
-class Hypotheses(NamedTuple):
-    """Best first. Tokens end in EOS and then padding. An unused place has the score -inf."""
-
-    tokens: Int[Array, "batch n length"]
-    log_probs: Float[Array, "batch n"]
-    scores: Float[Array, "batch n"]
-
-
 class Beams(NamedTuple):
+    """The state of the search. The live hypotheses are sorted, the most probable first."""
+
     tokens: Int[Array, "batch beams length"]
     log_probs: Float[Array, "batch beams"]
     decoder: DecoderState
     constraint_state: Int[Array, "batch beams"]
-    """Each hypothesis's state in the `Utf8Constraint`."""
+    coverage: Coverage
     finished: Hypotheses
     limits: Int[Array, "batch"]
-
-
-def length_penalty(length: Any, alpha: float) -> Any:
-    """Wu et al. 2016, as Vaswani §6.1 uses it. `length` counts the end token."""
-    return ((5 + length) / 6) ** alpha
+    """The most tokens that each sentence's translation may have, EOS included."""
 
 
 @dataclass(frozen=True)
 class BeamSearch:
+    """The settings of a beam search, which runs when they are called."""
+
     beams: int = 4
     alpha: float = 0.6
+    """The exponent of the length penalty."""
     n_best: int = 1
+    coverage_penalty: float = 0.0
 
     def __call__(
         self,
@@ -52,64 +54,100 @@ class BeamSearch:
         source: Ids,
         limits: Int[Array, "batch"],
         length: int,
-        spelling: Utf8Constraint,
+        constraint: Constraint,
     ) -> Hypotheses:
-        """Translations of at most `limits` tokens, EOS included. No limit exceeds `length`; 0 skips a row."""
-        memories, batch = stepper.encode(source), len(source)
+        """Translate a batch.
 
-        def start(length: int) -> Beams:
-            nothing = jnp.full((batch, self.n_best), -jnp.inf)
-            finished = Hypotheses(
-                jnp.full((batch, self.n_best, length), PAD, jnp.int32), nothing, nothing
-            )
-            # All beams begin alike, so only the first is alive.
-            log_probs = jnp.where(
-                (jnp.arange(self.beams) == 0) & (limits[:, None] > 0), 0.0, -jnp.inf
-            )
-            tokens = jnp.full((batch, self.beams, length), PAD, jnp.int32)
-            decoder, constraint_state = (
-                stepper.start(memories, self.beams, length),
-                jnp.full((batch, self.beams), START),
-            )
-            return Beams(tokens, log_probs, decoder, constraint_state, finished, limits)
+        Args:
+            stepper: The model or ensemble.
+            source: Rows of source ids.
+            limits: The most tokens for each row's translation, EOS included. 0 skips the row.
+            length: A bound on all limits, which sets the arrays' shapes.
+            constraint: Says which tokens may come next.
 
-        def advance(state: Beams, position: Array) -> Beams:
-            return self._advance(stepper, spelling, state, position)
-
-        usual_length = usual_translation_length(source)
+        Returns:
+            The `n_best` best translations of each row.
+        """
+        memories = stepper.encode(source)
+        # This is a while loop over `advance`, which saves time by setting finished rows aside.
         return run_in_stages(
-            start, advance, self._can_improve, lambda s: s.finished, usual_length, length
+            start=partial(self._start, stepper, source, memories, limits),
+            advance=partial(self._advance, stepper, constraint),
+            is_active=self._can_improve,
+            result=lambda state: state.finished,
+            usual_length=usual_translation_length(source),
+            length=length,
+        )
+
+    def _start(
+        self, stepper: Stepper, source: Ids, memories: list, limits: Array, length: int
+    ) -> Beams:
+        batch = len(source)
+        # All beams begin alike, so only the first is alive. Otherwise they would stay alike.
+        is_alive = (jnp.arange(self.beams) == 0) & (limits[:, None] > 0)
+        no_tokens = jnp.full((batch, self.n_best, length), PAD, jnp.int32)
+        no_scores = jnp.full((batch, self.n_best), -jnp.inf)
+        return Beams(
+            tokens=jnp.full((batch, self.beams, length), PAD, jnp.int32),
+            log_probs=jnp.where(is_alive, 0.0, -jnp.inf),
+            decoder=stepper.start(memories, self.beams, length),
+            constraint_state=jnp.full((batch, self.beams), START),
+            coverage=ranking.first_coverage(source, self.beams, self.coverage_penalty),
+            finished=Hypotheses(no_tokens, no_scores, no_scores),
+            limits=limits,
         )
 
     def _can_improve(self, state: Beams) -> Bool[Array, "batch"]:
-        """Log-probabilities only fall, so a live hypothesis does best if it is as long as is allowed."""
+        """Return whether a live hypothesis could still beat the worst of the finished ones.
+
+        Its log-probability can only fall, and its coverage term is at most 0. So it would do best
+        by losing nothing more, and being as long as is allowed.
+        """
         best_possible = state.log_probs[:, 0] / length_penalty(state.limits, self.alpha)
         return best_possible > state.finished.scores[:, -1]
 
     def _advance(
-        self, stepper: Stepper, spelling: Utf8Constraint, state: Beams, position: Array
+        self, stepper: Stepper, constraint: Constraint, state: Beams, position: Array
     ) -> Beams:
+        """Add the token at `position`. `take(x, i)` picks the hypotheses i of each sentence."""
         previous = jnp.where(position == 0, EOS, state.tokens[:, :, position - 1])
-        logits, decoder = stepper.step(state.decoder, previous, position)
+        logits, decoder, coverage = ranking.step_with_coverage(
+            stepper, state.decoder, state.coverage, previous, position
+        )
 
         # At most `beams` candidates end here, so twice as many leave a full beam alive.
+        # Greedy search takes one, and so stops at its first EOS.
         count = 2 * self.beams if self.beams > 1 else 1
-        rules = spelling.rule(state.constraint_state, state.limits[:, None] - position - 1)
-        log_probs, parents, words = best_candidates(state.log_probs, logits, spelling, rules, count)
+        room = state.limits[:, None] - position - 1
+        rules = constraint.rule(state.constraint_state, room)
+        log_probs, parents, words = best_candidates(
+            state.log_probs, logits, constraint, rules, count
+        )
         tokens = take(state.tokens, parents).at[:, :, position].set(words)
+        coverage = take(coverage, parents)
+        constraint_state = constraint.advance(take(state.constraint_state, parents), words)
 
-        scores = jnp.where(
-            words == EOS, log_probs / length_penalty(position + 1, self.alpha), -jnp.inf
-        )
-        ended = Hypotheses(tokens, log_probs, scores)
-        pool = jax.tree.map(lambda *both: jnp.concatenate(both, axis=1), state.finished, ended)
-        finished = take(pool, lax.top_k(pool.scores, self.n_best)[1])
+        # The candidates that end compete with the translations that finished earlier.
+        has_ended = words == EOS
+        scores = log_probs / length_penalty(position + 1, self.alpha)
+        scores += ranking.coverage_term(coverage, self.coverage_penalty)
+        ended = Hypotheses(tokens, log_probs, jnp.where(has_ended, scores, -jnp.inf))
+        finished = self._best_of(state.finished, ended)
 
-        log_probs, alive = lax.top_k(jnp.where(words == EOS, -jnp.inf, log_probs), self.beams)
-        decoder = decoder._replace(per_beam=take(decoder.per_beam, take(parents, alive)))
-        constraint_state = take(
-            spelling.advance(take(state.constraint_state, parents), words), alive
-        )
+        # The most probable of the others live on, each with its parent's decoder state.
+        log_probs, alive = lax.top_k(jnp.where(has_ended, -jnp.inf, log_probs), self.beams)
+        per_beam = take(decoder.per_beam, take(parents, alive))
         return Beams(
-            take(tokens, alive), log_probs, decoder, constraint_state, finished, state.limits
+            tokens=take(tokens, alive),
+            log_probs=log_probs,
+            decoder=DecoderState(decoder.shared, per_beam),
+            constraint_state=take(constraint_state, alive),
+            coverage=take(coverage, alive),
+            finished=finished,
+            limits=state.limits,
         )
+
+    def _best_of(self, old: Hypotheses, new: Hypotheses) -> Hypotheses:
+        pool = jax.tree.map(lambda a, b: jnp.concatenate([a, b], axis=1), old, new)
+        _, best = lax.top_k(pool.scores, self.n_best)
+        return take(pool, best)

@@ -1,31 +1,39 @@
-"""Minimum Bayes risk: of many samples, prefer the one most like the others."""
+"""Minimum Bayes risk: of many samples, prefer the one that is most like the others."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-ORDERS, BETA = 6, 2
+MAX_ORDER = 6
+"""chrF counts character n-grams up to this length."""
+BETA = 2
+"""chrF weighs recall this many times as much as precision."""
 
 
 def expected_chrf(samples: Sequence[str]) -> np.ndarray:
-    """Each sample's mean chrF against all the samples, which stand in for the unknown reference."""
+    """Return each sample's mean chrF against all samples, which stand in for the reference."""
     distinct, which, repeats = np.unique(
         np.array(samples, object), return_inverse=True, return_counts=True
     )
-    return (pairwise_chrf(distinct.tolist()) @ repeats / len(samples))[which]
+    means = pairwise_chrf(distinct.tolist()) @ repeats / len(samples)
+    return means[which]
 
 
 def pairwise_chrf(texts: Sequence[str]) -> np.ndarray:
-    """sacreBLEU's sentence chrF, as [hypothesis, reference]. N-grams are counted once a text, not once a pair."""
+    """Return sacreBLEU's sentence chrF for every pair of texts, as [hypothesis, reference].
+
+    The n-grams are counted once for each text, and not once for each pair.
+    """
     texts = ["".join(text.split()) for text in texts]
-    precision, recall, orders = np.zeros((3, len(texts), len(texts)))
-    for n in range(1, ORDERS + 1):
-        counts = _ngram_counts(texts, n)
-        matches, totals = (
-            np.array([np.minimum(row, counts).sum(axis=1) for row in counts]),
-            counts.sum(axis=1),
-        )
+    shape = (len(texts), len(texts))
+    precision = np.zeros(shape)
+    recall = np.zeros(shape)
+    orders = np.zeros(shape)  # How many lengths of n-gram both texts have.
+    for order in range(1, MAX_ORDER + 1):
+        counts = _ngram_counts(texts, order)
+        matches = np.array([np.minimum(row, counts).sum(axis=1) for row in counts])
+        totals = counts.sum(axis=1)
         precision += matches / np.maximum(totals, 1)[:, None]
         recall += matches / np.maximum(totals, 1)
         orders += np.outer(totals > 0, totals > 0)
@@ -33,13 +41,14 @@ def pairwise_chrf(texts: Sequence[str]) -> np.ndarray:
     return 100 * f_score / np.maximum(orders, 1)
 
 
-def _ngram_counts(texts: Sequence[str], n: int) -> np.ndarray:
-    columns: dict[str, int] = {}
-    rows = [
-        Counter(columns.setdefault(t[i : i + n], len(columns)) for i in range(len(t) - n + 1))
-        for t in texts
-    ]
-    counts = np.zeros((len(texts), len(columns)), np.int32)
-    for count, row in zip(counts, rows, strict=True):
-        count[list(row)] = list(row.values())
+def _ngram_counts(texts: Sequence[str], order: int) -> np.ndarray:
+    """Return a matrix of counts, with a row for each text and a column for each n-gram."""
+    column_of: dict[str, int] = {}
+    rows = []
+    for text in texts:
+        ngrams = [text[start : start + order] for start in range(len(text) - order + 1)]
+        rows.append(Counter(column_of.setdefault(ngram, len(column_of)) for ngram in ngrams))
+    counts = np.zeros((len(texts), len(column_of)), np.int32)
+    for index, row in enumerate(rows):
+        counts[index, list(row)] = list(row.values())
     return counts

@@ -1,6 +1,7 @@
 """Draws one translation for each row, token by token."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -8,12 +9,13 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
-from jaxmt.decoding.beam import Hypotheses, length_penalty
+from jaxmt.decoding import ranking
+from jaxmt.decoding.constraint import START, Constraint
+from jaxmt.decoding.ranking import Coverage, Hypotheses, length_penalty
 from jaxmt.decoding.stages import run_in_stages, usual_translation_length
 from jaxmt.decoding.stepper import Stepper
-from jaxmt.decoding.utf8_constraint import START, Utf8Constraint
-from jaxmt.kernels.logits import of_targets
-from jaxmt.models.base import DecoderState
+from jaxmt.kernels.logits import at_targets
+from jaxmt.models.cache import DecoderState
 from jaxmt.models.sequences import Ids
 from jaxmt.tokens import EOS, PAD
 
@@ -21,22 +23,29 @@ Logits = Float[Array, "batch vocab"]
 
 
 class Draws(NamedTuple):
+    """The state of the sampling loop."""
+
     tokens: Ids
     log_probs: Float[Array, "batch"]
-    alive: Bool[Array, "batch"]
+    is_alive: Bool[Array, "batch"]
     decoder: DecoderState
     constraint_state: Int[Array, "batch"]
+    coverage: Coverage
     limits: Int[Array, "batch"]
     identities: UInt32[Array, "batch n"]
 
 
 @dataclass(frozen=True)
 class Sampler:
+    """The settings of sampling, which runs when they are called."""
+
     temperature: float = 1.0
     top_k: int | None = None
     top_p: float = 1.0
     epsilon: float = 0.0
     alpha: float = 0.6
+    """The exponent of the length penalty. Like the next, it changes scores and not the draws."""
+    coverage_penalty: float = 0.0
 
     def __call__(
         self,
@@ -44,96 +53,108 @@ class Sampler:
         source: Ids,
         limits: Int[Array, "batch"],
         length: int,
-        spelling: Utf8Constraint,
+        constraint: Constraint,
         identities: UInt32[Array, "batch n"],
     ) -> Hypotheses:
-        """As `BeamSearch`. A row's random numbers depend on its identity alone, not on its place in a batch."""
-        memories, batch = stepper.encode(source), len(source)
+        """Draw a translation of each row. The arguments are those of `BeamSearch`, and one more.
+
+        A row's random numbers depend on its row of `identities` alone, not on its place in a batch.
+        """
+        memories = stepper.encode(source)
+        batch = len(source)
 
         def start(length: int) -> Draws:
-            tokens, decoder = (
-                jnp.full((batch, length), PAD, jnp.int32),
-                stepper.start(memories, 1, length),
-            )
             return Draws(
-                tokens,
-                jnp.zeros(batch),
-                limits > 0,
-                decoder,
-                jnp.full(batch, START),
-                limits,
-                identities,
+                tokens=jnp.full((batch, length), PAD, jnp.int32),
+                log_probs=jnp.zeros(batch),
+                is_alive=limits > 0,
+                decoder=stepper.start(memories, 1, length),
+                constraint_state=jnp.full(batch, START),
+                coverage=ranking.first_coverage(source, 1, self.coverage_penalty),
+                limits=limits,
+                identities=identities,
             )
 
-        def advance(state: Draws, position: Array) -> Draws:
-            return self._advance(stepper, spelling, state, position)
-
-        usual_length = usual_translation_length(source)
         return run_in_stages(
-            start, advance, lambda state: state.alive, self._result, usual_length, length
+            start=start,
+            advance=partial(self._advance, stepper, constraint),
+            is_active=lambda state: state.is_alive,
+            result=self._result,
+            usual_length=usual_translation_length(source),
+            length=length,
         )
 
     def narrow(self, logits: Logits) -> Logits:
-        """Temperature, then the k best, then the fewest of those that hold `top_p` of their probability.
+        """Apply the temperature, and then set the tokens that may not be drawn to -inf.
 
-        Last, tokens less likely than `epsilon` go (Hewitt et al. 2022), though never the likeliest.
+        Top-k comes first. Top-p keeps the fewest of those that hold `top_p` of their probability.
+        Last, tokens less likely than `epsilon` go (Hewitt et al. 2022), but never the likeliest.
         """
         logits = (logits - logits.max(axis=1, keepdims=True)) / self.temperature
         if self.top_k and self.top_k < logits.shape[1]:
-            logits = jnp.where(
-                logits >= lax.top_k(logits, self.top_k)[0].min(axis=1, keepdims=True),
-                logits,
-                -jnp.inf,
-            )
+            best, _ = lax.top_k(logits, self.top_k)
+            logits = jnp.where(logits >= best.min(axis=1, keepdims=True), logits, -jnp.inf)
         if self.top_p < 1:
             logits = jnp.where(_nucleus(jax.nn.softmax(logits), self.top_p), logits, -jnp.inf)
         if self.epsilon:
-            logits = jnp.where(
-                (jax.nn.softmax(logits) >= self.epsilon) | (logits == 0), logits, -jnp.inf
-            )
+            is_likely = jax.nn.softmax(logits) >= self.epsilon
+            logits = jnp.where(is_likely | (logits == 0), logits, -jnp.inf)
         return logits
 
     def _advance(
-        self, stepper: Stepper, spelling: Utf8Constraint, state: Draws, position: Array
+        self, stepper: Stepper, constraint: Constraint, state: Draws, position: Array
     ) -> Draws:
         previous = jnp.where(position == 0, EOS, state.tokens[:, position - 1])
-        logits, decoder = stepper.step(state.decoder, previous[:, None], position)
+        logits, decoder, coverage = ranking.step_with_coverage(
+            stepper, state.decoder, state.coverage, previous[:, None], position
+        )
         log_probs = jax.nn.log_softmax(logits[:, 0])
 
-        def draw(identity: Array, logits: Array) -> Array:
-            key = jax.random.key(0)
-            for number in (*identity, position):
-                key = jax.random.fold_in(key, number)
-            return jax.random.categorical(key, logits)
+        rules = constraint.rule(state.constraint_state, state.limits - position - 1)
+        is_allowed = jnp.asarray(constraint.allowed[:, constraint.kinds])[rules]
+        narrowed = self.narrow(jnp.where(is_allowed, log_probs, -jnp.inf))
+        words = jax.vmap(partial(_draw, position))(state.identities, narrowed)
 
-        rules = spelling.rule(state.constraint_state, state.limits - position - 1)
-        allowed = jnp.asarray(spelling.allowed[:, spelling.kinds])[rules]
-        words = jax.vmap(draw)(
-            state.identities, self.narrow(jnp.where(allowed, log_probs, -jnp.inf))
-        )
-        words = jnp.where(state.alive, words, PAD)
+        # A row that has ended stays as it is.
+        words = jnp.where(state.is_alive, words, PAD)
+        gained = jnp.where(state.is_alive, at_targets(log_probs, words), 0)
+        if_alive = partial(jnp.where, state.is_alive[:, None, None])
         return state._replace(
             tokens=state.tokens.at[:, position].set(words),
-            log_probs=state.log_probs + jnp.where(state.alive, of_targets(log_probs, words), 0),
-            alive=state.alive & (words != EOS),
+            log_probs=state.log_probs + gained,
+            is_alive=state.is_alive & (words != EOS),
             decoder=decoder,
-            constraint_state=spelling.advance(state.constraint_state, words),
+            constraint_state=constraint.advance(state.constraint_state, words),
+            coverage=jax.tree.map(if_alive, coverage, state.coverage),
         )
 
     def _result(self, state: Draws) -> Hypotheses:
-        scores = state.log_probs / length_penalty(jnp.sum(state.tokens != PAD, axis=1), self.alpha)
-        return Hypotheses(state.tokens[:, None], state.log_probs[:, None], scores[:, None])
+        lengths = jnp.sum(state.tokens != PAD, axis=1, keepdims=True)
+        log_probs = state.log_probs[:, None]
+        scores = log_probs / length_penalty(lengths, self.alpha)
+        scores += ranking.coverage_term(state.coverage, self.coverage_penalty)
+        return Hypotheses(state.tokens[:, None], log_probs, scores)
+
+
+def _draw(position: Array, identity: UInt32[Array, "n"], logits: Float[Array, "vocab"]) -> Array:
+    key = jax.random.key(0)
+    for number in (*identity, position):
+        key = jax.random.fold_in(key, number)
+    return jax.random.categorical(key, logits)
 
 
 def _nucleus(probabilities: Logits, mass: float) -> Bool[Array, "batch vocab"]:
-    """Finds the highest cut-off that keeps `mass`, bit by bit: sorting the vocabulary would cost more."""
-    bits = lax.bitcast_convert_type(
-        probabilities, jnp.int32
-    )  # positive floats sort as their bits do
+    """Return True for the fewest tokens that together hold `mass`.
 
-    def try_bit(done: Array, cut: Array) -> Array:
-        higher = cut | (1 << (29 - done))
+    Sorting the vocabulary would cost more than finding the highest cut-off bit by bit. Positive
+    floats sort as their bits do, and a probability's two highest bits are 0.
+    """
+    bits = lax.bitcast_convert_type(probabilities, jnp.int32)
+
+    def try_bit(bits_done: Array, cut: Array) -> Array:
+        higher = cut | (1 << (29 - bits_done))
         kept = jnp.where(bits >= higher, probabilities, 0).sum(axis=1, keepdims=True)
         return jnp.where(kept >= mass, higher, cut)
 
-    return bits >= lax.fori_loop(0, 30, try_bit, jnp.zeros((len(bits), 1), jnp.int32))
+    no_cut = jnp.zeros((len(bits), 1), jnp.int32)
+    return bits >= lax.fori_loop(0, 30, try_bit, no_cut)

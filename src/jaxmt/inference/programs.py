@@ -1,16 +1,15 @@
-"""The compiled programs that use trained weights. Each is `program(params, batch)`, on all devices."""
+"""The compiled programs that use trained weights. Each is `program(params, batch)`."""
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
 
 import jax.numpy as jnp
-from jaxtyping import Array
+from jaxtyping import Array, Int
 
 from jaxmt.config.schema import DecodeConfig
-from jaxmt.decoding.beam import Hypotheses
+from jaxmt.decoding.constraint import Constraint
+from jaxmt.decoding.ranking import Hypotheses
 from jaxmt.decoding.stepper import Stepper
-from jaxmt.decoding.utf8_constraint import Utf8Constraint
 from jaxmt.models.base import Params, Seq2Seq
 from jaxmt.system import parallel
 from jaxmt.tokens import PAD
@@ -18,42 +17,44 @@ from jaxmt.tokens import PAD
 Models = tuple[Seq2Seq, ...]
 
 
-def length_limit(config: DecodeConfig, source_tokens: Any, maximum: Callable = max) -> Any:
-    return maximum(
-        source_tokens + config.max_extra_length, source_tokens * config.max_length_ratio // 1
-    )
+def length_limit(config: DecodeConfig, source_tokens: int) -> int:
+    """Return the most tokens that a translation of this many may have."""
+    by_ratio = int(source_tokens * config.max_length_ratio)
+    return max(source_tokens + config.max_extra_length, by_ratio)
+
+
+def _row_limits(config: DecodeConfig, source: Int[Array, "batch length"]) -> Int[Array, "batch"]:
+    """Return `length_limit` for each row, and 0 for a row of padding."""
+    limits = [0] + [length_limit(config, tokens) for tokens in range(1, source.shape[1] + 1)]
+    return jnp.array(limits, jnp.int32)[jnp.sum(source != PAD, axis=1)]
 
 
 @lru_cache(64)
 def search_program(
-    models: Models, search: Callable, config: DecodeConfig, spelling: Utf8Constraint
+    models: Models, search: Callable, config: DecodeConfig, constraint: Constraint
 ) -> Callable:
-    return parallel.map_rows(searching(models, search, config, spelling))
+    """Return the program of `searching`, mapped over all devices."""
+    return parallel.map_rows(searching(models, search, config, constraint))
 
 
 def searching(
-    models: Models, search: Callable, config: DecodeConfig, spelling: Utf8Constraint
+    models: Models, search: Callable, config: DecodeConfig, constraint: Constraint
 ) -> Callable:
-    """`search` is a `BeamSearch`, or a `Sampler`, whose batch has the rows' identities after the source."""
+    """Return one device's program for a `BeamSearch` or a `Sampler`.
+
+    Its batch is the source, and for a sampler also the rows' identities.
+    """
 
     def program(params: list[Params], batch: tuple[Array, ...]) -> Hypotheses:
         source, *identities = batch
-        tokens, length = jnp.sum(source != PAD, axis=1), int(length_limit(config, source.shape[1]))
-        limits = jnp.where(tokens > 0, length_limit(config, tokens, jnp.maximum), 0).astype(
-            jnp.int32
-        )
-        return search(
-            Stepper(models, params),
-            source,
-            jnp.minimum(limits, length),
-            length,
-            spelling,
-            *identities,
-        )
+        limits = _row_limits(config, source)
+        length = length_limit(config, source.shape[1])
+        return search(Stepper(models, params), source, limits, length, constraint, *identities)
 
     return program
 
 
 @lru_cache(64)
 def score_program(models: Models) -> Callable:
+    """Return the program that gives each target token's log-probability, on all devices."""
     return parallel.map_rows(lambda params, batch: Stepper(models, params).force(*batch))

@@ -1,1 +1,1 @@
-"""The speed tricks. Each is tested against its plain form, and no equation depends on one."""
+"""Precision and speed. Each kernel is tested against its plain form, and changes no equation."""

@@ -1,5 +1,6 @@
 """cuDNN's fused attention, which never writes the weights to memory."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import jax
@@ -11,31 +12,52 @@ from jaxmt.kernels.numerics import Numerics
 Heads = Float[Array, "batch heads length size"]
 
 
-def can_fuse(numerics: Numerics, queries: Heads, keys: Heads, values: Heads) -> bool:
-    """cuDNN's limits. It has no fallback of its own."""
-    size, lengths = queries.shape[-1], (queries.shape[-2], keys.shape[-2])
+def fused_where_possible(
+    numerics: Numerics,
+    plain_attention: Callable[..., tuple[Heads, Array]],
+    queries: Heads,
+    keys: Heads,
+    values: Heads,
+    mask: Bool[Array, "..."] | None,
+    bias: Array | None,
+) -> tuple[Heads, Array | None]:
+    """Compute scaled dot-product attention with the fused kernel if it can, or else plainly.
+
+    The kernel takes no bias, and returns None for the weights.
+    """
+    if bias is None and _can_fuse(numerics, queries, keys, values):
+        return _fused_attention(numerics, queries, keys, values, mask), None
+    return plain_attention(queries, keys, values, mask, bias)
+
+
+def _can_fuse(numerics: Numerics, queries: Heads, keys: Heads, values: Heads) -> bool:
+    """Return whether the arrays are within cuDNN's limits. It has no fallback of its own."""
+    size = queries.shape[-1]
     return (
-        numerics.fused_attention
-        and queries.ndim == 4
+        queries.ndim == 4
         and (numerics.platform != "gpu" or numerics.precision == "bfloat16")
         and size == values.shape[-1]
         and size % 8 == 0
         and size <= 128
-        and all(length % 2 == 0 for length in lengths)
+        and queries.shape[-2] % 2 == 0
+        and keys.shape[-2] % 2 == 0
     )
 
 
-def fused_attention(
+def _fused_attention(
     numerics: Numerics, queries: Heads, keys: Heads, values: Heads, mask: Bool[Array, "..."] | None
 ) -> Heads:
-    """Off a GPU this takes XLA's version of the same call, so that layouts and masks can be tested anywhere."""
     if mask is not None:
-        mask |= ~mask.any(
-            axis=-1, keepdims=True
-        )  # for padding that sees nothing, cuDNN can give NaN gradients
+        # For padding that sees no key at all, cuDNN can give NaN gradients.
+        mask |= ~mask.any(axis=-1, keepdims=True)
         mask = jnp.broadcast_to(mask, (len(queries), 1, queries.shape[2], keys.shape[2]))
-    queries, keys, values = (x.swapaxes(1, 2) for x in (queries, keys, values))
+    # Off a GPU this is XLA's version of the same call, so that layouts can be tested anywhere.
     kernel: Literal["cudnn", "xla"] = "cudnn" if numerics.platform == "gpu" else "xla"
-    return jax.nn.dot_product_attention(
-        queries, keys, values, mask=mask, implementation=kernel
-    ).swapaxes(1, 2)
+    heads = jax.nn.dot_product_attention(
+        queries.swapaxes(1, 2),
+        keys.swapaxes(1, 2),
+        values.swapaxes(1, 2),
+        mask=mask,
+        implementation=kernel,
+    )
+    return heads.swapaxes(1, 2)

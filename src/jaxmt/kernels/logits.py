@@ -1,51 +1,83 @@
-"""The logits are a model's largest array, so these work on a chunk of tokens at a time."""
+"""The logits are a model's largest array, so these functions work on one chunk of tokens."""
 
 import math
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float, Int
 
-from jaxmt.kernels.numerics import Numerics
+from jaxmt.kernels.numerics import FLOAT32, Numerics
 from jaxmt.tokens import PAD
 
 Ids = Int[Array, "batch length"]
 Vectors = Float[Array, "batch length size"]
-OutputLayer = Any
-"""A `models.OutputLayer`."""
+
+
+class OutputLayer(NamedTuple):
+    """The linear layer before the softmax.
+
+    It is W_o in Bahdanau's §A.2.2, and the tied matrix of Vaswani's §3.4.
+
+    Attributes:
+        weights: One row for each token of the vocabulary.
+        bias: One number for each token, or None.
+    """
+
+    weights: Float[Array, "vocab size"]
+    bias: Float[Array, "vocab"] | None = None
+
+    def logits(
+        self, hidden: Float[Array, "... size"], numerics: Numerics = FLOAT32
+    ) -> Float[Array, "... vocab"]:
+        """Score every token of the vocabulary.
+
+        Args:
+            hidden: The decoder's output vectors.
+            numerics: The precision of the matmul.
+
+        Returns:
+            The logits, in float32.
+        """
+        logits = numerics.einsum("...d,vd->...v", hidden, self.weights)
+        return logits if self.bias is None else logits + self.bias
 
 
 def to_chunks(numerics: Numerics, hidden: Vectors, targets: Ids) -> tuple[Array, Array]:
-    count = math.ceil(targets.size / (256 if numerics.platform == "cpu" else 8192))
+    """Cut a batch's vectors and targets into equal chunks of tokens, padding the last."""
+    most_tokens = 256 if numerics.platform == "cpu" else 8192
+    count = math.ceil(targets.size / most_tokens)
     size = math.ceil(targets.size / count)
     padding = count * size - targets.size
     hidden = jnp.pad(hidden.reshape(targets.size, -1), ((0, padding), (0, 0)))
-    return hidden.reshape(count, size, -1), jnp.pad(targets.ravel(), (0, padding)).reshape(
-        count, size
-    )
+    hidden_chunks = hidden.reshape(count, size, -1)
+    target_chunks = jnp.pad(targets.ravel(), (0, padding)).reshape(count, size)
+    return hidden_chunks, target_chunks
 
 
 def from_chunks(chunks: Array, targets: Ids) -> Array:
-    return chunks.reshape(-1, *chunks.shape[2:])[: targets.size].reshape(
-        *targets.shape, *chunks.shape[2:]
-    )
+    """Undo `to_chunks`: return an array [chunks, tokens, ...] as [batch, length, ...]."""
+    trailing = chunks.shape[2:]
+    tokens = chunks.reshape(-1, *trailing)[: targets.size]
+    return tokens.reshape(*targets.shape, *trailing)
 
 
-def of_targets(logits: Array, targets: Array) -> Array:
+def at_targets(logits: Float[Array, "n vocab"], targets: Int[Array, "n"]) -> Float[Array, "n"]:
+    """Return each row's value at its target token."""
     return jnp.take_along_axis(logits, targets[:, None], axis=1)[:, 0]
 
 
 def token_log_probs(
     numerics: Numerics, hidden: Vectors, layer: OutputLayer, targets: Ids
 ) -> Float[Array, "batch length"]:
-    """log P of each target token; 0 for padding."""
+    """Return the log-probability of each target token, and 0 for padding."""
 
-    def one_chunk(chunk: tuple[Array, Array]) -> Array:
-        logits = layer.logits(chunk[0], numerics)
-        return jnp.where(
-            chunk[1] == PAD, 0, of_targets(logits, chunk[1]) - jax.nn.logsumexp(logits, axis=1)
-        )
+    def of_chunk(chunk: tuple[Array, Array]) -> Array:
+        vectors, tokens = chunk
+        logits = layer.logits(vectors, numerics)
+        log_probs = at_targets(logits, tokens) - jax.nn.logsumexp(logits, axis=1)
+        return jnp.where(tokens == PAD, 0, log_probs)
 
-    return from_chunks(lax.map(one_chunk, to_chunks(numerics, hidden, targets)), targets)
+    chunks = lax.map(of_chunk, to_chunks(numerics, hidden, targets))
+    return from_chunks(chunks, targets)

@@ -1,7 +1,7 @@
 """The label-smoothed cross-entropy and its gradient, without ever holding all the logits.
 
-Each chunk's gradient is taken while its logits are still in the processor's cache. The plain form is
-`cross_entropy` in training/losses.py.
+Each chunk's gradient is taken while its logits are still in the processor's cache. The plain form
+is `cross_entropy` in training/losses.py.
 """
 
 from functools import partial
@@ -11,64 +11,77 @@ import jax.numpy as jnp
 from jax import lax
 from jaxtyping import Array, Float
 
-from jaxmt.kernels.logits import Ids, OutputLayer, Vectors, from_chunks, of_targets, to_chunks
-from jaxmt.kernels.numerics import Numerics
+from jaxmt.kernels.logits import Ids, OutputLayer, Vectors, at_targets, from_chunks, to_chunks
+from jaxmt.kernels.numerics import Numerics, transposed_once, weight_gradient
 from jaxmt.tokens import PAD
+
+Gradients = tuple[Vectors, OutputLayer]
 
 
 @partial(jax.custom_vjp, nondiff_argnums=(0, 1))
 def summed_loss(
     numerics: Numerics, smoothing: float, hidden: Vectors, layer: OutputLayer, targets: Ids
 ) -> Float[Array, ""]:
-    """Cross-entropy against (1 - ε) on the target plus ε / V everywhere, summed over real tokens."""
-    return _loss_and_gradients(numerics, smoothing, hidden, layer, targets)[0]
+    """Return the label-smoothed cross-entropy, summed over the tokens that are not padding."""
+    loss, _ = _loss_and_gradients(numerics, smoothing, hidden, layer, targets)
+    return loss
 
 
 def _loss_and_gradients(
     numerics: Numerics, smoothing: float, hidden: Vectors, layer: OutputLayer, targets: Ids
-) -> tuple[Array, tuple[Vectors, OutputLayer]]:
-    vocab_size = len(layer.weights)
+) -> tuple[Array, Gradients]:
     rounded = layer.weights.astype(numerics.precision)
-    columns = numerics.transposed(rounded)
+    columns = transposed_once(numerics, rounded)
 
-    def one_chunk(gradient: OutputLayer, chunk: tuple[Array, Array]) -> tuple[OutputLayer, tuple]:
+    def add_chunk(total: OutputLayer, chunk: tuple[Array, Array]) -> tuple[OutputLayer, tuple]:
         x, target = chunk
         is_token = target != PAD
-        logits = numerics.product("nd,dv->nv", x, columns, numerics.activations).astype(jnp.float32)
+        logits = numerics.einsum("nd,dv->nv", x, columns, numerics.activations).astype(jnp.float32)
         logits += 0 if layer.bias is None else layer.bias
-        peak = logits.max(axis=1)
-        exp = jnp.exp(logits - peak[:, None])
-        wanted = (1 - smoothing) * (
-            jnp.arange(vocab_size) == target[:, None]
-        ) + smoothing / vocab_size
-        if numerics.platform == "cpu":
-            mass = exp.sum(axis=1)
-            expected = (1 - smoothing) * of_targets(logits, target) + smoothing * logits.mean(
-                axis=1
-            )
-        else:  # in one pass, since there the logits don't fit the cache
-            mass, expected = lax.reduce(
-                (exp, wanted * logits), (0.0, 0.0), lambda a, b: (a[0] + b[0], a[1] + b[1]), (1,)
-            )
-        loss = jnp.sum(jnp.where(is_token, peak + jnp.log(mass) - expected, 0))
-        # The gradient of the logits is the predicted distribution minus the wanted one.
-        error = jnp.where(is_token[:, None], exp * (1 / mass)[:, None] - wanted, 0)
-        bias = None if gradient.bias is None else gradient.bias + error.sum(axis=0)
-        gradient = gradient._replace(
-            weights=gradient.weights + numerics.weight_gradient(x, error), bias=bias
-        )
-        return gradient, (loss, numerics.product("nv,vd->nd", error, rounded))
+        loss, error = _loss_and_error(numerics, smoothing, logits, target, is_token)
+        bias = None if total.bias is None else total.bias + error.sum(axis=0)
+        weights = total.weights + weight_gradient(numerics, x, error)
+        x_gradient = numerics.einsum("nv,vd->nd", error, rounded)
+        return OutputLayer(weights, bias), (loss, x_gradient)
 
-    zero = jax.tree.map(jnp.zeros_like, layer._replace(weights=layer.weights.T))
-    gradient, (losses, hidden_gradient) = lax.scan(
-        one_chunk, zero, to_chunks(numerics, hidden, targets)
-    )
-    hidden_gradient = from_chunks(hidden_gradient, targets).astype(hidden.dtype)
-    return losses.sum(), (hidden_gradient, gradient._replace(weights=gradient.weights.T))
+    # The matrix's gradient is summed transposed, as `weight_gradient` gives it.
+    zeros = jax.tree.map(jnp.zeros_like, OutputLayer(layer.weights.T, layer.bias))
+    chunks = to_chunks(numerics, hidden, targets)
+    total, (losses, x_gradients) = lax.scan(add_chunk, zeros, chunks)
+    hidden_gradient = from_chunks(x_gradients, targets).astype(hidden.dtype)
+    return losses.sum(), (hidden_gradient, OutputLayer(total.weights.T, total.bias))
 
 
-def _scale_gradients(numerics: Numerics, smoothing: float, gradients: tuple, scale: Array) -> tuple:
-    return *jax.tree.map(lambda gradient: gradient * scale.astype(gradient.dtype), gradients), None
+def _loss_and_error(
+    numerics: Numerics, smoothing: float, logits: Array, target: Array, is_token: Array
+) -> tuple[Array, Array]:
+    """Return a chunk's summed loss, and the gradient of its logits."""
+    vocab_size = logits.shape[1]
+    peak = logits.max(axis=1)
+    exp = jnp.exp(logits - peak[:, None])
+    is_target = jnp.arange(vocab_size) == target[:, None]
+    wanted = (1 - smoothing) * is_target + smoothing / vocab_size
+    if numerics.platform == "cpu":
+        mass = exp.sum(axis=1)
+        expected = (1 - smoothing) * at_targets(logits, target) + smoothing * logits.mean(axis=1)
+    else:
+        # Both sums are taken in one pass, since an accelerator's chunk does not fit its cache.
+        mass, expected = lax.reduce((exp, wanted * logits), (0.0, 0.0), _add_pairs, (1,))
+    loss = jnp.sum(jnp.where(is_token, peak + jnp.log(mass) - expected, 0))
+    # The gradient is the predicted distribution minus the wanted one.
+    error = jnp.where(is_token[:, None], exp * (1 / mass)[:, None] - wanted, 0)
+    return loss, error
+
+
+def _add_pairs(a: tuple[Array, Array], b: tuple[Array, Array]) -> tuple[Array, Array]:
+    return a[0] + b[0], a[1] + b[1]
+
+
+def _scale_gradients(
+    numerics: Numerics, smoothing: float, gradients: Gradients, scale: Array
+) -> tuple[Vectors, OutputLayer, None]:
+    hidden, layer = jax.tree.map(lambda each: each * scale.astype(each.dtype), gradients)
+    return hidden, layer, None
 
 
 summed_loss.defvjp(_loss_and_gradients, _scale_gradients)

@@ -1,4 +1,4 @@
-"""How matrix products are computed. The models' equations don't depend on anything here."""
+"""How matmuls are computed: their precision, and faster gradients for them."""
 
 from dataclasses import dataclass
 
@@ -11,92 +11,135 @@ from jaxtyping import Array, Float
 
 @dataclass(frozen=True)
 class Numerics:
-    """Weights, softmaxes, norms and the sums inside a product are always float32; this says what else is."""
+    """The settings that change a model's speed and rounding, but not its equations.
+
+    Weights, softmaxes, norms and the sums inside a matmul are always float32.
+
+    Attributes:
+        precision: The type of a matmul's operands, "float32" or "bfloat16".
+        platform: "cpu", "gpu" or "tpu", for the choice of kernels.
+        fused_attention: Whether to use cuDNN's attention where its limits allow.
+        rematerialize: Whether the backward pass recomputes each layer, to save memory.
+        fast_gradients: Whether to use hand-written gradients, which rule out `jax.jvp`.
+    """
 
     precision: str = "float32"
     platform: str = "cpu"
     fused_attention: bool = False
     rematerialize: bool = False
     fast_gradients: bool = False
-    """Hand-written gradients for the training step. They rule out forward-mode derivatives."""
 
     @property
     def activations(self) -> str:
-        # XLA's CPU products are fast with bfloat16 operands only if their result is float32.
+        """Return the type of the arrays between layers."""
+        # XLA's CPU matmul is fast with bfloat16 operands only if its result is float32.
         return "float32" if self.platform == "cpu" else self.precision
 
     def matmul(
         self, x: Float[Array, "... i"], weights: Float[Array, "i o"]
     ) -> Float[Array, "... o"]:
-        """x @ weights, with `fast_gradients` with operands of this precision in the backward pass too."""
-        flat = x.reshape(-1, x.shape[-1]).astype(self.activations)
-        return (_matmul if self.fast_gradients else _plain_matmul)(self, flat, weights).reshape(
-            *x.shape[:-1], -1
-        )
+        """Multiply by a weight matrix in this precision.
 
-    def product(
+        Args:
+            x: The inputs.
+            weights: The matrix.
+
+        Returns:
+            `x @ weights`. With `fast_gradients`, its backward pass has this precision too.
+        """
+        flat = x.reshape(-1, x.shape[-1]).astype(self.activations)
+        multiply = _fast_matmul if self.fast_gradients else _plain_matmul
+        return multiply(self, flat, weights).reshape(*x.shape[:-1], -1)
+
+    def einsum(
         self, spec: str, left: Array, right: Array, result_type: DTypeLike = jnp.float32
     ) -> Array:
-        """From operands of this precision, for hand-written gradients."""
-        left, right = left.astype(self.precision), right.astype(self.precision)
+        """Compute `jnp.einsum` from operands that are rounded to this precision.
+
+        Args:
+            spec: The subscripts, such as "ni,io->no".
+            left: The first operand.
+            right: The second operand.
+            result_type: The type of the result.
+
+        Returns:
+            The result, summed in float32.
+        """
+        left = left.astype(self.precision)
+        right = right.astype(self.precision)
+        # GPUs and TPUs round float32 operands unless they are told not to.
+        exactness = lax.Precision.HIGHEST if left.dtype == jnp.float32 else None
         result = jnp.einsum(
-            spec, left, right, precision=_exactness(left), preferred_element_type=result_type
+            spec, left, right, precision=exactness, preferred_element_type=result_type
         )
-        # jax 0.10 folds a later transpose into a bfloat16 product, and then has no CPU kernel for it.
-        return barrier(result) if (self.platform, self.precision) == ("cpu", "bfloat16") else result
+        if self.platform == "cpu" and self.precision == "bfloat16":
+            # JAX 0.10 folds a later transpose into this matmul, and then has no kernel for it.
+            return barrier(result)
+        return result
 
-    def transposed(self, weights: Array) -> Array:
-        """Once, for many products. On a CPU, each would otherwise do it again."""
-        return barrier(weights.T) if self.platform == "cpu" else weights.T
-
-    def weight_gradient(
-        self, x: Float[Array, "n i"], y: Float[Array, "n o"]
-    ) -> Float[Array, "i o"]:
-        """xᵀ @ y, the gradient of a weight matrix."""
-        if self.platform != "cpu":
-            return self.product("ni,no->io", x, y)
-        (n, i), o = x.shape, y.shape[1]
-        if n * i > (n + i) * o:  # fewer elements to transpose this way round
-            return barrier(self.weight_gradient(y, x)).T
-        if self.precision == "float32":
-            return self.product("ni,no->io", x, y)
-        # XLA's fast bfloat16 kernel takes no transposed left operand, and the other runs at a third of the rate.
-        return self.product("in,no->io", barrier(x.T), y)
+    product = einsum  # TRANSITIONAL
 
 
 FLOAT32 = Numerics()
 
 
 def barrier(x: Array) -> Array:
-    """Stops XLA from merging the operations before and after. A barrier alone is not enough."""
+    """Return `x`, and stop XLA from merging the operations before and after."""
+    # Without the reshapes, XLA still chooses one memory layout for both sides.
     return lax.optimization_barrier(x.ravel()).reshape(x.shape)
 
 
-def _exactness(operand: Array) -> lax.Precision | None:
-    """GPUs and TPUs round float32 operands unless they are told not to."""
-    return lax.Precision.HIGHEST if operand.dtype == jnp.float32 else None
+def transposed_once(numerics: Numerics, weights: Array) -> Array:
+    """Transpose a matrix for many matmuls. On a CPU, each would otherwise transpose it again."""
+    return barrier(weights.T) if numerics.platform == "cpu" else weights.T
+
+
+def weight_gradient(
+    numerics: Numerics, x: Float[Array, "n i"], y: Float[Array, "n o"]
+) -> Float[Array, "i o"]:
+    """Return xᵀ @ y: a matrix's gradient, from its inputs and the gradient of its outputs."""
+    if numerics.platform != "cpu":
+        return numerics.einsum("ni,no->io", x, y)
+    rows, inputs = x.shape
+    outputs = y.shape[1]
+    if rows * inputs > (rows + inputs) * outputs:
+        # The other way round there are fewer elements to transpose.
+        return barrier(weight_gradient(numerics, y, x)).T
+    if numerics.precision == "float32":
+        return numerics.einsum("ni,no->io", x, y)
+    # XLA's fast bfloat16 kernel takes no transposed left operand. The other is three times slower.
+    return numerics.einsum("in,no->io", barrier(x.T), y)
+
+
+def exact_einsum(spec: str, left: Array, right: Array) -> Array:
+    """Compute `jnp.einsum` in the type of `right`, without a GPU's rounding of float32."""
+    return jnp.einsum(spec, left.astype(right.dtype), right, precision="highest")
+
+
+def exact_dot(x: Array, vector: Array) -> Array:
+    """Compute `jnp.dot` in the type of `x`, without a GPU's rounding of float32."""
+    return jnp.dot(x, vector.astype(x.dtype), precision="highest")
 
 
 def _plain_matmul(numerics: Numerics, x: Array, weights: Array) -> Array:
-    return numerics.product("ni,io->no", x, weights, x.dtype)
+    return numerics.einsum("ni,io->no", x, weights, x.dtype)
 
 
-_matmul = jax.custom_vjp(_plain_matmul, nondiff_argnums=(0,))
+_fast_matmul = jax.custom_vjp(_plain_matmul, nondiff_argnums=(0,))
 
 
 def _matmul_forward(
     numerics: Numerics, x: Array, weights: Array
 ) -> tuple[Array, tuple[Array, Array]]:
-    return _matmul(numerics, x, weights), (x, weights)
+    return _fast_matmul(numerics, x, weights), (x, weights)
 
 
 def _matmul_backward(
     numerics: Numerics, saved: tuple[Array, Array], gradient: Array
 ) -> tuple[Array, Array]:
     x, weights = saved
-    return numerics.product("no,io->ni", gradient, weights, x.dtype), numerics.weight_gradient(
-        x, gradient
-    )
+    x_gradient = numerics.einsum("no,io->ni", gradient, weights, x.dtype)
+    return x_gradient, weight_gradient(numerics, x, gradient)
 
 
-_matmul.defvjp(_matmul_forward, _matmul_backward)
+_fast_matmul.defvjp(_matmul_forward, _matmul_backward)

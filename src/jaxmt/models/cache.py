@@ -1,123 +1,157 @@
-"""Decoding a Transformer one token at a time: the same layers, with attention that remembers its keys and values.
+"""The key-value cache, with which a Transformer decodes one token at a time.
 
-The beams take the place of a sentence's positions, so they share one copy of the source. A few beams also share one
-cache, in which entries never move: each sees its own history through a mask, so reordering the beams costs one small
-mask. That work grows with the square of the beams, so many beams get a cache each.
+An earlier token's keys and values never change, so search computes them once and keeps them. The
+attention modules call `update` in the same order in every pass, so a cache is a list with one entry
+for each call. `PlainCache` is the simplest layout. decoding/shared_cache.py has a faster one.
 """
 
-from typing import Any
+from collections.abc import Iterable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jaxtyping import Array, Int
+from jaxtyping import Array, Bool, Float, Int, PyTree
 
-from jaxmt.kernels.numerics import barrier
-from jaxmt.models.attention import Keys, MultiHeadAttention, Positions, Values
-from jaxmt.models.base import DecoderState
-from jaxmt.models.sequences import Ids, Pattern, Vectors
-from jaxmt.part import Part
-from jaxmt.tokens import PAD
-
-MOST_SHARING_BEAMS = 16
-SHARED, PER_BEAM = "cache", "beam_cache"
-"""Flax collections of arrays [batch, ...] and [batch, beams, ...]. A layer of your own may keep state in the second."""
+from jaxmt.models.sequences import Pattern, Positions
 
 
-class _Cached(MultiHeadAttention):
-    """Keys are stored transposed, because XLA's CPU product would do that again at every step."""
+class DecoderState(NamedTuple):
+    """What a decoder carries from one step of search to the next.
 
-    def read(self, collection: str) -> tuple[Keys, Values]:
-        return self.get_variable(collection, "key_columns").swapaxes(-2, -1), self.get_variable(
-            collection, "values"
-        )
+    Attributes:
+        shared: Arrays [batch, ...] that all hypotheses of a sentence read.
+        per_beam: Arrays [batch, beams, ...], which follow their hypothesis when search reorders
+            the beams.
+    """
 
-    def write(self, collection: str, key_columns: Array, values: Values) -> None:
-        self.put_variable(collection, "key_columns", key_columns)
-        self.put_variable(collection, "values", values)
-
-
-class CachedCrossAttention(_Cached):
-    def __call__(self, x: Vectors, memory: Vectors, *pattern: Any) -> Vectors:
-        if self.has_variable(SHARED, "values"):
-            return super().__call__(x, memory, *pattern)
-        keys, values = super().project(memory, Pattern(*pattern).positions)
-        self.write(
-            SHARED, *map(barrier, (keys.swapaxes(-2, -1), values))
-        )  # or XLA transposes them at each step
-        return x
-
-    def project(self, memory: Vectors, positions: Positions) -> tuple[Keys, Values]:
-        return self.read(SHARED)
+    shared: PyTree
+    per_beam: PyTree
 
 
-class CachedSelfAttention(_Cached):
-    def __call__(self, x: Vectors, memory: Vectors, *pattern: Any) -> Vectors:
-        wide = x.shape[1] > MOST_SHARING_BEAMS
-        if wide:  # each beam is a sentence of one position
-            x, memory = x[:, :, None], memory[:, :, None]
-        if self.has_variable(PER_BEAM if wide else SHARED, "values"):
-            x = super().__call__(x, memory, *pattern)
-        else:
-            positions = Pattern(*pattern).positions
-            keys, values = (
-                jnp.zeros(
-                    (*like.shape[:-2], positions.key_positions.shape[-1], like.shape[-1]),
-                    like.dtype,
-                )
-                for like in super().project(memory, positions)
-            )
-            self.write(PER_BEAM if wide else SHARED, keys.swapaxes(-2, -1), values)
-        return x[:, :, 0] if wide else x
+class Entry(NamedTuple):
+    """The keys and values of one attention module."""
 
-    def project(self, memory: Vectors, positions: Positions) -> tuple[Keys, Values]:
-        collection = PER_BEAM if self.has_variable(PER_BEAM, "values") else SHARED
-        keys, values = super().project(memory, positions)
-        slot = positions.query_positions.reshape(()) * keys.shape[-2]
-        self.write(
-            collection,
-            lax.dynamic_update_slice_in_dim(
-                self.get_variable(collection, "key_columns"), keys.swapaxes(-2, -1), slot, -1
-            ),
-            lax.dynamic_update_slice_in_dim(
-                self.get_variable(collection, "values"), values, slot, -2
-            ),
-        )
-        return self.read(collection)
+    keys: Float[Array, "... heads slots key_size"]
+    values: Float[Array, "... heads slots value_size"]
 
 
-def start(model: Any, memory: Any, beams: int, length: int) -> DecoderState:
-    """A pass with no caches makes them. All else that it computes is unused, and the compiler drops it."""
-    batch, slots = len(memory.source), length * (1 if beams > MOST_SHARING_BEAMS else beams)
-    empty = DecoderState((memory, {}), (jnp.zeros((batch, beams, slots), bool), {}))
-    made = step(model, empty, jnp.zeros((batch, beams), jnp.int32), jnp.int32(0))[1]
-    return DecoderState(made.shared, jax.tree.map(jnp.zeros_like, made.per_beam))
+class Recorder:
+    """A cache that only notes what it is given. A first pass uses it to fill the real cache."""
+
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+
+    def update(self, keys: Array, values: Array) -> Entry:
+        """Note the keys and values, and return them."""
+        self.entries.append(Entry(keys, values))
+        return self.entries[-1]
 
 
-def step(
-    model: Any, state: DecoderState, previous: Ids, position: Int[Array, ""]
-) -> tuple[Vectors, DecoderState]:
-    (memory, shared), (history, per_beam) = state
-    beams, slots = previous.shape[1], jnp.arange(history.shape[2])
-    now, wide = jnp.full((1, 1, 1, 1), position), beams > MOST_SHARING_BEAMS
-    history = history | (
-        slots == (position if wide else position * beams + jnp.arange(beams)[:, None])
-    )
-    if wide:
-        within = Pattern(history[:, :, None, None], None, Positions(now, slots[None, None, None]))
-    else:
-        within = Pattern(history[:, None], None, Positions(now, slots[None, None, None] // beams))
-    source = jnp.arange(memory.source.shape[1])[None, None, None]
-    across = Pattern((memory.source != PAD)[:, None, None], None, Positions(now, source))
+class SourceCache:
+    """The cache of cross-attention, whose keys and values are the same at every step."""
 
-    cached = model.clone(
-        name=None,
-        self_attention=Part(CachedSelfAttention, **model.self_attention.options),
-        cross_attention=Part(CachedCrossAttention, **model.cross_attention.options),
-    )
-    variables = {"params": model.variables["params"], SHARED: shared, PER_BEAM: per_beam}
-    arguments = previous, now[0, 0], within, memory.encoded, across
-    hidden, written = cached.apply(
-        variables, *arguments, method="decode_tokens", mutable=[SHARED, PER_BEAM]
-    )
-    return hidden, DecoderState((memory, written[SHARED]), (history, written[PER_BEAM]))
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self._entries = iter(entries)
+
+    def update(self, keys: Array, values: Array) -> Entry:
+        """Return the stored entry. Nothing reads the new one, so the compiler never computes it."""
+        return next(self._entries)
+
+
+class PlainCache:
+    """The cache of self-attention for one step. Each hypothesis is a row, with its own entries.
+
+    An entry has a slot for each target position. A decoder-only model's has the source's before
+    those, as a prefix.
+
+    Args:
+        state: The result of `start`, or of `next_state` at the step before.
+        position: This step's position: one number, or one for each sentence.
+    """
+
+    def __init__(self, state: DecoderState, position: Int[Array, "#batch"]) -> None:
+        self.state = state
+        self.position = jnp.reshape(position, -1)
+        visible, _ = state.per_beam
+        self.batch, self.beams, self.slots = visible.shape
+        self.visible: Bool[Array, "batch beams slots"] = visible | self._new_slots()
+        self.updated: list[Entry] = []
+
+    @classmethod
+    def start(
+        cls, batch: int, beams: int, length: int, prefix: list[Entry], source: list[Entry]
+    ) -> DecoderState:
+        """Return a state with room for `length` tokens after the `prefix`, which may be empty."""
+
+        def for_each_beam(x: Array) -> Array:
+            return jnp.repeat(with_room(x, length)[:, None], beams, axis=1)
+
+        visible = jnp.zeros((batch, beams, length), bool)
+        return DecoderState(source, (visible, jax.tree.map(for_each_beam, prefix)))
+
+    def update(self, keys: Array, values: Array) -> Entry:
+        """Write this step's keys and values to their slots, and return those of all slots."""
+        _, entries = self.state.per_beam
+        old = jax.tree.map(self._merge_beams, entries[len(self.updated)])
+        prefix_length = old.keys.shape[-2] - self.slots
+        slot = prefix_length + self.by_row(self.position)
+        new = Entry(write(old.keys, keys, slot, -2), write(old.values, values, slot, -2))
+        self.updated.append(new)
+        return new
+
+    def next_state(self) -> DecoderState:
+        """Return the state for the next step, once every layer has run."""
+
+        def split_beams(x: Array) -> Array:
+            return x.reshape(self.batch, self.beams, *x.shape[1:])
+
+        entries = jax.tree.map(split_beams, self.updated)
+        return DecoderState(self.state.shared, (self.visible, entries))
+
+    def source_cache(self) -> SourceCache:
+        """Return the cache for cross-attention."""
+        return SourceCache(jax.tree.map(self.by_row, self.state.shared))
+
+    def pattern(self) -> Pattern:
+        """Let each hypothesis attend to its own tokens, through this cache."""
+        mask = self.as_queries(self.visible)[:, None]
+        query_positions = self.by_row(self.position)[:, None, None, None]
+        key_positions = self._slot_positions()[None, None, None]
+        return Pattern(mask, None, Positions(query_positions, key_positions), self)
+
+    def as_queries(self, x: Array) -> Array:
+        """Arrange an array [batch, beams, ...] as the layers take it, [rows, queries, ...]."""
+        return self._merge_beams(x)[:, None]
+
+    def by_row(self, x: Array) -> Array:
+        """Arrange an array [batch, ...] as [rows, ...]. One of length 1 is left to broadcast."""
+        if len(x) == 1 and self.batch > 1:
+            return x
+        return jnp.repeat(x, self.beams, axis=0)
+
+    def _slot_positions(self) -> Int[Array, "slots"]:
+        return jnp.arange(self.slots)
+
+    def _new_slots(self) -> Bool[Array, "#batch #beams slots"]:
+        """Return True at the slot that each hypothesis writes in this step."""
+        return jnp.arange(self.slots) == self.position[:, None, None]
+
+    def _merge_beams(self, x: Array) -> Array:
+        return x.reshape(self.batch * self.beams, *x.shape[2:])
+
+
+def with_room(x: Float[Array, "batch heads prefix size"], slots: int) -> Array:
+    """Append empty slots to keys or values."""
+    return jnp.pad(x, ((0, 0), (0, 0), (0, slots), (0, 0)))
+
+
+def write(buffer: Array, new: Array, slot: Int[Array, "#rows"], axis: int) -> Array:
+    """Write `new` into `buffer` along a negative axis, at one slot or at one for each row."""
+
+    def write_at(buffer: Array, new: Array, slot: Array) -> Array:
+        return lax.dynamic_update_slice_in_dim(buffer, new, slot, axis)
+
+    if len(slot) == 1:
+        return write_at(buffer, new, slot[0])
+    return jax.vmap(write_at)(buffer, new, slot)

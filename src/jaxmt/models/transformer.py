@@ -1,286 +1,151 @@
-"""The Transformer: Vaswani et al. 2017, "Attention Is All You Need", §3. The defaults are its base model.
+"""The Transformer: Vaswani et al. 2017, "Attention Is All You Need", Figure 1.
 
-§3.2, attention itself, is in attention.py, and the sinusoids of §3.5 are in positions.py.
+The layers are in transformer_layers.py, and the sizes and other settings in transformer_base.py.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Int
 
-from jaxmt.models import cache
-from jaxmt.models.attention import MultiHeadAttention
-from jaxmt.models.base import AttentionMaps, DecoderState, OutputLayer, Seq2Seq
-from jaxmt.models.dropout import Dropout
-from jaxmt.models.layers import Embeddings, Linear, recomputed, relu
-from jaxmt.models.positions import SINUSOIDS
+from jaxmt.models.base import AttentionMaps, accepts_row_positions
+from jaxmt.models.cache import DecoderState, Recorder
 from jaxmt.models.sequences import (
+    Cache,
     Ids,
     Pattern,
+    Positions,
     Vectors,
     attention_pattern,
     previous_tokens,
     token_positions,
+    with_bias,
 )
-from jaxmt.part import Part
-from jaxmt.tokens import EOS
+from jaxmt.models.transformer_base import TransformerBase
+from jaxmt.models.transformer_layers import DecoderLayer, Factory
+from jaxmt.tokens import EOS, PAD
 
 ATTENTIONS = {
     "cross": ("decoder", "cross_attention"),
     "encoder": ("encoder", "self_attention"),
     "decoder": ("decoder", "self_attention"),
 }
-"""§3.2.3: the three uses of attention, each with its stack and its name in a layer."""
-
-
-class Sublayers(NamedTuple):
-    """What a layer is built from. Call each to make one."""
-
-    self_attention: Part
-    cross_attention: Part
-    feed_forward: Part
-    residual: Part
-    norm: Part
-
-
-class Residual(nn.Module):
-    """§3.1 and §5.4: LayerNorm(x + Dropout(Sublayer(x))), or with pre-norm x + Dropout(Sublayer(LayerNorm(x)))."""
-
-    make_norm: Part
-    dropout: float
-    pre_norm: bool
-
-    @nn.compact
-    def __call__(self, x: Vectors, sublayer: Callable[[Vectors], Vectors]) -> Vectors:
-        norm, drop = self.make_norm(name="norm"), Dropout(self.dropout, name="drop")
-        if self.pre_norm:
-            return x + drop(sublayer(norm(x)))
-        return norm(x + drop(sublayer(x)))
-
-
-class EncoderLayer(nn.Module):
-    """§3.1: self-attention, then the feed-forward network."""
-
-    make: Sublayers
-
-    def setup(self) -> None:
-        self.self_attention, self.feed_forward = (
-            self.make.self_attention(),
-            self.make.feed_forward(),
-        )
-        self.residual = [self.make.residual() for _ in range(2)]
-
-    def __call__(self, x: Vectors, within: Pattern) -> Vectors:
-        x = self.residual[0](x, lambda x: self.self_attention(x, x, *within))
-        return self.residual[1](x, self.feed_forward)
-
-
-class DecoderLayer(nn.Module):
-    """§3.1 and §3.2.3: masked self-attention, attention to the encoder's output, then the feed-forward network."""
-
-    make: Sublayers
-
-    def setup(self) -> None:
-        self.self_attention, self.cross_attention = (
-            self.make.self_attention(),
-            self.make.cross_attention(),
-        )
-        self.feed_forward = self.make.feed_forward()
-        self.residual = [self.make.residual() for _ in range(3)]
-
-    def __call__(self, x: Vectors, within: Pattern, encoded: Vectors, across: Pattern) -> Vectors:
-        x = self.residual[0](x, lambda x: self.self_attention(x, x, *within))
-        x = self.residual[1](x, lambda x: self.cross_attention(x, encoded, *across))
-        return self.residual[2](x, self.feed_forward)
-
-
-class FeedForward(nn.Module):
-    """§3.3, Eq. 2: max(0, x W_1 + b_1) W_2 + b_2."""
-
-    width: int
-    hidden_size: int
-    activation: Callable[[Array], Array] = relu
-    activation_dropout: float = 0.0
-    dense: Callable[..., nn.Module] = Linear
-
-    @nn.compact
-    def __call__(self, x: Vectors) -> Vectors:
-        hidden = self.activation(self.dense(self.hidden_size, name="expand")(x))
-        return self.dense(self.width, name="contract")(Dropout(self.activation_dropout)(hidden))
-
-
-class Input(nn.Module):
-    """§3.4 and §3.5: Dropout(√d · embedding + position)."""
-
-    positions: str
-    learned_positions: int
-    dropout: float
-    word_dropout: float
-    scale: float
-
-    @nn.compact
-    def __call__(self, embedded: Vectors, positions: Ids) -> Vectors:
-        width = embedded.shape[-1]
-        x = (
-            Dropout(self.word_dropout, broadcast_dims=(-1,), name="drop_words")(embedded)
-            * self.scale
-        )
-        if self.positions in SINUSOIDS:
-            x += SINUSOIDS[self.positions](positions, width)
-        elif self.positions == "learned":  # Table 3, row E. They start with a sinusoid's variance.
-            table = self.param(
-                "positions", nn.initializers.normal(0.5**0.5), (self.learned_positions, width)
-            )
-            x += jnp.take(table, positions, axis=0, mode="clip")
-        return Dropout(self.dropout)(x)
+"""§3.2.3: the three uses of attention, each with its stack and its name within a layer."""
 
 
 class Memory(NamedTuple):
+    """What the decoder knows of the source: its ids, for the masks, and the encoder's output."""
+
     source: Ids
     encoded: Vectors
 
 
-class Transformer(Seq2Seq):
-    """Figure 1."""
+class Transformer(TransformerBase):
+    """The encoder-decoder Transformer. The defaults are the paper's base model.
 
-    layers: int = 6
+    Its other fields are the sizes, rates and factories of `TransformerBase`.
+
+    Attributes:
+        decoder_layers: The decoder's depth, if it is not `layers`.
+        decoder_layer: Makes a decoder layer, from the `Sublayers` that it gets as `make`.
+        start_token: The token that the decoder reads first.
+    """
+
     decoder_layers: int | None = None
-    width: int = 512
-    heads: int = 8
-    hidden_size: int | None = None
-    dropout: float = 0.1
-    word_dropout: float = 0.0
-    layer_drop: float = 0.0
-    pre_norm: bool = False
-    use_bias: bool = True
-    positions: str = "sinusoidal"
-    learned_positions: int = 256
-    tie_embeddings: str = "all"
-    scale_embeddings: bool = True
-    output_bias: bool = False
+    decoder_layer: Factory = DecoderLayer
     start_token: int = EOS
 
-    self_attention: Part = Part(MultiHeadAttention)
-    cross_attention: Part = Part(MultiHeadAttention)
-    feed_forward: Part = Part(FeedForward)
-    norm: Part = Part(nn.LayerNorm)
-    position_bias: Part | None = None
-    encoder_layer: Part = Part(EncoderLayer)
-    decoder_layer: Part = Part(DecoderLayer)
-
     def setup(self) -> None:
-        width, offer = self.width, self._offer()
-        norm = self.norm.bind(**offer)
-        make = Sublayers(
-            self.self_attention.bind(**offer, rotary=self.positions == "rotary"),
-            self.cross_attention.bind(**offer),
-            self.feed_forward.bind(**offer),
-            Part(Residual, make_norm=norm, dropout=self.dropout, pre_norm=self.pre_norm),
-            norm,
-        )
-        # §3.4: one matrix for both embeddings and the softmax layer.
-        table_init = nn.initializers.normal(width**-0.5)
-        self.embeddings = Embeddings(self.vocab_size, width, width, self.tie_embeddings, table_init)
-        self.logit_bias = (
-            self.param("logit_bias", nn.initializers.zeros, (self.vocab_size,))
-            if self.output_bias
-            else None
-        )
-        scale = width**0.5 if self.scale_embeddings else 1.0
-        inputs = self.positions, self.learned_positions, self.dropout, self.word_dropout, scale
-        self.source_input, self.target_input = Input(*inputs), Input(*inputs)
+        """Make the two stacks."""
+        super().setup()
+        make = self._sublayers()
+        self.source_input = self._make_input()
+        self.encoder_bias = self._make_position_bias(causal=False)
+        self.encoder = [self.encoder_layer(make=make) for _ in range(self.layers)]
+        self.encoder_norm = self._make_final_norm()
 
-        def stack(layer: Part, depth: int) -> list[nn.Module]:
-            layer = layer.bind(**offer, make=make)
-            return [
-                Part(recomputed(layer.make, self.numerics), **layer.options)() for _ in range(depth)
-            ]
-
-        self.encoder = stack(self.encoder_layer, self.layers)
-        self.decoder = stack(self.decoder_layer, self.decoder_layers or self.layers)
-        # Pre-norm leaves each stack's last sum unnormalised.
-        self.encoder_norm, self.decoder_norm = (
-            norm() if self.pre_norm else lambda x: x for _ in range(2)
-        )
-        bias = self.position_bias
-        self.encoder_bias, self.decoder_bias = (
-            bias and bias.bind(**offer, causal=x)() for x in (False, True)
-        )
+        depth = self.decoder_layers or self.layers
+        self.target_input = self._make_input()
+        self.decoder_bias = self._make_position_bias(causal=True)
+        self.decoder = [self.decoder_layer(make=make) for _ in range(depth)]
+        self.decoder_norm = self._make_final_norm()
 
     def encode(self, source: Ids) -> Memory:
+        """Run the encoder: the left half of Figure 1."""
         x = self.source_input(self.embeddings.source(source), token_positions(source))
-        x = self._through(
-            self.encoder, x, attention_pattern(source, source).biased(self.encoder_bias)
-        )
+        within = with_bias(attention_pattern(source, source), self.encoder_bias)
+        for layer in self.encoder:
+            x = self._run_layer(layer, x, within)
         return Memory(source, self.encoder_norm(x))
 
     def decode(self, memory: Memory, target: Ids) -> Vectors:
-        within, across = (
-            attention_pattern(target, target, causal=True),
-            attention_pattern(target, memory.source),
-        )
-        return self.decode_tokens(
-            previous_tokens(target), token_positions(target), within, memory.encoded, across
-        )
+        """Run the decoder on a whole target, shifted right so that no token sees itself."""
+        within = attention_pattern(target, target, causal=True)
+        across = attention_pattern(target, memory.source)
+        previous = previous_tokens(target)
+        return self._decoder(previous, token_positions(target), within, memory.encoded, across)
 
-    def decode_tokens(
+    def _decoder(
         self, previous: Ids, positions: Ids, within: Pattern, encoded: Vectors, across: Pattern
     ) -> Vectors:
+        """Run the right half of Figure 1, on whole targets or on one step of search."""
         if self.start_token != EOS:
             previous = jnp.where(positions == 0, self.start_token, previous)
         x = self.target_input(self.embeddings.target(previous), positions)
-        return self.decoder_norm(
-            self._through(self.decoder, x, within.biased(self.decoder_bias), encoded, across)
-        )
-
-    def output_layer(self) -> OutputLayer:
-        return OutputLayer(self.embeddings.output(), self.logit_bias)
-
-    # The paper ends here. The rest joins it to training, search and the viewer.
-
-    def _through(self, layers: list[nn.Module], x: Vectors, *context: Any) -> Vectors:
-        x = x.astype(self.numerics.activations)
-        for layer in layers:
-            skips = self.layer_drop and self.has_rng("dropout")  # LayerDrop: Fan et al. 2020
-            y = layer(x, *context)
-            x = (
-                jnp.where(jax.random.bernoulli(self.make_rng("dropout"), self.layer_drop), x, y)
-                if skips
-                else y
-            )
-        return x
-
-    def _offer(self) -> dict[str, Any]:
-        """A part gets those of these that it has fields for."""
-        sizes = {
-            "width": self.width,
-            "heads": self.heads,
-            "hidden_size": self.hidden_size or 4 * self.width,
-        }
-        precision = {"numerics": self.numerics, "dtype": jnp.dtype(self.numerics.activations)}
-        dense = Part(Linear, numerics=self.numerics, use_bias=self.use_bias)
-        return {**sizes, **precision, "use_bias": self.use_bias, "dense": dense}
-
-    @property
-    def packs(self) -> bool:  # type: ignore[override]
-        parts = self.encoder_layer, self.decoder_layer, self.feed_forward, self.norm
-        return all(getattr(part.make, "packs", True) for part in parts)
+        within = with_bias(within, self.decoder_bias)
+        for layer in self.decoder:
+            x = self._run_layer(layer, x, within, encoded, across)
+        return self.decoder_norm(x)
 
     def start(self, memory: Memory, beams: int, length: int) -> DecoderState:
-        return cache.start(self, memory, beams, length)
+        """Make the caches for search, by running the decoder on one token.
 
+        That pass gives cross-attention's keys and values, and the shapes of self-attention's.
+        The compiler drops the rest of it.
+        """
+        batch = len(memory.source)
+        token = jnp.full((batch, 1), EOS)
+        of_target = Recorder()
+        of_source = Recorder()
+        within = attention_pattern(token, token)._replace(cache=of_target)
+        across = _across(memory.source, within.positions, of_source)
+        self._decoder(token, token_positions(token), within, memory.encoded, across)
+
+        no_prefix = jax.tree.map(lambda x: x[:, :, :0], of_target.entries)
+        cached = self.cache_layout.start(batch, beams, length, no_prefix, of_source.entries)
+        return DecoderState((memory, cached.shared), cached.per_beam)
+
+    @accepts_row_positions
     def step(
-        self, state: DecoderState, previous: Ids, position: Int[Array, ""]
+        self, state: DecoderState, previous: Int[Array, "batch beams"], position: Array
     ) -> tuple[Vectors, DecoderState]:
-        return cache.step(self, state, previous, position)
+        """Run the decoder on each hypothesis's last token. The cache has the earlier ones."""
+        memory, shared = state.shared
+        cache = self.cache_layout(DecoderState(shared, state.per_beam), position)
+        within = cache.pattern()
+        across = _across(cache.by_row(memory.source), within.positions, cache.source_cache())
+        tokens = cache.as_queries(previous)
+        positions = within.positions.query_positions[:, 0, 0]
+        hidden = self._decoder(tokens, positions, within, cache.by_row(memory.encoded), across)
 
-    def attention_maps(self, sown: Any) -> AttentionMaps:
+        cached = cache.next_state()
+        next_state = DecoderState((memory, cached.shared), cached.per_beam)
+        return hidden.reshape(*previous.shape, -1), next_state
+
+    def attention_maps(self, sown: dict[str, Any]) -> AttentionMaps:
+        """Stack the layers' weights for each use of attention. A user's layer may lack one."""
         maps = {}
         for kind, (stack, name) in ATTENTIONS.items():
-            layers = (sown.get(layer.name, {}).get(name) for layer in getattr(self, stack))
-            if weights := [layer["weights"][0] for layer in layers if layer]:
+            modules = [sown.get(layer.name, {}).get(name) for layer in getattr(self, stack)]
+            weights = [module["weights"][0] for module in modules if module]
+            if weights:
                 maps[kind] = jnp.stack(weights, axis=1)
         return maps
+
+
+def _across(source: Ids, target_positions: Positions, cache: Cache) -> Pattern:
+    """Let the tokens of a search step attend to their source, which has a row to itself."""
+    mask = (source != PAD)[:, None, None]
+    source_positions = jnp.arange(source.shape[1])[None, None, None]
+    return Pattern(mask, None, target_positions._replace(key_positions=source_positions), cache)
