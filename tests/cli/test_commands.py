@@ -48,12 +48,12 @@ def test_a_failure_leaves_the_output_file_as_it_was(trained, tmp_path):
     cli(*command, "--encoding", "cp1252", "--n-best", 2)
     assert [line.split("\t")[0] for line in lines_of(output)] == ["1", "1", "2", "2"]
     assert (
-        "replace the input"
+        "also an input"
         in cli("translate", trained(), "--input", source, "--output", source, status=1).stderr
     )
     with source.open() as redirected:
         assert (
-            "replace the input"
+            "also an input"
             in cli("translate", trained(), "--output", source, stdin=redirected, status=1).stderr
         )
 
