@@ -62,6 +62,11 @@ def test_help_has_an_example_that_parses_and_no_python_types(name):
     )
 
 
+def test_the_librarys_page_runs_as_written():
+    page = (ROOT / "docs/library.md").read_text("utf-8")
+    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
+
+
 def run_line(words, monkeypatch):
     if words[0] in ("make", "source"):  # how this test itself was installed and started
         return
@@ -88,7 +93,7 @@ def test_the_examples_run_at_a_tiny_size(files, tmp_path, monkeypatch, custom_pa
     for name in "demo", "multi30k-en-fr-transformer":
         (tmp_path / name).write_text(f"{CONFIG}model: {MODELS['transformer']}")
     first = [ROOT / f"docs/{name}.md" for name in ("training", "translating")]
-    for page in *first, *(page for page in PAGES if page not in first):
+    for page in *first, *(page for page in PAGES if page not in first and page.stem != "library"):
         names = {}
         for language, text in re.findall(r"```(\w+)\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
             text = (
