@@ -71,8 +71,8 @@ def statuses_with_an_edit(spec, out, tmp_path, file, old, new):
 @pytest.mark.parametrize(
     ("file", "old", "new", "status"),
     [
-        ("decoding/beam.py", "\nclass Hypotheses", "\nEDITED = True\nclass Hypotheses", "unscored"),
-        ("decoding/beam.py", "\nclass Hypotheses", "\n# A comment.\nclass Hypotheses", "done"),
+        ("decoding/beam.py", "\nclass Beams", "\nEDITED = True\nclass Beams", "unscored"),
+        ("decoding/beam.py", "\nclass Beams", "\n# A comment.\nclass Beams", "done"),
         ("evaluation/metrics.py", "CHRF()", "CHRF(word_order=2)", "unscored"),
         ("data/packing.py", "OPEN_ROWS = 64", "OPEN_ROWS = 1", "missing"),
         ("data/packed_batches.py", "[self.seed, epoch]", "[epoch, self.seed, 1]", "missing"),

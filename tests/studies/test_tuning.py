@@ -1,6 +1,7 @@
 """Tuning, grids, and variants that share their training."""
 
 import shutil
+from pathlib import Path
 
 import pytest
 from support import studies
@@ -114,7 +115,9 @@ def test_a_finished_study_takes_another_test_set_and_decoding_without_training(
         path: data for path, data in snapshot(out).items() if "checkpoints" in path.parts
     }
     job = jaxmt.plan_study(spec, out, {"data.tests.news": news})[0]
-    direct = jaxmt.evaluate(job.folder, files / "test.en", news["target"], weights="80,120")
+    direct = jaxmt.evaluate(
+        job.folder, files / "test.en", [*map(Path, news["target"])], weights="80,120"
+    )
     assert (
         report.tests["news"].runs[0]["bleu"] == direct["bleu"]
         and "nrefs:2" in (out / "tests/news/table.md").read_text()

@@ -1,7 +1,6 @@
 """Offers `jaxmt bench`, which times a config's training step."""
 
 from jaxmt.api.config import load_config
-from jaxmt.assembly.flops import matmul_flops as product_flops  # noqa: F401  # TRANSITIONAL
 from jaxmt.config.loading import ConfigLike
 from jaxmt.config.overrides import Overrides
 from jaxmt.planning.benchmark import Benchmark, run_benchmark

@@ -15,14 +15,11 @@ from jaxmt.assembly.trace_hashes import traced_sha256
 from jaxmt.config import Config, registry
 from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.models.base import Params, Seq2Seq, init_params, param_shapes
-from jaxmt.models.dropout import dropout_by_row
 from jaxmt.part import Part
 from jaxmt.system import hashing
 from jaxmt.system.fingerprint import Fingerprint
 from jaxmt.system.fingerprint import Fingerprints as Fingerprints  # TRANSITIONAL
-from jaxmt.system.fingerprint import first_changed as first_changed  # TRANSITIONAL
-
-changed = first_changed  # TRANSITIONAL
+from jaxmt.training.dropout import dropout_by_row
 
 TRACING_LIBRARIES = ("jax", "flax", "optax")
 """Another version of any of these can trace the same code to other operations."""
@@ -30,6 +27,8 @@ TRACING_LIBRARIES = ("jax", "flax", "optax")
 _TRAINING_SOURCE = (
     "kernels/*.py",
     "models/*.py",
+    "assembly/binding.py",
+    "assembly/built_in.py",
     "assembly/models.py",
     "assembly/training.py",
     "training/dropout.py",

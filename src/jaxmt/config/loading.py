@@ -39,9 +39,6 @@ def read_stored_config(config: ConfigLike, overrides: Overrides = ()) -> Config:
     return check(Config, settings)
 
 
-load_stored_config = read_stored_config  # TRANSITIONAL
-
-
 def read_settings(config: ConfigLike, folder: Path, children: tuple[Path, ...] = ()) -> Settings:
     """Return a config's unchecked settings, with `extends` followed and paths made absolute.
 

@@ -299,6 +299,3 @@ class Config(Section):
             A config that can be compared with `stored`.
         """
         return self.resolved(stored.train.precision, getattr(stored.model, "init", None))
-
-    settled = resolved  # TRANSITIONAL
-    settled_like = resolved_like  # TRANSITIONAL

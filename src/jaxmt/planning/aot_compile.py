@@ -14,9 +14,9 @@ from jaxmt.config import Config
 from jaxmt.data.batches import Shape
 from jaxmt.data.tokenizing.base import SPECIAL_TOKENS
 from jaxmt.decoding.beam import BeamSearch
-from jaxmt.decoding.utf8_constraint import Utf8Constraint
 from jaxmt.inference.batching import BATCH_SIZE, FULL_BATCH_LENGTH
 from jaxmt.inference.programs import searching
+from jaxmt.inference.utf8_constraint import Utf8Constraint
 from jaxmt.kernels.numerics import Numerics
 from jaxmt.lifecycle.updates import training_model
 from jaxmt.lifecycle.warm_start import planned_vocab_size
@@ -53,7 +53,9 @@ class AotCompiler:
         # Only the size of the vocabulary matters here, so each ordinary token is one letter.
         token_bytes: list[bytes | None] = [None] * len(SPECIAL_TOKENS)
         token_bytes += [b"a"] * (model.vocab_size - len(SPECIAL_TOKENS))
-        search = BeamSearch(decode.beam, decode.length_penalty)
+        search = BeamSearch(
+            decode.beam, decode.length_penalty, coverage_penalty=decode.coverage_penalty
+        )
         program = searching((model,), search, decode, Utf8Constraint(token_bytes))
 
         rows = math.ceil(BATCH_SIZE / len(self.devices))

@@ -131,7 +131,7 @@ def _matmul_rate(numerics: Numerics) -> float:
     on_cpu = numerics.platform == "cpu"
     size = 2048 if on_cpu else 8192
     matrix = jax.random.normal(jax.random.key(0), (size, size), jnp.dtype(numerics.precision))
-    square = jax.jit(lambda x: numerics.product("ij,jk->ik", x, x))
+    square = jax.jit(lambda x: numerics.einsum("ij,jk->ik", x, x))
     seconds = []
     for _ in range(_MATMUL_TRIALS):
         began = time.perf_counter()

@@ -48,8 +48,6 @@ class Fingerprint(BaseModel, frozen=True):
         only_jaxmt_changed = same_custom_source and self.jaxmt_source != other.jaxmt_source
         return not only_jaxmt_changed
 
-    differs_in_own_code = differs_in_custom_code  # TRANSITIONAL
-
 
 Fingerprints = dict[str, Fingerprint]
 
