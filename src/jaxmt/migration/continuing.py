@@ -228,6 +228,3 @@ def _count_overlap(run: Run, corpus: Corpus) -> dict[str, int]:
             recorded = run.manifest.pairs.get(f"{split}_in_parent", 0)
             counts[f"{split}_in_parent"] = max(only_in_parents, recorded)
     return counts
-
-
-own_sentences = directly_trained_sentences  # TRANSITIONAL

@@ -2,7 +2,7 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Final
+from typing import Final
 
 from jaxtyping import PyTree
 from pydantic import BaseModel
@@ -19,7 +19,7 @@ from jaxmt.runs.checkpoints import Checkpoints, Progress
 from jaxmt.runs.logs import MetricsRow, read_metrics
 from jaxmt.runs.manifest import Manifest
 from jaxmt.runs.outputs import CONFIG, MANIFEST, is_run
-from jaxmt.runs.scores import Provenance, StoredScores, provenance_of, read_scores, scoring_inputs
+from jaxmt.runs.scores import Provenance, StoredScores, provenance_of, read_scores
 from jaxmt.runs.summary import RunInfo, summarize
 from jaxmt.system import hashing, storage
 from jaxmt.system.paths import FilePath, is_url, local_path
@@ -237,14 +237,6 @@ class Run:
         path = self.test_folder(name) / f"{kind}.txt"
         text = path.read_text(encoding="utf-8", errors="replace")
         return text.split("\n")[:-1]
-
-    given = property(lambda self: self.location)  # TRANSITIONAL
-    needed_steps = selection.needed_steps  # TRANSITIONAL
-    wanted_steps = selection.wanted_steps  # TRANSITIONAL
-    finished_before = selection.finished_before  # TRANSITIONAL
-    describe_weights = selection.describe_weights  # TRANSITIONAL
-    lacking = selection.missing_steps  # TRANSITIONAL
-    test_recipe: Any = scoring_inputs  # TRANSITIONAL
 
 
 def parent_of(init_from: str) -> tuple[Run, str]:

@@ -19,19 +19,6 @@ from xopen import xopen
 from jaxmt.errors import JaxmtError
 from jaxmt.system import hashing
 
-# isort: split
-from jaxmt.system.hashing import bytes_sha256, file_sha256, json_sha256  # noqa: F401 # TRANSITIONAL
-from jaxmt.system.hashing import find_damage as damage  # noqa: F401 # TRANSITIONAL
-from jaxmt.system.hashing import write_checksums as seal  # noqa: F401 # TRANSITIONAL
-from jaxmt.system.paths import (  # noqa # fmt: skip # TRANSITIONAL
-    FilePath,
-    cache_folder,
-    corpora_folder,
-    is_url,
-    local_path,
-    state_folder,
-)
-
 PARTIAL = ".partial-"
 """The names of files and folders start with this while they are being written."""
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
