@@ -40,7 +40,7 @@ def test_the_page_is_up_to_date():
 
 @pytest.mark.parametrize("module", api_page.modules(), ids=lambda module: module.__name__)
 def test_everything_public_has_args_and_returns(module):
-    assert api_page.exports(module)
+    assert api_page.exports(module), "list its public names in __all__"
     lacking = []
     for entry in api_page.exports(module):
         for name, found in gaps_by_name(entry).items():

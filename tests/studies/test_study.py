@@ -295,8 +295,7 @@ def test_the_example_of_a_users_own_attention(files, tmp_path):
 def test_a_users_own_model(files, tmp_path):
     import flax.linen as nn
 
-    from jaxmt.models import DecoderState, OutputLayer, Seq2Seq, previous_tokens
-    from jaxmt.models.layers import Dropout
+    from jaxmt.models import DecoderState, Dropout, OutputLayer, Seq2Seq, previous_tokens
 
     @jaxmt.register_model("bag")
     class BagOfWords(Seq2Seq):

@@ -10,6 +10,7 @@ import re
 import sys
 import textwrap
 from functools import cache
+from itertools import filterfalse, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
@@ -40,7 +41,7 @@ def modules():
 
 def exports(module):
     entries = {}
-    for name in sorted(module.__all__):
+    for name in sorted(getattr(module, "__all__", ())):
         value = getattr(module, name)
         if not inspect.ismodule(value):
             # The `register_*` functions are one method, bound to each registry.
@@ -89,10 +90,12 @@ def methods(cls):
 
 
 def public_methods(cls):
-    # Flax calls `setup`, and users don't.
-    return [
-        node for name, node in methods(cls).items() if not name.startswith("_") and name != "setup"
-    ]
+    """Return a class's public methods, except those that an exported base class documents."""
+    left_out = {"setup"}  # Flax calls it, and users don't
+    for base in filter(is_exported, cls.__mro__[1:]):
+        left_out |= methods(base).keys()
+    public = [node for node in methods(cls).values() if not node.name.startswith("_")]
+    return [node for node in public if node.name not in left_out]
 
 
 def is_property(function):
@@ -164,7 +167,7 @@ def attribute_lines(cls):
     }
     declared = {}
     body = class_body(cls)
-    for node, following in zip(body, [*body[1:], None], strict=True):
+    for node, following in zip_longest(body, body[1:]):
         if isinstance(node, ast.AnnAssign):
             declared[node.target.id] = ast.unparse(node)
             if isinstance(following, ast.Expr) and isinstance(following.value, ast.Constant):
@@ -192,6 +195,8 @@ def class_blocks(name, cls):
     special = methods(cls)
     blocks = [signature(name, special["__init__"])] if "__init__" in special else []
     blocks.append(description(docstring))
+    for base in filter(is_exported, cls.__mro__[1:]):
+        blocks[-1] += f" It has the methods of `{base.__name__}`."
     blocks.append("\n".join(section_lines(docstring) + attribute_lines(cls)))
     if "__call__" in special:
         blocks += function_blocks(f"{name}.__call__", special["__call__"])
@@ -219,7 +224,7 @@ def alias_line(name):
     """Return the assignment that defines a type alias or a constant, with its docstring."""
     for path in sorted(Path(jaxmt.__file__).parent.rglob("*.py")):
         body = ast.parse(path.read_bytes()).body
-        for node, following in zip(body, [*body[1:], None], strict=False):
+        for node, following in zip_longest(body, body[1:]):
             if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == name:
                 has_note = isinstance(following, ast.Expr)
                 note = f": {one_line(following.value.value)}" if has_note else ""
@@ -234,7 +239,7 @@ def result_types():
         is_class = inspect.isclass(entry.value)
         functions = public_methods(entry.value) if is_class else [source_of(entry.value)]
         scope = vars(sys.modules[entry.value.__module__])
-        for function in functions:
+        for function in filterfalse(is_property, functions):
             names = [node.id for node in ast.walk(function.returns) if isinstance(node, ast.Name)]
             found |= {name: scope[name] for name in names if inspect.isclass(scope.get(name))}
     return [
