@@ -18,16 +18,6 @@ class Choice:
     def __str__(self) -> str:
         return self.name
 
-    def __eq__(self, other: object) -> bool:  # TRANSITIONAL: finds comparisons with text
-        assert not isinstance(other, str), "compare choice.name"
-        return isinstance(other, Choice) and (self.name, self.options) == (
-            other.name,
-            other.options,
-        )
-
-    def __hash__(self) -> int:  # TRANSITIONAL
-        return hash(self.name)
-
     @classmethod
     def __get_pydantic_core_schema__(
         cls, source: type, handler: GetCoreSchemaHandler
