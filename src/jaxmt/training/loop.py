@@ -21,26 +21,67 @@ class Updates(Protocol):
     """The batches, and the compiled step that trains on them."""
 
     def batch(self, step: int, stop: int) -> StepInput:
-        """Return this host's share of a step's batch, with `stop` as its `StepInput.stop`."""
+        """Make a step's batch.
+
+        Args:
+            step: The number of the update, from 1.
+            stop: The value for `StepInput.stop`.
+
+        Returns:
+            This host's share of the batch.
+        """
 
     def apply(self, state: TrainState, batch: StepInput) -> tuple[TrainState, StepResult]:
-        """Queue one training step on the devices, and return without waiting for it."""
+        """Queue one training step on the devices, without waiting for it.
+
+        Args:
+            state: The state before the step.
+            batch: The step's batch.
+
+        Returns:
+            The new state, and the step's measurements.
+        """
 
 
 class Timetable(Protocol):
     """The steps at which the loop pauses its updates, and what it does there."""
 
     def next_pause(self, step: int) -> int:
-        """Return the first step after `step` at which the loop has to pause."""
+        """Find the next step at which the loop has to pause.
+
+        Args:
+            step: The number of updates made so far.
+
+        Returns:
+            A later step.
+        """
 
     def validates_at(self, step: int) -> bool:
-        """Return whether this step still has to be validated."""
+        """Decide whether to validate.
+
+        Args:
+            step: The step at which the loop has paused.
+
+        Returns:
+            Whether it still has to be validated.
+        """
 
     def saves_at(self, step: int) -> bool:
-        """Return whether this step has to be saved. It is called after any validation."""
+        """Decide whether to save. The loop asks this after any validation.
+
+        Args:
+            step: The step at which the loop has paused.
+
+        Returns:
+            Whether it has to be saved.
+        """
 
     def is_finished(self) -> bool:
-        """Return whether training is over, at the last step or by early stopping."""
+        """Decide whether training is over.
+
+        Returns:
+            True after the last step, or after early stopping.
+        """
 
 
 class Logger(Protocol):
@@ -54,9 +95,13 @@ class Logger(Protocol):
         """Report that the next update has to be compiled first."""
 
     def log_step(self, step: int, result: StepResult, seconds: float, state: TrainState) -> None:
-        """Record one update and the time that it took.
+        """Record one update.
 
-        `state` is the newest state. It is the state of `step` only if the loop pauses there.
+        Args:
+            step: The number of the update, from 1.
+            result: Its measurements, on the host.
+            seconds: The time that it took, without compiling.
+            state: The newest state. It is the state of `step` only if the loop pauses there.
         """
 
 

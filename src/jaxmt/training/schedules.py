@@ -69,11 +69,3 @@ def _cpu_device() -> jax.Device | None:
         return jax.local_devices(backend="cpu")[0]
     except RuntimeError:
         return None
-
-
-def __getattr__(name: str):  # type: ignore[no-untyped-def]  # TRANSITIONAL
-    if name not in ("rates_used", "rates_in_force"):
-        raise AttributeError(name)
-    from jaxmt.assembly import training
-
-    return training.rates_used if name == "rates_used" else training.resolve_rates

@@ -46,14 +46,31 @@ class StepSettings(NamedTuple):
     """Makes settings with custom code compile separately, because that code may have changed."""
 
     def transformation(self, learning_rate: ArrayLike = 1.0) -> optax.GradientTransformation:
-        """Return the optimizer, with gradient clipping before it."""
+        """Make the optimizer, with gradient clipping before it.
+
+        Args:
+            learning_rate: The rate of the update. The optimizer's first state doesn't depend on it.
+
+        Returns:
+            An Optax transformation.
+        """
         clip = optax.clip_by_global_norm(self.clip_norm) if self.clip_norm else optax.identity()
         return optax.chain(clip, self.optimizer(learning_rate))
 
     def update(
         self, learning_rate: ArrayLike, gradients: Params, state: optax.OptState, params: Params
     ) -> tuple[Params, optax.OptState]:
-        """Return what the optimizer adds to the weights, and the optimizer's next state."""
+        """Clip the gradients, and run the optimizer on them.
+
+        Args:
+            learning_rate: The rate of this update.
+            gradients: The gradient of each weight.
+            state: The optimizer's state.
+            params: The weights.
+
+        Returns:
+            What to add to the weights, and the optimizer's next state.
+        """
         optimizer = self.transformation(learning_rate)
         state = refresh_hyperparams(optimizer, state, params)
         return optimizer.update(gradients, state, params)
@@ -98,7 +115,15 @@ class StepResult(NamedTuple):
 
 
 def first_state(settings: StepSettings, params: Params) -> TrainState:
-    """Return the state before the first step."""
+    """Make the state before the first step.
+
+    Args:
+        settings: The optimizer, and whether to keep a moving average.
+        params: The initial weights.
+
+    Returns:
+        The weights with a new optimizer state.
+    """
     optimizer_state = settings.transformation().init(params)
     average = params if settings.moving_average else None
     return TrainState(params, optimizer_state, average)
@@ -107,7 +132,19 @@ def first_state(settings: StepSettings, params: Params) -> TrainState:
 def train_step(
     model: Seq2Seq, settings: StepSettings, state: TrainState, batch: StepInput
 ) -> tuple[TrainState, StepResult]:
-    """Update the weights on one batch, and return the new state with the step's measurements."""
+    """Update the weights on one batch.
+
+    It sums over an axis named "devices", so call it through `jax.pmap(..., axis_name="devices")`.
+
+    Args:
+        model: The model.
+        settings: The loss, the optimizer and the step's other options.
+        state: The weights and the optimizer's state before this step.
+        batch: This device's share of the batch.
+
+    Returns:
+        The new state, and the step's measurements.
+    """
     # Dropout depends only on the seed and the step, so a resumed run draws the same masks.
     key = jax.random.fold_in(random_key(batch.seed, DROPOUT_STREAM), batch.step)
     zeros = jax.tree.map(jnp.zeros_like, state.params)
