@@ -1,5 +1,6 @@
 """Every translation is text, whatever the model would rather write."""
 
+import jaxmt
 import unicodedata
 
 import numpy as np
@@ -62,7 +63,8 @@ def test_a_model_that_prefers_nothing_or_bytes_writes_text_up_to_its_last_token(
     translator = untrained("rnnsearch")
     pieces, bias = translator.tokenizer.vocabulary("target"), np.zeros(700, np.float32)
     bias[[*map(pieces.index, favourites)]] = 20
-    translator.params = [{**translator.params[0], "output_bias": bias}]
+    params = [{**translator.params[0], "output_bias": bias}]
+    translator = jaxmt.Translator(translator.models, params, translator.tokenizer, translator.settings)
     found = translator.search(
         ["-", "A DOG RUNS."], max_extra_length=0, max_length_ratio=1, **options
     )

@@ -60,7 +60,7 @@ def test_additive_module_alone():
     [
         (models.MultiHeadAttention(width=4, heads=2, rotary=True), lambda output: output),
         (
-            models.MultiHeadAttention(width=4, heads=2, scoring=models.AdditiveScore),
+            models.MultiHeadAttention(width=4, heads=2, make_score=models.AdditiveScore),
             lambda output: output,
         ),
         (

@@ -111,7 +111,7 @@ def _multi_head_attention(config: TransformerLayersConfig) -> Part:
     }
     if config.scoring.name != "scaled_dot":
         score = registry.ATTENTION.find(config.scoring)
-        settings["scoring"] = Factory(score.bind(heads=config.heads))
+        settings["make_score"] = Factory(score.bind(heads=config.heads))
         settings["call_score"] = call_with_positions
     if config.attention_weights.name != "softmax":
         weights_fn = registry.ATTENTION_WEIGHTS.find(config.attention_weights)

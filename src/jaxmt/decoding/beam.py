@@ -2,9 +2,21 @@
 
 Each sentence has `beams` live hypotheses. A step extends each by every token, and keeps the most
 probable of these candidates. Those that end in EOS move to the sentence's finished list, which is
-ranked by the score in ranking.py. A sentence is done when no live hypothesis can enter that list.
+ranked by log-probability / length penalty, plus any coverage penalty (ranking.py). A sentence is
+done when no live hypothesis can enter that list. In outline:
+
+    state = _start(length)
+    for position in range(length):
+        if not _can_improve(state).any():
+            break
+        state = _advance(state, position)
+    return state.finished
+
+`run_in_stages` gives the same result sooner. It starts with less room than `length`, and sets
+finished sentences aside.
 """
 
+from jaxmt.errors import JaxmtError
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -46,7 +58,13 @@ class BeamSearch:
     alpha: float = 0.6
     """The exponent of the length penalty."""
     n_best: int = 1
+    """The length of the finished list. A place that nothing fills has the score -inf."""
     coverage_penalty: float = 0.0
+
+    def __post_init__(self) -> None:
+        # `_can_improve` relies on this.
+        if self.alpha < 0 or self.coverage_penalty < 0:
+            raise JaxmtError("The length and coverage penalties must not be negative.")
 
     def __call__(
         self,
@@ -69,7 +87,6 @@ class BeamSearch:
             The `n_best` best translations of each row.
         """
         memories = stepper.encode(source)
-        # This is a while loop over `advance`, which saves time by setting finished rows aside.
         return run_in_stages(
             start=partial(self._start, stepper, source, memories, limits),
             advance=partial(self._advance, stepper, constraint),
@@ -93,7 +110,7 @@ class BeamSearch:
             decoder=stepper.start(memories, self.beams, length),
             constraint_state=jnp.full((batch, self.beams), START),
             coverage=ranking.first_coverage(source, self.beams, self.coverage_penalty),
-            finished=Hypotheses(no_tokens, no_scores, no_scores),
+            finished=Hypotheses(tokens=no_tokens, log_probs=no_scores, scores=no_scores),
             limits=limits,
         )
 
@@ -118,6 +135,7 @@ class BeamSearch:
         # At most `beams` candidates end here, so twice as many leave a full beam alive.
         # Greedy search takes one, and so stops at its first EOS.
         count = 2 * self.beams if self.beams > 1 else 1
+        # The constraint also enforces the limit: with no room left, it allows only EOS.
         room = state.limits[:, None] - position - 1
         rules = constraint.rule(state.constraint_state, room)
         log_probs, parents, words = best_candidates(

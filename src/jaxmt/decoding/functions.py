@@ -49,7 +49,6 @@ def beam_search(
         JaxmtError: If an argument is out of range, or has the wrong shape.
     """
     _require(1 <= n_best <= beam, "n_best must be from 1 to beam")
-    _require(min(length_penalty, coverage_penalty) >= 0, "the penalties must not be negative")
     source = _checked_source(params, source_ids, max_length)
     search = BeamSearch(beam, length_penalty, n_best, coverage_penalty)
     return _run(model, search, max_length, params, source)

@@ -8,6 +8,8 @@ small mask, where `PlainCache` copies every key and value.
 Keys are stored transposed, because XLA's CPU matmul would otherwise do that again at every step.
 """
 
+from jaxtyping import PyTree
+from jaxmt.models.cache import PerBeam, Shared, batch_size
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
@@ -23,22 +25,21 @@ class SharedCache(PlainCache):
 
     @classmethod
     def start(
-        cls, batch: int, beams: int, length: int, prefix: list[Entry], source: list[Entry]
+        cls, memory: PyTree, prefix: list[Entry], cross: list[Entry], beams: int, length: int
     ) -> DecoderState:
         """Return a state with room for `length` tokens of each beam after the `prefix`."""
         slots = length * beams
-        own = [
+        entries = [
             Entry(with_room(keys, slots).mT, with_room(values, slots)) for keys, values in prefix
         ]
         # Without the barriers, XLA would move these transposes into the loop.
-        source = [Entry(barrier(keys.mT), barrier(values)) for keys, values in source]
-        visible = jnp.zeros((batch, beams, slots), bool)
-        return DecoderState((source, own), (visible, None))
+        cross = [Entry(barrier(keys.mT), barrier(values)) for keys, values in cross]
+        visible = jnp.zeros((batch_size(memory), beams, slots), bool)
+        return DecoderState(Shared(memory, cross, entries), PerBeam(visible))
 
     def update(self, keys: Array, values: Array) -> Entry:
         """Write the beams' keys and values side by side, and return those of all slots."""
-        _, entries = self.state.shared
-        old = entries[len(self.updated)]
+        old = self.shared.self_attention[len(self.updated)]
         prefix_length = old.values.shape[-2] - self.slots
         slot = prefix_length + self.position * self.beams
         new = Entry(write(old.keys, keys.mT, slot, -1), write(old.values, values, slot, -2))
@@ -47,13 +48,12 @@ class SharedCache(PlainCache):
 
     def next_state(self) -> DecoderState:
         """Return the state for the next step. Only the mask belongs to a beam."""
-        source, _ = self.state.shared
-        return DecoderState((source, self.updated), (self.visible, None))
+        shared = self.shared._replace(self_attention=self.updated)
+        return DecoderState(shared, PerBeam(self.visible))
 
     def source_cache(self) -> SourceCache:
         """Return the cache for cross-attention."""
-        source, _ = self.state.shared
-        return SourceCache(Entry(keys.mT, values) for keys, values in source)
+        return SourceCache(Entry(keys.mT, values) for keys, values in self.shared.cross_attention)
 
     def as_queries(self, x: Array) -> Array:
         """Return `x`, since the beams are the queries."""

@@ -1,5 +1,6 @@
 """Warns of lines that are too long for the model, which may lose or repeat parts of them."""
 
+from jaxmt.models.decoder_only import DecoderOnly
 import logging
 from collections.abc import Sequence
 
@@ -29,7 +30,9 @@ def warn_of_long_lines(
         models: The models that translated them.
         longest_source: The number of tokens in the longest training source.
     """
-    table_size = _fewest_learned_positions(models)
+    learned = [model for model in models if getattr(model, "positions", None) == "learned"]
+    table_size = min((model.learned_positions for model in learned), default=None)
+    shares_positions = any(isinstance(model, DecoderOnly) for model in learned)
     longer_than_training = []
     longer_than_table = []
     for number, ids in lines.items():
@@ -42,7 +45,10 @@ def warn_of_long_lines(
 
         if source_length > MAX_LENGTH_FACTOR * longest_source:
             longer_than_training.append(number)
-        if table_size is not None and max(source_length, target_length) > table_size:
+        positions = max(source_length, target_length)
+        if shares_positions:  # The target's positions go on from the source's.
+            positions = source_length + target_length
+        if table_size is not None and positions > table_size:
             longer_than_table.append(number)
 
     _warn(
@@ -50,15 +56,6 @@ def warn_of_long_lines(
         f"far longer than the {longest_source} tokens that the model was trained on",
     )
     _warn(longer_than_table, f"longer than the model's {table_size} learned positions")
-
-
-def _fewest_learned_positions(models: Sequence[Seq2Seq]) -> int | None:
-    """Return the size of the smallest table of learned positions, or None if there is none."""
-    sizes = []
-    for model in models:
-        if getattr(model, "positions", None) == "learned":
-            sizes.append(model.learned_positions)
-    return min(sizes, default=None)
 
 
 def _warn(line_numbers: list[int], problem: str) -> None:

@@ -50,7 +50,7 @@ class SentenceSearch:
         n_best = self.options.n_best
         # Different tokens can spell the same text, so an n-best list needs spare hypotheses.
         hypotheses = 1 if n_best == 1 else 2 * n_best
-        search = BeamSearch(decode.beam, decode.length_penalty, hypotheses, **_coverage(decode))
+        search = BeamSearch(decode.beam, decode.length_penalty, hypotheses, decode.coverage_penalty)
         batch_size = self.options.batch_size
         if batch_size is None:
             batch_size = min(BATCH_SIZE, max(1, MAX_HYPOTHESES // decode.beam))
@@ -70,7 +70,7 @@ class SentenceSearch:
             sampling.top_p,
             _epsilon(sampling),
             decode.length_penalty,
-            **_coverage(decode),
+            decode.coverage_penalty,
         )
 
         # Each draw is a row. Its random numbers depend on its seeds alone, not on its batch.
@@ -104,10 +104,6 @@ class SentenceSearch:
         program = search_program(self.runner.models, search, decode, constraint)
         rows = self.runner.run(program, [sources], batch_size, extra=seeds)
         return [to_translations(self.tokenizer, hypotheses) for hypotheses in rows]
-
-
-def _coverage(decode: DecodeConfig) -> dict:  # TRANSITIONAL
-    return {"coverage_penalty": decode.coverage_penalty} if decode.coverage_penalty else {}
 
 
 def _epsilon(sampling: SamplingOptions) -> float:

@@ -1,6 +1,7 @@
 """Attention as plain functions: score the keys, turn the scores into weights, average the values.
 
 The two papers differ only in the score. multi_head.py and single_head.py add the learnt weights.
+`exact_einsum` and `exact_dot` are JAX's own, but keep a GPU from rounding float32 to fewer bits.
 """
 
 from collections.abc import Callable
@@ -35,7 +36,8 @@ def masked_softmax(scores: Scores, mask: Mask) -> Weights:
     Returns:
         Weights that sum to 1 for each query.
     """
-    # The floor is finite, so that a query with no key at all, such as padding, gives no NaN.
+    # The floor is finite. A query with no allowed key, such as padding, then gets equal weights on
+    # all keys, which nothing reads, and not NaN.
     return jax.nn.softmax(jnp.where(mask, scores, -1e30), axis=-1)
 
 

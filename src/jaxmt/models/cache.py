@@ -2,10 +2,18 @@
 
 An earlier token's keys and values never change, so search computes them once and keeps them. The
 attention modules call `update` in the same order in every pass, so a cache is a list with one entry
-for each call. `PlainCache` is the simplest layout. decoding/shared_cache.py has a faster one.
+for each call. A cache object serves one pass. Between passes, its arrays are in a `DecoderState`:
+
+    state = PlainCache.start(...)
+    for each position:
+        cache = PlainCache(state, position)
+        run the layers with cache.pattern()
+        state = cache.next_state()
+
+`PlainCache` is the simplest layout. decoding/shared_cache.py has a faster one.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -36,6 +44,24 @@ class Entry(NamedTuple):
     values: Float[Array, "... heads slots value_size"]
 
 
+class Shared(NamedTuple):
+    """The part of a cache's state that all hypotheses of a sentence share."""
+
+    memory: PyTree
+    """The result of the model's `encode`."""
+    cross_attention: list[Entry]
+    self_attention: Sequence[Entry] = ()
+    """A layout may keep these here, or with each beam."""
+
+
+class PerBeam(NamedTuple):
+    """The part of a cache's state that follows its hypothesis."""
+
+    visible: Bool[Array, "batch beams slots"]
+    """True at the slots that hold this hypothesis's tokens so far."""
+    self_attention: Sequence[Entry] = ()
+
+
 class Recorder:
     """A cache that only notes what it is given. A first pass uses it to fill the real cache."""
 
@@ -55,15 +81,15 @@ class SourceCache:
         self._entries = iter(entries)
 
     def update(self, keys: Array, values: Array) -> Entry:
-        """Return the stored entry. Nothing reads the new one, so the compiler never computes it."""
+        """Return the next stored entry. The arguments are unused, so the compiler drops them."""
         return next(self._entries)
 
 
 class PlainCache:
     """The cache of self-attention for one step. Each hypothesis is a row, with its own entries.
 
-    An entry has a slot for each target position. A decoder-only model's has the source's before
-    those, as a prefix.
+    An entry has one slot for each target position. In a decoder-only model, the source's keys and
+    values stand before those slots as a *prefix*, and the model widens `pattern()` to cover them.
 
     Args:
         state: The result of `start`, or of `next_state` at the step before.
@@ -71,29 +97,41 @@ class PlainCache:
     """
 
     def __init__(self, state: DecoderState, position: Int[Array, "#batch"]) -> None:
-        self.state = state
+        self.shared: Shared = state.shared
+        self.per_beam: PerBeam = state.per_beam
         self.position = jnp.reshape(position, -1)
-        visible, _ = state.per_beam
-        self.batch, self.beams, self.slots = visible.shape
-        self.visible: Bool[Array, "batch beams slots"] = visible | self._new_slots()
+        self.batch, self.beams, self.slots = self.per_beam.visible.shape
+        self.visible = self.per_beam.visible | self._new_slots()
         self.updated: list[Entry] = []
 
     @classmethod
     def start(
-        cls, batch: int, beams: int, length: int, prefix: list[Entry], source: list[Entry]
+        cls, memory: PyTree, prefix: list[Entry], cross: list[Entry], beams: int, length: int
     ) -> DecoderState:
-        """Return a state with room for `length` tokens after the `prefix`, which may be empty."""
+        """Make the state before the first step.
+
+        Args:
+            memory: The result of the model's `encode`, which is only carried along.
+            prefix: One entry for each call of self-attention. They may have no slots.
+            cross: One entry for each call of cross-attention.
+            beams: The number of hypotheses for each sentence.
+            length: The number of target tokens to make room for.
+
+        Returns:
+            The state.
+        """
 
         def for_each_beam(x: Array) -> Array:
             return jnp.repeat(with_room(x, length)[:, None], beams, axis=1)
 
-        visible = jnp.zeros((batch, beams, length), bool)
-        return DecoderState(source, (visible, jax.tree.map(for_each_beam, prefix)))
+        visible = jnp.zeros((batch_size(memory), beams, length), bool)
+        entries = jax.tree.map(for_each_beam, prefix)
+        return DecoderState(Shared(memory, cross), PerBeam(visible, entries))
 
     def update(self, keys: Array, values: Array) -> Entry:
         """Write this step's keys and values to their slots, and return those of all slots."""
-        _, entries = self.state.per_beam
-        old = jax.tree.map(self._merge_beams, entries[len(self.updated)])
+        call = len(self.updated)
+        old = jax.tree.map(self._merge_beams, self.per_beam.self_attention[call])
         prefix_length = old.keys.shape[-2] - self.slots
         slot = prefix_length + self.by_row(self.position)
         new = Entry(write(old.keys, keys, slot, -2), write(old.values, values, slot, -2))
@@ -107,11 +145,11 @@ class PlainCache:
             return x.reshape(self.batch, self.beams, *x.shape[1:])
 
         entries = jax.tree.map(split_beams, self.updated)
-        return DecoderState(self.state.shared, (self.visible, entries))
+        return DecoderState(self.shared, PerBeam(self.visible, entries))
 
     def source_cache(self) -> SourceCache:
         """Return the cache for cross-attention."""
-        return SourceCache(jax.tree.map(self.by_row, self.state.shared))
+        return SourceCache(jax.tree.map(self.by_row, self.shared.cross_attention))
 
     def pattern(self) -> Pattern:
         """Let each hypothesis attend to its own tokens, through this cache."""
@@ -139,6 +177,11 @@ class PlainCache:
 
     def _merge_beams(self, x: Array) -> Array:
         return x.reshape(self.batch * self.beams, *x.shape[2:])
+
+
+def batch_size(tree: PyTree) -> int:
+    """Return the length of the first axis of a tree's arrays."""
+    return len(jax.tree.leaves(tree)[0])
 
 
 def with_room(x: Float[Array, "batch heads prefix size"], slots: int) -> Array:

@@ -74,24 +74,20 @@ class DecoderOnly(TransformerBase):
         prefix = Recorder()
         pattern = attention_pattern(source, source)._replace(cache=prefix)
         self._stack(self.embeddings.source(source), pattern)
-        cached = self.cache_layout.start(len(source), beams, length, prefix.entries, source=[])
-        return DecoderState((source, cached.shared), cached.per_beam)
+        return self.cache_layout.start(source, prefix.entries, [], beams, length)
 
     @accepts_row_positions
     def step(
         self, state: DecoderState, previous: Int[Array, "batch beams"], position: Array
     ) -> tuple[Vectors, DecoderState]:
         """Run the stack on each hypothesis's last token. The cache has all before it."""
-        source, shared = state.shared
-        cache = self.cache_layout(DecoderState(shared, state.per_beam), position)
+        cache = self.cache_layout(state, position)
+        source = cache.shared.memory
         tokens = cache.as_queries(previous)
         self._sow_ids(source, tokens)
         pattern = _after_source(cache.by_row(source), cache.pattern())
         hidden = self._stack(self.embeddings.target(tokens), pattern)
-
-        cached = cache.next_state()
-        next_state = DecoderState((source, cached.shared), cached.per_beam)
-        return hidden.reshape(*previous.shape, -1), next_state
+        return hidden.reshape(*previous.shape, -1), cache.next_state()
 
     def attention_maps(self, sown: dict[str, Any]) -> AttentionMaps:
         """Cut each layer's weights into the three kinds that an encoder-decoder has.

@@ -39,12 +39,12 @@ class GNMTDecoder(Decoder):
     """A decoder that attends from its bottom layer, and gives the context to every layer."""
 
     def __call__(
-        self, memory: Memory, carry: Carry, word: Array, position: Array
+        self, memory: Memory, carry: Carry, projected_word: Array, position: Array
     ) -> tuple[Carry, StepOutput]:
         """Compute α_i and c_i from the bottom layer's previous output, and then run the layers."""
         query = carry.layers[0].output
         c, alpha, attention_state = self.attend(memory, query, carry.attention, position)
-        layers: list[CellState] = [self.cells[0](carry.layers[0], word, c)]
+        layers: list[CellState] = [self.cells[0](carry.layers[0], projected_word, c)]
         x = layers[0].output
         for layer in range(1, self.layers):
             cell = self.cells[layer]

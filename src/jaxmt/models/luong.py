@@ -118,10 +118,10 @@ class LuongDecoder(Decoder):
         return carry
 
     def __call__(
-        self, memory: Memory, carry: Carry, word: Array, position: Array
+        self, memory: Memory, carry: Carry, projected_word: Array, position: Array
     ) -> tuple[Carry, StepOutput]:
         """Compute h_t first, then c_t from h_t, and then h̃_t = tanh(W_c [c_t; h_t])."""
-        layers, h = self.run_cells(carry.layers, word, carry.attentional, position)
+        layers, h = self.run_cells(carry.layers, projected_word, carry.attentional, position)
         c, alpha, attention_state = self.attend(memory, h, carry.attention, position)
         if self.score:
             h = jnp.tanh(self.combine(jnp.concatenate([c, h], axis=-1))).astype(jnp.float32)

@@ -20,7 +20,8 @@ from jaxmt.models.sequences import Cache, Positions
 AttentionFn = Callable[..., tuple[Context, Weights | None]]
 Heads = Float[Array, "*batch heads length size"]
 
-# This is Glorot's variance for the three projections taken as one matrix. Post-norm needs it.
+# This is Glorot's variance for the three projections taken as one matrix. With the full variance
+# for each, a post-norm model learns poorly.
 SMALL_INIT = nn.initializers.variance_scaling(0.5, "fan_avg", "uniform")
 
 
@@ -35,9 +36,10 @@ class MultiHeadAttention(nn.Module):
         key_size: d_k; by default width / heads.
         value_size: d_v; by default width / heads.
         attention_fn: Maps `(queries, keys, values, mask, bias)` to the heads' outputs and weights.
-            It also gets `dropout=` while weights are dropped, and `score_fn=` with a `scoring`.
-        scoring: Makes a `Score` module, to use in place of QKᵀ / √d_k.
-        call_score: Calls that module.
+            It also gets `dropout=` while weights are dropped, and `score_fn=` with `make_score`.
+        make_score: Makes a `Score` module, to use in place of QKᵀ / √d_k.
+        call_score: Maps `(score, positions, queries, keys)` to the scores. It exists because some
+            scores take the positions, and others don't.
         dropout: The rate of dropout on the weights.
         rotary: Whether to rotate queries and keys by their positions. For self-attention only.
         qk_norm: Whether each head's queries and keys get an RMS norm.
@@ -51,7 +53,7 @@ class MultiHeadAttention(nn.Module):
     key_size: int | None = None
     value_size: int | None = None
     attention_fn: AttentionFn = scaled_dot_product_attention
-    scoring: Callable[..., nn.Module] | None = None
+    make_score: Callable[..., nn.Module] | None = None
     call_score: scores.ScoreCaller = scores.call_without_positions
     dropout: float = 0.0
     rotary: bool = False
@@ -77,7 +79,7 @@ class MultiHeadAttention(nn.Module):
             mask: True where a query may attend to a key, as [..., heads, queries, keys].
             bias: Numbers to add to the scores, in the same shape.
             positions: Where the queries and keys stand; by default 0, 1, 2 and so on.
-            cache: In search, the keys and values of the earlier steps.
+            cache: In search, the keys and values of the earlier steps. It comes with `positions`.
             deterministic: True turns dropout off. By default a "dropout" key turns it on.
 
         Returns:
@@ -89,7 +91,8 @@ class MultiHeadAttention(nn.Module):
 
         keys = split_heads(self.key(memory), kv_heads)  # [batch, kv_heads, keys, d_k]
         keys = self._rotated(self.key_norm(keys), positions)
-        keys = scores.prepare_keys(self.score, keys)
+        if self.score is not None:
+            keys = scores.prepare_keys(self.score, keys)
         values = split_heads(self.value(memory), kv_heads)  # [batch, kv_heads, keys, d_v]
         if cache is not None:
             keys, values = cache.update(keys, values)
@@ -121,7 +124,7 @@ class MultiHeadAttention(nn.Module):
         self.query_norm = rms_norm() if self.qk_norm else identity
         self.key_norm = rms_norm() if self.qk_norm else identity
         score_sizes = {"query_size": key_size, "hidden_size": key_size}
-        self.score = self.scoring(**score_sizes, numerics=self.numerics) if self.scoring else None
+        self.score = self.make_score(**score_sizes, numerics=self.numerics) if self.make_score else None
 
     def _rotated(self, heads: Heads, positions: Positions) -> Heads:
         if not self.rotary:

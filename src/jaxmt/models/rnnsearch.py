@@ -4,6 +4,7 @@ For each target word i, the decoder attends to the source's annotations h_j with
 gives a context c_i, from which it computes its state s_i and predicts the word. Without a score,
 the context is one fixed vector, and the model is the paper's baseline, RNNencdec.
 
+A row holds one sentence: the model leaves `packs` False, so training gives it no packed rows.
 The attention is in single_head.py, its score in scores.py, and the gated unit in cells.py.
 """
 
@@ -63,7 +64,7 @@ class Carry(NamedTuple):
     attention: PyTree = None
     """The attention's own state, such as coverage."""
     attentional: Array | None = None
-    """Luong's h̃, with input feeding."""
+    """The h̃ of `luong.LuongDecoder`, with input feeding. Other decoders leave it None."""
 
 
 class StepOutput(NamedTuple):
@@ -131,15 +132,16 @@ class Decoder(nn.Module):
         return Carry(layers, self.attention.start(memory.annotations, beams))
 
     def __call__(
-        self, memory: Memory, carry: Carry, word: Array, position: Array
+        self, memory: Memory, carry: Carry, projected_word: Array, position: Array
     ) -> tuple[Carry, StepOutput]:
         """Compute α_i and c_i from s_{i-1}, and then s_i = f(s_{i-1}, y_{i-1}, c_i).
 
-        `word` is the embedding of y_{i-1} after the first cell's `project`, and `position` is i.
+        `projected_word` is the embedding of y_{i-1} after the first cell's `project`.
+        `position` is i: a scalar, or in search an array that broadcasts to [batch, 1, 1].
         """
         previous_s = carry.layers[-1].output
         c, alpha, attention_state = self.attend(memory, previous_s, carry.attention, position)
-        layers, s = self.run_cells(carry.layers, word, c, position)
+        layers, s = self.run_cells(carry.layers, projected_word, c, position)
         return Carry(layers, attention_state), StepOutput(s, c, alpha)
 
     def attend(
@@ -153,10 +155,10 @@ class Decoder(nn.Module):
         return c, alpha, self.attention.advance(state, alpha)
 
     def run_cells(
-        self, previous: list[CellState], word: Array, context: Array | None, position: Array
+        self, previous: list[CellState], projected_word: Array, context: Array | None, position: Array
     ) -> tuple[list[CellState], Array]:
         """Return each layer's next state, and the top output. The first layer gets the context."""
-        states = [self.cells[0](previous[0], word, context)]
+        states = [self.cells[0](previous[0], projected_word, context)]
         x = states[0].output
         for layer in range(1, self.layers):
             cell = self.cells[layer]
@@ -173,7 +175,7 @@ class RNNsearch(Seq2Seq):
     Attributes:
         width: n, the size of each recurrent state.
         embedding_size: m.
-        maxout_size: l. None leaves out the maxout layer.
+        maxout_size: l. With None there is no maxout layer, and s_i alone predicts the word.
         layers: The depth of the encoder and of the decoder.
         residual: Whether layers above the first add their input to their output.
         copy_state: Whether s_0 is the encoder's last state itself, as in Sutskever et al. 2014.
@@ -220,15 +222,16 @@ class RNNsearch(Seq2Seq):
         if self.copy_state:
             return last
         s = jnp.tanh(self.bridge[layer](last.output)).astype(jnp.float32)
+        # Whatever else the cell keeps, such as an LSTM's c, starts at zero.
         return CellState(s, jax.tree.map(jnp.zeros_like, last.memory))
 
     def decode(self, memory: Memory, target: Ids) -> Vectors:
         """Run the decoder along a given target, and return each word's t_i."""
 
         def step(decoder: Decoder, carry: Carry, inputs: tuple) -> tuple[Carry, StepOutput]:
-            word, position = inputs
+            projected_word, position = inputs  # [batch, gates] and [1]
             # The decoder wants an axis of beams, which has length 1 here.
-            carry, output = decoder(memory, carry, word[:, None], position[0])
+            carry, output = decoder(memory, carry, projected_word[:, None], position[0])
             return carry, jax.tree.map(lambda x: x[:, 0], output)
 
         embedded = self.embeddings.target(previous_tokens(target))
@@ -236,12 +239,16 @@ class RNNsearch(Seq2Seq):
         words = self.decoder.cells[0].project(embedded)
         positions = jnp.arange(target.shape[1])[None]
         carry = self.decoder.start(memory, beams=1)
+        # This is `nn.scan` along the target's positions.
         _, outputs = over_time(self.decoder, step, carry, (words, positions))
         self._sow_attention(memory, outputs)
         return self.drop_output(self._read_out(outputs, embedded))
 
     def _read_out(self, output: StepOutput, embedded: Array) -> Array:
-        """Compute Eq. 4 and §A.2.2: t_i = maxout(U_o s_i + V_o E y_{i-1} + C_o c_i)."""
+        """Compute t_i = maxout(U_o s_i + V_o E y_{i-1} + C_o c_i).
+
+        This is §A.2.2, but with the s_i of Eq. 4 where the appendix has s_{i-1}.
+        """
         if not self.maxout_size:
             return output.s
         pairs = self.deep_output(jnp.concatenate([output.s, embedded, output.c], axis=-1))
@@ -263,8 +270,8 @@ class RNNsearch(Seq2Seq):
         """Run one step of the decoder for each hypothesis, and return its t_i."""
         memory, carry = state
         embedded = self.embeddings.target(previous)
-        word = self.decoder.cells[0].project(embedded)
-        carry, output = self.decoder(memory, carry, word, jnp.reshape(position, (-1, 1, 1)))
+        projected_word = self.decoder.cells[0].project(embedded)
+        carry, output = self.decoder(memory, carry, projected_word, jnp.reshape(position, (-1, 1, 1)))
         self._sow_attention(memory, output)
         return self._read_out(output, embedded), DecoderState(memory, carry)
 

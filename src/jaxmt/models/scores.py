@@ -69,9 +69,9 @@ class AdditiveScore(Score):
         return attention.additive_scores(self.query(queries), keys, self.v)
 
 
-def prepare_keys(score: nn.Module | None, keys: Keys) -> Keys:
+def prepare_keys(score: nn.Module, keys: Keys) -> Keys:
     """Return the keys after the score's `prepare`. A score that is a plain module may have none."""
-    if score is None or not hasattr(score, "prepare"):
+    if not hasattr(score, "prepare"):
         return keys
     return score.prepare(keys)
 

@@ -4,7 +4,7 @@ A row of ids holds one sentence or several ("packing"), each ending in EOS, and 
 
     ids                5 6 EOS 7 EOS PAD
     sentence_numbers   1 1 1   2 2   0
-    token_positions    0 1 2   0 1   0
+    token_positions    0 1 2   0 1   (any)
 """
 
 from collections.abc import Callable
@@ -77,7 +77,8 @@ class Pattern(NamedTuple):
 def attention_pattern(queries: Ids, keys: Ids, causal: bool = False) -> Pattern:
     """Let each token attend to the keys of its own sentence.
 
-    With `causal`, it sees no later token either, as in the decoder (Vaswani §3.2.3).
+    Between a target and its source, the nth sentence of one goes with the nth of the other. Padding
+    attends to padding. With `causal`, a token sees no later one (Vaswani §3.2.3).
     """
     query_sentences = sentence_numbers(queries)[:, None, :, None]
     key_sentences = sentence_numbers(keys)[:, None, None, :]

@@ -19,7 +19,8 @@ class Attention(nn.Module):
     Attributes:
         score: The module that scores a query against the keys.
         weights_fn: The step from scores to weights.
-        call_score: Calls the score module.
+        call_score: Maps `(score, positions, queries, keys)` to the scores. It exists because some
+            scores take the positions, and others don't.
     """
 
     score: nn.Module
@@ -48,8 +49,8 @@ class Attention(nn.Module):
         Returns:
             The context c_i and the weights α_i of each query.
         """
-        at_least_2d = jnp.broadcast_shapes((1, 1), jnp.shape(position))
-        positions = Positions(jnp.full(at_least_2d, position), jnp.arange(memory.shape[-2])[None])
+        shape = jnp.broadcast_shapes((1, 1), jnp.shape(position))
+        positions = Positions(jnp.full(shape, position), jnp.arange(memory.shape[-2])[None])
         if keys is None:
             keys = self.prepare(memory)
         scores = self.scores(queries, keys, positions, state)

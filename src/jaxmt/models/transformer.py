@@ -1,6 +1,11 @@
 """The Transformer: Vaswani et al. 2017, "Attention Is All You Need", Figure 1.
 
-The layers are in transformer_layers.py, and the sizes and other settings in transformer_base.py.
+`encode` and `decode` are the figure. `start` and `step` run the same decoder one token at a time,
+for search, with a key-value cache (cache.py) in place of the earlier tokens.
+
+The layers are in transformer_layers.py. The sizes, the embeddings and the `_make_*` methods are
+inherited from transformer_base.py. So is `_run_layer(layer, x, ...)`, which is `layer(x, ...)` plus
+LayerDrop and rematerialisation when those are on.
 """
 
 from typing import Any, NamedTuple
@@ -61,6 +66,7 @@ class Transformer(TransformerBase):
         super().setup()
         make = self._sublayers()
         self.source_input = self._make_input()
+        # A position bias, such as T5's, is added to the scores. The paper's model has None.
         self.encoder_bias = self._make_position_bias(causal=False)
         self.encoder = [self.encoder_layer(make=make) for _ in range(self.layers)]
         self.encoder_norm = self._make_final_norm()
@@ -101,37 +107,37 @@ class Transformer(TransformerBase):
     def start(self, memory: Memory, beams: int, length: int) -> DecoderState:
         """Make the caches for search, by running the decoder on one token.
 
-        That pass gives cross-attention's keys and values, and the shapes of self-attention's.
-        The compiler drops the rest of it.
+        That pass records cross-attention's keys and values, and the shapes of self-attention's.
+        The compiler drops the rest of it. `cache_layout` is `PlainCache`, or a faster subclass.
         """
-        batch = len(memory.source)
-        token = jnp.full((batch, 1), EOS)
-        of_target = Recorder()
-        of_source = Recorder()
-        within = attention_pattern(token, token)._replace(cache=of_target)
-        across = _across(memory.source, within.positions, of_source)
+        token = jnp.full((len(memory.source), 1), EOS)
+        self_attention = Recorder()
+        cross_attention = Recorder()
+        within = attention_pattern(token, token)._replace(cache=self_attention)
+        across = _across(memory.source, within.positions, cross_attention)
         self._decoder(token, token_positions(token), within, memory.encoded, across)
 
-        no_prefix = jax.tree.map(lambda x: x[:, :, :0], of_target.entries)
-        cached = self.cache_layout.start(batch, beams, length, no_prefix, of_source.entries)
-        return DecoderState((memory, cached.shared), cached.per_beam)
+        # Of the arrays [batch, heads, 1, size], keep the shape but not the token's slot.
+        empty = jax.tree.map(lambda x: x[:, :, :0], self_attention.entries)
+        return self.cache_layout.start(memory, empty, cross_attention.entries, beams, length)
 
     @accepts_row_positions
     def step(
         self, state: DecoderState, previous: Int[Array, "batch beams"], position: Array
     ) -> tuple[Vectors, DecoderState]:
-        """Run the decoder on each hypothesis's last token. The cache has the earlier ones."""
-        memory, shared = state.shared
-        cache = self.cache_layout(DecoderState(shared, state.per_beam), position)
-        within = cache.pattern()
-        across = _across(cache.by_row(memory.source), within.positions, cache.source_cache())
-        tokens = cache.as_queries(previous)
-        positions = within.positions.query_positions[:, 0, 0]
-        hidden = self._decoder(tokens, positions, within, cache.by_row(memory.encoded), across)
+        """Run the decoder on each hypothesis's last token. `position` is a scalar or [batch]."""
+        cache = self.cache_layout(state, position)
+        # The layout decides whether a row holds one hypothesis, or all those of a sentence.
+        tokens = cache.as_queries(previous)  # [rows, hypotheses]
+        source = cache.by_row(cache.shared.memory.source)  # [rows, source length]
+        encoded = cache.by_row(cache.shared.memory.encoded)
 
-        cached = cache.next_state()
-        next_state = DecoderState((memory, cached.shared), cached.per_beam)
-        return hidden.reshape(*previous.shape, -1), next_state
+        within = cache.pattern()  # Each hypothesis sees its own earlier tokens.
+        # The source's keys and values come from the cache, so `encoded` is not projected again.
+        across = _across(source, within.positions, cache.source_cache())
+        positions = within.positions.query_positions[:, 0, 0]  # [rows, 1]
+        hidden = self._decoder(tokens, positions, within, encoded, across)
+        return hidden.reshape(*previous.shape, -1), cache.next_state()
 
     def attention_maps(self, sown: dict[str, Any]) -> AttentionMaps:
         """Stack the layers' weights for each use of attention. A user's layer may lack one."""

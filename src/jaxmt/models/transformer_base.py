@@ -107,8 +107,8 @@ class TransformerBase(Seq2Seq):
     @nn.nowrap
     def _make_input(self) -> Input:
         return Input(
-            positions=self.positions,
-            learned_positions=self.learned_positions,
+            position_kind=self.positions,
+            table_size=self.learned_positions,
             dropout=self.dropout,
             word_dropout=self.word_dropout,
             scale=self.width**0.5 if self.scale_embeddings else 1.0,

@@ -143,9 +143,10 @@ class FeedForward(nn.Module):
 class Input(nn.Module):
     """§3.4 and §3.5: the step from embeddings to the first layer's input."""
 
-    positions: str
+    position_kind: str
     """"sinusoidal", "split-sinusoidal" or "learned". Any other kind adds nothing here."""
-    learned_positions: int
+    table_size: int
+    """The rows of the learned table. Later positions share its last row."""
     dropout: float
     word_dropout: float
     scale: float
@@ -157,11 +158,11 @@ class Input(nn.Module):
         width = embedded.shape[-1]
         drop_words = Dropout(self.word_dropout, broadcast_dims=(-1,), name="drop_words")
         x = drop_words(embedded) * self.scale
-        if self.positions in SINUSOIDS:
-            x += SINUSOIDS[self.positions](positions, width)
-        elif self.positions == "learned":  # Table 3, row E
+        if self.position_kind in SINUSOIDS:
+            x += SINUSOIDS[self.position_kind](positions, width)
+        elif self.position_kind == "learned":  # Table 3, row E
             like_a_sinusoid = nn.initializers.normal(0.5**0.5)
-            table = self.param("positions", like_a_sinusoid, (self.learned_positions, width))
+            table = self.param("positions", like_a_sinusoid, (self.table_size, width))
             x += jnp.take(table, positions, axis=0, mode="clip")
         return Dropout(self.dropout)(x).astype(self.dtype)
 

@@ -1,5 +1,6 @@
 """The losses, which give one value for each target token, and a batch's whole objective."""
 
+from typing import Literal
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -18,7 +19,7 @@ from jaxmt.training.dropout import dropout_by_row
 Logits = Float[Array, "batch length vocab"]
 PerToken = Float[Array, "batch length"]
 
-# Random keys are derived by folding these in. They lie beyond any row's number, which is too.
+# These are folded into an update's key. So are the rows' numbers, which are always smaller.
 SECOND_PASS_STREAM = 2**31 - 1
 ENCODER_STREAM = 2**31 - 2
 DECODER_STREAM = 2**31 - 3
@@ -68,14 +69,14 @@ class Loss:
 
     Attributes:
         function: Maps `(logits, targets)` to one value for each token.
-        label_smoothing: Set this only if `function` is `cross_entropy` with it. A kernel that never
-            holds all the logits may then compute the same.
+        kernel_smoothing: If this is set, a kernel that never holds all the logits may stand in for
+            `function`. It computes `cross_entropy` with this label smoothing.
         passes: With 2, `function` also gets `second_logits`, from a pass with other dropout masks.
     """
 
     function: Callable[..., PerToken]
-    label_smoothing: float | None = None
-    passes: int = 1
+    kernel_smoothing: float | None = None
+    passes: Literal[1, 2] = 1
 
 
 def objective(
@@ -106,8 +107,8 @@ def objective(
     """
     hidden, sown_losses = forward(model, params, source, target, key, rows)
     output_layer = model.bind({"params": params}).output_layer()
-    if loss.label_smoothing is not None and model.numerics.fast_gradients:
-        total = summed_loss(model.numerics, loss.label_smoothing, hidden, output_layer, target)
+    if loss.kernel_smoothing is not None and model.numerics.fast_gradients:
+        total = summed_loss(model.numerics, loss.kernel_smoothing, hidden, output_layer, target)
         return sum(sown_losses, total)
 
     second_pass = {}
@@ -130,8 +131,9 @@ def forward(
     """
 
     def run(method: str, stream: int, *arguments: PyTree) -> tuple[PyTree, dict[str, Array]]:
-        dropout_key = jax.random.fold_in(key, stream)  # It is the same on every device.
-        noise_key = jax.random.fold_in(dropout_key, rows[0])  # It differs between devices.
+        dropout_key = jax.random.fold_in(key, stream)
+        # A user's part can draw from this key, which unlike the other differs between devices.
+        noise_key = jax.random.fold_in(dropout_key, rows[0])
         rngs = {"dropout": dropout_key, "noise": noise_key}
         result, sown = model.apply(
             {"params": params}, *arguments, method=method, rngs=rngs, mutable="losses"
@@ -139,13 +141,13 @@ def forward(
         return result, _by_name(sown.get("losses", {}))
 
     sums = []
-    with dropout_by_row(key, rows):
+    with dropout_by_row(key, rows):  # A row gets the same masks on whichever device it is.
         memory, sown = run("encode", ENCODER_STREAM, source)
         for name, values in sown.items():
             sums.append(_sum_over_tokens(values, source, f"The sown loss {name}"))
         hidden, sown = run("decode", DECODER_STREAM, memory, target)
         for name, values in sown.items():
-            ids = model.decoded_ids(source, target)
+            ids = model.decoded_ids(source, target)  # In most models, this is the target.
             sums.append(_sum_over_tokens(values, ids, f"The sown loss {name}"))
     return hidden, sums
 
