@@ -15,7 +15,8 @@ from jaxmt.config.heads import KINDS, Head
 from jaxmt.decoding.stepper import Stepper
 from jaxmt.inference.head_gates import Gates, gated, open_gates
 from jaxmt.inference.translator import Translator
-from jaxmt.models.base import Params, Seq2Seq, attention_weights
+from jaxmt.models.base import Params, Seq2Seq
+from jaxmt.models.maps import attention_weights
 from jaxmt.system import parallel
 
 GRADIENT_BATCH_SIZE = 8

@@ -9,7 +9,7 @@ from jaxmt.config.schema import DecodeConfig, SamplingOptions
 from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.decoding.beam import BeamSearch
 from jaxmt.decoding.sampling import Sampler
-from jaxmt.decoding.utf8_constraint import constraint_of
+from jaxmt.inference.utf8_constraint import constraint_of
 from jaxmt.inference.batching import BATCH_SIZE
 from jaxmt.inference.options import ResolvedOptions
 from jaxmt.inference.programs import search_program

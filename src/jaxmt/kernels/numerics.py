@@ -77,7 +77,6 @@ class Numerics:
             return barrier(result)
         return result
 
-    product = einsum  # TRANSITIONAL
 
 
 FLOAT32 = Numerics()

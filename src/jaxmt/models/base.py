@@ -243,13 +243,3 @@ def count_params(params: Params) -> int:
     return sum(leaf.size for leaf in jax.tree.leaves(params))
 
 
-def __getattr__(name: str) -> Any:  # TRANSITIONAL
-    import importlib
-
-    homes = {
-        "attention_weights": "jaxmt.models.maps",
-        "weights_and_norms": "jaxmt.analysis.value_norms",
-    }
-    if name not in homes:
-        raise AttributeError(name)
-    return getattr(importlib.import_module(homes[name]), name)

@@ -56,9 +56,3 @@ def layer_drop(model: nn.Module, rate: float, before: Array, after: Array) -> Ar
     return jnp.where(is_skipped, before, after)
 
 
-def __getattr__(name: str) -> Any:  # TRANSITIONAL
-    if name != "dropout_by_row":
-        raise AttributeError(name)
-    import importlib
-
-    return importlib.import_module("jaxmt.training.dropout").dropout_by_row

@@ -1,3 +1,0 @@
-"""TRANSITIONAL."""
-
-from jaxmt.inference.utf8_constraint import *  # noqa: F403

@@ -1,3 +1,0 @@
-"""TRANSITIONAL."""
-
-from jaxmt.models.dropout import Dropout as Dropout
