@@ -1,6 +1,5 @@
 """Every translation is text, whatever the model would rather write."""
 
-import jaxmt
 import unicodedata
 
 import numpy as np
@@ -8,6 +7,7 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+import jaxmt
 from jaxmt.decoding.constraint import START
 from jaxmt.inference.utf8_constraint import Utf8Constraint
 from jaxmt.tokens import EOS
@@ -64,7 +64,9 @@ def test_a_model_that_prefers_nothing_or_bytes_writes_text_up_to_its_last_token(
     pieces, bias = translator.tokenizer.vocabulary("target"), np.zeros(700, np.float32)
     bias[[*map(pieces.index, favourites)]] = 20
     params = [{**translator.params[0], "output_bias": bias}]
-    translator = jaxmt.Translator(translator.models, params, translator.tokenizer, translator.settings)
+    translator = jaxmt.Translator(
+        translator.models, params, translator.tokenizer, translator.settings
+    )
     found = translator.search(
         ["-", "A DOG RUNS."], max_extra_length=0, max_length_ratio=1, **options
     )

@@ -23,7 +23,9 @@ from jaxmt.analysis.words import (
 from jaxmt.data.text import has_text
 from jaxmt.errors import JaxmtError, suggest
 from jaxmt.inference.translator import Translator
-from jaxmt.models.base import (
+from jaxmt.models.base import Params, Seq2Seq, param_shapes, AttentionMaps
+from jaxmt.models.maps import attention_weights
+from jaxmt.analysis.value_norms import weights_and_norms
     AttentionMaps,
     Params,
     Seq2Seq,

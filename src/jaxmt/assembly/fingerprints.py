@@ -10,7 +10,6 @@ import numpy as np
 
 from jaxmt.assembly.models import build_model
 from jaxmt.assembly.source_hashes import custom_source_sha256, package_files, source_sha256
-from jaxmt.assembly.source_hashes import package_sha256 as package_sha256  # TRANSITIONAL
 from jaxmt.assembly.trace_hashes import traced_sha256
 from jaxmt.config import Config, registry
 from jaxmt.data.tokenizing.base import Tokenizer
@@ -18,7 +17,6 @@ from jaxmt.models.base import Params, Seq2Seq, init_params, param_shapes
 from jaxmt.part import Part
 from jaxmt.system import hashing
 from jaxmt.system.fingerprint import Fingerprint
-from jaxmt.system.fingerprint import Fingerprints as Fingerprints  # TRANSITIONAL
 from jaxmt.training.dropout import dropout_by_row
 
 TRACING_LIBRARIES = ("jax", "flax", "optax")

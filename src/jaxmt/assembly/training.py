@@ -55,7 +55,7 @@ def _build_loss(train: TrainConfig) -> Loss:
     is_cross_entropy = part.make is losses.cross_entropy
     return Loss(
         function=part,
-        label_smoothing=part.options["label_smoothing"] if is_cross_entropy else None,
+        kernel_smoothing=part.options["label_smoothing"] if is_cross_entropy else None,
         passes=2 if part.takes("second_logits") else 1,
     )
 

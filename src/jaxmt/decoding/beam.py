@@ -16,7 +16,6 @@ done when no live hypothesis can enter that list. In outline:
 finished sentences aside.
 """
 
-from jaxmt.errors import JaxmtError
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -32,6 +31,7 @@ from jaxmt.decoding.constraint import START, Constraint
 from jaxmt.decoding.ranking import Coverage, Hypotheses, length_penalty
 from jaxmt.decoding.stages import run_in_stages, usual_translation_length
 from jaxmt.decoding.stepper import Stepper
+from jaxmt.errors import JaxmtError
 from jaxmt.models.cache import DecoderState
 from jaxmt.models.sequences import Ids
 from jaxmt.tokens import EOS, PAD

@@ -8,13 +8,21 @@ small mask, where `PlainCache` copies every key and value.
 Keys are stored transposed, because XLA's CPU matmul would otherwise do that again at every step.
 """
 
-from jaxtyping import PyTree
-from jaxmt.models.cache import PerBeam, Shared, batch_size
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array, Bool, Int, PyTree
 
 from jaxmt.kernels.numerics import barrier
-from jaxmt.models.cache import DecoderState, Entry, PlainCache, SourceCache, with_room, write
+from jaxmt.models.cache import (
+    DecoderState,
+    Entry,
+    PerBeam,
+    PlainCache,
+    Shared,
+    SourceCache,
+    batch_size,
+    with_room,
+    write,
+)
 
 MOST_SHARING_BEAMS = 16
 """Attention over a shared buffer grows with the square of the beams, so more get a row each."""

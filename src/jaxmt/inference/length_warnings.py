@@ -1,12 +1,12 @@
 """Warns of lines that are too long for the model, which may lose or repeat parts of them."""
 
-from jaxmt.models.decoder_only import DecoderOnly
 import logging
 from collections.abc import Sequence
 
 from jaxmt.errors import listed
 from jaxmt.inference.results import Translation
 from jaxmt.models.base import Seq2Seq
+from jaxmt.models.decoder_only import DecoderOnly
 
 log = logging.getLogger(__name__)
 

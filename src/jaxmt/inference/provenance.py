@@ -5,17 +5,13 @@ from functools import cache
 import jax
 import jax.numpy as jnp
 
-from jaxmt.assembly.fingerprints import (
-    Fingerprint,
-    Fingerprints,
-    example_ids,
-    fingerprint,
-    package_sha256,
-    traced_sha256,
-)
+from jaxmt.assembly.fingerprints import example_ids, fingerprint
+from jaxmt.assembly.source_hashes import package_sha256
+from jaxmt.assembly.trace_hashes import traced_sha256
 from jaxmt.config import Config, registry
 from jaxmt.decoding.stepper import Stepper
 from jaxmt.models.base import Params, Seq2Seq, param_shapes
+from jaxmt.system.fingerprint import Fingerprint, Fingerprints
 
 SEARCH = ("decoding/*.py", "inference/programs.py", "models/cache.py")
 """These files of the package make up the compiled search."""

@@ -8,8 +8,8 @@ import numpy as np
 
 from jaxmt.data.sentences import join_sentences
 from jaxmt.data.tokenizing.base import Tokenizer
-from jaxmt.decoding.ranking import Hypotheses
 from jaxmt.decoding.mbr import expected_chrf
+from jaxmt.decoding.ranking import Hypotheses
 from jaxmt.errors import JaxmtError
 from jaxmt.tokens import EOS
 

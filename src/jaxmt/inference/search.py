@@ -5,11 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from jaxmt import limits
-from jaxmt.config.schema import DecodeConfig, SamplingOptions
+from jaxmt.config.schema import SamplingOptions
 from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.decoding.beam import BeamSearch
 from jaxmt.decoding.sampling import Sampler
-from jaxmt.inference.utf8_constraint import constraint_of
 from jaxmt.inference.batching import BATCH_SIZE
 from jaxmt.inference.options import ResolvedOptions
 from jaxmt.inference.programs import search_program
@@ -21,6 +20,7 @@ from jaxmt.inference.results import (
 )
 from jaxmt.inference.runner import Runner
 from jaxmt.inference.splitting import Place
+from jaxmt.inference.utf8_constraint import constraint_of
 
 MAX_HYPOTHESES = 512
 """A batch of the default size holds at most this many, so a wide beam makes it smaller."""

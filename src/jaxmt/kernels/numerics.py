@@ -78,7 +78,6 @@ class Numerics:
         return result
 
 
-
 FLOAT32 = Numerics()
 
 

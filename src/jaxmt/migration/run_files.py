@@ -9,29 +9,19 @@ from jaxmt.system.fingerprint import Fingerprint
 
 RUN_FORMAT = 3
 
-SEARCH_OF_FORMAT = {
-    1: "0.1.0",
-    2: "604e4fac4260ffb216598bbab56867997aaa8e1b9f75a9f49b5f51ba91d83521",
-}
-"""Maps each format to the hash that `translation_code` gives its release's search code.
-
-Format 1's search code lay in other files, so its version stands in for a hash.
-"""
-LIKE_FORMAT_2 = "2cc7f37623d0d4649bca8af37bbb11c1c2b6bd20d0d5d2e3ee0bcc61e7a1fcbb"
-"""This is the hash of the latest code around search that scores an unsplit line as 0.2.0 did.
-
-With an imported tokenizer the scores differ, because 0.2.0 did not replace punctuation.
-"""
+RELEASE_OF_FORMAT = {1: "0.1.0", 2: "0.2.0"}
 
 Json = dict[str, Any]
 """A stored JSON object has this type. Its keys depend on the format that wrote it."""
 
 
-def released_code(file_format: int, config: Config) -> Json:
-    """Return the record of the code behind a translation, which earlier formats didn't keep."""
-    around_search = "0.2.0" if config.tokenizer.kind.name == "imported" else LIKE_FORMAT_2
-    hashes = {"search": SEARCH_OF_FORMAT[file_format], "around_search": around_search}
-    return {name: Fingerprint.of_hash(sha256).model_dump() for name, sha256 in hashes.items()}
+def released_code(file_format: int) -> Json:
+    """Return the record of the code behind a translation, which earlier formats didn't keep.
+
+    Search has been rewritten since those releases, so a version stands in for each hash.
+    """
+    release = Fingerprint.of_hash(RELEASE_OF_FORMAT[file_format]).model_dump()
+    return {"search": release, "around_search": release}
 
 
 def upgraded_manifest(manifest: Json, config: Config) -> Json:
@@ -87,7 +77,7 @@ def upgraded_made_with(scores: Mapping[str, Any], config: Config) -> Json:
         decode["bleu_tokenizer"] = _tokenizer_in(scores["signature"])
         made_with = {"decode": decode}
     decode = {**made_with["decode"], "split_sentences": "never"}
-    return {**made_with, "decode": decode, "code": released_code(stored_format, config)}
+    return {**made_with, "decode": decode, "code": released_code(stored_format)}
 
 
 def _tokenizer_in(signature: str) -> str:

@@ -78,7 +78,7 @@ def upgraded_job_result(result: Json, config: Config, first_key: str | None) -> 
     evaluations = {}
     for key, evaluation in result.get("evaluations", {}).items():
         if "code" not in evaluation:
-            evaluation = {"code": released_code(2, config), "is_migrated": True, **evaluation}
+            evaluation = {"code": released_code(2), "is_migrated": True, **evaluation}
         evaluations[key] = evaluation
     if "translations" in result and first_key and first_key not in evaluations:
         evaluations[first_key] = _evaluation_of_format_1(result, config)
@@ -88,7 +88,7 @@ def upgraded_job_result(result: Json, config: Config, first_key: str | None) -> 
 def _evaluation_of_format_1(result: Json, config: Config) -> Json:
     scores = {key: result[key] for key in _SCORES_OF_FORMAT_1 if key in result}
     translations = [line.replace("<unk>", UNKNOWN_WORD) for line in result["translations"]]
-    code = released_code(1, config)
+    code = released_code(1)
     return {**scores, "translations": translations, "code": code, "is_migrated": True}
 
 

@@ -17,7 +17,7 @@ SOURCE_OF_FORMAT_2 = "37dcb5c7213e51b1c98fb28d7459f6bc34884cd69589ad33959f235e5e
 
 Once JAX has been upgraded too, traces cannot be compared, and this hash alone decides.
 """
-SOURCE_LIKE_FORMAT_2 = "0eb669f18a97a4466504ebfb2b9d55ab6b94b61a52dd9cd17f68b38ba90cb35d"
+SOURCE_LIKE_FORMAT_2 = "1bb7bf9ac2676febb77355073096ec4010ab2b56fd6964d77f3338edbde6cba0"
 """This is the hash of the latest such code that computes what 0.2.0's did."""
 
 
@@ -70,7 +70,9 @@ def _todays_record(variant: Variant, record: Json | None) -> Json:
 
 def _with_latest_source(fingerprint: Json) -> Json:
     """Replace the hash of 0.2.0's source by that of the latest source that computes the same."""
-    if fingerprint["jaxmt_source"] != SOURCE_OF_FORMAT_2:
+    # A user's part may compute something else now, because 0.2.0 set its dropout flags.
+    has_custom_code = fingerprint["own_source"] != ""
+    if fingerprint["jaxmt_source"] != SOURCE_OF_FORMAT_2 or has_custom_code:
         return fingerprint
     return {**fingerprint, "jaxmt_source": SOURCE_LIKE_FORMAT_2}
 

@@ -241,5 +241,3 @@ def _seeded_params(model: Seq2Seq) -> Params:
 def count_params(params: Params) -> int:
     """Return the number of weights."""
     return sum(leaf.size for leaf in jax.tree.leaves(params))
-
-

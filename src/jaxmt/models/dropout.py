@@ -4,8 +4,6 @@ An explicit `deterministic` is obeyed. Without one, dropout is on exactly when `
 "dropout" key in `rngs`.
 """
 
-from typing import Any
-
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -54,5 +52,3 @@ def layer_drop(model: nn.Module, rate: float, before: Array, after: Array) -> Ar
         return after
     is_skipped = jax.random.bernoulli(model.make_rng("dropout"), rate)
     return jnp.where(is_skipped, before, after)
-
-

@@ -124,7 +124,9 @@ class MultiHeadAttention(nn.Module):
         self.query_norm = rms_norm() if self.qk_norm else identity
         self.key_norm = rms_norm() if self.qk_norm else identity
         score_sizes = {"query_size": key_size, "hidden_size": key_size}
-        self.score = self.make_score(**score_sizes, numerics=self.numerics) if self.make_score else None
+        self.score = (
+            self.make_score(**score_sizes, numerics=self.numerics) if self.make_score else None
+        )
 
     def _rotated(self, heads: Heads, positions: Positions) -> Heads:
         if not self.rotary:

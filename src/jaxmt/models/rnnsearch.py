@@ -155,7 +155,11 @@ class Decoder(nn.Module):
         return c, alpha, self.attention.advance(state, alpha)
 
     def run_cells(
-        self, previous: list[CellState], projected_word: Array, context: Array | None, position: Array
+        self,
+        previous: list[CellState],
+        projected_word: Array,
+        context: Array | None,
+        position: Array,
     ) -> tuple[list[CellState], Array]:
         """Return each layer's next state, and the top output. The first layer gets the context."""
         states = [self.cells[0](previous[0], projected_word, context)]
@@ -271,7 +275,9 @@ class RNNsearch(Seq2Seq):
         memory, carry = state
         embedded = self.embeddings.target(previous)
         projected_word = self.decoder.cells[0].project(embedded)
-        carry, output = self.decoder(memory, carry, projected_word, jnp.reshape(position, (-1, 1, 1)))
+        carry, output = self.decoder(
+            memory, carry, projected_word, jnp.reshape(position, (-1, 1, 1))
+        )
         self._sow_attention(memory, output)
         return self._read_out(output, embedded), DecoderState(memory, carry)
 

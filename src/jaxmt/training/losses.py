@@ -1,8 +1,8 @@
 """The losses, which give one value for each target token, and a batch's whole objective."""
 
-from typing import Literal
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
 import jax
 import jax.numpy as jnp

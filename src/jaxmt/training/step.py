@@ -41,9 +41,9 @@ class StepSettings(NamedTuple):
     freeze: tuple[str, ...] = ()
     """Names the weights that are not trained, by patterns such as `encoder_*`."""
     moving_average: float | None = None
-    """Sets the decay of a moving average of the weights. With None, no average is kept."""
+    """Sets the decay, between 0 and 1, of a moving average of the weights. None keeps none."""
     build: Hashable = None
-    """Makes settings with custom code compile separately, because that code may have changed."""
+    """Any value. A new `object()` makes custom code compile again, as it may have changed."""
 
     def transformation(self, learning_rate: ArrayLike = 1.0) -> optax.GradientTransformation:
         """Make the optimizer, with gradient clipping before it.
@@ -72,6 +72,7 @@ class StepSettings(NamedTuple):
             What to add to the weights, and the optimizer's next state.
         """
         optimizer = self.transformation(learning_rate)
+        # `optax.inject_hyperparams` keeps the rate in its state, where it would go stale.
         state = refresh_hyperparams(optimizer, state, params)
         return optimizer.update(gradients, state, params)
 
@@ -219,7 +220,7 @@ def random_key(seed: int | Array, stream: int) -> Array:
 
 
 def checksum(params: Params) -> UInt32[Array, ""]:
-    """Return the sum of the weights' bit patterns, modulo 2³².
+    """Return the sum of the float32 weights' bit patterns, modulo 2³².
 
     It is cheap enough to compute at every step, and any flipped bit changes it.
     """

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 from jax.scipy.special import entr
 from jaxtyping import Array, Bool, Float
 
-from jaxmt.models.base import Params, Seq2Seq
 from jaxmt.analysis.value_norms import weights_and_norms
+from jaxmt.models.base import Params, Seq2Seq
 from jaxmt.system import parallel
 from jaxmt.tokens import PAD
 

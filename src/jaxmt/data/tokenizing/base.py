@@ -173,6 +173,3 @@ class Tokenizer(ABC):
         The model's fingerprint includes it. A tokenizer without custom code returns None.
         """
         return None
-
-    def spellings(self, allow_unknown: bool) -> tuple[bytes | None, ...]:  # TRANSITIONAL
-        return self.token_bytes(allow_unknown)
