@@ -105,7 +105,7 @@ def test_an_old_trial_that_met_a_non_finite_loss_has_lost(old):
 
 def test_an_imported_models_old_translations_and_batches_are_not_taken_for_todays(old):
     run = jaxmt.Run("imported")
-    recorded = {name: Fingerprint(**each) for name, each in released_code(2, run.config).items()}
+    recorded = {name: Fingerprint(**each) for name, each in released_code(2).items()}
     assert first_changed(recorded, translation_code())
     Path("train.en").write_text(Path("train.en").read_text().replace(".", "…", 1), "utf-8")
     corpus = open_corpus(jaxmt.load_config("base.yaml").data)

@@ -14,6 +14,7 @@ import jax
 import numpy as np
 from jaxtyping import Array
 
+from jaxmt.analysis.value_norms import weights_and_norms
 from jaxmt.analysis.words import (
     Sentence,
     pool_by_words,
@@ -23,16 +24,8 @@ from jaxmt.analysis.words import (
 from jaxmt.data.text import has_text
 from jaxmt.errors import JaxmtError, suggest
 from jaxmt.inference.translator import Translator
-from jaxmt.models.base import Params, Seq2Seq, param_shapes, AttentionMaps
+from jaxmt.models.base import AttentionMaps, Params, Seq2Seq, param_shapes
 from jaxmt.models.maps import attention_weights
-from jaxmt.analysis.value_norms import weights_and_norms
-    AttentionMaps,
-    Params,
-    Seq2Seq,
-    attention_weights,
-    param_shapes,
-    weights_and_norms,
-)
 from jaxmt.system import parallel
 
 READINGS = ("output", "input")

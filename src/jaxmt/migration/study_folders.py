@@ -70,7 +70,7 @@ def former_identity(
     return FormerIdentity(hashed(whole), hashed(training))
 
 
-def upgraded_job_result(result: Json, config: Config, first_key: str | None) -> Json:
+def upgraded_job_result(result: Json, first_key: str | None) -> Json:
     """Give each stored translation a record of its code.
 
     Format 1 kept one translation, of the test set. `first_key` is the key that it has today.
@@ -81,11 +81,11 @@ def upgraded_job_result(result: Json, config: Config, first_key: str | None) -> 
             evaluation = {"code": released_code(2), "is_migrated": True, **evaluation}
         evaluations[key] = evaluation
     if "translations" in result and first_key and first_key not in evaluations:
-        evaluations[first_key] = _evaluation_of_format_1(result, config)
+        evaluations[first_key] = _evaluation_of_format_1(result)
     return {**result, "evaluations": evaluations}
 
 
-def _evaluation_of_format_1(result: Json, config: Config) -> Json:
+def _evaluation_of_format_1(result: Json) -> Json:
     scores = {key: result[key] for key in _SCORES_OF_FORMAT_1 if key in result}
     translations = [line.replace("<unk>", UNKNOWN_WORD) for line in result["translations"]]
     code = released_code(1)

@@ -130,7 +130,7 @@ def read_job_result(path: Path, config: Config, first_key: str | None = None) ->
     remedy = "Delete it: the study then writes it again from the run beside it."
     stored = storage.read_json(path, _Trained, remedy)
     try:
-        result = upgraded_job_result(stored, config, first_key)
+        result = upgraded_job_result(stored, first_key)
         _JobResult.model_validate(result)
     except (ValueError, TypeError, AttributeError):
         raise JaxmtError(f"{path} is damaged. {remedy}") from None
