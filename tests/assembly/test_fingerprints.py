@@ -12,10 +12,10 @@ from support.project import snapshot
 import jaxmt
 from jaxmt import JaxmtError
 from jaxmt.assembly import fingerprints, training_fingerprints
-from jaxmt.assembly.fingerprints import first_changed
 from jaxmt.assembly.models import build_model
 from jaxmt.assembly.training_fingerprints import computation_of
 from jaxmt.models.positions import SINUSOIDS
+from jaxmt.system.fingerprint import first_changed
 
 HELPER = "def squash(x):\n    return 0.5 * x\n"
 PLUGIN = """

@@ -12,7 +12,6 @@ from support.architectures import transformer, with_weights
 
 import jaxmt
 from jaxmt import JaxmtError
-from jaxmt.assembly.fingerprints import first_changed
 from jaxmt.assembly.model_checks import require_promises
 from jaxmt.assembly.models import build_model
 from jaxmt.assembly.training import rates_used, step_settings
@@ -20,6 +19,7 @@ from jaxmt.assembly.training_fingerprints import computation_of
 from jaxmt.config.choice import Choice
 from jaxmt.config.schema import TrainConfig
 from jaxmt.models.base import param_shapes
+from jaxmt.system.fingerprint import first_changed
 from jaxmt.training.losses import forward
 
 pytestmark = pytest.mark.usefixtures("custom_parts")

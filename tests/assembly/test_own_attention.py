@@ -62,7 +62,7 @@ def test_a_subclass_trains_searches_shows_and_has_its_heads_masked(files, tmp_pa
     view = jaxmt.inspect(run.folder, sources[0]).views[0]
     assert set(view.weights) == {"cross", "encoder", "decoder"}
     assert view.weights["cross"].shape[:2] == (1, 4)
-    masked = jaxmt.Translator.load(run.folder, mask_heads="decoder:1:2")
+    masked = translator.masked("decoder:1:2")
     assert masked.search(sources)[0][0].log_prob != found[0].log_prob
 
 

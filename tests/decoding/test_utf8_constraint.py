@@ -43,7 +43,7 @@ PARTS = st.sampled_from(
 def test_the_automaton_accepts_just_what_is_text(data):
     state = START
     for token in *(3 + byte for byte in data), EOS:
-        state = BYTES.following[state, BYTES.kinds[token]] if state >= 0 else state
+        state = BYTES.transitions[state, BYTES.kinds[token]] if state >= 0 else state
     assert (state >= 0) == is_text(data)
 
 

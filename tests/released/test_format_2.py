@@ -21,6 +21,9 @@ from jaxmt.system.fingerprint import Fingerprint, first_changed
 ARCHIVE = Path(__file__).with_name("format-2.tar.xz")
 TRAINED = "tagged", "own-part", "interrupted", "both-directions"
 
+TRAINED = {"done", "unscored", "waiting"}
+"""A tuned variant's seeds wait while its trials are translated again."""
+
 
 @pytest.fixture
 def old(tmp_path, monkeypatch, custom_parts):
@@ -95,6 +98,7 @@ def test_an_old_count_of_overlap_is_corrected_beside_scores_that_stand(old):
 
 
 def test_an_old_trial_that_met_a_non_finite_loss_has_lost(old):
+    jaxmt.study("study.yaml", "study")  # The other trials are translated with today's search.
     lost = jaxmt.plan_study("study.yaml", "study")[0]
     lost.result.unlink()
     lost.failure.write_text("The loss is non-finite (nan) at step 2. No checkpoint was saved.")
@@ -131,10 +135,7 @@ def test_a_tuned_study_trains_nothing_again_and_takes_another_seed(old):
         snapshot(Path("study/runs")),
     )
     assert jaxmt.report("study").results["runs"] == stored["runs"]
-    assert not {job.status for job in jaxmt.plan_study("study.yaml", "study")} - {
-        "done",
-        "unscored",
-    }
+    assert {job.status for job in jaxmt.plan_study("study.yaml", "study")} <= TRAINED
     assert snapshot(Path("study/runs")) == before
     folders = sorted(Path("study/runs").iterdir())
     report = jaxmt.study(
@@ -157,7 +158,14 @@ def test_a_tuned_study_trains_nothing_again_and_takes_another_seed(old):
 def test_upgrading_jax_along_with_jaxmt_trains_nothing_again(old):
     for record in Path("study/runs").glob("*/variant.json"):
         record.write_text(record.read_text().replace("jax 0.10.2", "jax 0.1"))
-    assert {job.status for job in jaxmt.plan_study("study.yaml", "study")} <= {"done", "unscored"}
+    assert {job.status for job in jaxmt.plan_study("study.yaml", "study")} <= TRAINED
+
+    def trainings():
+        return {path: path.stat().st_mtime_ns for path in Path("study").rglob("steps.bin")}
+
+    before = trainings()
+    jaxmt.study("study.yaml", "study")
+    assert trainings() == before != {}
 
 
 def test_an_old_interval_gives_back_its_test_set_variance(old):
