@@ -2,6 +2,7 @@ import jax
 import numpy as np
 import pytest
 
+from jaxmt.kernels.logits import to_chunks
 from jaxmt.kernels.numerics import Numerics
 
 
@@ -21,3 +22,10 @@ def test_products_and_their_gradients(shape, precision, tolerance):
     for result, expected in zip(compute(x, w, g), (x @ w, g @ w.T, x.T @ g), strict=True):
         assert result.dtype == np.float32
         np.testing.assert_allclose(result.T, expected, atol=tolerance * np.abs(expected).max())
+
+
+@pytest.mark.parametrize(("vocab", "tokens"), [(37_000, 8192), (256_000, 1366)])
+def test_a_chunk_of_logits_is_sized_in_bytes(vocab, tokens):
+    hidden, targets = np.zeros((128, 128, 1)), np.zeros((128, 128), np.int32)
+    _, chunks = to_chunks(Numerics(platform="gpu"), hidden, targets, vocab)
+    assert chunks.shape[1] == tokens

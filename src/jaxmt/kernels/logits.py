@@ -14,6 +14,9 @@ from jaxmt.tokens import PAD
 Ids = Int[Array, "batch length"]
 Vectors = Float[Array, "batch length size"]
 
+MAX_CHUNK_BYTES = 1_500_000_000
+"""A chunk's float32 logits take no more than this, whatever the vocabulary."""
+
 
 class OutputLayer(NamedTuple):
     """The linear layer before the softmax.
@@ -44,9 +47,12 @@ class OutputLayer(NamedTuple):
         return logits if self.bias is None else logits + self.bias
 
 
-def to_chunks(numerics: Numerics, hidden: Vectors, targets: Ids) -> tuple[Array, Array]:
+def to_chunks(
+    numerics: Numerics, hidden: Vectors, targets: Ids, vocab_size: int
+) -> tuple[Array, Array]:
     """Cut a batch's vectors and targets into equal chunks of tokens, padding the last."""
-    most_tokens = 256 if numerics.platform == "cpu" else 8192
+    tokens_that_fit = max(1, MAX_CHUNK_BYTES // (4 * vocab_size))
+    most_tokens = min(tokens_that_fit, 256 if numerics.platform == "cpu" else 8192)
     count = math.ceil(targets.size / most_tokens)
     size = math.ceil(targets.size / count)
     padding = count * size - targets.size
@@ -79,5 +85,5 @@ def token_log_probs(
         log_probs = at_targets(logits, tokens) - jax.nn.logsumexp(logits, axis=1)
         return jnp.where(tokens == PAD, 0, log_probs)
 
-    chunks = lax.map(of_chunk, to_chunks(numerics, hidden, targets))
+    chunks = lax.map(of_chunk, to_chunks(numerics, hidden, targets, len(layer.weights)))
     return from_chunks(chunks, targets)

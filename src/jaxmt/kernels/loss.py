@@ -46,7 +46,7 @@ def _loss_and_gradients(
 
     # The matrix's gradient is summed transposed, as `weight_gradient` gives it.
     zeros = jax.tree.map(jnp.zeros_like, OutputLayer(layer.weights.T, layer.bias))
-    chunks = to_chunks(numerics, hidden, targets)
+    chunks = to_chunks(numerics, hidden, targets, len(layer.weights))
     total, (losses, x_gradients) = lax.scan(add_chunk, zeros, chunks)
     hidden_gradient = from_chunks(x_gradients, targets).astype(hidden.dtype)
     return losses.sum(), (hidden_gradient, OutputLayer(total.weights.T, total.bias))
