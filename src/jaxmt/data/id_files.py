@@ -27,6 +27,7 @@ from jaxmt.data.train_test_overlap import pair_hashes
 from jaxmt.data.training_set import HASHES_FILE, LENGTH_STATS_FILE, LengthStats, Sentences
 from jaxmt.errors import JaxmtError
 from jaxmt.system import storage
+from jaxmt.system.progress import with_progress
 
 log = logging.getLogger(__name__)
 
@@ -113,7 +114,7 @@ def write_segmentations(
         sentences = read_side(corpus_folder, side, tokenizer)
         lengths = np.empty(config.segmentations * len(sentences), np.int32)
         with (folder / f"{side}.ids").open("wb") as file:
-            for entry in range(len(lengths)):
+            for entry in with_progress(range(len(lengths)), len(lengths), f"{side} sentences"):
                 usual_ids = sentences[entry % len(sentences)].tolist()
                 ids = sampler.resegment(usual_ids, rng)
                 if len(ids) > config.max_length:

@@ -7,6 +7,7 @@ import math
 import random
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 
 from jaxmt.data.tokenizing.subwords import WORD_START, Subwords
 
@@ -66,16 +67,23 @@ class SubwordSampler:
     def _bpe_dropout(self, word: str, rng: random.Random) -> list[str]:
         """Apply BPE, but at each step drop each merge by chance (Provilkov et al. 2020)."""
         pieces = list(word)
+        # scores[i] is that of merging pieces i and i + 1, or None if the vocabulary lacks it.
+        scores = [self._scores.get(left + right) for left, right in pairwise(pieces)]
         while True:
-            merge_scores: dict[int, float] = {}
-            for position in range(len(pieces) - 1):
-                merged = pieces[position] + pieces[position + 1]
-                if merged in self._ids and rng.random() >= self._strength:
-                    merge_scores[position] = self._scores[merged]
-            if not merge_scores:
+            best = None
+            best_score = -math.inf
+            for position, score in enumerate(scores):
+                # Of equal scores, the leftmost wins.
+                if score is not None and rng.random() >= self._strength and score > best_score:
+                    best = position
+                    best_score = score
+            if best is None:
                 return pieces
-            best = max(merge_scores, key=merge_scores.__getitem__)  # the leftmost, if several tie
             pieces[best : best + 2] = [pieces[best] + pieces[best + 1]]
+            # Only the merges with the new piece's two neighbours have changed.
+            first = max(best - 1, 0)
+            neighbours = pairwise(pieces[first : best + 2])
+            scores[first : best + 2] = [self._scores.get(a + b) for a, b in neighbours]
 
     def _unigram_sample(self, word: str, rng: random.Random) -> list[str]:
         """Draw a segmentation in proportion to its probability to the power α (Kudo 2018)."""
