@@ -146,3 +146,17 @@ def test_the_manuals_snippet_gives_our_translation_of_text_as_users_save_it(
     )
     lines = ["\ufeffTwo kings want a car.\r\n", "The cafe\u0301 sees\u2028the re\u0301sume\u0301."]
     assert [scope["translate"](line) for line in lines] == jaxmt.translate(trained(), lines, beam=1)
+
+
+def test_an_int8_export_is_smaller_and_translates_nearly_alike(files, trained, tmp_path):
+    for name in "ctranslate2", "ctranslate2-int8":
+        jaxmt.export(trained(), name, tmp_path / name)
+    whole, small = (tmp_path / name for name in ("ctranslate2", "ctranslate2-int8"))
+    saved_bytes = (whole / "model.bin").stat().st_size - (small / "model.bin").stat().st_size
+    assert saved_bytes > 2 * jaxmt.info(trained())["parameters"]
+    pieces = jaxmt.Run(trained()).tokenizer.processor.encode(
+        lines_of(files / "test.en"), out_type=str
+    )
+    found = [ctranslate2.Translator(str(each)).translate_batch(pieces) for each in (whole, small)]
+    same = [a.hypotheses == b.hypotheses for a, b in zip(*found, strict=True)]
+    assert sum(same) > 0.7 * len(same)

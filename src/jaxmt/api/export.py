@@ -13,7 +13,8 @@ def export(
 
     Args:
         run: The run, as a folder, a URL or a `Run`.
-        file_format: `safetensors`, which holds any model, or `ctranslate2`.
+        file_format: `safetensors`, which holds any model; `ctranslate2`; or
+            `ctranslate2-int8`, whose matrices are rounded to 8 bits.
         out: A new or empty folder. It appears whole or not at all.
         weights: Which checkpoints to export, as for `translate`.
 

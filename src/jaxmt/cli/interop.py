@@ -31,7 +31,8 @@ def import_(
 def export(
     run: options.RunFolder,
     file_format: Annotated[
-        str, Option("--format", metavar="NAME", help="ctranslate2 or safetensors.")
+        str,
+        Option("--format", metavar="NAME", help="ctranslate2, ctranslate2-int8 or safetensors."),
     ],
     out: NewFolder,
     weights: options.Weights = "final",

@@ -39,7 +39,9 @@ if TYPE_CHECKING:
 _DEFAULT_EPSILONS = {"layer": nn.LayerNorm.epsilon, "rms": nn.RMSNorm.epsilon}
 
 
-def write_ctranslate2(run: Run, params: Params, folder: Path) -> None:
+def write_ctranslate2(
+    run: Run, params: Params, folder: Path, quantization: str | None = None
+) -> None:
     """Write these weights of a run into a folder, with the heads of `decode.mask_heads` masked.
 
     Raises:
@@ -58,7 +60,7 @@ def write_ctranslate2(run: Run, params: Params, folder: Path) -> None:
     spec.config.layer_norm_epsilon = norm.options.get("epsilon", _DEFAULT_EPSILONS[norm.name])
 
     spec.validate()
-    spec.optimize()
+    spec.optimize(quantization)
     spec.save(str(folder))
     if isinstance(run.tokenizer, Imported):
         for side, sentencepiece_model in run.tokenizer.models.items():

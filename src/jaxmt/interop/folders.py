@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from jaxmt.data.tokenizing.kinds import tokenizer_file
@@ -17,6 +18,7 @@ from jaxmt.system import storage
 
 _WRITERS: dict[str, Callable[[Run, Params, Path], None]] = {
     "ctranslate2": write_ctranslate2,
+    "ctranslate2-int8": partial(write_ctranslate2, quantization="int8"),
     "safetensors": write_safetensors,
 }
 
