@@ -151,6 +151,6 @@ def test_a_batch_that_does_not_fit_gives_advice(files, tmp_path):
 
 
 def test_a_search_that_does_not_fit_gives_advice(trained, monkeypatch):
-    monkeypatch.setattr("jaxmt.inference.runner.map_sentences", lambda *_: bytearray(2**60))
+    monkeypatch.setattr("jaxmt.inference.runner.run_batches", lambda *_: bytearray(2**60))
     with pytest.raises(JaxmtError, match=r"Out of memory\. Lower `batch_size`"):
         jaxmt.translate(trained(), ["A cat."])

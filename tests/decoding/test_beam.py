@@ -80,7 +80,7 @@ def test_a_wide_beam_finds_the_exhaustive_best_with_their_forced_scores(name):
 
 
 def plain_beam_search(name, source, limit, beams, alpha):
-    """Runs to the limit, with no early stop, cache or batch."""
+    """Search to the limit, with no stop, cache or batch."""
     alive, finished = [(0.0, [])], []
     for length in range(1, limit + 1):
         candidates = []
@@ -99,17 +99,54 @@ def plain_beam_search(name, source, limit, beams, alpha):
 
 @pytest.mark.parametrize(
     ("name", "beams"),
-    [("pre-norm-rotary", 1), ("pre-norm-rotary", 3), ("pre-norm-rotary", 17), ("rnnsearch", 3)],
+    [
+        ("pre-norm-rotary", 1),
+        ("pre-norm-rotary", 3),
+        ("pre-norm-rotary", 17),
+        ("decoder-only", 2),
+        ("rnnsearch", 3),
+    ],
 )
-def test_a_staged_batch_finds_what_a_plain_search_finds_alone(name, beams):
+def test_continuous_batching_finds_what_a_plain_search_finds_alone(name, beams):
     rng = np.random.default_rng(3)
-    sources, limits = [sentence(rng, n) for n in rng.integers(2, 5, 9)], [9, 3, 9, 7, 2, 8, 9, 4, 9]
-    found = search(name, BeamSearch(beams, 3.0), sources, limits)
-    expected = [
-        plain_beam_search(name, *case, beams, 3.0) for case in zip(sources, limits, strict=True)
-    ]
+    sources = [sentence(rng, n) for n in rng.integers(2, 5, 9)]
+    limits = [13, 3, 12, 7, 2, 10, 11, 4, 13]
+    found = search(name, BeamSearch(beams, 3.0, rows=2), sources, limits)
+    cases = zip(sources, limits, strict=True)
+    expected = [plain_beam_search(name, *case, beams, 3.0) for case in cases]
     assert [hypotheses[0][0] for hypotheses in found] == expected
-    assert sum(len(tokens) > 5 for tokens in expected) > 2  # more stragglers than one group holds
+
+
+def test_a_pool_that_is_refilled_in_groups_gives_the_same_and_skips_rows_with_no_limit():
+    rng = np.random.default_rng(4)
+    sources = [sentence(rng, n) for n in rng.integers(2, 5, 101)]
+    limits = rng.choice([0, 2, 5, 9, 13], 101).tolist()
+    grouped, alone = (
+        search("transformer", BeamSearch(2, 3.0, 2, 0.3, rows=rows), sources, limits)
+        for rows in (48, 1)
+    )
+    for ours, expected, limit in zip(grouped, alone, limits, strict=True):
+        assert [each[0] for each in ours] == [each[0] for each in expected]
+        assert bool(ours[0][0]) == bool(limit)
+
+
+@pytest.mark.parametrize(("stop", "length"), [("exact", 60), ("early", 2)])
+def test_the_early_stop_gives_up_on_what_could_not_win_within_three_tokens(stop, length):
+    """The model ends with the probability 0.9, and otherwise writes its one word.
+
+    With α = 2, one word scores -1.77 and 59 words -1.16. Three words, ending within three more
+    tokens, could score at best -2.05.
+    """
+    model, params = tiny("rnnsearch", 4)
+    params = jax.tree.map(np.zeros_like, params)
+    params["output_bias"] = np.log([1e-9, 1e-9, 0.9, 0.1], dtype=np.float32)
+    beam = BeamSearch(2, 2.0, stop=stop)
+
+    @jax.jit
+    def run(source, limits):
+        return beam(Stepper([model], [params]), source, limits, 60, letters(4))
+
+    assert np.count_nonzero(run(padded([[3, EOS]], 4), np.array([60])).tokens) == length
 
 
 BANNED = np.isin(np.arange(331), [0, 1, *range(290, 331)])

@@ -10,7 +10,7 @@ import jaxmt
 from jaxmt import JaxmtError, Translator
 from jaxmt.config.data import TokenizerConfig
 from jaxmt.data.tokenizing.kinds import train_tokenizer
-from jaxmt.inference import batching
+from jaxmt.inference import batching, queues
 from jaxmt.tokens import EOS
 
 
@@ -66,6 +66,48 @@ def test_any_input_needs_few_shapes():
     lengths = list(range(2048, 0, -3))
     assert batching.map_sentences(note, [[[5] * n for n in lengths]], 32) == lengths
     assert len(shapes) <= 9
+
+
+@pytest.mark.parametrize("devices", [1, 3])
+@pytest.mark.parametrize("count", [1, 7, 5000])
+def test_queues_hold_each_sentence_once_in_bounded_shapes_and_spread_over_devices(
+    monkeypatch, devices, count
+):
+    monkeypatch.setattr("jax.device_count", lambda: devices)
+    lengths = np.random.default_rng(0).lognormal(3, 0.8, count).astype(int) + 1
+    planned = list(queues.plan_queues(lengths, rows=16))
+    indices = np.concatenate([queue.indices for queue in planned])
+    assert sorted(indices[indices >= 0]) == list(range(count))
+    assert len({(queue.length, len(queue.indices)) for queue in planned}) <= 10
+    for queue in planned:
+        is_used = queue.indices >= 0
+        assert lengths[queue.indices[is_used]].max() <= queue.length
+        assert len(queue.indices) * queue.length <= devices * 16 * 16 * 128
+        assert np.ptp(is_used.reshape(devices, -1).sum(axis=1)) <= 1
+
+
+def test_sentences_that_outgrow_the_short_cache_are_translated_whole(files, untrained, monkeypatch):
+    translator, lines = untrained("swiglu-t5", "rnnsearch"), lines_of(files / "test.en")[:12]
+    options = {"max_extra_length": 40, "split_sentences": "never", "n_best": 2}
+    for method in {"beam": 2}, {"sample": True}:
+        roomy = translator.search(lines, **method, **options)
+        with monkeypatch.context() as patched:
+            patched.setattr("jaxmt.inference.search.MIN_SENTENCES_PER_SHAPE", 0)
+            twice = translator.search(lines, **method, **options)
+        assert [[x.ids for x in each] for each in twice] == [
+            [x.ids for x in each] for each in roomy
+        ]
+        assert max(len(each[0].ids) for each in roomy) > 40
+
+
+def test_bfloat16_search_is_close_to_float32(files, trained, kind):
+    translator, lines = Translator.load(trained(kind)), lines_of(files / "test.en")[:20]
+    exact, rounded = (
+        [found[0] for found in translator.search(lines, precision=precision)]
+        for precision in ("float32", "bfloat16")
+    )
+    same = [(a.log_prob, b.log_prob) for a, b in zip(exact, rounded, strict=True) if a.ids == b.ids]
+    assert len(same) >= 16 and all(a != b and a == pytest.approx(b, abs=0.2) for a, b in same)
 
 
 def test_a_run_holds_no_pickle_and_a_newer_format_is_refused(trained, tmp_path):

@@ -77,6 +77,13 @@ LengthPenalty = Annotated[
 CoveragePenalty = Annotated[
     float | None, option("X", "GNMT's β. By default the run's decode.coverage_penalty.", minimum=0)
 ]
+Stop = Annotated[
+    str | None, option("exact|early", "When beam search ends. By default the run's decode.stop.")
+]
+Precision = Annotated[
+    str | None,
+    option("float32|bfloat16", "That of search. By default the run's decode.precision."),
+]
 BatchSize = Annotated[int | None, option("N", "Sentences at a time, over all devices.", minimum=1)]
 MaskHeads = Annotated[
     str | None,

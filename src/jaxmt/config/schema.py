@@ -163,7 +163,7 @@ BleuTokenizer = Literal[
     "spBLEU-1K",
 ]
 
-_RECORDED_ONLY_IF_SET = ("mask_heads", "coverage_penalty")
+_RECORDED_ONLY_IF_SET = ("mask_heads", "coverage_penalty", "stop", "precision")
 """Add each new `decode` key here, or all stored test scores will count as stale."""
 
 
@@ -179,6 +179,12 @@ class DecodeConfig(Section):
     coverage_penalty: NonNegative = 0.0
     """Sets GNMT's β (Wu et al. 2016). Beam search adds β Σ_j log min(Σ_i α_ij, 1) to a hypothesis's
     score, where α_ij is the attention of target token i on source token j."""
+    stop: Literal["exact", "early"] = "exact"
+    """Says when beam search gives up on a sentence's live hypotheses: when none could win at any
+    allowed length, or when none could win by ending within three more tokens."""
+    precision: Literal["float32", "bfloat16"] = "float32"
+    """Sets the type of the operands of search's matmuls. Perplexity and attention always use
+    float32."""
     max_extra_length: Natural = 50
     """Lets a translation have this many more tokens than its source."""
     max_length_ratio: NonNegative = 2.0

@@ -7,18 +7,18 @@ done when no live hypothesis can enter that list. In outline:
 
     state = _start(length)
     for position in range(length):
-        if not _can_improve(state).any():
+        if not _can_improve(state, position).any():
             break
         state = _advance(state, position)
     return state.finished
 
-`run_in_stages` gives the same result sooner. It starts with less room than `length`, and sets
-finished sentences aside.
+`decode_all` gives the same result sooner. It replaces each finished sentence by the next, so each
+row of the batch stands at its own position.
 """
 
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -28,19 +28,28 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxmt.decoding import ranking
 from jaxmt.decoding.candidates import best_candidates, take
 from jaxmt.decoding.constraint import START, Constraint
+from jaxmt.decoding.continuous import (
+    Decoder,
+    decode_all,
+    encode_in_groups,
+)
 from jaxmt.decoding.ranking import Coverage, Hypotheses, length_penalty
-from jaxmt.decoding.stages import run_in_stages, usual_translation_length
 from jaxmt.decoding.stepper import Stepper
 from jaxmt.errors import JaxmtError
 from jaxmt.models.cache import DecoderState
 from jaxmt.models.sequences import Ids
 from jaxmt.tokens import EOS, PAD
 
+EARLY_STOP_MARGIN = 2
+"""The early stop assumes that a live hypothesis needs at most this many more tokens before EOS."""
+
 
 class Beams(NamedTuple):
     """The state of the search. The live hypotheses are sorted, the most probable first."""
 
     tokens: Int[Array, "batch beams length"]
+    previous: Int[Array, "batch beams"]
+    """Each hypothesis's last token."""
     log_probs: Float[Array, "batch beams"]
     decoder: DecoderState
     constraint_state: Int[Array, "batch beams"]
@@ -60,6 +69,10 @@ class BeamSearch:
     n_best: int = 1
     """The length of the finished list. A place that nothing fills has the score -inf."""
     coverage_penalty: float = 0.0
+    stop: Literal["exact", "early"] = "exact"
+    """See `_can_improve`."""
+    rows: int = 16
+    """How many sentences are searched at once."""
 
     def __post_init__(self) -> None:
         # `_can_improve` relies on this.
@@ -80,32 +93,37 @@ class BeamSearch:
             stepper: The model or ensemble.
             source: Rows of source ids.
             limits: The most tokens for each row's translation, EOS included. 0 skips the row.
-            length: A bound on all limits, which sets the arrays' shapes.
+            length: The room for tokens. A row whose search needs more gets no translation.
             constraint: Says which tokens may come next.
 
         Returns:
             The `n_best` best translations of each row.
         """
-        memories = stepper.encode(source)
-        return run_in_stages(
-            start=partial(self._start, stepper, source, memories, limits),
+        memories = encode_in_groups(stepper.encode, source, self.rows)
+
+        def start(sentences: Array, length: int) -> Beams:
+            chosen = jax.tree.map(lambda x: x[sentences], memories)
+            return self._start(stepper, source[sentences], chosen, limits[sentences], length)
+
+        decoder = Decoder(
+            start=start,
             advance=partial(self._advance, stepper, constraint),
             is_active=self._can_improve,
             result=lambda state: state.finished,
-            usual_length=usual_translation_length(source),
-            length=length,
         )
+        return decode_all(decoder, limits > 0, self.rows, length)
 
     def _start(
         self, stepper: Stepper, source: Ids, memories: list, limits: Array, length: int
     ) -> Beams:
         batch = len(source)
         # All beams begin alike, so only the first is alive. Otherwise they would stay alike.
-        is_alive = (jnp.arange(self.beams) == 0) & (limits[:, None] > 0)
+        is_alive = jnp.broadcast_to(jnp.arange(self.beams) == 0, (batch, self.beams))
         no_tokens = jnp.full((batch, self.n_best, length), PAD, jnp.int32)
         no_scores = jnp.full((batch, self.n_best), -jnp.inf)
         return Beams(
             tokens=jnp.full((batch, self.beams, length), PAD, jnp.int32),
+            previous=jnp.full((batch, self.beams), EOS, jnp.int32),
             log_probs=jnp.where(is_alive, 0.0, -jnp.inf),
             decoder=stepper.start(memories, self.beams, length),
             constraint_state=jnp.full((batch, self.beams), START),
@@ -114,40 +132,43 @@ class BeamSearch:
             limits=limits,
         )
 
-    def _can_improve(self, state: Beams) -> Bool[Array, "batch"]:
+    def _can_improve(self, state: Beams, written: Int[Array, "batch"]) -> Bool[Array, "batch"]:
         """Return whether a live hypothesis could still beat the worst of the finished ones.
 
         Its log-probability can only fall, and its coverage term is at most 0. So it would do best
-        by losing nothing more, and being as long as is allowed.
+        by losing nothing more, and being as long as is allowed. The early stop allows it less.
         """
-        best_possible = state.log_probs[:, 0] / length_penalty(state.limits, self.alpha)
+        longest = state.limits
+        if self.stop == "early":
+            longest = jnp.minimum(longest, written + EARLY_STOP_MARGIN + 1)
+        best_possible = state.log_probs[:, 0] / length_penalty(longest, self.alpha)
         return best_possible > state.finished.scores[:, -1]
 
     def _advance(
-        self, stepper: Stepper, constraint: Constraint, state: Beams, position: Array
+        self, stepper: Stepper, constraint: Constraint, state: Beams, position: Int[Array, "batch"]
     ) -> Beams:
         """Add the token at `position`. `take(x, i)` picks the hypotheses i of each sentence."""
-        previous = jnp.where(position == 0, EOS, state.tokens[:, :, position - 1])
         logits, decoder, coverage = ranking.step_with_coverage(
-            stepper, state.decoder, state.coverage, previous, position
+            stepper, state.decoder, state.coverage, state.previous, position
         )
 
         # At most `beams` candidates end here, so twice as many leave a full beam alive.
         # Greedy search takes one, and so stops at its first EOS.
         count = 2 * self.beams if self.beams > 1 else 1
         # The constraint also enforces the limit: with no room left, it allows only EOS.
-        room = state.limits[:, None] - position - 1
+        room = (state.limits - position - 1)[:, None]
         rules = constraint.rule(state.constraint_state, room)
         log_probs, parents, words = best_candidates(
             state.log_probs, logits, constraint, rules, count
         )
-        tokens = take(state.tokens, parents).at[:, :, position].set(words)
+        is_new = jnp.arange(state.tokens.shape[2]) == position[:, None, None]
+        tokens = jnp.where(is_new, words[..., None], take(state.tokens, parents))
         coverage = take(coverage, parents)
         constraint_state = constraint.advance(take(state.constraint_state, parents), words)
 
         # The candidates that end compete with the translations that finished earlier.
         has_ended = words == EOS
-        scores = log_probs / length_penalty(position + 1, self.alpha)
+        scores = log_probs / length_penalty(position + 1, self.alpha)[:, None]
         scores += ranking.coverage_term(coverage, self.coverage_penalty)
         ended = Hypotheses(tokens, log_probs, jnp.where(has_ended, scores, -jnp.inf))
         finished = self._best_of(state.finished, ended)
@@ -157,6 +178,7 @@ class BeamSearch:
         per_beam = take(decoder.per_beam, take(parents, alive))
         return Beams(
             tokens=take(tokens, alive),
+            previous=take(words, alive),
             log_probs=log_probs,
             decoder=DecoderState(decoder.shared, per_beam),
             constraint_state=take(constraint_state, alive),

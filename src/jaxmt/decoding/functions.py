@@ -50,7 +50,7 @@ def beam_search(
     """
     _require(1 <= n_best <= beam, "n_best must be from 1 to beam")
     source = _checked_source(params, source_ids, max_length)
-    search = BeamSearch(beam, length_penalty, n_best, coverage_penalty)
+    search = BeamSearch(beam, length_penalty, n_best, coverage_penalty, rows=len(source))
     return _run(model, search, max_length, params, source)
 
 
@@ -94,7 +94,7 @@ def sample(
     source = _checked_source(params, source_ids, max_length)
     rows = jnp.repeat(source, samples, axis=0)
     identities = jax.random.bits(key, (len(rows), 2), jnp.uint32)
-    sampler = Sampler(temperature, top_k, top_p, epsilon)
+    sampler = Sampler(temperature, top_k, top_p, epsilon, rows=len(rows))
     drawn = _run(model, sampler, max_length, params, rows, identities)
     return jax.tree.map(lambda x: x.reshape(len(source), samples, *x.shape[2:]), drawn)
 

@@ -11,8 +11,12 @@ from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxmt.decoding import ranking
 from jaxmt.decoding.constraint import START, Constraint
+from jaxmt.decoding.continuous import (
+    Decoder,
+    decode_all,
+    encode_in_groups,
+)
 from jaxmt.decoding.ranking import Coverage, Hypotheses, length_penalty
-from jaxmt.decoding.stages import run_in_stages, usual_translation_length
 from jaxmt.decoding.stepper import Stepper
 from jaxmt.kernels.logits import at_targets
 from jaxmt.models.cache import DecoderState
@@ -26,8 +30,8 @@ class Draws(NamedTuple):
     """The state of the sampling loop."""
 
     tokens: Ids
+    previous: Int[Array, "batch"]
     log_probs: Float[Array, "batch"]
-    is_alive: Bool[Array, "batch"]
     decoder: DecoderState
     constraint_state: Int[Array, "batch"]
     coverage: Coverage
@@ -46,6 +50,8 @@ class Sampler:
     alpha: float = 0.6
     """The exponent of the length penalty. Like the next, it changes scores and not the draws."""
     coverage_penalty: float = 0.0
+    rows: int = 64
+    """How many translations are drawn at once."""
 
     def __call__(
         self,
@@ -60,29 +66,30 @@ class Sampler:
 
         A row's random numbers depend on its row of `identities` alone, not on its place in a batch.
         """
-        memories = stepper.encode(source)
-        batch = len(source)
+        memories = encode_in_groups(stepper.encode, source, self.rows)
 
-        def start(length: int) -> Draws:
+        def start(sentences: Array, length: int) -> Draws:
+            batch = len(sentences)
+            chosen = jax.tree.map(lambda x: x[sentences], memories)
             return Draws(
                 tokens=jnp.full((batch, length), PAD, jnp.int32),
+                previous=jnp.full(batch, EOS, jnp.int32),
                 log_probs=jnp.zeros(batch),
-                is_alive=limits > 0,
-                decoder=stepper.start(memories, 1, length),
+                decoder=stepper.start(chosen, 1, length),
                 constraint_state=jnp.full(batch, START),
-                coverage=ranking.first_coverage(source, 1, self.coverage_penalty),
-                limits=limits,
-                identities=identities,
+                coverage=ranking.first_coverage(source[sentences], 1, self.coverage_penalty),
+                limits=limits[sentences],
+                identities=identities[sentences],
             )
 
-        return run_in_stages(
+        decoder = Decoder(
             start=start,
             advance=partial(self._advance, stepper, constraint),
-            is_active=lambda state: state.is_alive,
+            # The limit matters only if the scores are not finite, and EOS is never drawn.
+            is_active=lambda state, written: (state.previous != EOS) & (written < state.limits),
             result=self._result,
-            usual_length=usual_translation_length(source),
-            length=length,
         )
+        return decode_all(decoder, limits > 0, self.rows, length)
 
     def narrow(self, logits: Logits) -> Logits:
         """Apply the temperature, and then set the tokens that may not be drawn to -inf.
@@ -104,28 +111,24 @@ class Sampler:
     def _advance(
         self, stepper: Stepper, constraint: Constraint, state: Draws, position: Array
     ) -> Draws:
-        previous = jnp.where(position == 0, EOS, state.tokens[:, position - 1])
         logits, decoder, coverage = ranking.step_with_coverage(
-            stepper, state.decoder, state.coverage, previous[:, None], position
+            stepper, state.decoder, state.coverage, state.previous[:, None], position
         )
         log_probs = jax.nn.log_softmax(logits[:, 0])
 
         rules = constraint.rule(state.constraint_state, state.limits - position - 1)
         is_allowed = jnp.asarray(constraint.allowed[:, constraint.kinds])[rules]
         narrowed = self.narrow(jnp.where(is_allowed, log_probs, -jnp.inf))
-        words = jax.vmap(partial(_draw, position))(state.identities, narrowed)
+        words = jax.vmap(_draw)(position, state.identities, narrowed)
 
-        # A row that has ended stays as it is.
-        words = jnp.where(state.is_alive, words, PAD)
-        gained = jnp.where(state.is_alive, at_targets(log_probs, words), 0)
-        if_alive = partial(jnp.where, state.is_alive[:, None, None])
+        is_new = jnp.arange(state.tokens.shape[1]) == position[:, None]
         return state._replace(
-            tokens=state.tokens.at[:, position].set(words),
-            log_probs=state.log_probs + gained,
-            is_alive=state.is_alive & (words != EOS),
+            tokens=jnp.where(is_new, words[:, None], state.tokens),
+            previous=words,
+            log_probs=state.log_probs + at_targets(log_probs, words),
             decoder=decoder,
             constraint_state=constraint.advance(state.constraint_state, words),
-            coverage=jax.tree.map(if_alive, coverage, state.coverage),
+            coverage=coverage,
         )
 
     def _result(self, state: Draws) -> Hypotheses:
@@ -133,7 +136,9 @@ class Sampler:
         log_probs = state.log_probs[:, None]
         scores = log_probs / length_penalty(lengths, self.alpha)
         scores += ranking.coverage_term(state.coverage, self.coverage_penalty)
-        return Hypotheses(state.tokens[:, None], log_probs, scores)
+        return Hypotheses(
+            state.tokens[:, None], log_probs, jnp.where(lengths > 0, scores, -jnp.inf)
+        )
 
 
 def _draw(position: Array, identity: UInt32[Array, "n"], logits: Float[Array, "vocab"]) -> Array:

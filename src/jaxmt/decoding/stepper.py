@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int, PyTree
 from jaxmt.decoding.shared_cache import fastest_layout
 from jaxmt.errors import JaxmtError
 from jaxmt.kernels.logits import token_log_probs
+from jaxmt.kernels.numerics import transposed_once
 from jaxmt.models.base import Params, Seq2Seq
 from jaxmt.models.cache import DecoderState
 from jaxmt.models.sequences import Ids
@@ -35,7 +36,16 @@ class Member:
     def __init__(self, model: Seq2Seq, params: Params) -> None:
         # Search has no backward pass, and a cache can't pass through `nn.remat`.
         self.model = model.clone(numerics=replace(model.numerics, rematerialize=False))
-        self.variables = {"params": params}
+        self.variables = {"params": jax.tree.map_with_path(self._rounded, params)}
+        # All that is done to the weights here would otherwise be done again at every step.
+        weights, self.logit_bias = self.model.apply({"params": params}, method="output_layer")
+        self.columns = transposed_once(model.numerics, weights.astype(model.numerics.precision))
+
+    def _rounded(self, path: tuple, weights: Array) -> Array:
+        """Round a linear layer's matrix to the precision of the model's matmuls."""
+        if path[-1].key != "kernel":
+            return weights
+        return weights.astype(self.model.numerics.precision)
 
     def call(self, method: str, *arguments: Any) -> Any:
         """Call one of the model's methods."""
@@ -69,7 +79,10 @@ class Member:
         (hidden, state), sown = model.apply(
             self.variables, state, previous, position, method="step", mutable=collections
         )
-        logits = self.call("output_layer").logits(hidden, model.numerics)
+        logits = model.numerics.einsum("nd,dv->nv", hidden.reshape(previous.size, -1), self.columns)
+        logits = logits.reshape(*previous.shape, -1)
+        if self.logit_bias is not None:
+            logits += self.logit_bias
         if not with_attention:
             return MemberStep(logits, state, None)
 

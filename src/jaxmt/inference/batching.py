@@ -2,7 +2,7 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
@@ -33,7 +33,7 @@ Result = TypeVar("Result")
 """A result is any tree of arrays, for a batch or for one of its rows."""
 
 
-class _Batch(NamedTuple):
+class Batch(NamedTuple):
     """A batch says which sentences run together, and to what length they are padded."""
 
     indices: np.ndarray
@@ -43,7 +43,7 @@ class _Batch(NamedTuple):
 
 def padded_length(tokens: int) -> int:
     """Round a length up to 16, 24, 32, 48, 64, or a higher power of two."""
-    power = max(MIN_LENGTH, _next_power_of_two(tokens))
+    power = max(MIN_LENGTH, next_power_of_two(tokens))
     between_powers = power * 3 // 4
     if MIN_LENGTH < tokens <= between_powers < FULL_BATCH_LENGTH:
         return between_powers
@@ -56,7 +56,6 @@ def map_sentences(
     batch_size: int,
     min_length: int = MIN_LENGTH,
     before_batch: Callable[[], None] | None = None,
-    extra: np.ndarray | None = None,
 ) -> list[Result]:
     """Call a function on padded batches, and return each sentence's row of its result.
 
@@ -66,17 +65,30 @@ def map_sentences(
         batch_size: The most sentences in a batch, rounded up to a multiple of the devices.
         min_length: The least length to pad to.
         before_batch: Is called before each batch. It can stop the work by raising.
-        extra: An array with a row for each sentence. `function` gets the batch's rows of it as
-            its last argument.
 
     Returns:
         One result for each sentence, in the order of the input. They keep their padding.
     """
     lengths = np.array([max(map(len, example)) for example in zip(*sides, strict=True)], int)
+    batches = _plan_batches(lengths, batch_size, min_length)
+    return run_batches(function, batches, sides, before_batch)
+
+
+def run_batches(
+    function: Callable[..., Result],
+    batches: Iterable[Batch],
+    sides: Sides,
+    before_batch: Callable[[], None] | None,
+    extra: np.ndarray | None = None,
+) -> list[Result]:
+    """Run planned batches, several at once on a CPU. Most arguments are as for `map_sentences`.
+
+    `extra` has a row for each sentence. `function` gets the batch's rows as its last argument.
+    """
     results: dict[int, Result] = {}
-    running: deque[tuple[_Batch, Future[Result]]] = deque()
+    running: deque[tuple[Batch, Future[Result]]] = deque()
     compiled_lengths = set()
-    workers = _worker_count()
+    workers = worker_count()
 
     def run(inputs: list[np.ndarray]) -> Result:
         return jax.block_until_ready(function(*inputs))
@@ -87,20 +99,22 @@ def map_sentences(
             results.update(_split_rows(future.result(), batch))
 
     with ThreadPoolExecutor(workers) as pool:
-        for batch in _plan_batches(lengths, batch_size, min_length):
+        for batch in batches:
             if before_batch is not None:
                 before_batch()
             inputs = _local_inputs(batch, sides, extra)
-            running.append((batch, pool.submit(run, inputs)))
-            # A new shape runs alone, or every worker would compile it. Hosts must keep in step.
-            may_overlap = batch.length in compiled_lengths and jax.process_count() == 1
-            wait(max_running=workers + 1 if may_overlap else 0)
-            compiled_lengths.add(batch.length)
+            future = pool.submit(run, inputs)
+            running.append((batch, future))
+            if batch.length not in compiled_lengths:
+                future.result()  # Otherwise every worker would compile this shape.
+                compiled_lengths.add(batch.length)
+            # Hosts must keep in step.
+            wait(max_running=2 * workers + 1 if jax.process_count() == 1 else 0)
         wait(max_running=0)
-    return [results[index] for index in range(len(lengths))]
+    return [results[index] for index in range(len(sides[0]))]
 
 
-def _worker_count() -> int:
+def worker_count() -> int:
     """Return how many batches to run at once.
 
     A decoding step's operations are too small to keep several cores busy, but several batches do.
@@ -110,7 +124,7 @@ def _worker_count() -> int:
     return 1
 
 
-def _plan_batches(lengths: np.ndarray, batch_size: int, min_length: int) -> Iterator[_Batch]:
+def _plan_batches(lengths: np.ndarray, batch_size: int, min_length: int) -> Iterator[Batch]:
     """Group sentences of similar length into batches, longest first."""
     devices = jax.device_count()
     rows_per_device = _rows_per_device(len(lengths), batch_size, devices)
@@ -130,7 +144,7 @@ def _plan_batches(lengths: np.ndarray, batch_size: int, min_length: int) -> Iter
         count = remainder if remainder else rows
         indices = np.pad(waiting[:count], (0, rows - count), constant_values=NO_SENTENCE)
         waiting = waiting[count:]
-        yield _Batch(indices, length)
+        yield Batch(indices, length)
 
 
 def _rows_per_device(sentences: int, batch_size: int, devices: int) -> int:
@@ -138,15 +152,16 @@ def _rows_per_device(sentences: int, batch_size: int, devices: int) -> int:
     if sentences <= 2 * devices:
         return 1
     # Few sentences are padded to the default batch, whose shape is compiled already, and no more.
-    largest_useful = max(BATCH_SIZE, _next_power_of_two(sentences))
+    largest_useful = max(BATCH_SIZE, next_power_of_two(sentences))
     return math.ceil(min(batch_size, largest_useful) / devices)
 
 
-def _next_power_of_two(number: int) -> int:
+def next_power_of_two(number: int) -> int:
+    """Return the least power of two that is not below `number`."""
     return 1 << (number - 1).bit_length()
 
 
-def _local_inputs(batch: _Batch, sides: Sides, extra: np.ndarray | None) -> list[np.ndarray]:
+def _local_inputs(batch: Batch, sides: Sides, extra: np.ndarray | None) -> list[np.ndarray]:
     """Return this host's share of a batch, as arrays [device, row, ...]."""
     local_rows = parallel.local_rows(len(batch.indices))[:, 0]
     indices = batch.indices[local_rows]
@@ -166,7 +181,7 @@ def _pad(sentences: Sequence[Sequence[int]], indices: np.ndarray, length: int) -
     return ids.reshape(*indices.shape, length)
 
 
-def _split_rows(result: Result, batch: _Batch) -> dict[int, Result]:
+def _split_rows(result: Result, batch: Batch) -> dict[int, Result]:
     """Gather a batch's result from all hosts, and return each sentence's row by its index."""
     arrays, structure = jax.tree.flatten(parallel.gather_rows(result))
     rows = {}

@@ -26,6 +26,8 @@ class DecodeOptions(TypedDict, total=False):
     beam: int | None
     length_penalty: float | None
     coverage_penalty: float | None
+    stop: str | None
+    precision: str | None
     max_extra_length: int | None
     max_length_ratio: float | None
     allow_unknown: bool | None

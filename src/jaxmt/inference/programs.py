@@ -1,15 +1,19 @@
 """The compiled programs that use trained weights. Each is `program(params, batch)`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 
 import jax.numpy as jnp
 from jaxtyping import Array, Int
 
 from jaxmt.config.schema import DecodeConfig
+from jaxmt.decoding.beam import BeamSearch
 from jaxmt.decoding.constraint import Constraint
 from jaxmt.decoding.ranking import Hypotheses
+from jaxmt.decoding.sampling import Sampler
 from jaxmt.decoding.stepper import Stepper
+from jaxmt.inference.queues import QUEUE_PER_ROW
 from jaxmt.models.base import Params, Seq2Seq
 from jaxmt.system import parallel
 from jaxmt.tokens import PAD
@@ -31,25 +35,42 @@ def _row_limits(config: DecodeConfig, source: Int[Array, "batch length"]) -> Int
 
 @lru_cache(64)
 def search_program(
-    models: Models, search: Callable, config: DecodeConfig, constraint: Constraint
+    models: Models,
+    search: BeamSearch | Sampler,
+    config: DecodeConfig,
+    constraint: Constraint,
+    is_short: bool = False,
 ) -> Callable:
     """Return the program of `searching`, mapped over all devices."""
-    return parallel.map_rows(searching(models, search, config, constraint))
+    return parallel.map_rows(searching(models, search, config, constraint, is_short))
 
 
 def searching(
-    models: Models, search: Callable, config: DecodeConfig, constraint: Constraint
+    models: Models,
+    search: BeamSearch | Sampler,
+    config: DecodeConfig,
+    constraint: Constraint,
+    is_short: bool = False,
 ) -> Callable:
     """Return one device's program for a `BeamSearch` or a `Sampler`.
 
-    Its batch is the source, and for a sampler also the rows' identities.
+    Its batch is the source, and for a sampler also the rows' identities. With `is_short`, it has
+    room for a usual translation only, and gives none for a sentence that needs more.
     """
+    models = tuple(
+        model.clone(numerics=replace(model.numerics, precision=config.precision))
+        for model in models
+    )
 
     def program(params: list[Params], batch: tuple[Array, ...]) -> Hypotheses:
         source, *identities = batch
         limits = _row_limits(config, source)
         length = length_limit(config, source.shape[1])
-        return search(Stepper(models, params), source, limits, length, constraint, *identities)
+        if is_short:
+            length = min(length, source.shape[1] * 3 // 2 + 4)
+        # The planner has sized the queue for the rows that this length allows.
+        sized = replace(search, rows=max(1, len(source) // QUEUE_PER_ROW))
+        return sized(Stepper(models, params), source, limits, length, constraint, *identities)
 
     return program
 

@@ -2,20 +2,30 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from jaxmt import limits
 from jaxmt.config.heads import Head
 from jaxmt.errors import JaxmtError, advice_on_memory
-from jaxmt.inference.batching import BATCH_SIZE, MIN_LENGTH, Result, Sides, map_sentences
+from jaxmt.inference.batching import (
+    BATCH_SIZE,
+    MIN_LENGTH,
+    Result,
+    Sides,
+    map_sentences,
+    run_batches,
+)
 from jaxmt.inference.head_gates import masked
+from jaxmt.inference.queues import plan_queues, with_warm_ups
 from jaxmt.kernels.numerics import Numerics
 from jaxmt.models.base import Params, Seq2Seq
 from jaxmt.system import parallel, runtime
 
 MIN_FORCED_LENGTH = 32
 """A teacher-forced pass is cheap, so padding it further costs less than compiling more shapes."""
+LESS_MEMORY = "Lower `batch_size` (--batch-size) or the beam, or split long lines into sentences."
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,26 +72,41 @@ class Runner:
         sides: Sides,
         batch_size: int | None = None,
         min_length: int = MIN_LENGTH,
-        extra: np.ndarray | None = None,
     ) -> list[Result]:
         """Run a program in batches, and return each sentence's result, as `map_sentences` does."""
         if batch_size is None:
             batch_size = BATCH_SIZE
-        if batch_size < 1:
-            raise JaxmtError(f"The batch size must be at least 1, not {batch_size}.")
-        limits.require_within(limits.BATCH_SENTENCES, batch_size, "The batch size")
+        check_batch_size(batch_size)
+        function = partial(self._call, program)
+        with advice_on_memory(LESS_MEMORY):
+            return map_sentences(function, sides, batch_size, min_length, self.before_batch)
 
-        def run_batch(*batch: np.ndarray) -> Result:
-            return program(self.params, batch)
+    def run_search(
+        self,
+        program: Callable[..., Result],
+        sources: Sequence[Sequence[int]],
+        rows: int,
+        extra: np.ndarray | None = None,
+    ) -> list[Result]:
+        """Run a search that decodes `rows` sentences at once on each device."""
+        lengths = np.array([len(ids) for ids in sources], int)
+        function = partial(self._call, program)
+        with advice_on_memory(LESS_MEMORY):
+            queues = with_warm_ups(plan_queues(lengths, rows))
+            return run_batches(function, queues, [sources], self.before_batch, extra)
 
-        remedy = (
-            "Lower `batch_size` (--batch-size) or the beam, or split long lines into sentences."
-        )
-        with advice_on_memory(remedy):
-            return map_sentences(run_batch, sides, batch_size, min_length, self.before_batch, extra)
+    def _call(self, program: Callable[..., Result], *batch: np.ndarray) -> Result:
+        return program(self.params, batch)
 
     def run_forced(
         self, program: Callable[..., Result], sides: Sides, batch_size: int | None = None
     ) -> list[Result]:
         """Run a teacher-forced program, which reads given targets and does not search."""
         return self.run(program, sides, batch_size, MIN_FORCED_LENGTH)
+
+
+def check_batch_size(batch_size: int) -> None:
+    """Refuse a batch size that is out of range."""
+    if batch_size < 1:
+        raise JaxmtError(f"The batch size must be at least 1, not {batch_size}.")
+    limits.require_within(limits.BATCH_SENTENCES, batch_size, "The batch size")

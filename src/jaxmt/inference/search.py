@@ -1,29 +1,33 @@
 """Beam search, sampling and MBR, from the ids of sentences to their n-best lists."""
 
+import math
 from dataclasses import dataclass
 
+import jax
 import numpy as np
 
 from jaxmt import limits
 from jaxmt.config.schema import SamplingOptions
 from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.decoding.beam import BeamSearch
+from jaxmt.decoding.ranking import Hypotheses
 from jaxmt.decoding.sampling import Sampler
-from jaxmt.inference.batching import BATCH_SIZE
+from jaxmt.inference.batching import MIN_SENTENCES_PER_SHAPE, next_power_of_two
 from jaxmt.inference.options import ResolvedOptions
 from jaxmt.inference.programs import search_program
+from jaxmt.inference.queues import default_rows
 from jaxmt.inference.results import (
     Translation,
     rank_by_expected_chrf,
     to_translations,
     without_duplicates,
 )
-from jaxmt.inference.runner import Runner
+from jaxmt.inference.runner import Runner, check_batch_size
 from jaxmt.inference.splitting import Place
 from jaxmt.inference.utf8_constraint import constraint_of
+from jaxmt.models.base import count_params
+from jaxmt.system import runtime
 
-MAX_HYPOTHESES = 512
-"""A batch of the default size holds at most this many, so a wide beam makes it smaller."""
 MBR_EPSILON = 0.05
 """MBR samples with this cutoff, unless the call shapes the distribution in some way itself."""
 
@@ -50,11 +54,10 @@ class SentenceSearch:
         n_best = self.options.n_best
         # Different tokens can spell the same text, so an n-best list needs spare hypotheses.
         hypotheses = 1 if n_best == 1 else 2 * n_best
-        search = BeamSearch(decode.beam, decode.length_penalty, hypotheses, decode.coverage_penalty)
-        batch_size = self.options.batch_size
-        if batch_size is None:
-            batch_size = min(BATCH_SIZE, max(1, MAX_HYPOTHESES // decode.beam))
-        found = self._run(search, sources, batch_size)
+        search = BeamSearch(
+            decode.beam, decode.length_penalty, hypotheses, decode.coverage_penalty, decode.stop
+        )
+        found = self._run(search, sources, self._rows(decode.beam, len(sources)))
         return [without_duplicates(translations)[:n_best] for translations in found]
 
     def _sample(
@@ -80,7 +83,7 @@ class SentenceSearch:
             for draw in range(draws):
                 rows.append(ids)
                 seeds.append((sampling.seed, place.line, place.sentence * limits.SAMPLES + draw))
-        found = self._run(sampler, rows, self.options.batch_size, np.array(seeds, np.uint32))
+        found = self._run(sampler, rows, self._rows(1, len(rows)), np.array(seeds, np.uint32))
 
         samples = [translations[0] for translations in found]
         groups = [samples[start : start + draws] for start in range(0, len(samples), draws)]
@@ -88,11 +91,22 @@ class SentenceSearch:
             return groups
         return [rank_by_expected_chrf(group)[:n_best] for group in groups]
 
+    def _rows(self, beams: int, sentences: int) -> int:
+        """Return how many sentences each device decodes at once."""
+        parameters = sum(count_params(params) for params in self.runner.params)
+        rows = default_rows(beams, parameters, runtime.device_platform())
+        if self.options.batch_size is not None:
+            check_batch_size(self.options.batch_size)
+            rows = math.ceil(self.options.batch_size / jax.device_count())
+        # Few sentences need no more rows than a CPU's default, whose shape is often compiled.
+        largest_useful = max(default_rows(beams, parameters, "cpu"), next_power_of_two(sentences))
+        return min(rows, largest_useful)
+
     def _run(
         self,
         search: BeamSearch | Sampler,
         sources: list[list[int]],
-        batch_size: int | None,
+        rows: int,
         seeds: np.ndarray | None = None,
     ) -> list[list[Translation]]:
         """Compile a search, run it, and return all the hypotheses of each source as text."""
@@ -101,9 +115,22 @@ class SentenceSearch:
         reset = {"mask_heads": "", "split_sentences": "never"}
         decode = self.options.decode.model_copy(update=reset)
         constraint = constraint_of(self.tokenizer.token_bytes(decode.allow_unknown))
-        program = search_program(self.runner.models, search, decode, constraint)
-        rows = self.runner.run(program, [sources], batch_size, extra=seeds)
-        return [to_translations(self.tokenizer, hypotheses) for hypotheses in rows]
+
+        def run(indices: list[int], is_short: bool) -> list[Hypotheses]:
+            program = search_program(self.runner.models, search, decode, constraint, is_short)
+            chosen = [sources[index] for index in indices]
+            extra = None if seeds is None else seeds[indices]
+            return self.runner.run_search(program, chosen, rows, extra)
+
+        # Attention costs as much as the cache is long. So many sentences first get a short one, and
+        # the few that outgrow it start again. For fewer, a second program would take longer.
+        is_short = len(sources) > MIN_SENTENCES_PER_SHAPE
+        found = run(list(range(len(sources))), is_short)
+        unfinished = [index for index, each in enumerate(found) if not np.isfinite(each.scores[0])]
+        if is_short and unfinished:
+            for index, hypotheses in zip(unfinished, run(unfinished, is_short=False), strict=True):
+                found[index] = hypotheses
+        return [to_translations(self.tokenizer, hypotheses) for hypotheses in found]
 
 
 def _epsilon(sampling: SamplingOptions) -> float:

@@ -35,8 +35,8 @@ class Translator:
     """Translates and scores text with one model or an ensemble.
 
     `Translator.load` makes one from a run. It never changes afterwards: `masked` and
-    `with_settings` return new ones. It computes in float32 whatever the training precision, so
-    that batching changes nothing but float ties.
+    `with_settings` return new ones. It computes in float32 unless `decode.precision` says
+    otherwise, so that batching changes nothing but float ties.
 
     Args:
         models: The models, whose probabilities are averaged at each step.
@@ -199,8 +199,8 @@ class Translator:
         Args:
             lines: The source lines.
             n_best: The most translations to return for each line.
-            batch_size: The number of sentences in a batch. By default it is 32, or fewer for a
-                beam wider than 16.
+            batch_size: The number of sentences that are decoded at once, over all devices. By
+                default a CPU takes 32 or 64 hypotheses, and each accelerator 2,048.
             first_line: The number of the first line. Messages use it, and samples depend on it.
             **settings: Any `decode` key but `weights`, such as `beam`, `length_penalty` or
                 `coverage_penalty`; or the sampling options `sample`, `temperature`, `top_k`,

@@ -9,6 +9,8 @@ from jaxmt.system.fingerprint import Fingerprint
 
 RUN_FORMAT = 3
 
+KEYS_AFTER_FORMAT_1 = ("mask_heads", "coverage_penalty", "stop", "precision")
+"""These keys of `decode` played no part in the scores of format 1."""
 RELEASE_OF_FORMAT = {1: "0.1.0", 2: "0.2.0"}
 
 Json = dict[str, Any]
@@ -73,7 +75,7 @@ def upgraded_made_with(scores: Mapping[str, Any], config: Config) -> Json:
         return made_with
     stored_format = 2 if made_with else 1
     if not made_with:
-        decode = config.decode.model_dump(exclude={"weights", "mask_heads", "coverage_penalty"})
+        decode = config.decode.model_dump(exclude={"weights", *KEYS_AFTER_FORMAT_1})
         decode["bleu_tokenizer"] = _tokenizer_in(scores["signature"])
         made_with = {"decode": decode}
     decode = {**made_with["decode"], "split_sentences": "never"}

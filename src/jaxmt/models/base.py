@@ -188,7 +188,7 @@ def _without_noise(model: Seq2Seq, source: Ids, target: Ids) -> Array:
 def accepts_row_positions(step: Method) -> Method:
     """Mark a `step` method whose `position` may also be an array, with one entry for each row.
 
-    Search maps an unmarked method over the rows when their positions differ.
+    In search each row has its own position, so an unmarked method is mapped over the rows.
 
     Args:
         step: The method. An override in a subclass is unmarked again.

@@ -14,13 +14,14 @@ from jaxmt.config import Config
 from jaxmt.data.batches import Shape
 from jaxmt.data.tokenizing.base import SPECIAL_TOKENS
 from jaxmt.decoding.beam import BeamSearch
-from jaxmt.inference.batching import BATCH_SIZE, FULL_BATCH_LENGTH
+from jaxmt.inference.batching import FULL_BATCH_LENGTH
 from jaxmt.inference.programs import searching
+from jaxmt.inference.queues import QUEUE_PER_ROW, default_rows
 from jaxmt.inference.utf8_constraint import Utf8Constraint
 from jaxmt.kernels.numerics import Numerics
 from jaxmt.lifecycle.updates import training_model
 from jaxmt.lifecycle.warm_start import planned_vocab_size
-from jaxmt.models.base import param_shapes
+from jaxmt.models.base import count_params, param_shapes
 from jaxmt.system import parallel, runtime
 from jaxmt.system.targets import Target, compiler_options
 from jaxmt.training.step import StepInput, first_state, train_step
@@ -54,13 +55,13 @@ class AotCompiler:
         token_bytes: list[bytes | None] = [None] * len(SPECIAL_TOKENS)
         token_bytes += [b"a"] * (model.vocab_size - len(SPECIAL_TOKENS))
         search = BeamSearch(
-            decode.beam, decode.length_penalty, coverage_penalty=decode.coverage_penalty
+            decode.beam, decode.length_penalty, 1, decode.coverage_penalty, decode.stop
         )
         program = searching((model,), search, decode, Utf8Constraint(token_bytes))
 
-        rows = math.ceil(BATCH_SIZE / len(self.devices))
-        source = ShapeDtypeStruct((len(self.devices), rows, FULL_BATCH_LENGTH), np.int32)
         params = [param_shapes(model)]
+        queue = default_rows(decode.beam, count_params(params[0]), "gpu") * QUEUE_PER_ROW
+        source = ShapeDtypeStruct((len(self.devices), queue, FULL_BATCH_LENGTH), np.int32)
         lowered = parallel.lower_for(self.devices, program, params, (source,), updates=False)
         return lowered.compile(self.options)
 

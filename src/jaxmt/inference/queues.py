@@ -1,0 +1,100 @@
+"""Divides sentences into the queues that continuous batching works through, one call for each."""
+
+import math
+from collections.abc import Iterable, Iterator
+
+import jax
+import numpy as np
+
+from jaxmt.inference.batching import (
+    MAX_PADDING_FACTOR,
+    MIN_LENGTH,
+    MIN_SENTENCES_PER_SHAPE,
+    NO_SENTENCE,
+    Batch,
+    next_power_of_two,
+    worker_count,
+)
+
+LARGE_MODEL_PARAMETERS = 10_000_000
+"""A CPU reads a larger model's weights from memory at each step, which more rows can share."""
+QUEUE_PER_ROW = 16
+"""A queue has this many sentences for each row. It bounds the memory, however long the input."""
+FULL_POOL_LENGTH = 128
+"""Longer sentences get fewer rows, so that they need no more memory."""
+MIN_SENTENCES_PER_LENGTH = 24
+"""Shorter sentences join a length that has fewer, so that it is worth compiling."""
+
+
+def default_rows(beams: int, parameters: int, platform: str) -> int:
+    """Return how many sentences one device decodes at once by default."""
+    hypotheses = 2048
+    if platform == "cpu":
+        hypotheses = 64 if parameters > LARGE_MODEL_PARAMETERS else 32
+    return max(1, hypotheses // beams)
+
+
+def queue_length(tokens: int) -> int:
+    """Round a length up to 16, 24, 32, 48, 64, 96, or a higher power of two."""
+    power = max(MIN_LENGTH, next_power_of_two(tokens))
+    between_powers = power * 3 // 4
+    if MIN_LENGTH < tokens <= between_powers < FULL_POOL_LENGTH:
+        return between_powers
+    return power
+
+
+def plan_queues(lengths: np.ndarray, rows: int) -> Iterator[Batch]:
+    """Group sentences of similar length into queues, longest first, for `rows` on each device."""
+    devices = jax.device_count()
+    order = np.argsort(-lengths, kind="stable").astype(np.int32)
+    needed = np.array([queue_length(tokens) for tokens in lengths[order].tolist()])
+    start = 0
+    while start < len(order):
+        length = int(needed[start])
+        count = _count_of_length(needed[start:], is_few=len(order) <= MIN_SENTENCES_PER_SHAPE)
+        sentences = order[start : start + count]
+        # Rows idle at the end of a queue, so fewer queues are better. But each worker needs one.
+        workers = math.ceil(worker_count() * lengths[sentences].sum() / lengths.sum())
+        capacity = _pool_size(rows, length, count / (devices * workers)) * QUEUE_PER_ROW
+        if len(order) <= 2 * devices:
+            capacity = 1
+        queues = min(count, max(workers, math.ceil(count / (capacity * devices))))
+        for first in range(queues):
+            yield Batch(_dealt(sentences[first::queues], capacity, devices), length)
+        start += count
+
+
+def with_warm_ups(queues: Iterable[Batch]) -> Iterator[Batch]:
+    """Put an empty queue before the first of each length.
+
+    The first call of a shape runs alone, since it may have to compile. An empty one ends at once.
+    """
+    seen = set()
+    for queue in queues:
+        if queue.length not in seen and len(queue.indices) > jax.device_count():
+            seen.add(queue.length)
+            yield queue._replace(indices=np.full_like(queue.indices, NO_SENTENCE))
+        yield queue
+
+
+def _count_of_length(needed: np.ndarray, is_few: bool) -> int:
+    """Return how many of these sentences, sorted longest first, to pad to the first's length."""
+    own = int(np.sum(needed == needed[0]))
+    may_join = int(np.sum(needed * MAX_PADDING_FACTOR > needed[0]))
+    if is_few or len(needed) - own <= 2 * MIN_SENTENCES_PER_LENGTH:
+        return may_join
+    return min(may_join, max(own, MIN_SENTENCES_PER_LENGTH))
+
+
+def _pool_size(rows: int, length: int, sentences: float) -> int:
+    """Return the rows for a queue. One too short to fill them twice gets half as many."""
+    rows = max(1, rows * FULL_POOL_LENGTH // max(length, FULL_POOL_LENGTH))
+    if sentences < 2 * rows:
+        return math.ceil(rows / 2)
+    return rows
+
+
+def _dealt(queue: np.ndarray, capacity: int, devices: int) -> np.ndarray:
+    """Deal a queue out to the devices in turn, and return their padded shares one after another."""
+    padded = np.pad(queue, (0, capacity * devices - len(queue)), constant_values=NO_SENTENCE)
+    return padded.reshape(capacity, devices).T.ravel()
