@@ -7,7 +7,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from datetime import date
 from importlib.metadata import version
 from pathlib import Path
@@ -26,21 +25,32 @@ class Measured(NamedTuple):
     output: str
 
 
+# Linux counts a parent's memory towards its child's peak, so a small process starts the command.
+LAUNCHER = """
+import pathlib, resource, subprocess, sys, time
+began = time.perf_counter()
+status = subprocess.call(sys.argv[2:])
+kilobytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+pathlib.Path(sys.argv[1]).write_text(f"{time.perf_counter() - began} {kilobytes * 1024 / 1e9}")
+sys.exit(status)
+"""
+
+
 def measure(*command, env=None, stdin=None):
-    """Runs a command to its end. The output is standard output and error together."""
-    with tempfile.TemporaryFile("w+") as log:
-        began = time.perf_counter()
-        env = {**os.environ, **(env or {})}
-        process = subprocess.Popen(
-            list(map(str, command)), stdin=stdin, stdout=log, stderr=log, env=env
+    """Run a command to its end. The output is standard output and error together."""
+    with tempfile.NamedTemporaryFile("r") as figures:
+        process = subprocess.run(
+            [sys.executable, "-I", "-c", LAUNCHER, figures.name, *map(str, command)],
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env={**os.environ, **(env or {})},
+            text=True,
         )
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - began, os.waitstatus_to_exitcode(status)
-        log.seek(0)
-        output = log.read()
-    if process.returncode:
-        sys.exit(f"{command} failed:\n{output[-4000:]}")
-    return Measured(seconds, usage.ru_maxrss * 1024 / 1e9, output)
+        if process.returncode:
+            sys.exit(f"{command} failed:\n{process.stdout[-4000:]}")
+        seconds, peak_gb = map(float, figures.read().split())
+    return Measured(seconds, peak_gb, process.stdout)
 
 
 def sets(settings):

@@ -1,4 +1,4 @@
-"""t5-small: against transformers, on newstest2014, timed, pruned and fine-tuned.
+"""t5-small: against transformers, on newstest2014, pruned and fine-tuned.
 
 Each stage writes STAGE.json here.
 
@@ -6,7 +6,6 @@ python -m experiments.imported [--runs FOLDER] [STAGE...]
 """
 
 import argparse
-import json
 import logging
 import tempfile
 import time
@@ -14,9 +13,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 import jaxmt
-from experiments.harness import measure, save
+from experiments.harness import save
 from experiments.imported.reference import compare, in_transformers, t5_orders
-from experiments.speed import peers
 from jaxmt.data.inputs import read_lines
 from jaxmt.interop.huggingface import download
 from jaxmt.system.paths import corpora_folder
@@ -90,44 +88,6 @@ def newstest(_):
     return {"decode": translator.settings.model_dump(), "sentences": len(sources), **results}
 
 
-def speed(scratch):
-    run, (sources, references) = imported(), (lines[::12] for lines in news())
-    prefixed, translator = (
-        [f"{PREFIXES['de']} {line}" for line in sources],
-        jaxmt.Translator.load(run),
-    )
-    for _ in range(2):
-        began = time.perf_counter()
-        translations = translator.translate(sources, batch_size=16, split_sentences="never")
-    found = {
-        "jaxmt": {
-            "rate": len(sources) / (time.perf_counter() - began),
-            "translations": translations,
-        }
-    }
-    jaxmt.export(run, "ctranslate2", scratch / "ct2")
-    (scratch / "ct2/tokenizer.model").write_bytes((scratch / "ct2/source.spm").read_bytes())
-    (scratch / "source").write_text("".join(line + "\n" for line in prefixed), "utf-8")
-    script = HERE.with_name("speed") / "ctranslate_beam.py"
-    output = measure(
-        peers.python(), script, scratch / "ct2", scratch / "source", 2, 1, 16, 0
-    ).output
-    found["ctranslate2"] = json.loads(output.splitlines()[-1])
-    in_transformers(
-        (
-            "beam_rate",
-            {"model": download(T5), "out": scratch / "rate", "sources": prefixed, "batch_size": 16},
-        )
-    )
-    found["transformers"] = json.loads((scratch / "rate").read_text())
-    scores = jaxmt.compare(references, [each["translations"] for each in found.values()])["systems"]
-    rates = {
-        x: {"sentences_per_second": found[x]["rate"], "bleu": y["bleu"]}
-        for x, y in zip(found, scores, strict=True)
-    }
-    return {"sentences": len(sources), "beam": 4, "batch_size": 16, **rates}
-
-
 def pruning(_):
     (sources, references), apart = news(), slice(7, None, 15)
     report = jaxmt.heads(
@@ -165,8 +125,7 @@ def fine_tuning(_):
 
 
 STAGES = {
-    each.__name__.replace("_", "-"): each
-    for each in (agreement, newstest, speed, pruning, fine_tuning)
+    each.__name__.replace("_", "-"): each for each in (agreement, newstest, pruning, fine_tuning)
 }
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--runs", type=Path, default=Path("runs"))

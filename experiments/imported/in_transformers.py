@@ -5,7 +5,6 @@ Each job names a function below and its arguments.
 
 import json
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -51,17 +50,6 @@ def outputs(model, out, sources, targets, forced, extra=50):
     texts = tokenizer.batch_decode(greedy, skip_special_tokens=True)
     result = {"source": ids.input_ids, "target": ids.labels, "greedy": greedy, "texts": texts}
     Path(f"{out}.json").write_text(json.dumps({**result, "version": transformers.__version__}))
-
-
-def beam_rate(model, out, sources, batch_size):
-    model, tokenizer = load(model)
-    generate(model, tokenizer, sources[:4], num_beams=4)
-    began = time.perf_counter()
-    found = generate(model, tokenizer, sources, batch_size, num_beams=4, early_stopping=True)
-    texts = tokenizer.batch_decode(found, skip_special_tokens=True)
-    Path(out).write_text(
-        json.dumps({"rate": len(sources) / (time.perf_counter() - began), "translations": texts})
-    )
 
 
 def randomised(model):

@@ -10,22 +10,32 @@ from pathlib import Path
 
 import jaxmt
 from experiments.harness import JAXMT, measure, save
-from experiments.speed import decoding, demo, estimate, quality, training
+from experiments.speed import commands, decoding, demo, estimate, quality, training
 
 
 def result_file(part):
     return Path(__file__).with_name(f"{part}.json")
 
 
-def trained():
-    if not (arguments.run / "test").exists():
-        measure(*JAXMT, "train", training.CONFIG, "--out", arguments.run)
-    return arguments.run
+def small_model():
+    run = arguments.runs / "quick"
+    if not (run / "test").exists():
+        measure(*JAXMT, "train", "multi30k-en-fr-quick", "--out", run)
+    return run
+
+
+def t5_small():
+    run = arguments.runs / "t5-small-en-de"
+    if not run.exists():
+        jaxmt.import_model("google-t5/t5-small", run, "translate English to German:")
+    return run
 
 
 PARTS = {
     "training": lambda work: training.benchmark(work, arguments.rounds),
-    "decoding": lambda work: decoding.benchmark(work, arguments.rounds, trained()),
+    "decoding": lambda work: decoding.small_model(work, arguments.rounds, small_model()),
+    "decoding-t5": lambda work: decoding.t5_small(work, arguments.rounds, t5_small()),
+    "commands": lambda work: commands.benchmark(work, small_model(), t5_small()),
     "quality-search": quality.search,
     "quality": lambda work: quality.race(
         work, json.loads(result_file("quality-search").read_text())
@@ -37,9 +47,7 @@ PARTS = {
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("parts", nargs="*", default=["training", "decoding"], help=", ".join(PARTS))
 parser.add_argument("--rounds", type=int, default=3)
-parser.add_argument(
-    "--run", type=Path, default="runs/en-fr", help="weights for decoding; trained if missing"
-)
+parser.add_argument("--runs", type=Path, default="runs", help="for the models; made if missing")
 arguments = parser.parse_args()
 
 jaxmt.keep_freed_memory()

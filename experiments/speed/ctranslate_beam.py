@@ -1,6 +1,6 @@
-"""Times a warm pass of CTranslate2, in the peers' environment.
+"""Times one pass of CTranslate2, after a short one to warm up.
 
-Run it as: ctranslate_beam.py MODEL SOURCE WORKERS THREADS BATCH LENGTH.
+Run it as: ctranslate_beam.py MODEL SOURCE WORKERS THREADS BATCH COMPUTE_TYPE.
 """
 
 import json
@@ -11,22 +11,17 @@ from pathlib import Path
 import ctranslate2
 import sentencepiece
 
-model, source = sys.argv[1:3]
-workers, threads, batch, length = map(int, sys.argv[3:])
-limits = {"min_decoding_length": length, "max_decoding_length": length} if length else {}
-pieces = sentencepiece.SentencePieceProcessor(model_file=f"{model}/tokenizer.model")
+model, source, workers, threads, batch, compute_type = sys.argv[1:]
+(vocabulary,) = [*Path(model).glob("tokenizer.model"), *Path(model).glob("source.spm")]
+pieces = sentencepiece.SentencePieceProcessor(model_file=str(vocabulary))
 translator = ctranslate2.Translator(
-    model, compute_type="float32", inter_threads=workers, intra_threads=threads
+    model, compute_type=compute_type, inter_threads=int(workers), intra_threads=int(threads)
 )
 lines = Path(source).read_text("utf-8").splitlines()
-for _ in range(2):
+for part in lines[: len(lines) // 8], lines:
     began = time.perf_counter()
-    results = translator.translate_batch(
-        pieces.encode(lines, out_type=str), beam_size=4, max_batch_size=batch, **limits
-    )
+    tokens = pieces.encode(part, out_type=str)
+    results = translator.translate_batch(tokens, beam_size=4, max_batch_size=int(batch))
     translations = [pieces.decode(result.hypotheses[0]) for result in results]
     seconds = time.perf_counter() - began
-tokens = sum(
-    len(result.hypotheses[0]) + (not length) for result in results
-)  # with the end token, if it wrote one
-print(json.dumps({"rate": len(lines) / seconds, "tokens": tokens, "translations": translations}))
+print(json.dumps({"rate": len(lines) / seconds, "translations": translations}))
