@@ -160,6 +160,7 @@ def test_mbr_ranks_its_samples_by_mean_chrf(files, trained):
     [
         ({"seed": 3}, "Add `sample`"),
         ({"top_k": 5, "beam": 2}, "uses no beam"),
+        ({"sample": True, "stop": "early"}, "uses no beam"),
         ({"temperature": 0}, "temperature: should be greater"),
         ({"top_p": 90}, "top_p: should be less than or equal to 1"),
         ({"mbr": 2, "n_best": 3}, "as many MBR samples"),

@@ -79,7 +79,7 @@ def resolve_options(
         raise JaxmtError(f"An n-best list has at least 1 entry, not {n_best}.")
     limits.require_within(limits.SAMPLES, n_best, "The n-best list's size")
     if sampling is not None:
-        _check_sampling(sampling, n_best, has_beam="beam" in chosen)
+        _check_sampling(sampling, n_best, has_beam="beam" in chosen or "stop" in chosen)
     elif n_best > decode.beam:
         raise JaxmtError(
             f"An n-best list of {n_best} needs a beam at least as wide, not {decode.beam}. "
@@ -97,7 +97,8 @@ def _check_sampling(sampling: SamplingOptions, n_best: int, has_beam: bool) -> N
         )
     if has_beam:
         raise JaxmtError(
-            "Sampling uses no beam. Leave out `beam` (--beam), or the sampling options."
+            "Sampling uses no beam. "
+            "Leave out `beam` and `stop` (--beam, --stop), or the sampling options."
         )
     if sampling.mbr is None:
         return
