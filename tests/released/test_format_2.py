@@ -21,7 +21,7 @@ from jaxmt.system.fingerprint import Fingerprint, first_changed
 ARCHIVE = Path(__file__).with_name("format-2.tar.xz")
 TRAINED = "tagged", "own-part", "interrupted", "both-directions"
 
-TRAINED = {"done", "unscored", "waiting"}
+NOT_TO_TRAIN = {"done", "unscored", "waiting"}
 """A tuned variant's seeds wait while its trials are translated again."""
 
 
@@ -135,7 +135,7 @@ def test_a_tuned_study_trains_nothing_again_and_takes_another_seed(old):
         snapshot(Path("study/runs")),
     )
     assert jaxmt.report("study").results["runs"] == stored["runs"]
-    assert {job.status for job in jaxmt.plan_study("study.yaml", "study")} <= TRAINED
+    assert {job.status for job in jaxmt.plan_study("study.yaml", "study")} <= NOT_TO_TRAIN
     assert snapshot(Path("study/runs")) == before
     folders = sorted(Path("study/runs").iterdir())
     report = jaxmt.study(
@@ -158,7 +158,7 @@ def test_a_tuned_study_trains_nothing_again_and_takes_another_seed(old):
 def test_upgrading_jax_along_with_jaxmt_trains_nothing_again(old):
     for record in Path("study/runs").glob("*/variant.json"):
         record.write_text(record.read_text().replace("jax 0.10.2", "jax 0.1"))
-    assert {job.status for job in jaxmt.plan_study("study.yaml", "study")} <= TRAINED
+    assert {job.status for job in jaxmt.plan_study("study.yaml", "study")} <= NOT_TO_TRAIN
 
     def trainings():
         return {path: path.stat().st_mtime_ns for path in Path("study").rglob("steps.bin")}
