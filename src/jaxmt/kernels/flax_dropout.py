@@ -25,8 +25,9 @@ def is_on(layer: nn.Dropout, deterministic: bool | None, rng: Array | None = Non
         return True
     if deterministic is None or layer.is_initializing():
         return False
+    place = "/".join(layer.path) or "the top"
     raise JaxmtError(
-        f"The dropout at {'/'.join(layer.path) or 'the top'} has deterministic=False, but only "
+        f"The dropout at {place} has deterministic=False, but only "
         f'training gives it a "{layer.rng_collection}" key. Leave `deterministic` out, and it is '
         "on in training and off elsewhere."
     )
