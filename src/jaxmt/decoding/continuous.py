@@ -40,6 +40,7 @@ class Pool(NamedTuple):
 
     state: PyTree
     positions: Int[Array, "rows"]
+    """A free row stands at 0, where its next sentence starts."""
     sentences: Int[Array, "rows"]
     """The index of each row's sentence. A free row has the number of sentences, which is none."""
     taken: Int[Array, ""]
@@ -77,7 +78,6 @@ def decode_all(
         fresh = decoder.start(jnp.minimum(sentences, none - 1), length)
         return pool._replace(
             state=jax.tree.map(partial(_set_rows, free), pool.state, fresh),
-            positions=pool.positions.at[free].set(0),
             sentences=pool.sentences.at[free].set(sentences),
             taken=pool.taken + group,
         )

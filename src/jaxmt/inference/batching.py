@@ -41,11 +41,11 @@ class Batch(NamedTuple):
     length: int
 
 
-def padded_length(tokens: int) -> int:
-    """Round a length up to 16, 24, 32, 48, 64, or a higher power of two."""
+def padded_length(tokens: int, fine_below: int = FULL_BATCH_LENGTH) -> int:
+    """Round a length up to 16, 24, 32, 48 and so on, and from `fine_below` to a power of two."""
     power = max(MIN_LENGTH, next_power_of_two(tokens))
     between_powers = power * 3 // 4
-    if MIN_LENGTH < tokens <= between_powers < FULL_BATCH_LENGTH:
+    if MIN_LENGTH < tokens <= between_powers < fine_below:
         return between_powers
     return power
 

@@ -8,11 +8,10 @@ import numpy as np
 
 from jaxmt.inference.batching import (
     MAX_PADDING_FACTOR,
-    MIN_LENGTH,
     MIN_SENTENCES_PER_SHAPE,
     NO_SENTENCE,
     Batch,
-    next_power_of_two,
+    padded_length,
     worker_count,
 )
 
@@ -34,20 +33,11 @@ def default_rows(beams: int, parameters: int, platform: str) -> int:
     return max(1, hypotheses // beams)
 
 
-def queue_length(tokens: int) -> int:
-    """Round a length up to 16, 24, 32, 48, 64, 96, or a higher power of two."""
-    power = max(MIN_LENGTH, next_power_of_two(tokens))
-    between_powers = power * 3 // 4
-    if MIN_LENGTH < tokens <= between_powers < FULL_POOL_LENGTH:
-        return between_powers
-    return power
-
-
 def plan_queues(lengths: np.ndarray, rows: int) -> Iterator[Batch]:
     """Group sentences of similar length into queues, longest first, for `rows` on each device."""
     devices = jax.device_count()
     order = np.argsort(-lengths, kind="stable").astype(np.int32)
-    needed = np.array([queue_length(tokens) for tokens in lengths[order].tolist()])
+    needed = np.array([padded_length(each, FULL_POOL_LENGTH) for each in lengths[order].tolist()])
     start = 0
     while start < len(order):
         length = int(needed[start])
