@@ -21,6 +21,7 @@ from .api.register import register_cell as register_cell
 from .api.register import register_decoder_layer as register_decoder_layer
 from .api.register import register_encoder_layer as register_encoder_layer
 from .api.register import register_feed_forward as register_feed_forward
+from .api.register import register_filter as register_filter
 from .api.register import register_loss as register_loss
 from .api.register import register_model as register_model
 from .api.register import register_norm as register_norm

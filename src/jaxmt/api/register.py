@@ -18,3 +18,4 @@ register_tokenizer = registry.TOKENIZER.register
 register_optimizer = registry.OPTIMIZER.register
 register_schedule = registry.SCHEDULE.register
 register_loss = registry.LOSS.register
+register_filter = registry.FILTER.register

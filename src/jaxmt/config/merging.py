@@ -11,6 +11,7 @@ from pathlib import Path
 from jaxmt.config import registry
 from jaxmt.config.checking import DEFAULT_MODEL_KIND
 from jaxmt.config.data import NAMED_KINDS, SOURCE_KINDS, SPLITS
+from jaxmt.config.schema import LENGTH_KEYS
 from jaxmt.config.section import Settings
 
 _KINDS_WITH_LANGUAGES = (*NAMED_KINDS, "tmx", "xml")
@@ -41,12 +42,24 @@ def merge_with_parts(base: Settings, layer: Settings) -> Settings:
     return merged
 
 
+def _without_inherited_length(merged: Settings, layer: Settings) -> Settings:
+    """Let a layer's `train.steps`, `train.epochs` or `train.flops` replace the other two."""
+    new_train = _mapping_at(layer, "train")
+    if all(new_train.get(key) is None for key in LENGTH_KEYS):
+        return merged
+    train = dict(merged["train"])
+    for key in LENGTH_KEYS:
+        if key not in new_train:
+            train.pop(key, None)
+    return {**merged, "train": train}
+
+
 def merge_layer(base: Settings, layer: Settings, folder: Path) -> Settings:
     """Merge a layer, but let a new source or another kind of model replace the inherited one.
 
     The layer's relative paths start from `folder`.
     """
-    merged = merge_with_parts(base, layer)
+    merged = _without_inherited_length(merge_with_parts(base, layer), layer)
 
     old_kind = _mapping_at(base, "model").get("kind", DEFAULT_MODEL_KIND)
     new_kind = _mapping_at(layer, "model").get("kind", old_kind)

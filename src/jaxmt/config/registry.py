@@ -65,19 +65,23 @@ class Registry:
         """Return whether a name can only be that of a user's part."""
         return name not in self.built_in and name not in self.reserved
 
-    def find(self, choice: Choice) -> Part:
-        """Return the part that a config chooses, with its options filled in."""
-        if self.is_custom(choice.name) and choice.name not in self.custom:
+    def lookup(self, name: str) -> Callable:
+        """Return what is registered under a name, or raise a JaxmtError that suggests others."""
+        if self.is_custom(name) and name not in self.custom:
             import_plugins()
         known = self.built_in | self.custom
-        if choice.name not in known:
-            hint = suggest(choice.name, {*known, *self.reserved})
+        if name not in known:
+            hint = suggest(name, {*known, *self.reserved})
             raise JaxmtError(
-                f"Unknown {self.kind} '{choice.name}'. {hint} If it is your own, name the script "
+                f"Unknown {self.kind} '{name}'. {hint} If it is your own, name the script "
                 f"that calls jaxmt.register_{self.kind} in JAXMT_PLUGINS, import it first, or "
                 "install its package."
             )
-        part = Part(known[choice.name], **choice.options)
+        return known[name]
+
+    def find(self, choice: Choice) -> Part:
+        """Return the part that a config chooses, with its options filled in."""
+        part = Part(self.lookup(choice.name), **choice.options)
         self._check_options(part, choice)
         return part
 
@@ -110,6 +114,8 @@ TOKENIZER = Registry("tokenizer", ["bpe", "unigram", "words", "imported"])
 OPTIMIZER = Registry("optimizer")
 SCHEDULE = Registry("schedule")
 LOSS = Registry("loss")
+FILTER = Registry("filter")
+METRIC = Registry("metric", ["loss"])
 
 BY_KEY = {
     "model.scoring": ATTENTION,

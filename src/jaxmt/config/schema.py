@@ -1,14 +1,25 @@
 """Defines a whole config, and its settings for training and decoding."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, JsonValue, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    SerializeAsAny,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+    model_validator,
+)
 
 from jaxmt.config import registry
 from jaxmt.config.choice import Choice
 from jaxmt.config.data import DataConfig, TokenizerConfig
 from jaxmt.config.heads import canonical_head_names
+from jaxmt.config.metrics import METRIC_NAME, MetricName
 from jaxmt.config.model import (
     ModelConfig,
     RecurrentConfig,
@@ -16,6 +27,7 @@ from jaxmt.config.model import (
     TransformerLayersConfig,
 )
 from jaxmt.config.section import Count, Natural, NonNegative, Positive, Rate, Section, Seed
+from jaxmt.errors import JaxmtError
 
 SAME_EXPERIMENT = (
     "train.accumulation",
@@ -26,8 +38,13 @@ SAME_EXPERIMENT = (
 )
 """These keys change a run's speed, memory or records, but not the experiment."""
 
-WEIGHTS = ("final", "best", "best-bleu", "best-chrf", "best-loss", "latest", "average")
+LENGTH_KEYS = ("steps", "epochs", "flops")
+"""Each of these keys of `train` says how long to train. A config has one of them."""
+
+WEIGHTS = ("final", "best", "latest", "average")
 """These are the fixed names for a run's weights."""
+BEST_BY = re.compile(f"best-({METRIC_NAME.pattern})")
+"""Matches a name like `best-chrf++` or `best-loss`, for the best checkpoint by that measure."""
 STEP_LIST = re.compile(r"[0-9]{1,10}(,[0-9]{1,10})*")
 """Matches a name like `80,120`, for the mean of the checkpoints at those steps."""
 LAST = re.compile(r"last-([1-9][0-9]{0,5})")
@@ -40,9 +57,11 @@ def weights_name(name: object) -> str:
         text = ",".join(map(str, name))
     else:
         text = str(name).replace(" ", "")
-    if not (text in WEIGHTS or STEP_LIST.fullmatch(text) or LAST.fullmatch(text)):
+    matches_pattern = any(pattern.fullmatch(text) for pattern in (BEST_BY, LAST, STEP_LIST))
+    if text not in WEIGHTS and not matches_pattern:
         raise ValueError(
-            f"'{name}' names no weights. Give {', '.join(WEIGHTS)}, last-N, or steps such as 80,120"
+            f"'{name}' names no weights. Give {', '.join(WEIGHTS)}, best-loss, best-METRIC, "
+            "last-N, or steps such as 80,120"
         )
     return text
 
@@ -60,12 +79,36 @@ Weights = Annotated[str, BeforeValidator(weights_name)]
 KeptWeights = Annotated[str, BeforeValidator(_weights_name_or_all)]
 
 
+class FromVariant(Section):
+    """Names the variant of a study whose weights another variant starts from."""
+
+    variant: str
+
+
+def _parse_parent(value: object) -> str | FromVariant | None:
+    """Return the value of `train.init_from`. A union would report a fault once for each type."""
+    if value is None or isinstance(value, str | FromVariant):
+        return value
+    if isinstance(value, Mapping) and list(value) == ["variant"]:
+        return FromVariant(variant=str(value["variant"]))
+    raise ValueError("give a run's folder or, in a study, {variant: NAME}")
+
+
+Parent = Annotated[SerializeAsAny[str | FromVariant | None], BeforeValidator(_parse_parent)]
+
+
 class TrainConfig(Section):
     """Holds the settings under `train`: the batches, the optimizer, the loss and checkpoints."""
 
     steps: Natural = 10_000
     """Sets the number of updates. Later it can be raised, or lowered as far as the step that the
     run has reached. With `init_from`, 0 scores those weights as they are."""
+    epochs: Positive | None = None
+    """Trains for this many passes over the data, in place of `steps`. The run stores the number of
+    steps that they come to."""
+    flops: Positive | None = None
+    """Trains for this many FLOPs, such as 1e15, in place of `steps`. They are counted as
+    `jaxmt plan` counts them."""
     batch_tokens: Count = 2048
     """Sets the target positions in one update, over all devices, hosts and accumulation steps."""
     batch_sentences: Count | None = None
@@ -117,8 +160,8 @@ class TrainConfig(Section):
     validate_every: Count | None = None
     """Sets the steps between validations. By default it is `checkpoint_every`. The last step is
     always validated."""
-    select_by: Literal["bleu", "chrf", "loss"] = "bleu"
-    """Chooses the validation measure that picks the best checkpoint."""
+    select_by: MetricName = "bleu"
+    """Chooses the validation measure that picks the best checkpoint: `loss`, or any metric."""
     patience: Count | None = None
     """Stops training after this many validations in a row without a new best."""
     average_last: Count = 1
@@ -132,8 +175,9 @@ class TrainConfig(Section):
     freeze: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
     """Lists weights that stay as they start. Give their names or the modules that hold them:
     `[embeddings, "encoder_*"]`."""
-    init_from: str | None = None
-    """Names a run, or one of its checkpoint folders, to take the weights and tokenizer from."""
+    init_from: Parent = None
+    """Names a run, or one of its checkpoint folders, to take the weights and tokenizer from. In a
+    study, `{variant: NAME}` takes those of the same seed of that variant."""
     new_vocabulary: bool = False
     """With `init_from`, makes a new tokenizer as this config says. Pieces that both tokenizers have
     keep their embeddings. An imported tokenizer is replaced by BPE, of a size that suits the corpus
@@ -146,6 +190,42 @@ class TrainConfig(Section):
     rematerialize: bool = False
     """Recomputes each layer or recurrent step in the backward pass, to save memory. It may change
     on resume."""
+
+    @property
+    def budget(self) -> dict[str, float]:
+        """Return the key that stands in place of `steps`, as in `{"epochs": 3}`, if there is one.
+
+        Until `Config.with_steps` has replaced it, the attribute `steps` means nothing.
+        """
+        budgets = {"epochs": self.epochs, "flops": self.flops}
+        return {key: value for key, value in budgets.items() if value is not None}
+
+    @property
+    def parent_path(self) -> str | None:
+        """Return the path in `init_from`. A study puts one in place of `{variant: NAME}`."""
+        if isinstance(self.init_from, FromVariant):
+            raise JaxmtError(
+                f"train.init_from names the variant '{self.init_from.variant}', and only a study "
+                "has variants. Give a run's folder."
+            )
+        return self.init_from
+
+    @model_validator(mode="after")
+    def _check_length(self) -> Self:
+        given = list(self.budget)
+        if "steps" in self.model_fields_set:
+            given.insert(0, "steps")
+        if len(given) > 1:
+            raise ValueError(f"{' and '.join(given)} each say how long to train. Keep one")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _serialize(self, serialize: SerializerFunctionWrapHandler) -> dict[str, object]:
+        """Leave `steps` out beside a budget, so that the settings can be read again."""
+        settings: dict[str, object] = serialize(self)
+        if self.budget:
+            settings.pop("steps", None)
+        return settings
 
 
 BleuTokenizer = Literal[
@@ -163,8 +243,29 @@ BleuTokenizer = Literal[
     "spBLEU-1K",
 ]
 
-_RECORDED_ONLY_IF_SET = ("mask_heads", "coverage_penalty", "stop", "precision")
-"""Add each new `decode` key here, or all stored test scores will count as stale."""
+DECODE_WHEN_UNRECORDED: dict[str, object] = {
+    "mask_heads": "",
+    "coverage_penalty": 0.0,
+    "stop": "exact",
+    "precision": "float32",
+    "metrics": ("bleu", "chrf"),
+}
+"""Holds the value of each `decode` key that a stored record may lack, whatever its default is.
+
+Add each new `decode` key here, or all stored test scores will count as stale.
+"""
+
+
+def _require_metrics(names: tuple[str, ...]) -> tuple[str, ...]:
+    """Return the names without repeats, or refuse a list that has no metric or has `loss`."""
+    if not names or "loss" in names:
+        raise ValueError("list one or more metrics, as in [chrf++]. The loss is always reported")
+    return tuple(dict.fromkeys(names))
+
+
+Metrics = Annotated[
+    tuple[MetricName, ...], BeforeValidator(_as_list), AfterValidator(_require_metrics)
+]
 
 
 class DecodeConfig(Section):
@@ -199,6 +300,9 @@ class DecodeConfig(Section):
     mask_heads: Annotated[str, BeforeValidator(canonical_head_names)] = ""
     """Switches attention heads off, as in `"cross:2:1,encoder:1:3"`. Each name is a kind, a layer
     and a head, counted from 1. Training still uses them."""
+    metrics: Metrics = ("bleu", "chrf")
+    """Lists the metrics that score validation and test sets: `bleu`, `chrf`, `chrf++`, `ter`,
+    `exact_match`, or registered names. That of `train.select_by` is added."""
     bleu_tokenizer: BleuTokenizer = "auto"
     """Chooses sacreBLEU's tokenizer. `auto` follows the references' script, and `none` is for
     tokenised text."""
@@ -207,13 +311,13 @@ class DecodeConfig(Section):
         """Return the settings that are stored beside test scores, to tell when those are stale.
 
         `weights` is left out, because the record holds a hash of the weights. Keys that earlier
-        records lack are left out at their defaults, so that those records still match.
+        records lack are left out at the values they had then, so that those records still match.
         """
         left_out = {"weights"}
-        for key in _RECORDED_ONLY_IF_SET:
-            if getattr(self, key) == DecodeConfig.model_fields[key].default:
+        for key, value in DECODE_WHEN_UNRECORDED.items():
+            if getattr(self, key) == value:
                 left_out.add(key)
-        return self.model_dump(exclude=left_out)
+        return self.model_dump(mode="json", exclude=left_out)
 
 
 class SamplingOptions(Section):
@@ -273,6 +377,18 @@ class Config(Section):
                 options = ", ".join(choice.options)
                 raise ValueError(f"{key}: {choice.name} takes no options. Remove {options}")
         return self
+
+    def with_steps(self, steps: int) -> Self:
+        """Return a copy that trains for this many steps.
+
+        Args:
+            steps: The value for `train.steps`.
+
+        Returns:
+            A config without `train.epochs` or `train.flops`.
+        """
+        train = self.train.model_copy(update={"steps": steps, "epochs": None, "flops": None})
+        return self.model_copy(update={"train": train})
 
     def resolved(self, precision: str, init: str | None = None) -> Self:
         """Return a copy with a value in place of each `auto` that a run has to keep.

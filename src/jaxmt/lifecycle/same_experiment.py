@@ -62,7 +62,7 @@ def _is_same_tokenizer_elsewhere(run: Run, config: Config) -> bool:
 
 def _is_same_parent_elsewhere(run: Run, config: Config) -> bool:
     """Return whether `train.init_from` is a new path to the run's initial weights."""
-    path = config.train.init_from
+    path = config.train.parent_path
     if not path or run.config.train.init_from in (None, path):
         return False
     _, params = load_parent(path)

@@ -45,11 +45,11 @@ class Start(NamedTuple):
 
 def start_of(config: Config, corpus: Corpus) -> Start:
     """Learn or load a config's tokenizer, and load the weights of its parent if it has one."""
-    if not config.train.init_from:
+    if not config.train.parent_path:
         tokenizer = _new_tokenizer(config, corpus, parent=None)
         return Start(tokenizer.with_tags(Tags.of(config.data)))
 
-    parent, params = load_parent(config.train.init_from)
+    parent, params = load_parent(config.train.parent_path)
     tokenizer = _fine_tuning_tokenizer(config, corpus, parent)
     model = build_model(config.model, parent.tokenizer.size)
     misfit = shape_misfit(params, param_shapes(model))
@@ -145,8 +145,8 @@ def _require_same_prefix(config: Config, run: Run) -> None:
 
 def planned_vocab_size(config: Config) -> int:
     """Return the size of a config's vocabulary, as far as it is known without the corpus."""
-    if config.train.init_from and not config.train.new_vocabulary:
-        parent, _ = parent_of(config.train.init_from)
+    if config.train.parent_path and not config.train.new_vocabulary:
+        parent, _ = parent_of(config.train.parent_path)
         return parent.tokenizer.size
     if config.tokenizer.pinned:
         return pinned_tokenizer(config).size

@@ -132,10 +132,10 @@ def _trained_sentences_from_data(run: Run, corpus: Corpus) -> np.ndarray | None:
 
 def _inherited_sentences(run: Run) -> np.ndarray | None:
     """Return the parent's `trained_sentences`, which are none for a run without a parent."""
-    if not run.config.train.init_from:
+    if not run.config.train.parent_path:
         return np.empty(0, np.uint64)
     try:
-        parent, _ = parent_of(run.config.train.init_from)
+        parent, _ = parent_of(run.config.train.parent_path)
         return trained_sentences(parent)
     except JaxmtError:
         return None

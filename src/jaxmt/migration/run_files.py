@@ -4,13 +4,12 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from jaxmt.config import Config
+from jaxmt.config.schema import DECODE_WHEN_UNRECORDED
 from jaxmt.data.tags import Tags
 from jaxmt.system.fingerprint import Fingerprint
 
 RUN_FORMAT = 3
 
-KEYS_AFTER_FORMAT_1 = ("mask_heads", "coverage_penalty", "stop", "precision")
-"""These keys of `decode` played no part in the scores of format 1."""
 RELEASE_OF_FORMAT = {1: "0.1.0", 2: "0.2.0"}
 
 Json = dict[str, Any]
@@ -36,12 +35,13 @@ def upgraded_manifest(manifest: Json, config: Config) -> Json:
         stated = {key: value for key, value in manifest.items() if value is not None}
         manifest = _missing_in_format_1(config) | stated
     conditions = config.train.model_dump(include={"log_every", "rematerialize"})
+    validation = DECODE_WHEN_UNRECORDED | manifest.get("validation", {})
     return {
         **manifest,
         "jaxmt_format": RUN_FORMAT,
         "migration": {"from_format": stored_format},
         "launches": [{**launch, **conditions} for launch in manifest["launches"]],
-        "validation": {**manifest.get("validation", {}), "split_sentences": "never"},
+        "validation": {**validation, "split_sentences": "never"},
         "tags": _tags(config).model_dump(),
     }
 
@@ -75,7 +75,7 @@ def upgraded_made_with(scores: Mapping[str, Any], config: Config) -> Json:
         return made_with
     stored_format = 2 if made_with else 1
     if not made_with:
-        decode = config.decode.model_dump(exclude={"weights", *KEYS_AFTER_FORMAT_1})
+        decode = config.decode.model_dump(exclude={"weights", *DECODE_WHEN_UNRECORDED})
         decode["bleu_tokenizer"] = _tokenizer_in(scores["signature"])
         made_with = {"decode": decode}
     decode = {**made_with["decode"], "split_sentences": "never"}

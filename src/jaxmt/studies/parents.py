@@ -19,7 +19,7 @@ from jaxmt.system import storage
 
 
 def _parent_paths(config: Config) -> list[str]:
-    return [path for path in (config.train.init_from, config.tokenizer.pinned) if path]
+    return [path for path in (config.train.parent_path, config.tokenizer.pinned) if path]
 
 
 def keep_borrowed(folder: Path, config: Config, corpus: Corpus, start: Start) -> Borrowed | None:
