@@ -19,11 +19,11 @@ from jaxmt.inference.utf8_constraint import Utf8Constraint
 from jaxmt.tokens import EOS
 
 
-def search(name, beam, sources, limits, vocab=VOCAB):
+def search(name, beam, sources, limits, vocab=VOCAB, rows=16):
     model, params = tiny(name, vocab)
     run = jax.jit(
         lambda p, source, limits_: beam(
-            Stepper([model], [p]), source, limits_, max(limits), letters(vocab)
+            Stepper([model], [p]), source, limits_, max(limits), letters(vocab), rows=rows
         )
     )
     found = jax.device_get(run(params, padded(sources, 4), np.array(limits)))
@@ -32,7 +32,7 @@ def search(name, beam, sources, limits, vocab=VOCAB):
             (row[row != 0].tolist(), log_prob, score)
             for row, log_prob, score in zip(*hypotheses, strict=True)
         ]
-        for hypotheses in zip(*found, strict=True)
+        for hypotheses in zip(*found[:3], strict=True)
     ]
 
 
@@ -111,7 +111,7 @@ def test_continuous_batching_finds_what_a_plain_search_finds_alone(name, beams):
     rng = np.random.default_rng(3)
     sources = [sentence(rng, n) for n in rng.integers(2, 5, 9)]
     limits = [13, 3, 12, 7, 2, 10, 11, 4, 13]
-    found = search(name, BeamSearch(beams, 3.0, rows=2), sources, limits)
+    found = search(name, BeamSearch(beams, 3.0), sources, limits, rows=2)
     cases = zip(sources, limits, strict=True)
     expected = [plain_beam_search(name, *case, beams, 3.0) for case in cases]
     assert [hypotheses[0][0] for hypotheses in found] == expected
@@ -122,7 +122,7 @@ def test_a_pool_that_is_refilled_in_groups_gives_the_same_and_skips_rows_with_no
     sources = [sentence(rng, n) for n in rng.integers(2, 5, 101)]
     limits = rng.choice([0, 2, 5, 9, 13], 101).tolist()
     grouped, alone = (
-        search("transformer", BeamSearch(2, 3.0, 2, 0.3, rows=rows), sources, limits)
+        search("transformer", BeamSearch(2, 3.0, 2, 0.3), sources, limits, rows=rows)
         for rows in (48, 1)
     )
     for ours, expected, limit in zip(grouped, alone, limits, strict=True):
@@ -144,7 +144,7 @@ def test_the_early_stop_gives_up_on_what_could_not_win_within_three_tokens(stop,
 
     @jax.jit
     def run(source, limits):
-        return beam(Stepper([model], [params]), source, limits, 60, letters(4))
+        return beam(Stepper([model], [params]), source, limits, 60, letters(4), rows=1)
 
     assert np.count_nonzero(run(padded([[3, EOS]], 4), np.array([60])).tokens) == length
 
@@ -174,7 +174,9 @@ def test_memory_grows_linearly_with_the_beam(name):
 
     def largest_array(beams):
         program = jax.make_jaxpr(
-            lambda p, ids: BeamSearch(beams)(Stepper([model], [p]), ids, ids[:, 0], 50, letters())
+            lambda p, ids: BeamSearch(beams)(
+                Stepper([model], [p]), ids, ids[:, 0], 50, letters(), rows=1
+            )
         )
         return largest(program(params, padded([[3, EOS]], 4)).jaxpr)
 

@@ -57,11 +57,11 @@ def test_a_samples_score_has_its_own_coverage():
 
     @jax.jit
     def draw(rows, limits, identities):
-        return sampler(Stepper([model], [params]), rows, limits, 9, letters(4), identities)
+        return sampler(Stepper([model], [params]), rows, limits, 9, letters(4), identities, rows=5)
 
     drawn = jax.device_get(draw(rows, np.full(16, 9), identities))
     assert len({len(unpadded(ids)) for ids in drawn.tokens}) > 1
-    for source, ids, log_prob, score in zip(SOURCES * 8, *drawn, strict=True):
+    for source, ids, log_prob, score in zip(SOURCES * 8, *drawn[:3], strict=True):
         term = equations.coverage_term(CONFIGS["rnnsearch"], params, source, unpadded(ids))
         assert score == pytest.approx(log_prob + 0.5 * term, abs=1e-3)
 

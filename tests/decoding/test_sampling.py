@@ -13,7 +13,7 @@ from support.architectures import CONFIGS, letters, padded, tiny
 
 from jaxmt.decoding.beam import BeamSearch
 from jaxmt.decoding.mbr import pairwise_chrf
-from jaxmt.decoding.sampling import Sampler
+from jaxmt.decoding.sampling import Sampler, _draw
 from jaxmt.decoding.stepper import Stepper
 from jaxmt.tokens import EOS
 
@@ -29,8 +29,13 @@ def next_token(names, prefix):
     return equations.softmax(np.array(logits)).mean(axis=0)
 
 
+def token_log_probs(names, tokens, length):
+    each = [np.log(next_token(names, tokens[:i])[token]) for i, token in enumerate(tokens)]
+    return np.pad(each, (0, length - len(tokens)))
+
+
 def log_prob(names, tokens):
-    return sum(np.log(next_token(names, tokens[:i])[token]) for i, token in enumerate(tokens))
+    return token_log_probs(names, tokens, len(tokens)).sum()
 
 
 def narrowed(probabilities, sampler):
@@ -50,7 +55,13 @@ def decode(names, search, rows, limit, *identities):
     models, params = zip(*(tiny(name, VOCAB) for name in names), strict=True)
     run = jax.jit(
         lambda p, ids, *rest: search(
-            Stepper(models, p), ids, jax.numpy.full(rows, limit), limit, letters(VOCAB), *rest
+            Stepper(models, p),
+            ids,
+            jax.numpy.full(rows, limit),
+            limit,
+            letters(VOCAB),
+            *rest,
+            rows=64,
         )
     )
     return jax.device_get(run(params, padded([SOURCE] * rows, 3), *identities))
@@ -89,6 +100,23 @@ def test_whole_sentences_are_drawn_as_often_as_the_equations_say(names, sampler)
         assert found.log_probs[drawn.index(tokens), 0] == pytest.approx(
             log_prob(names, tokens), abs=1e-4
         )
+        assert found.token_log_probs[drawn.index(tokens), 0] == pytest.approx(
+            token_log_probs(names, tokens, limit), abs=1e-4
+        )
+
+
+def test_a_draw_from_many_blocks_of_a_vocabulary_follows_the_distribution():
+    rng = np.random.default_rng(0)
+    logits = np.where(rng.random(331) < 0.3, -np.inf, rng.normal(size=331))
+    logits[40:140] = -np.inf  # whole blocks
+    identities = np.arange(40_000, dtype=np.uint32)[:, None]
+    drawn = jax.vmap(_draw, (None, 0, None))(
+        0, identities, jax.numpy.asarray(logits - logits.max())
+    )
+    counts = np.bincount(drawn, minlength=331)
+    possible = np.isfinite(logits)
+    assert counts[possible].sum() == 40_000
+    assert chisquare(counts[possible], 40_000 * equations.softmax(logits)[possible]).pvalue > 0.001
 
 
 SAMPLERS = [
@@ -119,6 +147,8 @@ def test_an_ensembles_wide_beam_finds_the_exhaustive_best_of_the_mean_distributi
     assert found.log_probs[0] == pytest.approx(
         [log_prob(names, tokens) for tokens in best], abs=1e-4
     )
+    expected = [token_log_probs(names, tokens, 3) for tokens in best]
+    np.testing.assert_allclose(found.token_log_probs[0], expected, atol=1e-4)
 
 
 @given(st.lists(st.text("abé \u00a0.", max_size=14), min_size=1, max_size=5))

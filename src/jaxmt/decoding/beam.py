@@ -28,11 +28,7 @@ from jaxtyping import Array, Bool, Float, Int
 from jaxmt.decoding import ranking
 from jaxmt.decoding.candidates import best_candidates, take
 from jaxmt.decoding.constraint import START, Constraint
-from jaxmt.decoding.continuous import (
-    Decoder,
-    decode_all,
-    encode_in_groups,
-)
+from jaxmt.decoding.continuous import SearchSteps, decode_all, encode_in_groups
 from jaxmt.decoding.ranking import Coverage, Hypotheses, length_penalty
 from jaxmt.decoding.stepper import Stepper
 from jaxmt.errors import JaxmtError
@@ -48,6 +44,7 @@ class Beams(NamedTuple):
     """The state of the search. The live hypotheses are sorted, the most probable first."""
 
     tokens: Int[Array, "batch beams length"]
+    token_log_probs: Float[Array, "batch beams length"]
     previous: Int[Array, "batch beams"]
     """Each hypothesis's last token."""
     log_probs: Float[Array, "batch beams"]
@@ -71,8 +68,6 @@ class BeamSearch:
     coverage_penalty: float = 0.0
     stop: Literal["exact", "early"] = "exact"
     """See `_can_improve`."""
-    rows: int = 16
-    """How many sentences are searched at once."""
 
     def __post_init__(self) -> None:
         # `_can_improve` relies on this.
@@ -86,6 +81,8 @@ class BeamSearch:
         limits: Int[Array, "batch"],
         length: int,
         constraint: Constraint,
+        *,
+        rows: int,
     ) -> Hypotheses:
         """Translate a batch.
 
@@ -95,27 +92,22 @@ class BeamSearch:
             limits: The most tokens for each row's translation, EOS included. 0 skips the row.
             length: The room for tokens. A row whose search needs more gets no translation.
             constraint: Says which tokens may come next.
+            rows: How many sentences to search at once.
 
         Returns:
             The `n_best` best translations of each row.
         """
-        memories = encode_in_groups(stepper.encode, source, self.rows)
-
-        def start(sentences: Array, length: int) -> Beams:
-            chosen = jax.tree.map(lambda x: x[sentences], memories)
-            return self._start(stepper, source[sentences], chosen, limits[sentences], length)
-
-        decoder = Decoder(
-            start=start,
+        steps = SearchSteps(
+            start=partial(self._start, stepper, length),
             advance=partial(self._advance, stepper, constraint),
             is_active=self._can_improve,
             result=lambda state: state.finished,
         )
-        return decode_all(decoder, limits > 0, self.rows, length)
+        memories = encode_in_groups(stepper.encode, source, rows)
+        return decode_all(steps, (source, memories, limits), limits > 0, rows, length)
 
-    def _start(
-        self, stepper: Stepper, source: Ids, memories: list, limits: Array, length: int
-    ) -> Beams:
+    def _start(self, stepper: Stepper, length: int, inputs: tuple[Ids, list, Array]) -> Beams:
+        source, memories, limits = inputs
         batch = len(source)
         # All beams begin alike, so only the first is alive. Otherwise they would stay alike.
         is_alive = jnp.broadcast_to(jnp.arange(self.beams) == 0, (batch, self.beams))
@@ -123,12 +115,13 @@ class BeamSearch:
         no_scores = jnp.full((batch, self.n_best), -jnp.inf)
         return Beams(
             tokens=jnp.full((batch, self.beams, length), PAD, jnp.int32),
+            token_log_probs=jnp.zeros((batch, self.beams, length)),
             previous=jnp.full((batch, self.beams), EOS, jnp.int32),
             log_probs=jnp.where(is_alive, 0.0, -jnp.inf),
             decoder=stepper.start(memories, self.beams, length),
             constraint_state=jnp.full((batch, self.beams), START),
             coverage=ranking.first_coverage(source, self.beams, self.coverage_penalty),
-            finished=Hypotheses(tokens=no_tokens, log_probs=no_scores, scores=no_scores),
+            finished=Hypotheses(no_tokens, no_scores, no_scores, jnp.zeros(no_tokens.shape)),
             limits=limits,
         )
 
@@ -163,6 +156,8 @@ class BeamSearch:
         )
         is_new = jnp.arange(state.tokens.shape[2]) == position[:, None, None]
         tokens = jnp.where(is_new, words[..., None], take(state.tokens, parents))
+        word_log_probs = (log_probs - take(state.log_probs, parents))[..., None]
+        token_log_probs = jnp.where(is_new, word_log_probs, take(state.token_log_probs, parents))
         coverage = take(coverage, parents)
         constraint_state = constraint.advance(take(state.constraint_state, parents), words)
 
@@ -170,7 +165,9 @@ class BeamSearch:
         has_ended = words == EOS
         scores = log_probs / length_penalty(position + 1, self.alpha)[:, None]
         scores += ranking.coverage_term(coverage, self.coverage_penalty)
-        ended = Hypotheses(tokens, log_probs, jnp.where(has_ended, scores, -jnp.inf))
+        ended = Hypotheses(
+            tokens, log_probs, jnp.where(has_ended, scores, -jnp.inf), token_log_probs
+        )
         finished = self._best_of(state.finished, ended)
 
         # The most probable of the others live on, each with its parent's decoder state.
@@ -178,6 +175,7 @@ class BeamSearch:
         per_beam = take(decoder.per_beam, take(parents, alive))
         return Beams(
             tokens=take(tokens, alive),
+            token_log_probs=take(token_log_probs, alive),
             previous=take(words, alive),
             log_probs=log_probs,
             decoder=DecoderState(decoder.shared, per_beam),

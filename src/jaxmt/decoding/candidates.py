@@ -38,12 +38,10 @@ def best_candidates(
     count: int,
 ) -> Candidates:
     """Return the `count` largest of `log_probs + log_softmax(logits)` that the rules allow."""
-    batch, beams, vocab = logits.shape
-    size = _block_size(vocab)
-    padding = -vocab % size
-    logits = jnp.pad(logits, ((0, 0), (0, 0), (0, padding)), constant_values=-jnp.inf)
-    blocks = logits.reshape(batch, beams, -1, size)
-    kinds = np.pad(constraint.kinds, (0, padding)).reshape(-1, size)
+    batch = len(logits)
+    blocks = in_blocks(logits)
+    size = blocks.shape[-1]
+    kinds = np.pad(constraint.kinds, (0, -len(constraint.kinds) % size)).reshape(-1, size)
 
     # A candidate's log-probability is its logit plus its beam's offset.
     maxima = blocks.max(axis=-1)
@@ -63,9 +61,12 @@ def best_candidates(
     return Candidates(values, take(parents, places // size), take(words.reshape(batch, -1), places))
 
 
-def _block_size(vocab: int) -> int:
-    """Return the size from 16 to 48 that needs the least padding, and the largest of equals."""
-    return min(range(48, 15, -1), key=lambda size: -vocab % size)
+def in_blocks(logits: Float[Array, "... vocab"]) -> Float[Array, "... blocks size"]:
+    """Cut the vocabulary into blocks, of the size from 16 to 48 that needs the least padding."""
+    *batch, vocab = logits.shape
+    size = min(range(48, 15, -1), key=lambda size: -vocab % size)
+    padding = [(0, 0)] * len(batch) + [(0, -vocab % size)]
+    return jnp.pad(logits, padding, constant_values=-jnp.inf).reshape(*batch, -1, size)
 
 
 def _allowed_maxima(

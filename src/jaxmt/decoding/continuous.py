@@ -23,11 +23,11 @@ ROWS_PER_REFILL_ROW = 16
 
 
 @dataclass(frozen=True)
-class Decoder(Generic[State, Result]):
+class SearchSteps(Generic[State, Result]):
     """A kind of search, as four functions. States and results are trees of arrays [rows, ...]."""
 
-    start: Callable[[Int[Array, "rows"], int], State]
-    """Makes the first state of the sentences with these indices, with room for so many tokens."""
+    start: Callable[[PyTree], State]
+    """Makes the first state of some sentences, from their rows of the inputs."""
     advance: Callable[[State, Int[Array, "rows"]], State]
     """Adds a token to each row, at that row's position."""
     is_active: Callable[[State, Int[Array, "rows"]], Bool[Array, "rows"]]
@@ -42,7 +42,7 @@ class Pool(NamedTuple):
     positions: Int[Array, "rows"]
     """A free row stands at 0, where its next sentence starts."""
     sentences: Int[Array, "rows"]
-    """The index of each row's sentence. A free row has the number of sentences, which is none."""
+    """The index of each row's sentence. A free row has an index that is out of range."""
     taken: Int[Array, ""]
     """How many sentences have left the queue."""
     results: PyTree
@@ -50,12 +50,17 @@ class Pool(NamedTuple):
 
 
 def decode_all(
-    decoder: Decoder[State, Result], is_wanted: Bool[Array, "sentences"], rows: int, length: int
+    search: SearchSteps[State, Result],
+    inputs: PyTree,
+    is_wanted: Bool[Array, "sentences"],
+    rows: int,
+    length: int,
 ) -> Result:
     """Run a search on each wanted sentence until it is no longer active.
 
     Args:
-        decoder: The search.
+        search: The kind of search.
+        inputs: What `search.start` needs, as arrays [sentences, ...].
         is_wanted: False for the sentences to skip.
         rows: How many sentences to decode at once.
         length: The most steps to take. A sentence that is still active then is given up.
@@ -63,19 +68,21 @@ def decode_all(
     Returns:
         The results of all sentences. One that was skipped or given up has that of its first state.
     """
-    none = len(is_wanted)
-    count = is_wanted.sum()
-    rows = min(rows, none)
+    no_sentence = len(is_wanted)
+    rows = min(rows, len(is_wanted))
     group = max(1, rows // ROWS_PER_REFILL_ROW)
-    (queue,) = jnp.nonzero(is_wanted, size=none + group, fill_value=none)
+    queue_length = is_wanted.sum()
+    (queue,) = jnp.nonzero(is_wanted, size=len(is_wanted) + group, fill_value=no_sentence)
 
     def can_refill(pool: Pool) -> Array:
-        return (pool.taken < count) & (jnp.sum(pool.sentences == none) >= group)
+        free_rows = jnp.sum(pool.sentences == no_sentence)
+        return (pool.taken < queue_length) & (free_rows >= group)
 
     def refill(pool: Pool) -> Pool:
-        (free,) = jnp.nonzero(pool.sentences == none, size=group)
+        """Start the queue's next sentences in free rows."""
+        (free,) = jnp.nonzero(pool.sentences == no_sentence, size=group)
         sentences = lax.dynamic_slice_in_dim(queue, pool.taken, group)
-        fresh = decoder.start(jnp.minimum(sentences, none - 1), length)
+        fresh = search.start(jax.tree.map(lambda x: x.at[sentences].get(mode="clip"), inputs))
         return pool._replace(
             state=jax.tree.map(partial(_set_rows, free), pool.state, fresh),
             sentences=pool.sentences.at[free].set(sentences),
@@ -83,31 +90,32 @@ def decode_all(
         )
 
     def has_work(pool: Pool) -> Array:
-        return (pool.taken < count) | jnp.any(pool.sentences != none)
+        return (pool.taken < queue_length) | jnp.any(pool.sentences != no_sentence)
 
     def step(pool: Pool) -> Pool:
+        """Refill the pool, advance every row, and store the results of the rows that end."""
         pool = lax.while_loop(can_refill, refill, pool)
-        state = decoder.advance(pool.state, pool.positions)
+        state = search.advance(pool.state, pool.positions)
         positions = pool.positions + 1
-        is_active = decoder.is_active(state, positions)
-        stays = (pool.sentences != none) & is_active & (positions < length)
-        finished = jnp.where(is_active, none, pool.sentences)
+        is_active = search.is_active(state, positions)
+        stays = (pool.sentences != no_sentence) & is_active & (positions < length)
+        finished = jnp.where(is_active, no_sentence, pool.sentences)
         return Pool(
             state=state,
             positions=jnp.where(stays, positions, 0),
-            sentences=jnp.where(stays, pool.sentences, none),
+            sentences=jnp.where(stays, pool.sentences, no_sentence),
             taken=pool.taken,
-            results=jax.tree.map(partial(_set_rows, finished), pool.results, decoder.result(state)),
+            results=jax.tree.map(partial(_set_rows, finished), pool.results, search.result(state)),
         )
 
     # The compiler drops all of this that is not read: the pool starts as zeros, with no sentence.
-    first = decoder.start(jnp.arange(none), length)
+    first = search.start(inputs)
     empty = Pool(
         state=jax.tree.map(lambda x: jnp.zeros_like(x[:rows]), first),
         positions=jnp.zeros(rows, int),
-        sentences=jnp.full(rows, none),
+        sentences=jnp.full(rows, no_sentence),
         taken=jnp.zeros((), int),
-        results=decoder.result(first),
+        results=search.result(first),
     )
     return lax.while_loop(has_work, step, empty).results
 
@@ -130,4 +138,4 @@ def encode_in_groups(encode: Callable[[Array], PyTree], source: Array, rows: int
         return jax.tree.map(jnp.zeros_like, shapes)
 
     encoded = lax.map(lambda group: lax.cond(group.any(), encode, skip, group), groups)
-    return jax.tree.map(lambda x: x.reshape(len(padded), *x.shape[2:]), encoded)
+    return jax.tree.map(lambda x: x.reshape(len(padded), *x.shape[2:])[: len(source)], encoded)

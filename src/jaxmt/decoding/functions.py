@@ -42,15 +42,15 @@ def beam_search(
         coverage_penalty: GNMT's β, which favours translations that attend to the whole source.
 
     Returns:
-        `tokens` [batch, n_best, max_length], and `log_probs` and `scores` [batch, n_best], the best
-        first. Any token but padding may be written.
+        `tokens` and `token_log_probs` [batch, n_best, max_length], and `log_probs` and `scores`
+        [batch, n_best], the best first. Any token but padding may be written.
 
     Raises:
         JaxmtError: If an argument is out of range, or has the wrong shape.
     """
     _require(1 <= n_best <= beam, "n_best must be from 1 to beam")
     source = _checked_source(params, source_ids, max_length)
-    search = BeamSearch(beam, length_penalty, n_best, coverage_penalty, rows=len(source))
+    search = BeamSearch(beam, length_penalty, n_best, coverage_penalty)
     return _run(model, search, max_length, params, source)
 
 
@@ -81,8 +81,9 @@ def sample(
         epsilon: Draw no token that is less likely than this.
 
     Returns:
-        `tokens` [batch, samples, max_length], and `log_probs` and `scores` [batch, samples]. The
-        log-probabilities are the model's own, before the temperature and the cut-offs.
+        `tokens` and `token_log_probs` [batch, samples, max_length], and `log_probs` and `scores`
+        [batch, samples]. The log-probabilities are the model's own, before the temperature and the
+        cut-offs.
 
     Raises:
         JaxmtError: If an argument is out of range, or has the wrong shape.
@@ -94,7 +95,7 @@ def sample(
     source = _checked_source(params, source_ids, max_length)
     rows = jnp.repeat(source, samples, axis=0)
     identities = jax.random.bits(key, (len(rows), 2), jnp.uint32)
-    sampler = Sampler(temperature, top_k, top_p, epsilon, rows=len(rows))
+    sampler = Sampler(temperature, top_k, top_p, epsilon)
     drawn = _run(model, sampler, max_length, params, rows, identities)
     return jax.tree.map(lambda x: x.reshape(len(source), samples, *x.shape[2:]), drawn)
 
@@ -106,7 +107,8 @@ def _run(
     has_tokens = jnp.any(source != PAD, axis=1)
     limits = jnp.where(has_tokens, length, 0)
     constraint = anything_but_padding(model.vocab_size)
-    return search(Stepper([model], [params]), source, limits, length, constraint, *identities)
+    stepper = Stepper([model], [params])
+    return search(stepper, source, limits, length, constraint, *identities, rows=len(source))
 
 
 def _checked_source(params: Params, source_ids: ArrayLike, max_length: int) -> Ids:

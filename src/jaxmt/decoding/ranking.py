@@ -32,11 +32,13 @@ class Hypotheses(NamedTuple):
         log_probs: Each translation's log-probability, [batch, n_best].
         scores: The same after the length and coverage penalties. It is -inf in a place that no
             translation fills.
+        token_log_probs: The log-probability of each of `tokens`, and 0 for padding.
     """
 
     tokens: Int[Array, "batch n_best length"]
     log_probs: Float[Array, "batch n_best"]
     scores: Float[Array, "batch n_best"]
+    token_log_probs: Float[Array, "batch n_best length"]
 
 
 def length_penalty(length: Length, alpha: float) -> Length:

@@ -10,12 +10,9 @@ from jax import lax
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from jaxmt.decoding import ranking
+from jaxmt.decoding.candidates import in_blocks
 from jaxmt.decoding.constraint import START, Constraint
-from jaxmt.decoding.continuous import (
-    Decoder,
-    decode_all,
-    encode_in_groups,
-)
+from jaxmt.decoding.continuous import SearchSteps, decode_all, encode_in_groups
 from jaxmt.decoding.ranking import Coverage, Hypotheses, length_penalty
 from jaxmt.decoding.stepper import Stepper
 from jaxmt.kernels.logits import at_targets
@@ -31,7 +28,7 @@ class Draws(NamedTuple):
 
     tokens: Ids
     previous: Int[Array, "batch"]
-    log_probs: Float[Array, "batch"]
+    token_log_probs: Float[Array, "batch length"]
     decoder: DecoderState
     constraint_state: Int[Array, "batch"]
     coverage: Coverage
@@ -50,8 +47,6 @@ class Sampler:
     alpha: float = 0.6
     """The exponent of the length penalty. Like the next, it changes scores and not the draws."""
     coverage_penalty: float = 0.0
-    rows: int = 64
-    """How many translations are drawn at once."""
 
     def __call__(
         self,
@@ -61,35 +56,38 @@ class Sampler:
         length: int,
         constraint: Constraint,
         identities: UInt32[Array, "batch n"],
+        *,
+        rows: int,
     ) -> Hypotheses:
         """Draw a translation of each row. The arguments are those of `BeamSearch`, and one more.
 
         A row's random numbers depend on its row of `identities` alone, not on its place in a batch.
         """
-        memories = encode_in_groups(stepper.encode, source, self.rows)
-
-        def start(sentences: Array, length: int) -> Draws:
-            batch = len(sentences)
-            chosen = jax.tree.map(lambda x: x[sentences], memories)
-            return Draws(
-                tokens=jnp.full((batch, length), PAD, jnp.int32),
-                previous=jnp.full(batch, EOS, jnp.int32),
-                log_probs=jnp.zeros(batch),
-                decoder=stepper.start(chosen, 1, length),
-                constraint_state=jnp.full(batch, START),
-                coverage=ranking.first_coverage(source[sentences], 1, self.coverage_penalty),
-                limits=limits[sentences],
-                identities=identities[sentences],
-            )
-
-        decoder = Decoder(
-            start=start,
+        steps = SearchSteps(
+            start=partial(self._start, stepper, length),
             advance=partial(self._advance, stepper, constraint),
             # The limit matters only if the scores are not finite, and EOS is never drawn.
             is_active=lambda state, written: (state.previous != EOS) & (written < state.limits),
             result=self._result,
         )
-        return decode_all(decoder, limits > 0, self.rows, length)
+        memories = encode_in_groups(stepper.encode, source, rows)
+        return decode_all(steps, (source, memories, limits, identities), limits > 0, rows, length)
+
+    def _start(
+        self, stepper: Stepper, length: int, inputs: tuple[Ids, list, Array, Array]
+    ) -> Draws:
+        source, memories, limits, identities = inputs
+        batch = len(source)
+        return Draws(
+            tokens=jnp.full((batch, length), PAD, jnp.int32),
+            previous=jnp.full(batch, EOS, jnp.int32),
+            token_log_probs=jnp.zeros((batch, length)),
+            decoder=stepper.start(memories, 1, length),
+            constraint_state=jnp.full(batch, START),
+            coverage=ranking.first_coverage(source, 1, self.coverage_penalty),
+            limits=limits,
+            identities=identities,
+        )
 
     def narrow(self, logits: Logits) -> Logits:
         """Apply the temperature, and then set the tokens that may not be drawn to -inf.
@@ -114,18 +112,19 @@ class Sampler:
         logits, decoder, coverage = ranking.step_with_coverage(
             stepper, state.decoder, state.coverage, state.previous[:, None], position
         )
-        log_probs = jax.nn.log_softmax(logits[:, 0])
+        logits = logits[:, 0]
 
         rules = constraint.rule(state.constraint_state, state.limits - position - 1)
         is_allowed = jnp.asarray(constraint.allowed[:, constraint.kinds])[rules]
-        narrowed = self.narrow(jnp.where(is_allowed, log_probs, -jnp.inf))
+        narrowed = self.narrow(jnp.where(is_allowed, logits, -jnp.inf))
         words = jax.vmap(_draw)(position, state.identities, narrowed)
+        word_log_probs = at_targets(logits, words) - jax.nn.logsumexp(logits, axis=1)
 
         is_new = jnp.arange(state.tokens.shape[1]) == position[:, None]
         return state._replace(
             tokens=jnp.where(is_new, words[:, None], state.tokens),
             previous=words,
-            log_probs=state.log_probs + at_targets(log_probs, words),
+            token_log_probs=jnp.where(is_new, word_log_probs[:, None], state.token_log_probs),
             decoder=decoder,
             constraint_state=constraint.advance(state.constraint_state, words),
             coverage=coverage,
@@ -133,19 +132,25 @@ class Sampler:
 
     def _result(self, state: Draws) -> Hypotheses:
         lengths = jnp.sum(state.tokens != PAD, axis=1, keepdims=True)
-        log_probs = state.log_probs[:, None]
+        log_probs = state.token_log_probs.sum(axis=1, keepdims=True)
         scores = log_probs / length_penalty(lengths, self.alpha)
         scores += ranking.coverage_term(state.coverage, self.coverage_penalty)
-        return Hypotheses(
-            state.tokens[:, None], log_probs, jnp.where(lengths > 0, scores, -jnp.inf)
-        )
+        scores = jnp.where(lengths > 0, scores, -jnp.inf)
+        return Hypotheses(state.tokens[:, None], log_probs, scores, state.token_log_probs[:, None])
 
 
 def _draw(position: Array, identity: UInt32[Array, "n"], logits: Float[Array, "vocab"]) -> Array:
+    """Draw a block of the vocabulary, and then a token of it. The largest logit must be 0.
+
+    A random number for every token of the vocabulary would cost more than the model's step.
+    """
     key = jax.random.key(0)
     for number in (*identity, position):
         key = jax.random.fold_in(key, number)
-    return jax.random.categorical(key, logits)
+    block_key, token_key = jax.random.split(key)
+    blocks = in_blocks(logits)
+    block = jax.random.categorical(block_key, jnp.log(jnp.exp(blocks).sum(axis=1)))
+    return block * blocks.shape[1] + jax.random.categorical(token_key, blocks[block])
 
 
 def _nucleus(probabilities: Logits, mass: float) -> Bool[Array, "batch vocab"]:

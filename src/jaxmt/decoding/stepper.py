@@ -79,7 +79,8 @@ class Member:
         (hidden, state), sown = model.apply(
             self.variables, state, previous, position, method="step", mutable=collections
         )
-        logits = model.numerics.einsum("nd,dv->nv", hidden.reshape(previous.size, -1), self.columns)
+        hidden = hidden.reshape(previous.size, -1)
+        logits = model.numerics.unfenced_einsum("nd,dv->nv", hidden, self.columns)
         logits = logits.reshape(*previous.shape, -1)
         if self.logit_bias is not None:
             logits += self.logit_bias

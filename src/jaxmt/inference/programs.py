@@ -13,7 +13,7 @@ from jaxmt.decoding.constraint import Constraint
 from jaxmt.decoding.ranking import Hypotheses
 from jaxmt.decoding.sampling import Sampler
 from jaxmt.decoding.stepper import Stepper
-from jaxmt.inference.queues import QUEUE_PER_ROW
+from jaxmt.inference.queues import rows_of_queue
 from jaxmt.models.base import Params, Seq2Seq
 from jaxmt.system import parallel
 from jaxmt.tokens import PAD
@@ -25,6 +25,11 @@ def length_limit(config: DecodeConfig, source_tokens: int) -> int:
     """Return the most tokens that a translation of this many may have."""
     by_ratio = int(source_tokens * config.max_length_ratio)
     return max(source_tokens + config.max_extra_length, by_ratio)
+
+
+def usual_length(source_tokens: int) -> int:
+    """Return a number of tokens that nearly all translations of this many stay within."""
+    return source_tokens * 3 // 2 + 4
 
 
 def _row_limits(config: DecodeConfig, source: Int[Array, "batch length"]) -> Int[Array, "batch"]:
@@ -67,10 +72,10 @@ def searching(
         limits = _row_limits(config, source)
         length = length_limit(config, source.shape[1])
         if is_short:
-            length = min(length, source.shape[1] * 3 // 2 + 4)
-        # The planner has sized the queue for the rows that this length allows.
-        sized = replace(search, rows=max(1, len(source) // QUEUE_PER_ROW))
-        return sized(Stepper(models, params), source, limits, length, constraint, *identities)
+            length = min(length, usual_length(source.shape[1]))
+        stepper = Stepper(models, params)
+        rows = rows_of_queue(len(source))
+        return search(stepper, source, limits, length, constraint, *identities, rows=rows)
 
     return program
 

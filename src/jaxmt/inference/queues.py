@@ -33,6 +33,11 @@ def default_rows(beams: int, parameters: int, platform: str) -> int:
     return max(1, hypotheses // beams)
 
 
+def rows_of_queue(size: int) -> int:
+    """Return the rows that `plan_queues` has chosen for one device's queue of this size."""
+    return max(1, size // QUEUE_PER_ROW)
+
+
 def plan_queues(lengths: np.ndarray, rows: int) -> Iterator[Batch]:
     """Group sentences of similar length into queues, longest first, for `rows` on each device."""
     devices = jax.device_count()
@@ -48,7 +53,8 @@ def plan_queues(lengths: np.ndarray, rows: int) -> Iterator[Batch]:
         capacity = _pool_size(rows, length, count / (devices * workers)) * QUEUE_PER_ROW
         if len(order) <= 2 * devices:
             capacity = 1
-        queues = min(count, max(workers, math.ceil(count / (capacity * devices))))
+        # The workers get equally many, so that they finish together.
+        queues = min(count, workers * math.ceil(count / (capacity * devices * workers)))
         for first in range(queues):
             yield Batch(_dealt(sentences[first::queues], capacity, devices), length)
         start += count

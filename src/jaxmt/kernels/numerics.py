@@ -65,17 +65,33 @@ class Numerics:
         Returns:
             The result, summed in float32.
         """
-        left = left.astype(self.precision)
-        right = right.astype(self.precision)
-        # GPUs and TPUs round float32 operands unless they are told not to.
-        exactness = lax.Precision.HIGHEST if left.dtype == jnp.float32 else None
-        result = jnp.einsum(
-            spec, left, right, precision=exactness, preferred_element_type=result_type
-        )
+        result = self.unfenced_einsum(spec, left, right, result_type)
         if self.platform == "cpu" and self.precision == "bfloat16":
             # JAX 0.10 folds a later transpose into this matmul, and then has no kernel for it.
             return barrier(result)
         return result
+
+    def unfenced_einsum(
+        self, spec: str, left: Array, right: Array, result_type: DTypeLike = jnp.float32
+    ) -> Array:
+        """Compute `einsum` for a result that is never transposed, which saves a copy of it.
+
+        Args:
+            spec: The subscripts.
+            left: The first operand.
+            right: The second operand.
+            result_type: The type of the result.
+
+        Returns:
+            The result, summed in float32.
+        """
+        left = left.astype(self.precision)
+        right = right.astype(self.precision)
+        # GPUs and TPUs round float32 operands unless they are told not to.
+        exactness = lax.Precision.HIGHEST if left.dtype == jnp.float32 else None
+        return jnp.einsum(
+            spec, left, right, precision=exactness, preferred_element_type=result_type
+        )
 
 
 FLOAT32 = Numerics()
