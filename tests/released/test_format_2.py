@@ -15,7 +15,7 @@ from jaxmt.data.corpus import open_corpus
 from jaxmt.inference.provenance import translation_code
 from jaxmt.migration.data_rules import changed_batches
 from jaxmt.migration.run_files import released_code
-from jaxmt.migration.study_results import upgraded_results
+from jaxmt.migration.study_results import retested_results
 from jaxmt.system.fingerprint import Fingerprint, first_changed
 
 ARCHIVE = Path(__file__).with_name("format-2.tar.xz")
@@ -183,6 +183,6 @@ def test_an_old_interval_gives_back_its_test_set_variance(old):
         "smallest_detectable": margin + t.ppf(0.8),
     }
     results["variants"][1]["versus_baseline"]["bleu"] |= {"difference": 1.25, **interval}
-    again = upgraded_results(results)["variants"][1]["versus_baseline"]["bleu"]
+    again = retested_results(results)["variants"][1]["versus_baseline"]["bleu"]
     assert again["test_set_variance"] == pytest.approx(test_set, rel=1e-4)
     assert again["high"] - 1.25 == pytest.approx(stats.t.isf(0.025, 1) * parts[1] ** 0.5)

@@ -11,10 +11,10 @@ from jaxmt.errors import JaxmtError
 from jaxmt.lifecycle.callbacks import Callback
 from jaxmt.reports.study import Report, write_report
 from jaxmt.runs.outputs import RESOLVED_STUDY, RESULTS, is_study, output_path
+from jaxmt.studies.analysis import analyse
 from jaxmt.studies.jobs import Job
 from jaxmt.studies.maps import alignment_maps
 from jaxmt.studies.plan import Plan, describe_plan
-from jaxmt.studies.results import analyse
 from jaxmt.studies.runner import run_here, run_study
 from jaxmt.studies.spec import Study, StudyLike, load_study
 from jaxmt.studies.stored import read_results, write_results

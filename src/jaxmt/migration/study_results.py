@@ -16,7 +16,7 @@ from jaxmt.migration.study_folders import upgraded_error
 RESULTS_FORMAT = 3
 
 
-def upgraded_results(results: Json) -> Json:
+def retested_results(results: Json) -> Json:
     """Return the results in today's format.
 
     Nothing is translated again, because each stored interval reveals its variance.

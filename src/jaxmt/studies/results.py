@@ -1,290 +1,302 @@
-"""Turns finished runs into results: numbers in results.json, and sentences in examples.json."""
+"""The types of a study's results, which results.json and examples.json hold."""
 
-import math
 import statistics
 from collections.abc import Sequence
-from itertools import combinations
+from typing import Annotated, Literal, Self
 
-import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, JsonValue
 
-from jaxmt.config import registry
-from jaxmt.data.writing_systems import sentence_lengths
-from jaxmt.evaluation.sentences import corpus_score
-from jaxmt.migration.study_results import RESULTS_FORMAT
-from jaxmt.studies.comparing import Comparer, Scored
-from jaxmt.studies.jobs import Job
-from jaxmt.studies.plan import Plan
-from jaxmt.studies.stored import RUN_FACTS, Record
-from jaxmt.studies.tuning import at_the_edge, trial_scores
-from jaxmt.studies.variants import Variant
+from jaxmt.evaluation.groups import Difference
 
-SCORES = "bleu", "chrf", "perplexity", "character_perplexity", "no_unk_bleu"
-BAND_SENTENCES = 10
-EXAMPLE_COUNT = 6
-MOST_PAIRED_VARIANTS = 32
+RESULTS_FORMAT = 4
+
+Status = Literal["done", "missing", "interrupted", "unscored", "waiting", "failed", "duplicate"]
+"""A job is `unscored` if its model is trained, and `waiting` if it needs an unfinished job."""
+Settings = dict[str, JsonValue]
+"""This maps dotted config keys to their values."""
 
 
-def analyse(plan: Plan) -> tuple[Record, list[Record]]:
-    """The results, and the examples.
+class Stored(BaseModel):
+    """This is the base of the immutable records in a study's files."""
 
-    The first set's scores are at the top level, and the others' under `tests`.
+    model_config = ConfigDict(frozen=True, ser_json_inf_nan="constants")
+
+
+class Measure(Stored):
+    """This describes a metric or a perplexity, so that a report needs none of the user's code."""
+
+    label: str
+    higher_is_better: bool
+
+
+PERPLEXITIES = {
+    "perplexity": Measure(label="Perplexity", higher_is_better=False),
+    "character_perplexity": Measure(label="Per character", higher_is_better=False),
+}
+"""These measures come from the references' probabilities, and all others from translations."""
+
+
+class Spread(Stored):
+    """This is a mean over seeds, with their standard deviation if there are several."""
+
+    mean: float
+    sd: float | None = None
+    low: float | None = None
+    """The mean's own 95% interval starts here. It covers seeds and test sentences."""
+    high: float | None = None
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> Self:
+        """Return the mean and the standard deviation of some values."""
+        sd = statistics.stdev(values) if len(values) > 1 else None
+        return cls(mean=statistics.mean(values), sd=sd)
+
+
+class Curve(Stored):
+    """This holds one figure at several points of a run's training."""
+
+    tokens: list[float]
+    seconds: list[float]
+    value: list[float]
+
+
+class Training(Stored):
+    """This holds what a study keeps of a finished training."""
+
+    parameters: int
+    tokens: int
+    seconds: float
+    step: int
+    params_sha256: str
+    tokenizer_sha256: str
+    train_sha256: str
+    precision: str
+    environment: dict[str, JsonValue]
+    curves: dict[str, Curve]
+    """The keys are `loss`, and `valid_NAME` for each metric that validation computed."""
+    in_force: Settings = {}
+
+
+class RunResult(Stored):
+    """This says how one seed of a variant ended. Its scores are with each test set's results."""
+
+    variant: str
+    seed: int
+    status: Status
+    error: str | None = None
+    diverged: bool = False
+    earlier_search: bool = False
+    """An earlier release made its translations, and its weights are deleted."""
+    training: Training | None = None
+    """This is set if the status is `done`. An ensemble has the sums over its members."""
+    flops: float | None = None
+    total_flops: float | None = None
+    """This adds the FLOPs of its teachers and parents in the study, and of their translating."""
+
+
+class Trial(Stored):
+    """This is one combination of tuned settings, with its validation scores by measure."""
+
+    settings: Settings
+    status: Status | Literal["diverged"]
+    scores: dict[str, float] = {}
+
+
+class Tuning(Stored):
+    """This holds a variant's trials, and the settings that it chose by `measure`."""
+
+    measure: str
+    trials: list[Trial]
+    chosen: Settings | None
+    at_edge: list[str]
+    """These keys' chosen values are the lowest or the highest that were tried."""
+
+
+class Dependency(Stored):
+    """This names another variant or an auxiliary model that a variant is made from."""
+
+    role: Literal["source", "target", "parent", "ensemble"]
+    """It translated that side of a source, gave the first weights, or gave the members."""
+    variant: str
+
+
+class VariantResult(Stored):
+    """This holds all about a variant that does not depend on the test set."""
+
+    name: str
+    changes: Settings
+    """These are its settings in force that differ from the baseline's."""
+    runs: int
+    """This counts its runs that have scores."""
+    diverged: int = 0
+    settings: Settings = {}
+    """These are all its settings in force, without paths."""
+    grid: Settings = {}
+    """This has its value for each key of the study's grid."""
+    family: str = ""
+    """This names the entry of `variants` that was crossed with the grid, if there is one."""
+    needs: list[Dependency] = []
+    training_pairs: int | None = None
+    pairs_reached: int | None = None
+    parameters: Spread | None = None
+    tokens: Spread | None = None
+    seconds: Spread | None = None
+    flops: Spread | None = None
+    total_flops: Spread | None = None
+    """This adds the FLOPs of its teachers and parents in the study, and of their translating."""
+    custom_parts: list[str] = []
+    parent_data_unknown: bool = False
+    """It is not known which sentences a parent or a teacher of it had seen."""
+    tuning: Tuning | None = None
+
+
+class RunScores(Stored):
+    """This holds one run's scores on one set, each by the name of its measure."""
+
+    seed: int
+    scores: dict[str, float]
+    signatures: dict[str, str] = {}
+    as_given: dict[str, float] = {}
+    """These are the scores without normalisation, if that changed the text."""
+    no_unk: dict[str, float] = {}
+    """These are the scores on the sentences that have no unknown word."""
+    split_lines: int = 0
+
+
+class Comparison(Stored):
+    """This is the second of two variants minus the first.
+
+    It has no differences if they are the same experiment, or had seen every sentence.
     """
-    study, jobs, choices = (
-        plan.study,
-        plan.stages()[1],
-        {name: plan.chosen(name) for name in plan.candidates},
-    )
-    variants = {
-        name: plan.candidates[name][0] if isinstance(x, str) else x for name, x in choices.items()
-    }
-    rows = _run_rows(plan, jobs)
-    diverged = {row["variant"] for row in rows if row.get("diverged")}
-    done = [job for job, row in zip(jobs, rows, strict=True) if row["status"] == "done"]
-    views, examples = {}, {}
-    for name, held in plan.sets.items():
-        comparer = Comparer(name, held, study.variants[study.baseline].decode.bleu_tokenizer)
-        groups = {
-            x: [comparer.score(job, variants[x]) for job in done if job.variant == x]
-            for x in variants
-        }
-        views[name] = _on_one_set(
-            comparer, variants, groups, study.baseline, jobs, diverged, len(plan.sets)
-        )
-        examples[name] = _disagreements(
-            comparer, {x: group[0] for x, group in groups.items() if group and x not in diverged}
-        )
-    first = next(iter(views))
-    main, baseline = views.pop(first), variants[study.baseline]
-    summaries = [_summary(plan, variant, baseline, rows) for variant in variants.values()]
-    differing, in_force = (
-        {key for each in summaries for key in each["changes"]},
-        baseline.in_force(),
-    )
-    results = {
-        "jaxmt_results": RESULTS_FORMAT,
-        **{key: getattr(study, key) for key in ("title", "question", "baseline", "seeds")},
-        "baseline_settings": {key: value for key, value in in_force.items() if key in differing},
-        **main,
-        "variants": [
-            ours | scores for ours, scores in zip(summaries, main["variants"], strict=True)
-        ],
-        "runs": [row | scores for row, scores in zip(rows, main["runs"], strict=True)],
-        "tests": views,
-    }
-    return results, examples[first]
+
+    variants: tuple[str, str]
+    sentences: int
+    """The test is on this many sentences. It leaves out any that only one of the two had seen."""
+    differences: dict[str, Difference]
+    paired: bool = False
+    """The two share a run or a parent for each seed, so they are compared seed by seed."""
 
 
-def _run_rows(plan: Plan, jobs: Sequence[Job]) -> list[Record]:
-    rows, counted = [], dict[tuple[str, str], int]()
-    for job in jobs:
-        row: Record = {"variant": job.variant, "seed": job.config.seed, "status": job.status}
-        if job.has_diverged:
-            row["diverged"] = True
-        if row["status"] == "failed":
-            row["error"] = _why_untuned(plan.trials(job.variant)) if job.held_up else job.error
-        elif row["status"] == "done":
-            record = job.record()
-            seed = counted.setdefault((job.variant, record["params_sha256"]), row["seed"])
-            if (
-                seed == row["seed"] or not job.config.train.steps
-            ):  # untrained, it is rightly the same for every seed
-                row |= {key: record[key] for key in RUN_FACTS if key in record}
-                if any(map(job.has_other_code, job.evaluations().values())):
-                    row["earlier_search"] = True
-            else:
-                error = (
-                    f"Its weights are those of seed {seed}. If {job.result.name} is a copy, "
-                    "delete it."
-                )
-                row |= {"status": "duplicate", "error": error}
-        rows.append(row)
-    return rows
+class VariantScores(Stored):
+    """This holds one variant's scores on one set. Without a finished run, it is empty."""
+
+    runs: list[RunScores] = []
+    scores: dict[str, Spread] = {}
+    no_unk: dict[str, Spread] = {}
+    by_length: list[Spread] = []
+    """This is the study's measure in each of the set's length bands."""
+    seen_sentences: int = 0
+    versus_baseline: Comparison | None = None
 
 
-def _why_untuned(trials: Sequence[Job]) -> str:
-    failed = [trial for trial in trials if trial.status == "failed" and not trial.has_diverged]
-    if not failed:
-        return "All its trials diverged."
-    return f"It waits for the trial {failed[0]}, which failed: {failed[0].error}"
+class LengthBand(Stored):
+    """This is a range of source lengths, such as `6–10`, with the number of its sentences."""
+
+    label: str
+    sentences: int
 
 
-def _on_one_set(
-    comparer: Comparer,
-    variants: dict[str, Variant],
-    groups: dict[str, list[Scored]],
-    baseline: str,
-    jobs: Sequence[Job],
-    diverged: set[str],
-    sets: int,
-) -> Record:
-    """Score and compare the variants.
+class SetResults(Stored):
+    """This holds the scores and tests on one test set, or on one direction of it.
 
-    Each of the study's `sets` is one more chance of a false finding.
+    With several directions, the scores are means over them, and `variants` has only those that
+    translate them all. Two such variants are compared here. Any other two are compared under
+    `by_direction`, on each direction that they share.
     """
-    # Leaving out only the seeds that diverged would flatter a variant, so it gets no test at all.
-    tested = [name for name, group in groups.items() if group and name not in diverged]
-    lengths, unit = sentence_lengths(comparer.held.sources)
-    bands, bleu, summaries = (
-        _length_bands(np.maximum(lengths, 1)),
-        comparer.scorer.metrics["bleu"],
-        [],
-    )
 
-    def compare(names: tuple[str, str], comparisons: int) -> Record:
-        return comparer.compare(
-            [variants[x] for x in names], [groups[x] for x in names], comparisons * sets
-        )
-
-    for name, group in groups.items():
-        summary: Record = {
-            key: _spread([x.scores[key] for x in group])
-            for key in SCORES
-            if group and all(key in x.scores for x in group)
-        }
-        summary |= {
-            "seen_sentences": int(variants[name].seen[comparer.name].sum()),
-            "versus_baseline": {},
-        }
-        if name in tested and baseline in tested and name != baseline:
-            # Corrected for the comparisons planned, so that a failed variant doesn't flatter the
-            # rest.
-            found = compare((baseline, name), len(variants) - 1)
-            summary |= {"versus_baseline": found["differences"], "compared_on": found["sentences"]}
-        if group:
-            by_band = (
-                [corpus_score(bleu, each.counts["bleu"][members]) for each in group]
-                for members in bands.values()
-            )
-            summary["bleu_by_length"] = list(map(_spread, by_band))
-        summaries.append(summary)
-    pairs = combinations(tested, 2) if len(groups) <= MOST_PAIRED_VARIANTS else ()
-    scores = {
-        (name, each.job.config.seed): each.scores
-        for name, group in groups.items()
-        for each in group
-    }
-    return {
-        "scored_on": comparer.name,
-        "test_sentences": len(lengths),
-        "length_unit": unit,
-        "length_bands": [
-            {"words": words, "sentences": len(members)} for words, members in bands.items()
-        ],
-        "variants": summaries,
-        "runs": [scores.get((job.variant, job.config.seed), {}) for job in jobs],
-        "pairs": [
-            {"variants": names, **compare(names, math.comb(len(groups), 2))} for names in pairs
-        ],
-    }
+    sentences: int
+    length_unit: str = "words"
+    length_bands: list[LengthBand] = []
+    variants: dict[str, VariantScores]
+    pairs: list[Comparison] = []
+    """These are corrected for comparing all pairs."""
+    by_direction: dict[str, "SetResults"] = {}
+    """The keys are such as `es-gn`. This is empty for a set with one direction."""
 
 
-def _spread(values: list[float]) -> Record:
-    return {
-        "mean": statistics.mean(values),
-        "sd": statistics.stdev(values) if len(values) > 1 else None,
-    }
+class StudyResults(Stored):
+    """This is the content of results.json: every number of a study, and no sentence."""
+
+    jaxmt_results: int = RESULTS_FORMAT
+    title: str
+    question: str
+    baseline: str
+    seeds: list[int]
+    measure: str
+    """The study answers in this metric."""
+    measures: dict[str, Measure]
+    """These are the study's metrics, starting with `measure`, and then the perplexities."""
+    comparisons: int
+    """The tests against the baseline are corrected for this many, over all sets and directions."""
+    grid: list[str] = []
+    baseline_settings: Settings
+    """These are the baseline's values of the keys that any variant changes."""
+    variants: Annotated[list[VariantResult], Field(min_length=1)]
+    runs: list[RunResult]
+    auxiliary: list[VariantResult] = []
+    """These models are trained for the variants to use, and have no scores."""
+    auxiliary_runs: list[RunResult] = []
+    tests: Annotated[dict[str, SetResults], Field(min_length=1)]
+    """This has every scored set by its name, the main one first: `test`, or `valid`."""
+
+    @property
+    def scored_on(self) -> str:
+        """Return the name of the main set."""
+        return next(iter(self.tests))
+
+    @property
+    def has_failures(self) -> bool:
+        """Return whether any run failed or repeats another."""
+        runs = [*self.runs, *self.auxiliary_runs]
+        return any(run.status in ("failed", "duplicate") for run in runs)
 
 
-def _summary(plan: Plan, variant: Variant, baseline: Variant, rows: list[Record]) -> Record:
-    """All that doesn't depend on the test set."""
-    done = [row for row in rows if row["variant"] == variant.name and row["status"] == "done"]
-    config = variant.config
-    summary: Record = {
-        "name": variant.name,
-        "changes": _changes(variant, baseline),
-        "runs": len(done),
-    }
-    summary["training_pairs"] = variant.data.counts["kept"]
-    diverged = sum("diverged" in row for row in rows if row["variant"] == variant.name)
-    if diverged:
-        summary["diverged"] = diverged
-    if done:
-        reached = [variant.batches(row["seed"]).pairs_reached(row["step"]) for row in done]
-        summary["pairs_reached"] = round(statistics.mean(reached))
-        summary |= {
-            key: _spread([row[key] for row in done]) for key in ("parameters", "tokens", "seconds")
-        }
-        summary["flops"] = _spread([row["tokens"] * variant.flops_per_token() for row in done])
-    if own := [
-        str(part)
-        for name in ("model", "train")
-        for part in registry.custom_parts(name, getattr(config, name))
-    ]:
-        summary["custom_parts"] = own
-    if variant.start.seen is None:
-        summary["parent_data_unknown"] = True
-    if trials := plan.trials(variant.name):
-        tried = []
-        for trial, candidate in zip(trials, plan.candidates[variant.name], strict=True):
-            status = "diverged" if trial.has_diverged else trial.status
-            tried.append(
-                {
-                    "settings": trial.trial,
-                    "status": status,
-                    **(trial_scores(trial, candidate) or {}),
-                }
-            )
-        chosen = None if isinstance(plan.chosen(variant.name), str) else variant.tried
-        edges = at_the_edge(plan.study.tune[variant.name], chosen) if chosen else []
-        measure = (
-            "character_perplexity" if config.train.select_by == "loss" else config.train.select_by
-        )
-        summary["tuning"] = {
-            "measure": measure,
-            "trials": tried,
-            "chosen": chosen,
-            "at_edge": edges,
-        }
-    return summary
+class Output(Stored):
+    """This is one variant's translation of a sentence, with its score."""
+
+    variant: str
+    text: str
+    score: float
 
 
-def _changes(variant: Variant, baseline: Variant) -> Record:
-    ours, theirs, base = variant.config, baseline.config, baseline.in_force()
-    # Of a key that the baseline lacks, only a value other than the default is worth showing.
-    for name in "data", "tokenizer", "model", "train", "decode":
-        base = {
-            f"{name}.{key}": field.default
-            for key, field in type(getattr(ours, name)).model_fields.items()
-        } | base
-    changes = {key: value for key, value in variant.in_force().items() if value != base.get(key)}
-    for split in "train", "valid":
-        if variant.corpus.sha256[split] != baseline.corpus.sha256[split]:
-            changes[f"data.{split}"] = "other text"
-    if ours.tokenizer.pinned != theirs.tokenizer.pinned:
-        changes["tokenizer.pinned"] = "another tokenizer"
-    if variant.start.params_sha256 != baseline.start.params_sha256:
-        changes["train.init_from"] = "other weights" if ours.train.init_from else None
-    return changes
+class Disagreement(Stored):
+    """This is a test sentence on which the variants' scores in `measure` differ widely."""
+
+    source: str
+    reference: str
+    measure: str
+    outputs: list[Output]
 
 
-def _length_bands(lengths: np.ndarray) -> dict[str, list[int]]:
-    """Sentences by their length. A band too small to score joins its neighbour."""
-    usual = np.quantile(lengths, 0.95)
-    width = 5 if usual <= 30 else 10 * math.ceil(usual / 100)
-    bands: list[list[int]] = []
-    for band in np.unique((lengths - 1) // width):
-        if not bands or len(bands[-1]) >= BAND_SENTENCES:
-            bands.append([])
-        bands[-1] += np.flatnonzero((lengths - 1) // width == band).tolist()
-    if len(bands) > 1 and len(bands[-1]) < BAND_SENTENCES:
-        bands[-2:] = [bands[-2] + bands[-1]]
-    return {f"{lengths[members].min()}–{lengths[members].max()}": members for members in bands}
+class AlignmentMap(Stored):
+    """This has the fields of an `analysis.attention.HeatMap`, with its weights as lists."""
+
+    weights: list[list[float]]
+    rows: list[str]
+    columns: list[str]
+    row_title: str
+    column_title: str
+    title: str
 
 
-def _disagreements(comparer: Comparer, runs: dict[str, Scored]) -> list[Record]:
-    """The sentences with the widest gap in chrF between the best variant and the worst."""
-    if len(runs) < 2:
-        return []
-    scores = np.array([comparer.measures["chrf"](run.counts["chrf"]) for run in runs.values()])
-    gaps = np.ptp(scores, axis=0)
-    return [
-        {
-            **dict(zip(("source", "reference"), comparer.held.pairs[i], strict=True)),
-            "outputs": [
-                {"variant": name, "text": run.translations[i], "chrf": float(score)}
-                for (name, run), score in zip(runs.items(), scores[:, i], strict=True)
-            ],
-        }
-        for i in np.argsort(-gaps, kind="stable")[:EXAMPLE_COUNT]
-        if gaps[i] > 0
-    ]
+class ShownSentence(Stored):
+    """This is a source sentence, with a map from each variant that has attention."""
+
+    source: str
+    maps: list[AlignmentMap]
+
+
+class Examples(Stored):
+    """This is the content of examples.json: the sentences that a report shows."""
+
+    disagreements: list[Disagreement] = []
+    maps: list[ShownSentence] = []
+
+
+class JobState(Stored):
+    """This is a row of jobs.json, which lists a study's jobs as they last stood."""
+
+    name: str
+    status: Status
+    folder: str | None
+    """This is its run's folder, relative to the study's, if that is known yet."""

@@ -12,7 +12,7 @@ from jaxmt.config import Config
 from jaxmt.errors import JaxmtError
 from jaxmt.evaluation.groups import Difference
 from jaxmt.migration.study_folders import upgraded_job_result
-from jaxmt.migration.study_results import RESULTS_FORMAT, upgraded_results
+from jaxmt.migration.study_results import RESULTS_FORMAT, retested_results
 from jaxmt.runs.outputs import REPORT_FILES, RESULTS, next_earlier
 from jaxmt.runs.run import Run
 from jaxmt.system import storage
@@ -176,7 +176,7 @@ def read_results(folder: Path) -> Record:
         )
     if storage.read_json(path, _Format, remedy)["jaxmt_results"] > RESULTS_FORMAT:
         raise JaxmtError(f"{path} was written by a newer jaxmt. Upgrade to open it.")
-    return upgraded_results(storage.read_json(path, _Results, remedy))
+    return retested_results(storage.read_json(path, _Results, remedy))
 
 
 def on_each_set(results: Record) -> dict[str, Record]:
