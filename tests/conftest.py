@@ -110,9 +110,9 @@ def kind(request):
 @pytest.fixture
 def custom_parts(monkeypatch):
     """What a test registers is gone after it."""
-    from jaxmt.config.registry import BY_KEY
+    from jaxmt.config.registry import BY_KEY, FILTER, METRIC
 
-    for registry in BY_KEY.values():
+    for registry in (*BY_KEY.values(), FILTER, METRIC):
         monkeypatch.setattr(registry, "custom", {})
 
 

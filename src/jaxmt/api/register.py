@@ -3,6 +3,7 @@
 # Importing these two enters the built-in parts, whose names a user may not take.
 from jaxmt.assembly import built_in, training  # noqa: F401
 from jaxmt.config import registry
+from jaxmt.data import filters  # noqa: F401
 
 register_attention = registry.ATTENTION.register
 register_attention_weights = registry.ATTENTION_WEIGHTS.register
