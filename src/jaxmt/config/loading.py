@@ -45,7 +45,9 @@ def read_settings(config: ConfigLike, folder: Path, children: tuple[Path, ...] =
     Relative paths start from `folder`. `children` are the files whose `extends` led here.
     """
     if isinstance(config, Config):
-        return as_settings(config)
+        # The keys of `decode` that nobody set stay unset, so that an earlier run keeps its own.
+        decode = config.decode.model_dump(mode="json", exclude_unset=True)
+        return {**as_settings(config), "decode": decode}
     if not isinstance(config, Mapping):
         return _read_file(find_file(config, "configs", folder), children)
     require_bounded(config)

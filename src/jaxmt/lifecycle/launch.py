@@ -9,7 +9,7 @@ from jaxmt.data.held_out import HeldOut
 from jaxmt.errors import JaxmtError
 from jaxmt.lifecycle.new_run import create_run, has_test_scores
 from jaxmt.lifecycle.resume import resume_run
-from jaxmt.lifecycle.same_experiment import require_same_config, require_same_data
+from jaxmt.lifecycle.same_experiment import as_run_resolved, require_same_config, require_same_data
 from jaxmt.lifecycle.test_scores import has_scores_of
 from jaxmt.migration.continuing import kept_held_out
 from jaxmt.runs.logs import read_steps
@@ -41,11 +41,11 @@ def held_out_of(folder: Path, config: Config) -> HeldOut | None:
 
 def require_nothing_to_do(run: Run, config: Config, corpus: Corpus) -> None:
     """Refuse a read-only run, unless it is already trained and scored as this config asks."""
-    config = config.resolved_like(run.config)
+    config = as_run_resolved(run, config)
     require_same_config(run, config)
     require_same_data(run, corpus)
     is_scored = all(has_scores_of(run, name, test_set) for name, test_set in corpus.tests.items())
-    has_same_length = config.train.steps == run.config.train.steps
+    has_same_length = not config.train.budget and config.train.steps == run.config.train.steps
     has_same_decoding = config.decode == run.config.decode
     is_trained = bool(run.checkpoints.steps()) and run.is_finished(run.progress())
     if not (has_same_length and has_same_decoding and is_trained and is_scored):
@@ -68,7 +68,7 @@ def _starts_again(run: Run, config: Config, corpus: Corpus) -> bool:
     if _holds_work(run):
         return False
     return (
-        config.resolved_like(run.config) != run.config
+        as_run_resolved(run, config) != run.config
         or corpus.sha256 != run.manifest.data_sha256
         or run.manifest.migration is not None
     )

@@ -12,6 +12,7 @@ from jaxmt.data.corpus import Corpus
 from jaxmt.data.locate_data import files_sha256
 from jaxmt.data.tokenizing.kinds import tokenizer_file
 from jaxmt.errors import JaxmtError
+from jaxmt.lifecycle.budget import with_recorded_budget
 from jaxmt.lifecycle.launch_record import current_launch
 from jaxmt.lifecycle.preflight import Prepared, prepare
 from jaxmt.lifecycle.updates import fresh_state, training_model
@@ -38,10 +39,12 @@ REPLACED_FILES = (
 
 def create_run(folder: Path, config: Config, corpus: Corpus) -> BatchPlan:
     """Check a config, write its run's first files, and return the plan of its batches."""
+    budget = config.train.budget
     prepared = prepare(config, corpus)
+    config = prepared.config
     tokenizer = prepared.start.tokenizer
     parent_params = initial_params(config, prepared.start)
-    manifest = _first_manifest(config, corpus, prepared)
+    manifest = _first_manifest(corpus, prepared, budget)
     model = build_model(config.model, tokenizer.size)
     if model.build:  # It has custom parts.
         require_promises(model)
@@ -74,8 +77,10 @@ def has_test_scores(folder: Path) -> bool:
     return (folder / TEST).exists() or (folder / TESTS).exists()
 
 
-def _first_manifest(config: Config, corpus: Corpus, prepared: Prepared) -> Manifest:
+def _first_manifest(corpus: Corpus, prepared: Prepared, budget: dict[str, float]) -> Manifest:
+    config = prepared.config
     tokenizer = prepared.start.tokenizer
+    launch = current_launch(0, config, tokenizer, prepared.width)
     validation = config.decode.model_copy(
         update={"bleu_tokenizer": prepared.bleu_tokenizer, "mask_heads": ""}
     )
@@ -84,7 +89,7 @@ def _first_manifest(config: Config, corpus: Corpus, prepared: Prepared) -> Manif
         files_sha256=files_sha256(config.data),
         tokenizer_sha256=hashing.bytes_sha256(tokenizer.data),
         pairs=prepared.pairs,
-        launches=[current_launch(0, config, tokenizer, prepared.width)],
+        launches=[with_recorded_budget(launch, budget)],
         validation=validation,
         longest_source=prepared.longest_source,
         width=prepared.width,

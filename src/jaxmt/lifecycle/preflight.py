@@ -27,6 +27,7 @@ from jaxmt.errors import JaxmtError
 from jaxmt.evaluation.metrics import bleu_metric, resolve_bleu_tokenizer
 from jaxmt.inference.encoding import encode_lines, require_starts
 from jaxmt.inference.head_gates import closed_gates
+from jaxmt.lifecycle.budget import with_resolved_steps
 from jaxmt.lifecycle.updates import plan_batches
 from jaxmt.lifecycle.warm_start import Start, start_of
 from jaxmt.models.base import Seq2Seq, param_shapes
@@ -41,6 +42,8 @@ SAMPLED_PAIRS = 50_000
 class Prepared(NamedTuple):
     """All that a new run is made from."""
 
+    config: Config
+    """Holds the config, with `train.steps` in place of `train.epochs` or `train.flops`."""
     start: Start
     width: int | None
     """Gives the model's width, if it has one. The default learning rate depends on it."""
@@ -65,7 +68,6 @@ def prepare(config: Config, corpus: Corpus, start: Start | None = None) -> Prepa
     A caller that already has the config's `start` passes it.
     """
     check_sources(config.data)
-    _require_saved_weights(config)
     bleu_tokenizer = validation_bleu_tokenizer(config, corpus)
     if start is None:
         start = start_of(config, corpus)
@@ -78,7 +80,9 @@ def prepare(config: Config, corpus: Corpus, start: Start | None = None) -> Prepa
     review_dropped(data, config.data)
     _require_learnable(corpus, tokenizer)
     plan = plan_batches(config, data, model.packs)
+    config = with_resolved_steps(config, model, plan)
 
+    _require_saved_weights(config)
     require_freezable(config.train.freeze, param_shapes(model))
     require_heads(config, model)
     width = getattr(model, "width", None)
@@ -88,6 +92,7 @@ def prepare(config: Config, corpus: Corpus, start: Start | None = None) -> Prepa
     if start.parent:
         longest_source = max(longest_source, start.parent.manifest.longest_source or 0)
     return Prepared(
+        config=config,
         start=start,
         width=width,
         pairs=_count_pairs(corpus, data, start),

@@ -7,7 +7,9 @@ from jaxmt.config import Config, dump_config
 from jaxmt.data.checks import check_sources
 from jaxmt.data.corpus import Corpus
 from jaxmt.data.locate_data import files_sha256
+from jaxmt.data.prepared import prepare_training_set
 from jaxmt.errors import JaxmtError
+from jaxmt.lifecycle.budget import with_recorded_budget, with_resolved_steps
 from jaxmt.lifecycle.launch_record import current_launch
 from jaxmt.lifecycle.preflight import (
     require_heads,
@@ -15,10 +17,12 @@ from jaxmt.lifecycle.preflight import (
     validation_bleu_tokenizer,
 )
 from jaxmt.lifecycle.same_experiment import (
+    as_run_resolved,
     require_same_computation,
     require_same_config,
     require_same_data,
 )
+from jaxmt.lifecycle.updates import plan_batches
 from jaxmt.migration.continuing import stored_upgrade
 from jaxmt.runs import selection
 from jaxmt.runs.checkpoints import Progress
@@ -32,9 +36,12 @@ log = logging.getLogger(__name__)
 
 def resume_run(run: Run, config: Config, corpus: Corpus) -> None:
     """Make a run ready to continue with this config. Nothing is written until all checks pass."""
-    config = config.resolved_like(run.config)
+    budget = config.train.budget
+    config = as_run_resolved(run, config)
     require_same_config(run, config)
     require_same_data(run, corpus)
+    if config.train.budget:
+        config = _with_steps_of_new_budget(run, config, corpus)
     _require_scorable(run, config, corpus)
 
     progress, damage = _newest_usable_checkpoint(run)
@@ -45,6 +52,7 @@ def resume_run(run: Run, config: Config, corpus: Corpus) -> None:
         )
     _require_reachable(run, progress, config.train.steps)
     launch = current_launch(progress.step, config, run.tokenizer, run.manifest.width)
+    launch = with_recorded_budget(launch, budget)
     has_updates_left = _has_updates_left(run, progress, config.train.steps)
     if has_updates_left:
         require_same_computation(run)
@@ -56,6 +64,16 @@ def resume_run(run: Run, config: Config, corpus: Corpus) -> None:
             run.checkpoints.set_aside(step)
     run = stored_upgrade(run, corpus, progress.step, has_updates_left)
     _record_changes(run, config, progress, launch)
+
+
+def _with_steps_of_new_budget(run: Run, config: Config, corpus: Corpus) -> Config:
+    """Resolve a `train.epochs` or `train.flops` that the run has not had before."""
+    model = build_model(config.model, run.tokenizer.size)
+    data = prepare_training_set(corpus, run.tokenizer)
+    resolved = with_resolved_steps(config, model, plan_batches(config, data, model.packs))
+    ((key, value),) = config.train.budget.items()
+    log.info(f"train.{key}: {value:g} stands for train.steps: {resolved.train.steps}.")
+    return resolved
 
 
 def _require_scorable(run: Run, config: Config, corpus: Corpus) -> None:

@@ -6,16 +6,26 @@ from jaxmt.assembly.training_fingerprints import computation_of
 from jaxmt.assembly.unused_keys import without_effect
 from jaxmt.config import Config, flatten
 from jaxmt.config.data import SPLITS
-from jaxmt.config.schema import SAME_EXPERIMENT
+from jaxmt.config.schema import LENGTH_KEYS, SAME_EXPERIMENT
 from jaxmt.data.corpus import Corpus
 from jaxmt.errors import JaxmtError
+from jaxmt.lifecycle.budget import with_recorded_steps
 from jaxmt.lifecycle.warm_start import load_parent, pinned_tokenizer
+from jaxmt.migration.configs import with_former_decoding
 from jaxmt.migration.continuing import expected_data_sha256
 from jaxmt.runs.checkpoints import params_sha256
 from jaxmt.runs.run import Run
 from jaxmt.system.fingerprint import first_changed
 
 log = logging.getLogger(__name__)
+
+
+def as_run_resolved(run: Run, config: Config) -> Config:
+    """Return the config with the values that a run gave to what the config leaves open."""
+    config = config.resolved_like(run.config)
+    if run.manifest.migration:
+        config = with_former_decoding(config)
+    return with_recorded_steps(config, run.manifest)
 
 
 def require_same_config(run: Run, config: Config) -> None:
@@ -34,14 +44,15 @@ def require_same_config(run: Run, config: Config) -> None:
     if differences:
         raise JaxmtError(
             f"{run.folder} was started with another config: {'; '.join(differences)}. "
-            f"Only train.steps, {', '.join(SAME_EXPERIMENT)}, data.tests and `decode` may change "
-            "on a run. Undo the change, or train into a new folder."
+            f"Only train.steps (or epochs or flops), {', '.join(SAME_EXPERIMENT)}, data.tests and "
+            "`decode` may change on a run. Undo the change, or train into a new folder."
         )
 
 
 def _keys_that_may_change(run: Run, config: Config) -> set[str]:
     """Return the keys, besides `decode` and `data.tests`, whose change keeps the experiment."""
-    keys = {"train.steps", *SAME_EXPERIMENT}
+    keys = {f"train.{key}" for key in LENGTH_KEYS}
+    keys.update(SAME_EXPERIMENT)
     keys.update(without_effect(run.config), without_effect(config))
     # Data, a pinned tokenizer and a parent are compared by content, so their files may move.
     keys.update(f"data.{split}" for split in SPLITS)

@@ -5,13 +5,12 @@ import math
 from typing import TypedDict
 
 from jaxmt import limits
-from jaxmt.assembly.flops import training_flops_per_token
 from jaxmt.assembly.models import build_model
-from jaxmt.assembly.training import step_settings
 from jaxmt.config import Config
 from jaxmt.data.batches import BatchPlan, Shape
 from jaxmt.data.corpus import open_corpus
 from jaxmt.data.random_pairs import random_pairs
+from jaxmt.lifecycle.budget import flops_per_step
 from jaxmt.lifecycle.preflight import prepare
 from jaxmt.lifecycle.updates import plan_batches
 from jaxmt.models.base import count_params, param_shapes
@@ -66,7 +65,7 @@ class Plan(_Cost, total=False):
 def plan_on_corpus(config: Config) -> Plan:
     """Prepare the config's corpus, and count what training on it would take."""
     prepared = prepare(config, open_corpus(config.data))
-    plan = _cost(config, prepared.start.tokenizer.size, prepared.plan)
+    plan = _cost(prepared.config, prepared.start.tokenizer.size, prepared.plan)
     plan["pairs"] = prepared.pairs["kept"]
     plan["dropped"] = prepared.pairs["empty"] + prepared.pairs["too_long"]
     plan["epochs"] = float(plan["tokens"] / prepared.data.epoch_tokens)
@@ -77,6 +76,8 @@ def plan_for_gpus(config: Config, target: str, devices: int) -> Plan:
     """Compile the training step for these GPUs, on random pairs, and say whether it fits."""
     limits.require_within(limits.DEVICES, devices, "The number of devices")
     gpu = find_target(target)
+    if config.train.budget:  # Only the corpus can say how many steps that is.
+        config = prepare(config, open_corpus(config.data)).config
     compiler = AotCompiler(config, gpu, devices)
     vocab_size = compiler.model.vocab_size
     pairs = random_pairs(config, vocab_size, reach_the_limit=True)
@@ -99,15 +100,12 @@ def plan_for_gpus(config: Config, target: str, devices: int) -> Plan:
 def _cost(config: Config, vocab_size: int, batches: BatchPlan) -> Plan:
     """Return the keys that every plan has."""
     model = build_model(config.model, vocab_size)
-    tokens = round(config.train.steps * batches.tokens_per_step())
-    source_length, target_length = batches.data.mean_lengths()
-    flops_per_token = training_flops_per_token(model, round(source_length), round(target_length))
-    passes = step_settings(config.train).loss.passes
+    steps = config.train.steps
     return Plan(
         parameters=count_params(param_shapes(model)),
-        steps=config.train.steps,
-        tokens=tokens,
-        flops=tokens * passes * flops_per_token,
+        steps=steps,
+        tokens=round(steps * batches.tokens_per_step()),
+        flops=steps * flops_per_step(config, model, batches),
     )
 
 
