@@ -91,7 +91,7 @@ class RunResult(Stored):
     """This is set if the status is `done`. An ensemble has the sums over its members."""
     flops: float | None = None
     total_flops: float | None = None
-    """This adds the FLOPs of its teachers and parents in the study, and of their translating."""
+    """This adds the training of its teachers and parents in the study."""
 
 
 class Trial(Stored):
@@ -118,6 +118,11 @@ class Dependency(Stored):
     role: Literal["source", "target", "parent", "ensemble"]
     """It translated that side of a source, gave the first weights, or gave the members."""
     variant: str
+    """For a teacher outside the study, this is the name of its run's folder."""
+    text: str = ""
+    """This names the file that a teacher translated."""
+    decode: Settings = {}
+    """These are the teacher's decoding options for that file."""
 
 
 class VariantResult(Stored):
@@ -136,6 +141,8 @@ class VariantResult(Stored):
     family: str = ""
     """This names the entry of `variants` that was crossed with the grid, if there is one."""
     needs: list[Dependency] = []
+    only_generated_text: bool = False
+    """A teacher wrote one side of every training source."""
     training_pairs: int | None = None
     pairs_reached: int | None = None
     parameters: Spread | None = None
@@ -143,7 +150,7 @@ class VariantResult(Stored):
     seconds: Spread | None = None
     flops: Spread | None = None
     total_flops: Spread | None = None
-    """This adds the FLOPs of its teachers and parents in the study, and of their translating."""
+    """This adds the training of its teachers and parents in the study."""
     custom_parts: list[str] = []
     parent_data_unknown: bool = False
     """It is not known which sentences a parent or a teacher of it had seen."""
