@@ -6,6 +6,7 @@ from jaxmt.config import registry
 from jaxmt.config.data import TokenizerConfig
 from jaxmt.data.tokenizing import moses
 from jaxmt.data.tokenizing.base import Presplitter, Tokenizer
+from jaxmt.data.tokenizing.characters import Characters, count_characters
 from jaxmt.data.tokenizing.imported import Imported
 from jaxmt.data.tokenizing.shortlists import CustomTokens, Words, count_custom_tokens, count_words
 from jaxmt.data.tokenizing.subword_training import learn_subwords
@@ -28,6 +29,8 @@ def load_tokenizer(config: TokenizerConfig, data: bytes) -> Tokenizer:
         return Subwords(data)
     if config.kind.name == "words":
         return Words(data)
+    if config.kind.name == "characters":
+        return Characters(data)
     if config.kind.name == "imported":
         tokenizer = Imported(data)
         if tokenizer.prefix != config.prefix:
@@ -72,6 +75,8 @@ def train_tokenizer(
         if not is_presplit:
             pairs = moses.split_pairs(moses.rules_of(config), pairs)
         return count_words(config, pairs, tags)
+    if config.kind.name == "characters":
+        return count_characters(config, pairs, tags)
     if config.kind.name == "imported":
         raise JaxmtError(
             "An imported tokenizer can't be learnt. "

@@ -105,7 +105,7 @@ class Words(Tokenizer):
         for piece in self._split(" ".join(words), side):
             word_index = min(bisect_right(word_ends, position), len(words) - 1)
             groups[word_index].append(self._ids[side].get(piece, UNK))
-            position += len(piece)
+            position += len(piece.strip())  # A space that is a token goes with the next word.
         return groups
 
     def decode(self, ids: Sequence[int]) -> str:
@@ -187,6 +187,12 @@ def count_custom_tokens(
         "target": shortlist,
     }
     return CustomTokens(_file_content(stored, tags), splitter)
+
+
+def shared_shortlist_file(counts: Counter[str], vocab_size: int, tags: Sequence[str]) -> bytes:
+    """Return the content of a tokenizer's file that has one shortlist for both sides."""
+    shortlist = _shortlist(counts, vocab_size, tags)
+    return _file_content({"source": shortlist, "target": shortlist}, tags)
 
 
 def count_words(
