@@ -19,7 +19,7 @@ def upstream(tmp_path, monkeypatch):
     served = tmp_path / "served"
     for name, corpus in downloads.CORPORA.items():
         for file in corpus.sha256:
-            path = served / corpus.path.format(stem=Path(file).stem, language=Path(file).suffix[1:])
+            path = served / corpus.path_on_host(Path(file).stem, Path(file).suffix[1:])
             path.parent.mkdir(parents=True, exist_ok=True)
             text = f"{name} {file}\n".encode()
             path.write_bytes(gzip.compress(text) if path.suffix == ".gz" else text)

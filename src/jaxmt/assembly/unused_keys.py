@@ -56,6 +56,8 @@ def _of_data(config: Config) -> Unused:
     tokenizer = config.tokenizer
     if config.data.valid:
         yield "data.held_out", "when data.valid is given"
+    if len(config.data.directions) < 2:
+        yield "data.temperature", "unless the training sources name several directions"
     if not config.data.subword_sampling:
         yield "data.segmentations", "without data.subword_sampling"
     if tokenizer.pinned:

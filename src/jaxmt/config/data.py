@@ -2,13 +2,24 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    SerializeAsAny,
+    model_validator,
+)
 
 from jaxmt.config.choice import Choice
+from jaxmt.config.languages import Direction, Language, LanguagePair, language_token
 from jaxmt.config.section import Count, Natural, Positive, Rate, Section
+from jaxmt.config.teachers import TranslatedBy
 from jaxmt.part import Frozen
 
 SPLITS = ("train", "valid", "test")
@@ -18,6 +29,8 @@ NAMED_KINDS = ("corpus", "tfds", "sacrebleu")
 """A source of these kinds names a dataset."""
 SOURCE_KINDS = (*FILE_KINDS, *NAMED_KINDS)
 """A source that has none of these keys is a pair of text files, and its kind is `text`."""
+KINDS_WITH_LANGUAGES = (*NAMED_KINDS, "tmx", "xml")
+"""In a source of these kinds, `source` and `target` are language codes."""
 
 _TABLE_KINDS = ("tsv", "csv")
 _APPLIES_TO = {
@@ -66,14 +79,27 @@ Tag = Annotated[
 ]
 
 
+def _parse_side(value: object) -> str | int | TranslatedBy:
+    """Return the value of `source` or `target`. A union would report a fault once for each type."""
+    if isinstance(value, str | int | TranslatedBy) and not isinstance(value, bool):
+        return value
+    if isinstance(value, Mapping) and "translated_by" in value:
+        return TranslatedBy.model_validate(value)
+    raise ValueError("give a file, a column, a language or {translated_by: ...}")
+
+
+SourceSide = Annotated[SerializeAsAny[str | int | TranslatedBy], PlainValidator(_parse_side)]
+
+
 class Source(Section):
     """Names sentence pairs: two text files, or two columns of one file or dataset."""
 
-    source: str | int
+    source: SourceSide
     """Names the source side: a text or SGML file. With `tsv` or `csv`, it is a column's number
     (from 1) or header name. With `jsonl` or `parquet`, it is a key (`a.b` for a nested one). With
-    `tmx`, `xml`, `corpus`, `tfds` or `sacrebleu`, it is a language code."""
-    target: str | int
+    `tmx`, `xml`, `corpus`, `tfds` or `sacrebleu`, it is a language code. In training, either side
+    may be `{translated_by: RUN}`: that model's translations of the other side."""
+    target: SourceSide
     """Names the target side in the same way. In a test set, a list beside one `source` gives
     several references."""
     more_targets: tuple[str | int, ...] = ()
@@ -91,7 +117,9 @@ class Source(Section):
     xml: str | None = None
     """Names a test set in WMT's XML format. If it has several references, `target: de:A` chooses
     translator A's."""
-    corpus: Literal["multi30k", "multi30k-tokenized", "chren", "generated"] | None = None
+    corpus: (
+        Literal["multi30k", "multi30k-tokenized", "chren", "americasnlp2021", "generated"] | None
+    ) = None
     """Names a corpus that jaxmt knows."""
     tfds: str | None = None
     """Names a dataset of TensorFlow Datasets."""
@@ -110,6 +138,11 @@ class Source(Section):
     show."""
     encoding: Annotated[Encodings, BeforeValidator(_for_both_sides)] = Encodings()
     """Sets the text encoding. Two files can each have one: `{source: utf-8, target: cp1252}`."""
+    languages: LanguagePair | None = None
+    """Names the languages of `source` and `target`, as in `[es, gn]`. By default they are the codes
+    that `tmx`, `xml`, `corpus`, `tfds` or `sacrebleu` is given."""
+    both_directions: bool = False
+    """Adds the reverse of each pair. It needs the languages."""
     weight: Annotated[Positive, Field(le=1000)] = 1
     """Sets how often an epoch holds each pair. At 0.1, the pairs take turns, and each is in one
     epoch of ten."""
@@ -129,17 +162,73 @@ class Source(Section):
     @property
     def files(self) -> list[str]:
         """Return the paths of the source's files. A named dataset has none."""
+        files = []
         if self.kind == "text":
-            return [str(side) for side in self._sides()]
+            files = [str(side) for side in self.sides]
         if self.kind in FILE_KINDS:
-            return [getattr(self, self.kind)]
-        return []
+            files = [getattr(self, self.kind)]
+        if self.translated and self.translated.file:
+            files.append(self.translated.file)
+        return files
+
+    @property
+    def direction(self) -> Direction | None:
+        """Return the languages that `languages` or the format names, or None if neither does."""
+        if self.languages:
+            return Direction(*self.languages)
+        if self.kind not in KINDS_WITH_LANGUAGES or self.translated:
+            return None
+        target_language = str(self.target).partition(":")[0]  # `de:A` also names a translator.
+        return Direction(str(self.source), target_language)
+
+    @property
+    def directions(self) -> list[Direction]:
+        """Return the source's direction if it names one, and with `both_directions` the reverse."""
+        direction = self.direction
+        if direction is None:
+            return []
+        return [direction, direction.reversed()] if self.both_directions else [direction]
+
+    @property
+    def translated(self) -> TranslatedBy | None:
+        """Return the side that a model writes, or None if both sides are given."""
+        for side in (self.source, self.target):
+            if isinstance(side, TranslatedBy):
+                return side
+        return None
+
+    @property
+    def teacher_direction(self) -> Direction | None:
+        """Return the direction in which the teacher translates, if the languages are named."""
+        direction = self.direction
+        if direction and isinstance(self.source, TranslatedBy):
+            return direction.reversed()
+        return direction
+
+    def only_in(self, direction: Direction) -> Self:
+        """Return a copy of a source with `both_directions` that has just one of the two."""
+        update: dict[str, object] = {"both_directions": False}
+        if direction != self.direction:
+            encoding = Encodings(source=self.encoding.target, target=self.encoding.source)
+            update |= {"source": self.target, "target": self.source, "encoding": encoding}
+            update["languages"] = tuple(direction)
+        return self.model_copy(update=update)
+
+    def with_translations(self, teacher: str | Path, file: str | Path) -> Self:
+        """Return a copy that names its teacher's run folder, and the file of translations."""
+        assert self.translated
+        side = "source" if isinstance(self.source, TranslatedBy) else "target"
+        paths = {"translated_by": str(teacher), "file": str(file)}
+        return self.model_copy(update={side: self.translated.model_copy(update=paths)})
 
     def _kinds_set(self) -> list[str]:
         return [kind for kind in SOURCE_KINDS if getattr(self, kind)]
 
-    def _sides(self) -> list[str | int]:
-        return [self.source, self.target, *self.more_targets]
+    @property
+    def sides(self) -> list[str | int]:
+        """Return the files, columns or languages that the source reads."""
+        sides = (self.source, self.target, *self.more_targets)
+        return [side for side in sides if not isinstance(side, TranslatedBy)]
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
@@ -155,9 +244,28 @@ class Source(Section):
         return self
 
     @model_validator(mode="after")
+    def _check_sides(self) -> Self:
+        if isinstance(self.source, TranslatedBy) and isinstance(self.target, TranslatedBy):
+            raise ValueError("only one side can be translated_by a model: give the other's text")
+        if self.translated and self.sacrebleu:
+            raise ValueError("translated_by does not apply to a sacrebleu source: give a file")
+        if not self.both_directions:
+            return self
+        if self.direction is None:
+            raise ValueError("both_directions needs the languages: add languages: [es, gn]")
+        if self.direction.source == self.direction.target:
+            raise ValueError("both_directions needs two different languages")
+        if self.more_targets or self.sacrebleu:
+            raise ValueError(
+                "both_directions can't reverse a set that may have several references: "
+                "give each direction as a source"
+            )
+        return self
+
+    @model_validator(mode="after")
     def _check_columns(self) -> Self:
         is_table = self.kind in _TABLE_KINDS
-        for column in self._sides():
+        for column in self.sides:
             if isinstance(column, int) and not is_table:
                 raise ValueError(
                     "column numbers need a tsv or csv file: {tsv: FILE, source: 1, target: 2}"
@@ -215,6 +323,23 @@ TestName = Annotated[str, BeforeValidator(_require_test_name)]
 NamedSources = dict[TestName, Annotated[Sources, Field(min_length=1)]]
 
 
+def _as_list(value: object) -> object:
+    """Let one part stand for a list of them."""
+    return [value] if isinstance(value, str | Mapping) else value
+
+
+def _tags_name_the_targets(sources: Sources) -> bool:
+    """Return whether the user's own tags, and not `languages`, tell several targets apart."""
+    if any(source.languages or source.both_directions for source in sources):
+        return False
+    targets_by_tag: dict[str | None, set[str]] = {}
+    for source in sources:
+        if source.direction:
+            targets_by_tag.setdefault(source.tag, set()).add(source.direction.target)
+    all_targets = set().union(*targets_by_tag.values())
+    return len(all_targets) > 1 and all(len(targets) == 1 for targets in targets_by_tag.values())
+
+
 class DataConfig(Section):
     """Holds the settings under `data`: the corpus, and which of its pairs are used."""
 
@@ -230,6 +355,12 @@ class DataConfig(Section):
     held_out: Count = 1000
     """Sets the number of source sentences in each held-out set. A set takes at most a twentieth of
     the corpus."""
+    temperature: Annotated[Positive, Field(ge=1)] = 1
+    """Makes each direction's share of the training pairs, and of the tokenizer's sample, go with
+    its size to the power 1/temperature. At 1, shares go with sizes. Higher values even them out."""
+    filters: Annotated[tuple[Choice, ...], BeforeValidator(_as_list)] = ()
+    """Lists the filters that drop training pairs, in order: `duplicates`, `copies`, `length_ratio`
+    or registered names."""
     max_length: Count = 128
     """Drops training pairs with more tokens than this on either side, the end token included."""
     max_words: Count | None = None
@@ -250,9 +381,72 @@ class DataConfig(Section):
         """Return the sources of train, valid, test and each named test set."""
         return {"train": self.train, "valid": self.valid, "test": self.test, **self.tests}
 
+    @property
+    def directions(self) -> tuple[Direction, ...]:
+        """Return the directions that the training sources name, in sorted order.
+
+        There are none if the user's own tags tell the target languages apart.
+        """
+        if _tags_name_the_targets(self.train):
+            return ()
+        named = {direction for source in self.train for direction in source.directions}
+        return tuple(sorted(named))
+
+    @property
+    def teachers(self) -> list[TranslatedBy]:
+        """Return the sides of the training sources that models write."""
+        return [source.translated for source in self.train if source.translated]
+
+    def direction_of(self, source: Source) -> Direction | None:
+        """Return a source's direction. One that names none has the config's, if that has one."""
+        trained = self.directions
+        if not trained:
+            return None
+        if source.direction is None and len(trained) == 1:
+            return trained[0]
+        return source.direction
+
+    def with_trained_directions_only(self) -> Self:
+        """Return a copy without the validation and test sources that its model can't translate.
+
+        A model can translate from any language that it reads into any that it writes. A split with
+        no such source stays as it is, so that it is refused and not replaced by a held-out set.
+        """
+        read = {direction.source for direction in self.directions}
+        written = {direction.target for direction in self.directions}
+
+        def usable(sources: Sources) -> Sources:
+            kept = []
+            for source in sources:
+                known = [d for d in source.directions if d.source in read and d.target in written]
+                if len(known) == len(source.directions):
+                    kept.append(source)
+                elif known:
+                    kept.append(source.only_in(known[0]))
+            return tuple(kept)
+
+        if not self.directions:
+            return self
+        tests = {name: usable(sources) for name, sources in self.tests.items() if usable(sources)}
+        return self.model_copy(
+            update={
+                "valid": usable(self.valid) or self.valid,
+                "test": usable(self.test) or self.test,
+                "tests": Frozen(tests),
+            }
+        )
+
     @model_validator(mode="after")
     def _check(self) -> Self:
+        tokens = {language_token(direction.target) for direction in self.directions}
         for name, sources in self.splits.items():
+            for source in sources:
+                if len(tokens) > 1 and source.tag in tokens:
+                    raise ValueError(
+                        f"the languages already put {source.tag} before each line. Remove that tag"
+                    )
+            if name != "train" and any(source.translated for source in sources):
+                raise ValueError("translated_by applies only to a source under data.train")
             if name != "train" and any(source.weight != 1 for source in sources):
                 raise ValueError("a weight applies only to a source under data.train")
             if name in ("train", "valid") and any(source.more_targets for source in sources):
@@ -294,6 +488,11 @@ class TokenizerConfig(Section):
     moses: Languages | None = None
     """Splits `words` by Moses' rules for these languages, as in `{source: en, target: fr}`.
     Otherwise words are split at spaces."""
+    new_languages: Annotated[dict[Language, Language], AfterValidator(Frozen)] = Frozen()
+    """Adds languages to a multilingual model that is fine-tuned, as in `{hch_Latn: spa_Latn}`. Each
+    starts from the embedding of the related language that follows it."""
+    new_characters: bool = False
+    """Adds the characters of the training text that an imported vocabulary lacks."""
 
     @property
     def is_sentencepiece(self) -> bool:

@@ -79,6 +79,22 @@ def _convert_source(source: object, convert: _Convert) -> object:
     for key, value in source.items():
         if key in path_keys:
             converted[key] = _convert_value(value, convert)
+    for side in ("source", "target"):
+        if side in source:
+            converted[side] = _convert_teacher(converted[side], convert)
+    return converted
+
+
+def _convert_teacher(side: object, convert: _Convert) -> object:
+    """Convert the paths of a side that is `translated_by` a model, or of each side in a list."""
+    if isinstance(side, list | tuple):
+        return [_convert_teacher(each, convert) for each in side]
+    if not isinstance(side, Mapping):
+        return side
+    converted = dict(side)
+    for key in ("translated_by", "file"):
+        if side.get(key):
+            converted[key] = _convert_value(side[key], convert)
     return converted
 
 

@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from jaxmt.config import registry
+from jaxmt.config.checking import check, require_within_limits
 from jaxmt.config.choice import Choice
 from jaxmt.config.data import DataConfig, TokenizerConfig
 from jaxmt.config.heads import canonical_head_names
@@ -26,7 +27,16 @@ from jaxmt.config.model import (
     TransformerConfig,
     TransformerLayersConfig,
 )
-from jaxmt.config.section import Count, Natural, NonNegative, Positive, Rate, Section, Seed
+from jaxmt.config.section import (
+    Count,
+    FromVariant,
+    Natural,
+    NonNegative,
+    Positive,
+    Rate,
+    Section,
+    Seed,
+)
 from jaxmt.errors import JaxmtError
 
 SAME_EXPERIMENT = (
@@ -77,12 +87,6 @@ def _as_list(value: object) -> object:
 
 Weights = Annotated[str, BeforeValidator(weights_name)]
 KeptWeights = Annotated[str, BeforeValidator(_weights_name_or_all)]
-
-
-class FromVariant(Section):
-    """Names the variant of a study whose weights another variant starts from."""
-
-    variant: str
 
 
 def _parse_parent(value: object) -> str | FromVariant | None:
@@ -389,6 +393,16 @@ class Config(Section):
         """
         train = self.train.model_copy(update={"steps": steps, "epochs": None, "flops": None})
         return self.model_copy(update={"train": train})
+
+    @model_validator(mode="after")
+    def _check_teachers(self) -> Self:
+        """Refuse an option beside `translated_by` that `decode` would not take."""
+        for teacher in self.data.teachers:
+            try:
+                require_within_limits(check(DecodeConfig, teacher.options), prefix="decode.")
+            except JaxmtError as error:
+                raise JaxmtError(f"data.train, beside translated_by: {error}") from None
+        return self
 
     def resolved(self, precision: str, init: str | None = None) -> Self:
         """Return a copy with a value in place of each `auto` that a run has to keep.

@@ -17,6 +17,12 @@ class Section(BaseModel):
     )
 
 
+class FromVariant(Section):
+    """Names the variant of a study that another variant needs."""
+
+    variant: str
+
+
 def flatten(settings: BaseModel | Mapping[str, object], prefix: str = "") -> Settings:
     """Return nested settings under dotted keys, as in `{"train.steps": 200}`."""
     if isinstance(settings, BaseModel):

@@ -6,6 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from jaxmt.config.data import DataConfig, Source, config_key
+from jaxmt.config.languages import Direction
 from jaxmt.data.language_guesser import LanguageGuesser
 from jaxmt.data.sources import read_pairs
 from jaxmt.data.text import Pair
@@ -34,6 +35,8 @@ class _Sample(NamedTuple):
 
     split: str
     origin: Source
+    direction: Direction | None
+    """Is None unless the config trains several directions."""
     pairs: list[Pair]
 
 
@@ -46,22 +49,25 @@ def check_sources(config: DataConfig, passed: Collection[str] = ()) -> None:
     for split, origins in config.splits.items():
         samples += [_read_sample(config, split, origin) for origin in origins]
     training = [sample for sample in samples if sample.split == "train"]
-    guesser = _learn_languages(training)
+    guessers = _guessers_by_direction(training)
     # A tag on reversed training pairs marks the other direction, in every split.
     reversed_tags = {
         sample.origin.tag
         for sample in training
-        if sample.origin.tag and _is_swapped(sample.pairs, guesser)
+        if sample.origin.tag and _is_swapped(sample.pairs, guessers.get(sample.direction))
     }
 
     for sample in samples:
-        if sample.origin.as_is or sample.split in passed:
+        # A weak teacher is no mistake in the config, whatever it writes.
+        if sample.origin.as_is or sample.origin.translated or sample.split in passed:
             continue
         may_be_reversed = sample.origin.tag in reversed_tags
-        problem = _find_problem(sample, None if may_be_reversed else guesser)
+        guesser = None if may_be_reversed else guessers.get(sample.direction)
+        problem = _find_problem(sample, guesser)
         if problem:
             raise JaxmtError(
-                f"{_describe(sample)} {problem} If you mean it, add as_is: true to that source."
+                f"{describe_source(sample.split, sample.origin)} {problem} "
+                "If you mean it, add as_is: true to that source."
             )
 
 
@@ -108,15 +114,15 @@ def _read_sample(config: DataConfig, split: str, origin: Source) -> _Sample:
     dataset_split = "test" if split in config.tests else split
     first_pairs = islice(read_pairs([origin], dataset_split), SAMPLE_PAIRS)
     pairs = [(source, target) for source, target in first_pairs if source and target]
-    return _Sample(split, origin, pairs)
+    direction = origin.direction if len(config.directions) > 1 else None
+    return _Sample(split, origin, direction, pairs)
 
 
-def _describe(sample: _Sample) -> str:
-    """Return a sample's config key, and its files or its dataset's name."""
-    origin = sample.origin
+def describe_source(split: str, origin: Source) -> str:
+    """Return a source's config key, and its files or its dataset's name."""
     names = origin.files or [getattr(origin, origin.kind)]
     distinct_names = ", ".join(dict.fromkeys(names))
-    return f"{config_key(sample.split)} ({distinct_names})"
+    return f"{config_key(split)} ({distinct_names})"
 
 
 def _find_problem(sample: _Sample, guesser: LanguageGuesser | None) -> str | None:
@@ -137,7 +143,8 @@ def _find_problem(sample: _Sample, guesser: LanguageGuesser | None) -> str | Non
     if _is_swapped(sample.pairs, guesser):
         return (
             "has its languages swapped: its source reads like the targets of data.train. "
-            "Exchange `source` and `target`, or to train in both directions give it a `tag`."
+            "Exchange `source` and `target`, or to train in both directions give each source its "
+            "`languages`."
         )
     return None
 
@@ -170,9 +177,22 @@ def _has_numeric_side(pairs: Sequence[Pair]) -> bool:
     return _nearly_all(numeric_sources) or _nearly_all(numeric_targets)
 
 
+def _guessers_by_direction(
+    training: Sequence[_Sample],
+) -> dict[Direction | None, LanguageGuesser | None]:
+    """Return a guesser for each direction, so that a source is compared only with its like."""
+    guessers = {}
+    for direction in dict.fromkeys(sample.direction for sample in training):
+        samples = [sample for sample in training if sample.direction == direction]
+        guessers[direction] = _learn_languages(samples)
+    return guessers
+
+
 def _learn_languages(training: Sequence[_Sample]) -> LanguageGuesser | None:
     """Return a guesser of the source and target languages, or None if it would not be reliable."""
-    checked = [sample for sample in training if not sample.origin.as_is]
+    checked = [
+        sample for sample in training if not (sample.origin.as_is or sample.origin.translated)
+    ]
     if not checked:
         return None
     # A tagged source may be reversed, so the first untagged one says which language is which.

@@ -6,10 +6,11 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
 
 from xopen import xopen
 
+from jaxmt.data.americasnlp import AMERICASNLP_2021
+from jaxmt.data.named_corpus import NamedCorpus
 from jaxmt.errors import JaxmtError, suggest
 from jaxmt.system import hashing, storage
 from jaxmt.system.paths import corpora_folder
@@ -20,20 +21,6 @@ HOST = "https://raw.githubusercontent.com"
 _MULTI30K = "multi30k/dataset/a3d2e0d26b56f3846f66a952536ffed4e401d05a/data/task1"
 _CHREN = "ZhangShiyue/ChrEn/fc13eff4ace54f657459b8a4facdd811a44a8d9b/data/parallel"
 _MULTI30K_SPLITS = {"train": "train", "valid": "val", "test": "test_2016_flickr"}
-
-
-class NamedCorpus(NamedTuple):
-    """Says where a public corpus is, and what its files must hold.
-
-    Attributes:
-        path: The path of a file on the host, with `{stem}` and `{language}` to fill in.
-        stems: The stem of each split's file names.
-        sha256: The hash of each file's uncompressed text, by `STEM.LANGUAGE`.
-    """
-
-    path: str
-    stems: dict[str, str]
-    sha256: dict[str, str]
 
 
 CORPORA = {
@@ -98,13 +85,15 @@ CORPORA = {
             "train.en": "797b1fb523135c61a2021aae7185ce0ba50752df084bff2e7597db6ce69664c7",
         },
     ),
+    "americasnlp2021": AMERICASNLP_2021,
 }
 
 
-def files(name: str, split: str, languages: Sequence[str]) -> list[Path]:
+def files(name: str, split: str, languages: Sequence[str], pair: Sequence[str]) -> list[Path]:
     """Return a split's file for each language, after checking its checksum.
 
-    Any missing file of these languages is downloaded first, whichever split it belongs to.
+    Any missing file of these languages is downloaded first, whichever split it belongs to. `pair`
+    names the languages that are translated between, since a corpus may have files for each pair.
     """
     corpus = CORPORA[name]
     if split not in corpus.stems:
@@ -116,13 +105,14 @@ def files(name: str, split: str, languages: Sequence[str]) -> list[Path]:
             raise JaxmtError(f"{name} has no language '{language}'. {hint}")
 
     folder = corpora_folder() / name
-    for stem in corpus.stems.values():
+    stems = corpus.stems_for(pair)
+    for stem in stems.values():
         for language in languages:
             path = folder / f"{stem}.{language}.gz"
             if not path.exists():
                 _download(corpus, stem, language, path)
 
-    paths = [folder / f"{corpus.stems[split]}.{language}.gz" for language in languages]
+    paths = [folder / f"{stems[split]}.{language}.gz" for language in languages]
     for path in paths:
         if _intact_text(path, corpus.sha256[path.stem]) is None:
             raise JaxmtError(
@@ -146,7 +136,7 @@ def _download(corpus: NamedCorpus, stem: str, language: str, path: Path) -> None
     """Download one file and check it. It is saved gzipped, whether or not it is so upstream."""
     import pooch
 
-    url = f"{HOST}/{corpus.path.format(stem=stem, language=language)}"
+    url = f"{HOST}/{corpus.path_on_host(stem, language)}"
     log.info(f"Downloading {url}")
     pooch.get_logger().setLevel(logging.WARNING)
     try:

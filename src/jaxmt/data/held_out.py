@@ -3,7 +3,7 @@
 Pairs that share a sentence form a group, such as a pair and its reverse. A group is held out whole
 or not at all, so the two sets share no sentence with each other or with training. Where nearly all
 pairs are in one group, single source sentences are held out instead, and every pair that shares a
-sentence with them is left out of training.
+sentence with them is left out of training. With several directions, each gets its own share.
 """
 
 from array import array
@@ -13,8 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxmt.config.data import DataConfig
+from jaxmt.config.languages import Direction
 from jaxmt.data.cache import SourceCache
-from jaxmt.data.examples import Example, examples_sha256, read_examples
+from jaxmt.data.examples import Example, examples_sha256, read_examples, with_reversed
 from jaxmt.data.text import Pair
 from jaxmt.data.train_test_overlap import EMPTY, is_seen, pair_hashes, sentence_hash
 from jaxmt.errors import JaxmtError
@@ -34,10 +35,12 @@ class Candidates(NamedTuple):
     Attributes:
         hashes: Each sentence's hash, [pair, side].
         is_eligible: Whether each pair could stand in a held-out set.
+        directions: Each pair's direction, as an index into the config's.
     """
 
     hashes: np.ndarray
     is_eligible: np.ndarray
+    directions: np.ndarray
 
 
 def hold_out(
@@ -51,48 +54,92 @@ def hold_out(
     `test_examples` is the user's own test set, if any. `chosen` replaces the usual choice.
     """
 
-    def take_as_json() -> dict[str, list[tuple[str, str, int]]]:
+    def take_as_json() -> dict[str, list[tuple[str, str, int, Direction | None]]]:
         sets = take(config, chosen or choose(config, test_examples))
         rows = {}
         for split, examples in sets.items():
             rows[split] = [
-                (source, target, config.train.index(origin)) for source, target, origin in examples
+                (source, target, config.train.index(origin), direction)
+                for source, target, origin, direction in examples
             ]
         return rows
 
     key = ["held out", config.held_out, examples_sha256(test_examples), chosen]
     # A held-out pair keeps its origin's tag, but a weight applies only to training.
     origins = [source.model_copy(update={"weight": 1}) for source in config.train]
-    sets = {}
+    sets: dict[str, list[Example]] = {}
     for split, rows in cache.get(key, take_as_json).items():
-        sets[split] = [Example(source, target, origins[index]) for source, target, index in rows]
+        sets[split] = []
+        for source, target, index, languages in rows:
+            direction = Direction(*languages) if languages else None
+            sets[split].append(Example(source, target, origins[index], direction))
     return sets
 
 
 def choose(config: DataConfig, test_examples: Sequence[Example]) -> HeldOut:
     """Choose the sets by their sentences' hashes, which no seed or line order changes."""
     splits = ["valid"] if test_examples else ["valid", "test"]
-    hashes, is_eligible = read_candidates(config)
+    hashes, is_eligible, directions = read_candidates(config)
     groups = _group_numbers(hashes)
     groups_in_test = groups[is_seen(hashes, pair_hashes(test_examples))]
     is_eligible = is_eligible & ~np.isin(groups, groups_in_test)
 
     sources, first_places = np.unique(hashes[is_eligible, 0], return_index=True)
     group_of_source = groups[is_eligible][first_places]
-    size = _set_size(config.held_out, len(splits), is_eligible, len(sources))
+    chosen: HeldOut = {split: [] for split in splits}
+    # Directions may share sentences. The smallest has the fewest to choose from, so it goes first.
+    for number in np.argsort(np.bincount(directions, minlength=1), kind="stable"):
+        in_direction = directions == number
+        is_own = np.isin(sources, hashes[is_eligible & in_direction, 0])
+        name = "data.train"
+        if len(config.directions) > 1:
+            name = f"{config.directions[number]} in data.train"
+        if config.teachers and not is_own.any() and is_eligible.any():
+            continue  # Models wrote all of this direction, so it has nothing to be scored on.
+        eligible = is_eligible[in_direction]
+        size = _set_size(config.held_out, len(splits), eligible, int(is_own.sum()), name)
+        for split, added in _more_sources(chosen, size, sources, group_of_source, is_own).items():
+            chosen[split] += added
+    return chosen
 
-    chosen = _fill_sets(splits, size, _ranked_groups(sources, group_of_source))
-    smallest_set = min(len(members) for members in chosen.values())
-    if smallest_set >= size / 2:
-        return chosen
-    # Too few groups are small enough, so hold out single source sentences.
-    single_sources = ([source] for source in sources.tolist())
-    return _fill_sets(splits, size, single_sources)
+
+def _more_sources(
+    chosen: HeldOut, size: int, sources: np.ndarray, groups: np.ndarray, is_own: np.ndarray
+) -> HeldOut:
+    """Return the sources to add, so that each set has `size` of those of one direction.
+
+    Args:
+        chosen: The sets so far.
+        size: How many of the direction's sources each set should have.
+        sources: The hashes of all eligible sources.
+        groups: The group of each source.
+        is_own: Whether each source is one of the direction's.
+    """
+    room = {}
+    is_free = is_own.copy()
+    for split, members in chosen.items():
+        is_member = np.isin(sources, np.array(members, np.uint64))
+        room[split] = max(0, size - int((is_member & is_own).sum()))
+        is_free &= ~is_member
+
+    added = _fill_sets(room, _ranked_groups(sources[is_free], groups[is_free]))
+    if any(room[split] - len(members) > size / 2 for split, members in added.items()):
+        # Too few groups are small enough, so hold out single source sentences.
+        single_sources = ([source] for source in sources[is_free].tolist())
+        return _fill_sets(room, single_sources)
+
+    # The rest of each group, such as the reversed pairs, goes into the same set.
+    taken = [source for members in chosen.values() for source in members]
+    is_other = ~is_own & ~np.isin(sources, np.array(taken, np.uint64))
+    for members in added.values():
+        added_groups = groups[np.isin(sources, np.array(members, np.uint64))]
+        members += sources[is_other & np.isin(groups, added_groups)].tolist()
+    return added
 
 
 def take(config: DataConfig, held_out: HeldOut) -> dict[str, list[Example]]:
     """Read the training data, and return the distinct pairs that have each set's sources."""
-    by_source: dict[int, dict[Pair, Example]] = {}
+    by_source: dict[int, dict[tuple[Pair, str], Example]] = {}
     for sources in held_out.values():
         for source in sources:
             by_source[source] = {}
@@ -100,7 +147,7 @@ def take(config: DataConfig, held_out: HeldOut) -> dict[str, list[Example]]:
     for example, is_eligible in _examples_with_eligibility(config):
         found = by_source.get(sentence_hash(example.source))
         if is_eligible and found is not None:
-            found[example.pair] = example
+            found[example.pair, str(example.direction)] = example
 
     sets: dict[str, list[Example]] = {split: [] for split in held_out}
     for split, sources in held_out.items():
@@ -114,19 +161,26 @@ def read_candidates(config: DataConfig) -> Candidates:
     """Read the training data once, and keep only its hashes."""
     hashes = array("Q")  # Unlike a list, this takes only eight bytes for each sentence.
     flags = bytearray()
+    directions = array("H")
+    number_of: dict[Direction | None, int] = {d: n for n, d in enumerate(config.directions)}
     for example, is_eligible in _examples_with_eligibility(config):
         hashes.append(sentence_hash(example.source))
         hashes.append(sentence_hash(example.target))
         flags.append(is_eligible)
-    return Candidates(np.frombuffer(hashes, np.uint64).reshape(-1, 2), np.frombuffer(flags, bool))
+        directions.append(number_of.get(example.direction, 0))
+    return Candidates(
+        hashes=np.frombuffer(hashes, np.uint64).reshape(-1, 2),
+        is_eligible=np.frombuffer(flags, bool),
+        directions=np.frombuffer(directions, np.uint16),
+    )
 
 
 def _examples_with_eligibility(config: DataConfig) -> Iterator[tuple[Example, bool]]:
     """Stream each training example, with whether it could stand in a held-out set."""
     # A tag marks text that is unlike real input, such as back-translations, unless all have one.
     all_are_tagged = all(source.tag for source in config.train)
-    for example in read_examples(config.train):
-        is_real = all_are_tagged or not example.origin.tag
+    for example in with_reversed(read_examples(config)):
+        is_real = (all_are_tagged or not example.origin.tag) and not example.origin.translated
         source_bytes = len(example.source.encode())
         target_bytes = len(example.target.encode())
         fits = 0 < source_bytes <= MAX_LINE_BYTES and 0 < target_bytes <= MAX_LINE_BYTES
@@ -150,7 +204,9 @@ def _group_numbers(hashes: np.ndarray) -> np.ndarray:
     return component_of_node[nodes[:, 0]]
 
 
-def _set_size(requested: int, sets: int, is_eligible: np.ndarray, eligible_sources: int) -> int:
+def _set_size(
+    requested: int, sets: int, is_eligible: np.ndarray, eligible_sources: int, name: str
+) -> int:
     """Return the number of source sentences in each set, at most a twentieth of the pairs."""
     pairs = len(is_eligible)
     eligible_pairs = int(is_eligible.sum())
@@ -161,13 +217,13 @@ def _set_size(requested: int, sets: int, is_eligible: np.ndarray, eligible_sourc
         return size
     if pairs > 2 * eligible_pairs:
         raise JaxmtError(
-            f"{pairs - eligible_pairs} of the {pairs} pairs of data.train have an empty side, are "
-            f"tagged, are in the test set, or have a line of over {MAX_LINE_BYTES:,} bytes, so "
-            "none can be held out. Give one sentence on each line, or give data.valid."
+            f"{pairs - eligible_pairs} of the {pairs} pairs of {name} have an empty side, are "
+            "tagged or translated_by a model, are in the test set, or have a line of over "
+            f"{MAX_LINE_BYTES:,} bytes, so none can be held out. Give one sentence on each line, "
+            "or give data.valid."
         )
     raise JaxmtError(
-        f"data.train has {eligible_pairs} pairs, too few to hold out a validation set. "
-        "Give data.valid."
+        f"{name} has {eligible_pairs} pairs, too few to hold out a validation set. Give data.valid."
     )
 
 
@@ -184,14 +240,14 @@ def _ranked_groups(sources: np.ndarray, groups: np.ndarray) -> Iterator[list[int
             yield sources[start : start + sizes[group]].tolist()
 
 
-def _fill_sets(splits: list[str], size: int, groups: Iterable[list[int]]) -> HeldOut:
+def _fill_sets(room: dict[str, int], groups: Iterable[list[int]]) -> HeldOut:
     """Put each group into the first set that has room for it, until all sets are full."""
-    chosen: HeldOut = {split: [] for split in splits}
+    chosen: HeldOut = {split: [] for split in room}
     for group in groups:
-        for members in chosen.values():
-            if len(members) + len(group) <= size:
+        for split, members in chosen.items():
+            if len(members) + len(group) <= room[split]:
                 members.extend(group)
                 break
-        if all(len(members) == size for members in chosen.values()):
+        if all(len(members) == room[split] for split, members in chosen.items()):
             break
     return chosen

@@ -16,7 +16,7 @@ import numpy as np
 from jaxmt.config.data import DataConfig
 from jaxmt.data.corpus import Corpus
 from jaxmt.data.dropped import describe_dropped
-from jaxmt.data.examples import Example
+from jaxmt.data.examples import Example, direction_numbers
 from jaxmt.data.presplit import texts_to_encode
 from jaxmt.data.subset import in_subset, word_count
 from jaxmt.data.text import Pair
@@ -32,6 +32,7 @@ from jaxmt.system.progress import with_progress
 log = logging.getLogger(__name__)
 
 WEIGHTS_FILE = "weights.npy"
+DIRECTIONS_FILE = "directions.npy"
 COUNTS_FILE = "counts.json"
 CHUNK_CHARACTERS = 4_000_000
 
@@ -52,6 +53,7 @@ class _Measurements(NamedTuple):
         fits: Whether each pair is within both limits on its length.
         hashes: The sentence hashes [pair, side], of only the pairs that fit.
         weights: The weights, of only the pairs that fit.
+        directions: The numbers of the directions, of only the pairs that fit.
     """
 
     lengths: np.ndarray
@@ -59,6 +61,7 @@ class _Measurements(NamedTuple):
     fits: np.ndarray
     hashes: np.ndarray
     weights: np.ndarray
+    directions: np.ndarray
 
 
 def read_side(folder: Path, side: Side, tokenizer: Tokenizer) -> Sentences:
@@ -96,6 +99,7 @@ def write_corpus(corpus: Corpus, tokenizer: Tokenizer, folder: Path) -> None:
         np.save(folder / f"{side}.npy", lengths[is_kept])
     np.save(folder / HASHES_FILE, measured.hashes[is_kept])
     np.save(folder / WEIGHTS_FILE, measured.weights[is_kept])
+    np.save(folder / DIRECTIONS_FILE, measured.directions[is_kept])
     storage.write_json(folder / COUNTS_FILE, counts)
     storage.write_json(folder / LENGTH_STATS_FILE, stats._asdict())
 
@@ -139,6 +143,7 @@ def _encode_corpus(corpus: Corpus, tokenizer: Tokenizer, folder: Path) -> _Measu
         fits=np.concatenate([part.fits for part in parts]),
         hashes=np.concatenate([part.hashes for part in parts]),
         weights=np.concatenate([part.weights for part in parts]),
+        directions=np.concatenate([part.directions for part in parts]),
     )
 
 
@@ -178,7 +183,8 @@ def _encode_chunk(
 
     kept_examples = list(compress(chunk.examples, fits))
     weights = np.array([example.origin.weight for example in kept_examples], np.float64)
-    return _Measurements(lengths, words, fits, pair_hashes(kept_examples), weights)
+    directions = direction_numbers(kept_examples, config)
+    return _Measurements(lengths, words, fits, pair_hashes(kept_examples), weights, directions)
 
 
 def _length_stats(measured: _Measurements) -> LengthStats:

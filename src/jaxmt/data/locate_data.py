@@ -7,7 +7,8 @@ from itertools import islice
 from pathlib import Path
 
 from jaxmt import limits
-from jaxmt.config.data import SPLITS, DataConfig, Source
+from jaxmt.config.data import FILE_KINDS, SPLITS, DataConfig, Source
+from jaxmt.config.teachers import TranslatedBy
 from jaxmt.data.files import open_bytes
 from jaxmt.data.text import BOM
 from jaxmt.errors import JaxmtError
@@ -129,11 +130,14 @@ def _without_compression(path: Path) -> Path:
 
 def _with_new_names(source: Source, new_names: Mapping[str, str]) -> Source:
     """Return a copy of the source that reads the renamed files."""
-    files = [new_names[name] for name in source.files]
-    if not files:
-        return source
-    if source.kind != "text":
-        return source.model_copy(update={source.kind: files[0]})
-    return source.model_copy(
-        update={"source": files[0], "target": files[1], "more_targets": tuple(files[2:])}
-    )
+    update: dict[str, object] = {}
+    if source.kind in FILE_KINDS:
+        update[source.kind] = new_names[getattr(source, source.kind)]
+    if source.kind == "text":
+        update["more_targets"] = tuple(new_names[str(name)] for name in source.more_targets)
+    for key, side in (("source", source.source), ("target", source.target)):
+        if isinstance(side, TranslatedBy):
+            update[key] = side.model_copy(update={"file": new_names.get(side.file or "")})
+        elif source.kind == "text":
+            update[key] = new_names[str(side)]
+    return source.model_copy(update=update)

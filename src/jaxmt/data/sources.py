@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 
 from jaxmt.config.data import Source
-from jaxmt.data import downloads, generated, sacrebleu_sets, tfds
+from jaxmt.data import downloads, generated, sacrebleu_sets, synthetic, tfds
 from jaxmt.data.files import require_file
 from jaxmt.data.formats import jsonl, lines, parquet, tables, tmx, wmt_xml
 from jaxmt.data.text import Pair, clean
@@ -35,17 +35,28 @@ def raw_pairs(origin: Source, split: str) -> Iterator[Pair]:
     split = origin.split or split
     source_language = str(origin.source)
     target_language = str(origin.target)
-    if origin.tfds:
+    if origin.translated:
+        yield from synthetic.pairs(origin, lines_to_translate(origin))
+    elif origin.tfds:
         yield from tfds.pairs(origin.tfds, split, source_language, target_language)
     elif origin.corpus == "generated":
         yield from generated.pairs(split, source_language, target_language)
     elif origin.corpus:
-        paths = downloads.files(origin.corpus, split, [source_language, target_language])
+        languages = [source_language, target_language]
+        # The text for a teacher is one language on both sides, so only `languages` has the other.
+        pair = [*languages, *(origin.languages or ())]
+        paths = downloads.files(origin.corpus, split, languages, pair)
         yield from lines.pairs(Source(source=str(paths[0]), target=str(paths[1])))
     elif origin.sacrebleu:
         yield from lines.pairs(sacrebleu_sets.as_files(origin)[0])
     else:
         yield from READERS[origin.kind](origin)
+
+
+def lines_to_translate(origin: Source) -> Iterator[str]:
+    """Stream the cleaned lines that a training source's teacher translates, with none left out."""
+    for line, _ in read_pairs([synthetic.given_side(origin)], "train"):
+        yield line
 
 
 def further_references(origin: Source) -> list[list[str]]:
@@ -72,6 +83,8 @@ def further_references(origin: Source) -> list[list[str]]:
 
 def has_split(origin: Source, split: str) -> bool:
     """Return whether a named source brings this validation or test split with it."""
+    if origin.translated:
+        return False
     if origin.tfds:
         return tfds.has_split(origin.tfds, split)
     return origin.corpus is not None

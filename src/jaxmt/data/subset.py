@@ -4,7 +4,8 @@ import numpy as np
 
 from jaxmt.config.data import DataConfig
 from jaxmt.data.corpus import Corpus
-from jaxmt.data.examples import Example
+from jaxmt.data.examples import Example, direction_numbers
+from jaxmt.data.mixing import tempered, whole_copies
 
 
 def word_count(example: Example, config: DataConfig) -> int:
@@ -43,3 +44,15 @@ def vocabulary_pairs(corpus: Corpus) -> np.ndarray:
 
     candidates = np.fromiter(map(is_candidate, corpus.examples()), bool)
     return in_subset(candidates, is_usable=candidates, max_pairs=config.max_pairs)
+
+
+def vocabulary_copies(corpus: Corpus) -> np.ndarray:
+    """Return how often the tokenizer reads each pair, so that directions have their shares."""
+    is_wanted = vocabulary_pairs(corpus)
+    copies = is_wanted.astype(int)
+    if corpus.config.temperature == 1 or not is_wanted.any():
+        return copies
+    directions = direction_numbers(corpus.examples(), corpus.config)[is_wanted]
+    weights = tempered(np.ones(len(directions)), directions, corpus.config.temperature)
+    copies[is_wanted] = whole_copies(weights, directions)
+    return copies

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxmt.data.mixing import DirectionShare
 from jaxmt.system import storage
 
 HASHES_FILE = "hashes.npy"
@@ -72,6 +73,7 @@ class TrainingSet:
         key: A cache key that changes whenever the entries do.
         epoch_pairs: The number of pairs in an epoch, which is the sum of the pairs' weights.
         folder: The cache folder of the encoded corpus, if the set was made from one.
+        directions: The pairs and the share of each direction that the config names.
     """
 
     source: Sentences
@@ -82,6 +84,7 @@ class TrainingSet:
     key: str
     epoch_pairs: float
     folder: Path | None = None
+    directions: tuple[DirectionShare, ...] = ()
 
     @classmethod
     def unweighted(cls, source: Sentences, target: Sentences, key: str) -> "TrainingSet":

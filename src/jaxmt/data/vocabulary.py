@@ -2,7 +2,7 @@
 
 import logging
 from importlib.metadata import version
-from itertools import compress
+from itertools import chain, repeat
 from pathlib import Path
 
 from jaxmt.config import registry
@@ -10,7 +10,7 @@ from jaxmt.config.data import TokenizerConfig
 from jaxmt.data.cache import cached
 from jaxmt.data.corpus import Corpus
 from jaxmt.data.presplit import presplit_pairs
-from jaxmt.data.subset import vocabulary_pairs
+from jaxmt.data.subset import vocabulary_copies
 from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.data.tokenizing.kinds import load_tokenizer, presplitter_of, train_tokenizer
 from jaxmt.errors import JaxmtError
@@ -37,8 +37,8 @@ def prepare_tokenizer(corpus: Corpus, config: TokenizerConfig) -> Tokenizer:
 
 def _learn_tokenizer(corpus: Corpus, config: TokenizerConfig) -> Tokenizer:
     """Learn a tokenizer from the pairs that the run may train on, without their tags."""
-    is_wanted = vocabulary_pairs(corpus)
-    count = int(is_wanted.sum())
+    copies = vocabulary_copies(corpus)
+    count = int(copies.sum())
     if not count:
         raise JaxmtError(
             "No training pair is left: each has an empty side, or more words than data.max_words. "
@@ -47,7 +47,7 @@ def _learn_tokenizer(corpus: Corpus, config: TokenizerConfig) -> Tokenizer:
     log.info(f"Learning a vocabulary from {count:,} pairs")
     presplitter = presplitter_of(config)
     pairs = presplit_pairs(corpus, presplitter) if presplitter else corpus.untagged_pairs()
-    wanted_pairs = compress(pairs, is_wanted)
+    wanted_pairs = chain.from_iterable(map(repeat, pairs, copies))
     return train_tokenizer(
         config, wanted_pairs, count, corpus.tags, is_presplit=presplitter is not None
     )

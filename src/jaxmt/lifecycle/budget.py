@@ -26,7 +26,7 @@ def with_resolved_steps(config: Config, model: Seq2Seq, plan: BatchPlan) -> Conf
     """Return the config with the fewest steps that reach its budget, if it has a budget."""
     train = config.train
     if train.epochs:
-        steps = train.epochs * plan.data.epoch_tokens / plan.tokens_per_step()
+        steps = plan.steps_for_epochs(train.epochs)
     elif train.flops:
         steps = train.flops / flops_per_step(config, model, plan)
     else:

@@ -6,16 +6,23 @@ import jax
 
 from jaxmt.data.batches import BatchPlan
 from jaxmt.data.corpus import Corpus
+from jaxmt.data.filters import describe_filtered
+from jaxmt.data.training_set import TrainingSet
 from jaxmt.runs.run import Run
 
 log = logging.getLogger(__name__)
 
 MANY_EPOCHS = 500
-OVERLAPS = {"train": "the training data", "parent": "the training data behind train.init_from"}
+OVERLAPS = {
+    "train": "the training data",
+    "parent": "the training data behind train.init_from or translated_by",
+}
 
 
 def log_overview(run: Run, corpus: Corpus, plan: BatchPlan, parameters: int, step: int) -> None:
     """Describe a run that is about to train from `step`, and warn of likely mistakes."""
+    if corpus.filtered:
+        log.info(describe_filtered(corpus.filtered, corpus.survey["passed"]))
     _log_pairs(run.manifest.pairs)
     _warn_of_overlap(run.manifest.pairs, corpus)
     devices = jax.devices()
@@ -59,10 +66,12 @@ def _warn_of_overlap(pairs: dict[str, int], corpus: Corpus) -> None:
 
 
 def _log_length(run: Run, corpus: Corpus, plan: BatchPlan, is_resumed: bool) -> None:
-    epochs = run.steps * plan.tokens_per_step() / plan.data.epoch_tokens
+    epochs = run.steps / plan.steps_for_epochs(1)
     log.info(f"{run.steps:,} steps, or {epochs:,.1f} epochs")
     if any(source.weight != 1 for source in corpus.config.train):
         log.info(f"By the sources' weights, an epoch draws {plan.data.epoch_pairs:,.0f} pairs.")
+    if len(plan.data.directions) > 1:
+        _log_directions(plan.data, epochs)
     if not is_resumed:  # Counting takes time, and resuming has to be quick.
         kept = run.manifest.pairs["kept"]
         reached = plan.pairs_reached(run.steps)
@@ -73,6 +82,15 @@ def _log_length(run: Run, corpus: Corpus, plan: BatchPlan, is_resumed: bool) -> 
             "That is far more than a corpus of this size can use. "
             "`jaxmt init` writes a config that suits it."
         )
+
+
+def _log_directions(data: TrainingSet, epochs: float) -> None:
+    """Log each direction's pairs, its share of the batches, and how often its pairs are seen."""
+    width = max(len("direction"), *(len(str(each.direction)) for each in data.directions))
+    log.info(f"{'direction':<{width}} {'pairs':>11} {'share':>7} {'epochs':>8}")
+    for direction, pairs, share in data.directions:
+        own_epochs = epochs * data.epoch_pairs * share / max(pairs, 1)
+        log.info(f"{direction!s:<{width}} {pairs:>11,} {share:>7.1%} {own_epochs:>8,.2f}")
 
 
 def _log_optimizer(run: Run) -> None:

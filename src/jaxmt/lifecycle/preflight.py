@@ -18,7 +18,14 @@ from jaxmt.data.batches import BatchPlan
 from jaxmt.data.checks import check_sources, check_vocabulary
 from jaxmt.data.corpus import Corpus
 from jaxmt.data.dropped import review_dropped
+from jaxmt.data.language_checks import (
+    require_known_languages,
+    require_languages,
+    require_pairs_in_each_direction,
+)
 from jaxmt.data.prepared import prepare_training_set
+from jaxmt.data.presplit import language_starts, marked_pairs
+from jaxmt.data.synthetic import with_teachers_seen
 from jaxmt.data.tokenizing.base import SIDES, Tokenizer
 from jaxmt.data.tokenizing.shortlists import Words
 from jaxmt.data.training_set import TrainingSet
@@ -67,10 +74,12 @@ def prepare(config: Config, corpus: Corpus, start: Start | None = None) -> Prepa
 
     A caller that already has the config's `start` passes it.
     """
+    require_languages(config.data, config.data.splits)
     check_sources(config.data)
     bleu_tokenizer = validation_bleu_tokenizer(config, corpus)
     if start is None:
         start = start_of(config, corpus)
+    start = start._replace(seen=with_teachers_seen(start.seen, config.data))
     tokenizer = start.tokenizer
     require_readable(corpus, tokenizer, corpus.eval_sets)
     _require_suitable_vocabulary(config, corpus, tokenizer)
@@ -78,6 +87,7 @@ def prepare(config: Config, corpus: Corpus, start: Start | None = None) -> Prepa
     model = build_model(config.model, tokenizer.size)
     data = prepare_training_set(corpus, tokenizer)
     review_dropped(data, config.data)
+    require_pairs_in_each_direction(data)
     _require_learnable(corpus, tokenizer)
     plan = plan_batches(config, data, model.packs)
     config = with_resolved_steps(config, model, plan)
@@ -114,10 +124,11 @@ def validation_bleu_tokenizer(config: Config, corpus: Corpus) -> str:
 def require_readable(corpus: Corpus, tokenizer: Tokenizer, splits: Iterable[str]) -> None:
     """Refuse a validation or test set that the model could not translate or be scored on."""
     for split in splits:
+        require_known_languages(corpus.config, tokenizer, split)
         eval_set = corpus.eval_sets[split]
         targets = [target for _, target in eval_set.pairs]
         try:
-            encode_lines(tokenizer, eval_set.sources, "source")
+            encode_lines(tokenizer, eval_set.sources_for(tokenizer), "source")
             target_ids = encode_lines(tokenizer, targets, "target")
             if not _is_accepted_as_is(corpus):
                 require_spellable(tokenizer, targets, target_ids)
@@ -153,10 +164,16 @@ def _require_saved_weights(config: Config) -> None:
 
 def _require_suitable_vocabulary(config: Config, corpus: Corpus, tokenizer: Tokenizer) -> None:
     """Refuse a vocabulary that doesn't suit the validation text, or that lacks one of the tags."""
-    for index, side in enumerate(SIDES):
-        lines = [pair[index] for pair in corpus.valid]
+    sources = corpus.eval_sets["valid"].sources_for(tokenizer)
+    targets = [target for _, target in corpus.valid]
+    for side, lines in zip(SIDES, (sources, targets), strict=True):
         check_vocabulary(config.data, tokenizer, side, lines, encode_lines(tokenizer, lines, side))
-    for tag in corpus.tags:
+    try:
+        starts = language_starts(corpus, tokenizer)
+    except JaxmtError as error:
+        raise JaxmtError(f"data.train: {error}") from None
+    tags = [source.tag for source in config.data.train if source.tag]
+    for tag in [*tags, *" ".join(starts.values()).split()]:
         if UNK in tokenizer.encode([tag], "source")[0]:
             raise JaxmtError(
                 f"The tag {tag} is unknown to this tokenizer. "
@@ -169,10 +186,13 @@ def _require_learnable(corpus: Corpus, tokenizer: Tokenizer) -> None:
 
     In a large corpus, this looks at an evenly spaced sample of the pairs.
     """
-    if isinstance(tokenizer, Words) or not (tokenizer.has_unknown_words or tokenizer.prefix):
+    lacks_languages = tokenizer.language_tokens("target") and not corpus.config.directions
+    may_misread = tokenizer.has_unknown_words or tokenizer.prefix
+    if not lacks_languages and (isinstance(tokenizer, Words) or not may_misread):
         return
     stride = math.ceil(corpus.size / SAMPLED_PAIRS)
-    sample = list(islice(corpus.train(), 0, None, stride))
+    marked = marked_pairs(corpus, language_starts(corpus, tokenizer))
+    sample = [pair for _, pair in islice(marked, 0, None, stride)]
     sources = [source for source, _ in sample]
     targets = [target for _, target in sample]
     try:
@@ -209,14 +229,20 @@ def _count_pairs(corpus: Corpus, data: TrainingSet, start: Start) -> dict[str, i
         "valid": len(corpus.valid),
         "test": len(corpus.test),
     }
+    for name, count in corpus.filtered.items():
+        pairs[f"filtered_{name}"] = count
+    inherits = bool(start.parent or corpus.config.teachers)
     for split in ("valid", "test"):
         eval_set = corpus.eval_sets[split]
         pairs[f"{split}_in_train"] = int(eval_set.seen_in(data.hashes()).sum())
-        if start.parent and start.seen is not None:
+        if inherits and start.seen is not None:
             pairs[f"{split}_in_parent"] = int(eval_set.seen_in(start.seen).sum())
-    if start.parent and start.seen is None:
+    if inherits and start.seen is None:
+        models = [str(teacher.translated_by) for teacher in corpus.config.teachers]
+        if start.parent:
+            models.insert(0, str(start.parent.folder))
         log.warning(
-            f"The training data of {start.parent.folder} is not at hand, "
+            f"The training data of {' or '.join(models)} is not at hand, "
             "so any overlap with these test sets is unknown."
         )
     return pairs

@@ -56,7 +56,7 @@ def _former_held_out(data: DataConfig, counts: dict[str, int]) -> HeldOut:
     valid_count = counts["valid"]
     total_count = valid_count if test_set else valid_count + counts["test"]
 
-    hashes, is_eligible = held_out.read_candidates(data)
+    hashes, is_eligible, _ = held_out.read_candidates(data)
     sorted_sources = np.setdiff1d(hashes[is_eligible, 0], np.array(test_hashes, np.uint64))
     smallest = sorted_sources[:total_count].tolist()
     examples = held_out.take(data, {"smallest": smallest})["smallest"]

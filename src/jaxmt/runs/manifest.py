@@ -8,7 +8,6 @@ from importlib.metadata import distribution, version
 from pathlib import Path
 from typing import Annotated, Any
 
-import jax
 from pydantic import BaseModel, Field
 
 from jaxmt.config.schema import DecodeConfig
@@ -126,7 +125,7 @@ class Manifest(BaseModel):
             use it, so that they can be compared.
         longest_source: The length in tokens of the longest source among the training pairs.
         width: The model width that the default learning rate is scaled by.
-        tags: The tags that a source sentence may start with.
+        tags: The tags that a source sentence may start with, and the model's languages.
         migration: How the run has continued, if an earlier release began it.
         finished: The models that were finished before `train.steps` was raised.
         imported: The origin of an imported model. Such a run has one checkpoint, of step 0, and
@@ -160,6 +159,8 @@ class Manifest(BaseModel):
 
 def current_environment() -> dict[str, Any]:
     """Describe everything outside the config that can change the bits of a result."""
+    import jax  # `jaxmt runs` reads manifests without it.
+
     versions = {name: version(name) for name in PACKAGES}
     package = Path(__file__).parents[1]
     # The hash also covers wheels and uncommitted edits, which a revision can't.

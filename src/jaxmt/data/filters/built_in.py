@@ -66,7 +66,7 @@ def has_empty_side(pair: Example) -> bool:
 
 def _pair_hash(pair: Example) -> int:
     """Return 64 bits that stand for a pair's text, tag and languages."""
-    text = f"{pair.origin.tag}\n{pair.source}\n{pair.target}"
+    text = f"{pair.direction}\n{pair.origin.tag}\n{pair.source}\n{pair.target}"
     return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest())
 
 

@@ -71,8 +71,9 @@ def _pairs_from_rows(
     """Yield the two columns that the config chooses. `advice` explains a row of the wrong width."""
     filled_rows = _without_blank_rows(rows)
     column_names, first_rows = headers.split_header(source, list(islice(filled_rows, HEAD_LINES)))
-    source_index = headers.column_index(source.source, column_names, name)
-    target_index = headers.column_index(source.target, column_names, name)
+    source_column, target_column, *_ = source.sides
+    source_index = headers.column_index(source_column, column_names, name)
+    target_index = headers.column_index(target_column, column_names, name)
     if source.header is None:
         headers.refuse_undeclared_header(first_rows, source_index, target_index, name)
 

@@ -1,12 +1,15 @@
 """The interface that every tokenizer has."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from itertools import product
 from typing import Literal, Protocol, Self
 
+from jaxmt.config.languages import Direction
 from jaxmt.data.tags import Tags, split_tag
-from jaxmt.errors import brief
+from jaxmt.data.text import clean, has_text
+from jaxmt.errors import JaxmtError, brief, listed, typo_hint
 
 Side = Literal["source", "target"]
 SIDES: tuple[Side, Side] = ("source", "target")
@@ -19,6 +22,11 @@ UNKNOWN_WORD = "⁇"
 
 Every sacreBLEU tokenizer counts it as one token, whereas `<unk>` would count as three.
 """
+
+_MARKED_SIDES: tuple[Side, Side] = ("target", "source")
+"""A line's language tokens stand in this order."""
+_OPTION = {"source": "`from_` (--from)", "target": "`to` (--to)"}
+_MOST_LISTED_LANGUAGES = 500
 
 
 class Presplitter(Protocol):
@@ -36,7 +44,8 @@ class Tokenizer(ABC):
     """Turns lines of text into token ids, and ids into text.
 
     A source line may have a *start* before the text to translate. The start consists of an imported
-    model's prefix, language code or task, then of a tag. Each is optional.
+    model's prefix or task, the target language's token, the source language's, and a tag. Each is
+    optional.
     """
 
     data: bytes
@@ -131,25 +140,137 @@ class Tokenizer(ABC):
         """Return the text that `encode` puts before this source line, which may be empty."""
         return ""
 
+    def language_tokens(self, side: Side) -> Mapping[str, str]:
+        """Return the token that names each language of a side, or nothing if none is needed."""
+        return self.tags.target_tokens if side == "target" else {}
+
+    def languages(self, side: Side) -> list[str]:
+        """Return the languages that the model reads or writes. There are none if unnamed."""
+        trained = {getattr(direction, side) for direction in self.tags.directions}
+        return sorted(self.language_tokens(side) or trained)
+
+    def mark(
+        self, lines: Iterable[str], to: str | None = None, from_: str | None = None
+    ) -> list[str]:
+        """Check the languages, and put the tokens that the model needs for them before each line.
+
+        Args:
+            lines: Source sentences. Blank ones stay as they are.
+            to: The language to write. It may be left out if the model writes only one, or if the
+                lines have their tokens already.
+            from_: The language of the lines. Only a model with tokens for them needs it.
+
+        Returns:
+            The lines as the model reads them.
+
+        Raises:
+            JaxmtError: A language is unknown, is needed and missing, or is not the one that a line
+                names itself.
+        """
+        chosen: dict[Side, str | None] = {"source": from_, "target": to}
+        for side in _MARKED_SIDES:
+            self._require_known(chosen[side], side)
+        tokens = {side: self.language_tokens(side) for side in _MARKED_SIDES}
+        if not any(tokens.values()):
+            return list(lines)
+        return [self._marked(line, chosen, tokens) for line in lines]
+
+    def _require_known(self, language: str | None, side: Side) -> None:
+        """Refuse a language that the model does not have on this side."""
+        known = self.languages(side)
+        if language is None or language in known:
+            return
+        if not known:
+            raise JaxmtError(
+                f"This model's {side} language has no name, so {_OPTION[side]} can't be checked. "
+                "Leave it out."
+            )
+        hint = typo_hint(str(language), known)
+        raise JaxmtError(
+            f"This model has no {side} language {brief(language)}. "
+            f"{self._language_list(side)} {hint}".rstrip()
+        )
+
+    def _language_list(self, side: Side) -> str:
+        return f"Its {side} languages are: {listed(self.languages(side), _MOST_LISTED_LANGUAGES)}."
+
+    def _marked(
+        self, line: str, chosen: Mapping[Side, str | None], tokens: Mapping[Side, Mapping[str, str]]
+    ) -> str:
+        """Return a line with a token for each side that has them: the chosen one, or its own."""
+        if not has_text(line):
+            return line
+        start = []
+        text = clean(line)
+        for side in _MARKED_SIDES:
+            if not tokens[side]:
+                continue
+            language = chosen[side]
+            own_token, text = split_tag(text, tokens[side].values())
+            token = own_token if language is None else tokens[side][language]
+            if not token:
+                raise JaxmtError(
+                    f"This model needs to be told the {side} language: give {_OPTION[side]}. "
+                    f"{self._language_list(side)}"
+                )
+            if own_token not in ("", token):
+                raise JaxmtError(
+                    f"A line starts with {own_token}, but {_OPTION[side]} is {language}. "
+                    "Remove the token or the option."
+                )
+            start.append(token)
+        return " ".join([*start, text]).rstrip()
+
+    def start_for(self, direction: Direction | None) -> str:
+        """Return the language tokens that stand before a corpus's sources of this direction.
+
+        Raises:
+            JaxmtError: The model needs a token, and has none for that language.
+        """
+        if direction is None:
+            return ""
+        start = []
+        for side in _MARKED_SIDES:
+            tokens = self.language_tokens(side)
+            if tokens:
+                language = getattr(direction, side)
+                self._require_known(language, side)
+                start.append(tokens[language])
+        return " ".join(start)
+
     def split_start(self, source: str) -> tuple[list[str], str]:
-        """Return the parts of a line's start (prefix, then tag), and the text to translate."""
-        tag, text = split_tag(source, self.tags.known)
-        if tag:
-            return [tag], text
-        return [], text
+        """Return the parts of a line's start, in their order, and the text to translate."""
+        start = []
+        text = source
+        for choices in [*self._language_choices(), self.tags.known]:
+            part, text = split_tag(text, choices)
+            if part:
+                start.append(part)
+        return start, text
+
+    def _language_choices(self) -> list[Collection[str]]:
+        """Return the tokens that can stand in each place of a start that holds a language."""
+        tokens = [self.language_tokens(side) for side in _MARKED_SIDES]
+        return [by_language.values() for by_language in tokens if by_language]
 
     def possible_starts(self) -> list[list[str]]:
         """Return each start that a source may need. It is empty unless a tag or code is needed."""
+        places = self._language_choices()
         if self.tags.required:
-            return [[tag] for tag in self.tags.known]
-        return [[]]
+            places.append(self.tags.known)
+        return [list(start) for start in product(*places)]
 
     def start_problem(self, source: str) -> str | None:
         """Return what is wrong with a line's start and how to mend it, or None if nothing is."""
-        if not self.tags.required:
-            return None
         start, text = self.split_start(source)
-        if any(part in self.tags.known for part in start):
+        for side in _MARKED_SIDES:
+            tokens = self.language_tokens(side).values()
+            if tokens and not any(part in tokens for part in start):
+                return (
+                    f"has no {side} language. Give {_OPTION[side]}, or in a config give the source "
+                    f"its `languages`. {self._language_list(side)}"
+                )
+        if not self.tags.required or any(part in self.tags.known for part in start):
             return None
         first_word = text.partition(" ")[0]
         tags = ", ".join(self.tags.known)

@@ -75,13 +75,14 @@ class Words(Tokenizer):
         self.size = max(len(words) for words in self._words.values())
 
     def _split(self, line: str, side: Side) -> list[str]:
-        """Return the line's words. A tag at the start of a source is not split."""
-        splitter = self._splitters[side]
-        if self.whole_tags and side == "source":
-            tag, text = split_tag(line, self.whole_tags)
-            if tag:
-                return [tag, *splitter.split(text)]
-        return list(splitter.split(line))
+        """Return the line's words. A source's language token and tag are not split."""
+        tags = []
+        while self.whole_tags and side == "source":
+            tag, line = split_tag(line, self.whole_tags)
+            if not tag:
+                break
+            tags.append(tag)
+        return [*tags, *self._splitters[side].split(line)]
 
     def encode(self, lines: Sequence[str], side: Side) -> list[list[int]]:
         """Return the ids of each line's words, ending in EOS."""
