@@ -1,6 +1,6 @@
 """Defines a side of a training source that a model writes: `{translated_by: ...}`."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Annotated
 
 from pydantic import ConfigDict, PlainValidator, SerializeAsAny
@@ -34,22 +34,3 @@ class TranslatedBy(Section):
     def options(self) -> Settings:
         """Return the decoding options."""
         return dict(self.model_extra or {})
-
-
-def with_variant_teachers(settings: object, names: Collection[str]) -> object:
-    """Return a study's settings with `{variant: NAME}` wherever `translated_by` has such a name.
-
-    Every other value of `translated_by` is a run's folder.
-    """
-    if isinstance(settings, list | tuple):
-        return [with_variant_teachers(each, names) for each in settings]
-    if not isinstance(settings, Mapping):
-        return settings
-    converted: dict[object, object] = {}
-    for key, value in settings.items():
-        is_teacher = str(key).rpartition(".")[2] == "translated_by"
-        if is_teacher and str(value) in names:
-            converted[key] = {"variant": str(value)}
-        else:
-            converted[key] = with_variant_teachers(value, names)
-    return converted

@@ -51,9 +51,9 @@ class Example(NamedTuple):
         return text.encode()
 
 
-def read_examples(config: DataConfig) -> Iterator[Example]:
-    """Stream every pair of the training sources, in the direction in which it is written."""
-    for origin in config.train:
+def read_examples(config: DataConfig, origins: Iterable[Source]) -> Iterator[Example]:
+    """Stream every pair of these training sources, in the direction in which it is written."""
+    for origin in origins:
         direction = config.direction_of(origin)
         for source, target in read_pairs([origin], "train"):
             yield Example(source, target, origin, direction)

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxmt.config.data import DataConfig
+from jaxmt.config.data import DataConfig, Source
 from jaxmt.config.languages import Direction
 from jaxmt.data.cache import SourceCache
 from jaxmt.data.examples import Example, examples_sha256, read_examples, with_reversed
@@ -78,6 +78,11 @@ def hold_out(
 
 def choose(config: DataConfig, test_examples: Sequence[Example]) -> HeldOut:
     """Choose the sets by their sentences' hashes, which no seed or line order changes."""
+    if not _given_sources(config):
+        raise JaxmtError(
+            "Every source of data.train is translated_by a model, so no pair can be held out to "
+            "score on. Give data.valid."
+        )
     splits = ["valid"] if test_examples else ["valid", "test"]
     hashes, is_eligible, directions = read_candidates(config)
     groups = _group_numbers(hashes)
@@ -90,12 +95,12 @@ def choose(config: DataConfig, test_examples: Sequence[Example]) -> HeldOut:
     # Directions may share sentences. The smallest has the fewest to choose from, so it goes first.
     for number in np.argsort(np.bincount(directions, minlength=1), kind="stable"):
         in_direction = directions == number
+        if len(directions) and not in_direction.any():
+            continue  # Models wrote all of this direction, so it has nothing to be scored on.
         is_own = np.isin(sources, hashes[is_eligible & in_direction, 0])
         name = "data.train"
         if len(config.directions) > 1:
             name = f"{config.directions[number]} in data.train"
-        if config.teachers and not is_own.any() and is_eligible.any():
-            continue  # Models wrote all of this direction, so it has nothing to be scored on.
         eligible = is_eligible[in_direction]
         size = _set_size(config.held_out, len(splits), eligible, int(is_own.sum()), name)
         for split, added in _more_sources(chosen, size, sources, group_of_source, is_own).items():
@@ -178,13 +183,18 @@ def read_candidates(config: DataConfig) -> Candidates:
 def _examples_with_eligibility(config: DataConfig) -> Iterator[tuple[Example, bool]]:
     """Stream each training example, with whether it could stand in a held-out set."""
     # A tag marks text that is unlike real input, such as back-translations, unless all have one.
-    all_are_tagged = all(source.tag for source in config.train)
-    for example in with_reversed(read_examples(config)):
-        is_real = (all_are_tagged or not example.origin.tag) and not example.origin.translated
+    all_are_tagged = all(source.tag for source in _given_sources(config))
+    for example in with_reversed(read_examples(config, _given_sources(config))):
+        is_real = all_are_tagged or not example.origin.tag
         source_bytes = len(example.source.encode())
         target_bytes = len(example.target.encode())
         fits = 0 < source_bytes <= MAX_LINE_BYTES and 0 < target_bytes <= MAX_LINE_BYTES
         yield example, is_real and fits
+
+
+def _given_sources(config: DataConfig) -> list[Source]:
+    """Return the sources that no model wrote, so that the sets are the same for every teacher."""
+    return [source for source in config.train if not source.translated]
 
 
 def _group_numbers(hashes: np.ndarray) -> np.ndarray:
@@ -218,9 +228,8 @@ def _set_size(
     if pairs > 2 * eligible_pairs:
         raise JaxmtError(
             f"{pairs - eligible_pairs} of the {pairs} pairs of {name} have an empty side, are "
-            "tagged or translated_by a model, are in the test set, or have a line of over "
-            f"{MAX_LINE_BYTES:,} bytes, so none can be held out. Give one sentence on each line, "
-            "or give data.valid."
+            f"tagged, are in the test set, or have a line of over {MAX_LINE_BYTES:,} bytes, so "
+            "none can be held out. Give one sentence on each line, or give data.valid."
         )
     raise JaxmtError(
         f"{name} has {eligible_pairs} pairs, too few to hold out a validation set. Give data.valid."

@@ -40,7 +40,9 @@ def tempered(weights: np.ndarray, directions: np.ndarray, temperature: float) ->
     sizes = np.bincount(directions, weights)
     powers = sizes ** (1 / temperature)
     new_sizes = sizes.sum() * powers / powers.sum()
-    return weights * new_sizes[directions] / sizes[directions]
+    # Rounding keeps the factor exactly 1 for directions of equal size, or for a single one.
+    factors = np.round(new_sizes[directions] / sizes[directions], 12)
+    return weights * factors
 
 
 def direction_shares(

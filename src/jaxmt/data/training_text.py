@@ -69,7 +69,7 @@ class TrainingText:
 
         A run knows its training text by the hash of these pairs.
         """
-        for example in read_examples(self.config):
+        for example in read_examples(self.config, self.config.train):
             if not self.held_out or normalized(example.source) not in self._held_out_sources:
                 yield example
 
