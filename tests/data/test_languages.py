@@ -71,7 +71,7 @@ def test_naming_the_only_direction_changes_nothing(tmp_path):
     assert plans[0].sha256(50) == plans[1].sha256(50)
     assert named[0].eval_sets["valid"].directions is None
     assert named[1].mark(["a cat"], to="fr", from_="en") == ["a cat"]
-    with pytest.raises(JaxmtError, match="no target language 'de'.*are: fr"):
+    with pytest.raises(JaxmtError, match=r"no target language 'de'.*are: fr"):
         named[1].mark(["a cat"], to="de")
     with pytest.raises(JaxmtError, match="has no name"):
         plain[1].mark(["a cat"], to="fr")
@@ -307,6 +307,7 @@ def test_a_teacher_can_translate_one_side_of_any_format(tmp_path):
     ("data", "message"),
     [
         ({"train": {"source": "a", "target": {"translated_by": "x", "baem": 2}}}, "mean 'beam'"),
+        ({"train": {"source": "a", "target": {"translated_by": "x", "top_k": 0}}}, "top_k: should"),
         ({"train": {"source": "a", "target": {"translate_by": "x"}}}, "translated_by"),
         ({"train": {"source": "a", "target": {"translated_by": None}}}, "a run's folder"),
         ({"train": {side: {"translated_by": "x"} for side in ("source", "target")}}, "only one"),

@@ -339,6 +339,10 @@ class SamplingOptions(Section):
     seed: Seed = 1
 
 
+class _TeacherOptions(DecodeConfig, SamplingOptions):
+    """Holds the options that may stand beside `translated_by`."""
+
+
 class Config(Section):
     """Holds all the settings of a run, validated and frozen.
 
@@ -396,10 +400,13 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _check_teachers(self) -> Self:
-        """Refuse an option beside `translated_by` that `decode` would not take."""
+        """Refuse an option beside `translated_by` that translating would not take."""
         for teacher in self.data.teachers:
+            for key in ("metrics", "bleu_tokenizer"):
+                if key in teacher.options:
+                    raise ValueError(f"{key} has no effect beside translated_by. Remove it")
             try:
-                require_within_limits(check(DecodeConfig, teacher.options), prefix="decode.")
+                require_within_limits(check(_TeacherOptions, teacher.options), prefix="decode.")
             except JaxmtError as error:
                 raise JaxmtError(f"data.train, beside translated_by: {error}") from None
         return self

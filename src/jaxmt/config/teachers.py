@@ -20,7 +20,7 @@ def _parse_teacher(value: object) -> str | FromVariant:
 class TranslatedBy(Section):
     """Stands for a model's translations of the source's other side.
 
-    Any further keys are those of `decode`, and replace the model's own.
+    Any further keys are those of `decode` or of sampling, and replace the model's own.
     """
 
     model_config = ConfigDict(extra="allow")
