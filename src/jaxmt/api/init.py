@@ -4,24 +4,39 @@ from jaxmt.api.config import load_config
 from jaxmt.config import Config
 from jaxmt.config.overrides import Overrides
 from jaxmt.errors import JaxmtError
-from jaxmt.planning.first_config import data_settings, first_config_text, survey_settings
+from jaxmt.planning.first_config import first_config_text
+from jaxmt.planning.init_arguments import Languages, Sides, data_settings
+from jaxmt.planning.survey import SURVEY_MAX_LENGTH
 from jaxmt.runs.outputs import output_file
 from jaxmt.system import storage
 from jaxmt.system.paths import FilePath
 
 
 def init(
-    source: FilePath | int, target: FilePath | int, out: FilePath, overrides: Overrides = ()
+    source: Sides,
+    target: Sides,
+    out: FilePath,
+    overrides: Overrides = (),
+    *,
+    from_: Languages = (),
+    to: Languages = (),
 ) -> Config:
-    """Read a corpus, and write a short commented config that suits its size.
+    """Read a corpus, and write a short commented config that suits its size, noise and languages.
+
+    For several pairs of files, each of `source`, `target`, `from_` and `to` is a list with a value
+    for every pair, or one value for all. In the names of files, those of `data.valid` and
+    `data.test` included, `{from}` and `{to}` stand for each pair's languages.
 
     Args:
         source: The file of source sentences. With `data.train.tsv` or another format among the
-            overrides, it is that file's column or language.
+            overrides, it is that file's column or language. It is `[]` if the overrides give all
+            of `data.train`.
         target: The file, column or language of the target sentences.
         out: The YAML file to write.
         overrides: More keys under `data`, such as `data.valid`, in the form that `load_config`
             takes.
+        from_: The language of the sources.
+        to: The language of the targets. It is needed if there are several.
 
     Returns:
         The config that was written.
@@ -33,7 +48,7 @@ def init(
     path = output_file(out)
     if path.exists():
         raise JaxmtError(f"{out} exists already. Give `out` (--out) a new name, or delete it.")
-    data = data_settings(source, target, overrides)
-    survey = load_config(survey_settings(data))
-    storage.write_text(path, first_config_text(survey, list(data), path))
+    data = data_settings(source, target, from_, to, overrides)
+    config = load_config({"data": {"max_length": SURVEY_MAX_LENGTH, **data}})
+    storage.write_text(path, first_config_text(config, list(data), path))
     return load_config(path)

@@ -32,11 +32,20 @@ VERDICTS = {
 
 
 def init(
-    source: Annotated[
-        str, option("FILE", "Source sentences, one on each line; or a table's column.")
-    ],
-    target: Annotated[str, option("FILE", "The translations of the source sentences.")],
     out: Annotated[Path, option("CONFIG", "A new YAML file.")],
+    source: Annotated[
+        list[str] | None, option("FILE", "Source sentences, one on each line; or a table's column.")
+    ] = None,
+    target: Annotated[
+        list[str] | None, option("FILE", "The translations of the source sentences.")
+    ] = None,
+    from_: Annotated[
+        list[str] | None, Option("--from", metavar="LANGUAGE", help="The language of the sources.")
+    ] = None,
+    to: Annotated[
+        list[str] | None,
+        option("LANGUAGE", "The language of the targets; or several, as in gn,aym."),
+    ] = None,
     settings: Annotated[
         list[str] | None,
         Option(
@@ -46,9 +55,24 @@ def init(
         ),
     ] = None,
 ) -> None:
-    """Read a corpus, and write a commented config that suits it."""
-    jaxmt.init(source, target, out, settings or [])
+    """Read a corpus, and write a commented config that suits it.
+
+    For several pairs of files, give each of --source, --target, --from and --to once for every
+    pair, or once for all. In a file's name, {from} and {to} stand for the languages.
+    """
+    jaxmt.init(
+        source or [],
+        target or [],
+        out,
+        settings or [],
+        from_=_split_at_commas(from_),
+        to=_split_at_commas(to),
+    )
     print(out.expanduser().read_text("utf-8"), end="")
+
+
+def _split_at_commas(values: list[str] | None) -> list[str]:
+    return ",".join(values).split(",") if values else []
 
 
 def train(

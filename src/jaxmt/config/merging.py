@@ -10,12 +10,9 @@ from pathlib import Path
 
 from jaxmt.config import registry
 from jaxmt.config.checking import DEFAULT_MODEL_KIND
-from jaxmt.config.data import NAMED_KINDS, SOURCE_KINDS, SPLITS
+from jaxmt.config.data import KINDS_WITH_LANGUAGES, SOURCE_KINDS, SPLITS
 from jaxmt.config.schema import LENGTH_KEYS
 from jaxmt.config.section import Settings
-
-_KINDS_WITH_LANGUAGES = (*NAMED_KINDS, "tmx", "xml")
-"""In a source of these kinds, `source` and `target` are language codes."""
 
 
 def merge(base: Mapping[str, object], layer: Mapping[str, object]) -> Settings:
@@ -115,7 +112,7 @@ def _names_other_data(
         return False
     if any(kind in source for kind in SOURCE_KINDS):
         return True
-    takes_languages = any(inherited.get(kind) for kind in _KINDS_WITH_LANGUAGES)
+    takes_languages = any(inherited.get(kind) for kind in KINDS_WITH_LANGUAGES)
     sides = [source["source"], source["target"]]
     return any(_names_a_file(side, takes_languages, folder) for side in sides)
 
@@ -123,7 +120,7 @@ def _names_other_data(
 def _names_a_file(side: object, takes_languages: bool, folder: Path) -> bool:
     """Return whether a `source` or `target` is a path, and not a column or a language."""
     if not isinstance(side, str):
-        return isinstance(side, list | os.PathLike)
+        return isinstance(side, list | Mapping | os.PathLike)
     if os.sep in side:
         return True
     if takes_languages and "." in side:  # no language code has a dot, but a column's name may

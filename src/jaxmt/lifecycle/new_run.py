@@ -9,6 +9,7 @@ from jaxmt.assembly.models import build_model
 from jaxmt.config import Config, dump_config
 from jaxmt.data.batches import BatchPlan
 from jaxmt.data.corpus import Corpus
+from jaxmt.data.filters.noise import warn_of_noise
 from jaxmt.data.locate_data import files_sha256
 from jaxmt.data.tokenizing.kinds import tokenizer_file
 from jaxmt.errors import JaxmtError
@@ -42,6 +43,7 @@ def create_run(folder: Path, config: Config, corpus: Corpus) -> BatchPlan:
     budget = config.train.budget
     prepared = prepare(config, corpus)
     config = prepared.config
+    warn_of_noise(config.data)
     tokenizer = prepared.start.tokenizer
     parent_params = initial_params(config, prepared.start)
     manifest = _first_manifest(corpus, prepared, budget)

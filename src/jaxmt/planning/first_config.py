@@ -6,92 +6,116 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxmt.config import Config, flatten
+from jaxmt.config import Config
 from jaxmt.config.loading import as_settings
-from jaxmt.config.merging import merge
-from jaxmt.config.overrides import Overrides, nest_overrides
 from jaxmt.config.paths import with_relative_paths
 from jaxmt.config.section import Settings
-from jaxmt.data.checks import check_sources
-from jaxmt.data.corpus import open_corpus
-from jaxmt.data.dropped import review_dropped
-from jaxmt.data.prepared import prepare_training_set
-from jaxmt.data.vocabulary_size import suited_tokenizer
-from jaxmt.errors import JaxmtError
 from jaxmt.planning.sizing import Sizing, size_for_corpus, suitable_max_length
-from jaxmt.system.paths import FilePath
+from jaxmt.planning.survey import CorpusSurvey, survey_corpus
 
-SURVEY_MAX_LENGTH = 256
-"""The corpus is measured with this `data.max_length`, before a lower one is chosen."""
 LONG_ROWS = 80
 """With a `data.max_length` above this, long pairs get batches of their own."""
 
 
-def data_settings(source: FilePath | int, target: FilePath | int, overrides: Overrides) -> Settings:
-    """Return the `data` section that the arguments of `jaxmt.init` describe."""
-    layer = nest_overrides(overrides)
-    keys = flatten(layer)
-    for key in keys:
-        if not key.startswith("data."):
-            raise JaxmtError(
-                f"init takes only keys under `data`. For {key}, edit the config that it writes."
-            )
-    is_table = "data.train.tsv" in keys or "data.train.csv" in keys
-    train = {"source": _side(source, is_table), "target": _side(target, is_table)}
-    return merge({"train": train}, layer.get("data", {}))
-
-
-def _side(side: FilePath | int, is_table: bool) -> str | int:
-    """Return a table's column number as a number, and a path, name or language as text."""
-    text = str(side)
-    return int(text) if is_table and text.isdecimal() else text
-
-
-def survey_settings(data: Settings) -> Settings:
-    """Return the config with which the corpus is read and measured."""
-    return {"data": {"max_length": SURVEY_MAX_LENGTH, **data}}
-
-
-def first_config_text(survey: Config, data_keys: list[str], path: Path) -> str:
+def first_config_text(config: Config, data_keys: list[str], path: Path) -> str:
     """Read and check the corpus, and return the YAML text of a config for it.
 
     `data_keys` are the keys under `data` that the user gave. `path` is where the text will be.
     """
-    corpus = open_corpus(survey.data)
-    check_sources(survey.data)
-    tokenizer = suited_tokenizer(corpus)
-    pairs = prepare_training_set(corpus, tokenizer)
-    review_dropped(pairs, survey.data)
+    survey = survey_corpus(config.data, data_keys)
+    pairs = survey.pairs
     tokens = round(pairs.epoch_tokens)
     lengths = np.maximum(pairs.source.lengths, pairs.target.lengths)
-    max_length = suitable_max_length(lengths, survey.data.max_dropped)
+    max_length = suitable_max_length(lengths, config.data.max_dropped)
+    sizing = size_for_corpus(tokens)
+    metrics = _metrics(survey)
 
     # With relative paths, the config and the files below its folder can be moved together.
-    settings = with_relative_paths(as_settings(survey), path.resolve().parent)
-    values = {key: json.dumps(settings["data"][key], ensure_ascii=False) for key in data_keys}
-    if "valid" not in values and corpus.text.held_out:
-        values["train"] += (
-            "  # pairs to validate and test on are held out of these, "
-            "unless you add `valid` and `test`"
-        )
-    if "max_length" not in values:
-        values["max_length"] = (
-            f"{max_length}  # in tokens; the few longer pairs are left out of training"
-        )
-
-    sizing = size_for_corpus(tokens)
+    chosen = config.model_copy(update={"data": survey.corpus.config})
+    data = with_relative_paths(as_settings(chosen), path.resolve().parent)["data"]
     lines = [
         f"# jaxmt train {shlex.quote(path.name)} --out runs/{shlex.quote(path.stem)}",
         f"# For {pairs.counts['kept']:,} pairs with {tokens:,} target tokens.",
+        *(f"# Check your data: {repeated.describe()}." for repeated in survey.noise.repeated),
         "data:",
-        *(f"  {key}: {value}" for key, value in values.items()),
+        *_given_data_lines(data, data_keys, survey),
+        *_chosen_data_lines(data, data_keys, survey, max_length),
         "tokenizer:",
-        f"  vocab_size: {tokenizer.size}  # small enough that most pieces are seen often",
+        _tokenizer_line(survey),
         *_model_lines(sizing),
         *_train_lines(sizing, max_length),
-        "decode: {beam: 5, length_penalty: 1.0}",
     ]
+    decode = "beam: 5, length_penalty: 1.0"
+    if metrics:
+        lines.append(f"  select_by: {metrics[0]}")
+        decode += f", metrics: [{', '.join(metrics)}]"
+    lines.append(f"decode: {{{decode}}}")
     return "\n".join(lines) + "\n"
+
+
+def _metrics(survey: CorpusSurvey) -> list[str]:
+    """Return the metrics that suit a corpus, if the defaults don't. The first one selects."""
+    if survey.is_word_task:  # BLEU is 0 for any output of under four words.
+        return ["chrf", "exact_match"]
+    if len(survey.corpus.config.directions) > 1:  # BLEU differs widely with the length of words.
+        return ["chrf++", "bleu"]
+    return []
+
+
+def _inline(value: object) -> str:
+    """Return a value as YAML on one line. JSON is such YAML, whatever the text holds."""
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _given_data_lines(data: Settings, data_keys: list[str], survey: CorpusSurvey) -> list[str]:
+    """Return the keys that the user gave, with a line for each source of a list."""
+    lines = []
+    for key in data_keys:
+        value = data[key]
+        comment = ""
+        if key == "train" and "valid" not in data_keys and survey.corpus.text.held_out:
+            comment = (
+                "  # pairs to validate and test on are held out of these, "
+                "unless you add `valid` and `test`"
+            )
+        if value and isinstance(value, list):
+            lines.append(f"  {key}:{comment}")
+            lines += [f"    - {_inline(item)}" for item in value]
+        else:
+            lines.append(f"  {key}: {_inline(value)}{comment}")
+    return lines
+
+
+def _chosen_data_lines(
+    data: Settings, data_keys: list[str], survey: CorpusSurvey, max_length: int
+) -> list[str]:
+    """Return the keys under `data` that `init` has chosen."""
+    corpus = survey.corpus
+    lines = []
+    if "filters" not in data_keys and corpus.config.filters:
+        lines.append("  filters:  # for the training pairs only")
+        for choice, written in zip(corpus.config.filters, data["filters"], strict=True):
+            lines.append(
+                f"    - {_inline(written)}  # drops {corpus.filtered[choice.name]:,} pairs"
+            )
+    if "temperature" not in data_keys and corpus.config.temperature != 1:
+        sizes = corpus.direction_sizes.values()
+        lines.append(
+            f"  temperature: {corpus.config.temperature:g}  "
+            f"# evens out directions of {min(sizes):,} to {max(sizes):,} pairs"
+        )
+    if "max_length" not in data_keys:
+        lines.append(
+            f"  max_length: {max_length}  "
+            "# in tokens; the few longer pairs are left out of training"
+        )
+    return lines
+
+
+def _tokenizer_line(survey: CorpusSurvey) -> str:
+    if survey.is_word_task:
+        return "  kind: characters  # since one side holds single words"
+    return f"  vocab_size: {survey.tokenizer.size}  # small enough that most pieces are seen often"
 
 
 def _model_lines(sizing: Sizing) -> list[str]:
