@@ -324,7 +324,9 @@ NamedSources = dict[TestName, Annotated[Sources, Field(min_length=1)]]
 
 
 def _as_list(value: object) -> object:
-    """Let one part stand for a list of them."""
+    """Let one part stand for a list of them, and null for an empty one."""
+    if value is None:
+        return []
     return [value] if isinstance(value, str | Mapping) else value
 
 

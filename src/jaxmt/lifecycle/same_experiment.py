@@ -81,7 +81,16 @@ def _is_same_parent_elsewhere(run: Run, config: Config) -> bool:
 
 
 def require_same_data(run: Run, corpus: Corpus) -> None:
-    """Refuse a corpus whose text differs from the run's, and name the splits that differ."""
+    """Refuse a corpus whose directions or text differ from the run's, and name what differs."""
+    # The hashes leave out the name of a single direction, which only a model with tokens reads.
+    if run.tokenizer.language_tokens("target"):
+        old = ", ".join(map(str, run.config.data.directions)) or "unnamed"
+        new = ", ".join(map(str, corpus.config.directions)) or "unnamed"
+        if old != new:
+            raise JaxmtError(
+                f"The directions of data.train were {old} for {run.folder}, and are now {new}. "
+                "Restore its `languages`, or train into a new folder."
+            )
     expected = expected_data_sha256(run, corpus)
     changed = [f"data.{split}" for split in expected if corpus.sha256[split] != expected[split]]
     if changed:
