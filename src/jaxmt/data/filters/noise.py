@@ -76,14 +76,14 @@ def measure_noise(config: DataConfig) -> Noise:
 
     A small direction's noise would otherwise be hidden by a large and clean one.
     """
-    filters = _suited_filters(config.train)
+    filters = _suited_filters(config, config.train)
     pairs = 0
     dropped = Counter[str]()
     needed_names = set()
     repeated = []
     for direction, origins in _by_direction(config).items():
         chain = FilterChain(filters)
-        kept = sum(1 for _ in chain.apply(_read(origins)))
+        kept = sum(1 for _ in chain.apply(read_examples(config, origins)))
         size = kept + sum(chain.counts.values())
         pairs += size
         dropped.update(chain.counts)
@@ -91,7 +91,8 @@ def measure_noise(config: DataConfig) -> Noise:
             if count >= max(MIN_PAIRS, NEEDED_SHARE * size):
                 needed_names.add(name)
 
-        for text, count in _count_targets(duplicates(_read(origins))).most_common(1):
+        distinct = duplicates(read_examples(config, origins))
+        for text, count in _count_targets(distinct).most_common(1):
             if count >= max(MIN_PAIRS, REPEATED_SHARE * size):
                 repeated.append(RepeatedTarget(text, count, direction))
 
@@ -104,12 +105,12 @@ def warn_of_noise(config: DataConfig) -> None:
     if config.filters:
         return
     origins = [origin for origin in config.train if not (origin.as_is or origin.translated)]
-    filters = _suited_filters(origins)
+    filters = _suited_filters(config, origins)
     dropped = Counter[str]()
     kept = 0
     for origin in origins:  # Two sources may share pairs on purpose, so each is judged alone.
         chain = FilterChain(filters)
-        kept += sum(1 for _ in chain.apply(_sample(origin)))
+        kept += sum(1 for _ in chain.apply(_sample(config, origin)))
         dropped.update(chain.counts)
 
     size = kept + dropped.total()
@@ -121,9 +122,10 @@ def warn_of_noise(config: DataConfig) -> None:
         )
 
 
-def _suited_filters(origins: Sequence[Source]) -> list[Choice]:
+def _suited_filters(config: DataConfig, origins: Sequence[Source]) -> list[Choice]:
     """Return the built-in filters, with a limit on the length ratio that suits these scripts."""
-    usual_ratio = max(map(_usual_ratio, origins), default=1)
+    ratios = [_usual_ratio(_sample(config, origin)) for origin in origins]
+    usual_ratio = max(ratios, default=1)
     most = max(USUAL_MOST, math.floor(USUAL_MOST * usual_ratio))
     filters = [Choice("duplicates")]
     if not any(origin.as_is for origin in origins):  # With `as_is`, equal sides are meant.
@@ -131,25 +133,21 @@ def _suited_filters(origins: Sequence[Source]) -> list[Choice]:
     return [*filters, Choice("length_ratio", {"most": most})]
 
 
-def _usual_ratio(origin: Source) -> float:
+def _usual_ratio(examples: Iterable[Example]) -> float:
     """Return how many times as long one side usually is as the other, in characters.
 
     It is near 1 for two alphabets, and near 3 for English and Chinese.
     """
     ratios = []
-    for example in _sample(origin):
+    for example in examples:
         if not has_empty_side(example) and example.source != example.target:
             ratios.append(len(example.source) / len(example.target))
     median = statistics.median(ratios or [1])
     return max(median, 1 / median)
 
 
-def _sample(origin: Source) -> Iterator[Example]:
-    return islice(_read([origin]), SAMPLE_PAIRS)
-
-
-def _read(origins: Iterable[Source]) -> Iterator[Example]:
-    return read_examples(DataConfig(train=tuple(origins)))
+def _sample(config: DataConfig, origin: Source) -> Iterator[Example]:
+    return islice(read_examples(config, [origin]), SAMPLE_PAIRS)
 
 
 def _by_direction(config: DataConfig) -> dict[Direction | None, list[Source]]:
