@@ -13,10 +13,14 @@ from support.architectures import CONFIGS, tiny, with_weights
 
 from jaxmt.assembly.training import build_schedule, resolve_rates, step_settings
 from jaxmt.config.schema import TrainConfig
+from jaxmt.kernels.checksum import checksum_in_place
 from jaxmt.kernels.loss import summed_loss
 from jaxmt.kernels.numerics import Numerics
 from jaxmt.models import OutputLayer
+from jaxmt.models.base import count_params
+from jaxmt.runs.checkpoints import Checkpoints, Progress, named_leaves
 from jaxmt.training import losses
+from jaxmt.training.step import checksum, first_state
 
 
 @pytest.mark.parametrize("with_bias", [False, True])
@@ -113,6 +117,44 @@ def test_label_smoothing_and_loss_per_reach_the_step():
     assert not np.allclose(gradient, plain[1], atol=1e-3)
     summed = layouts.loss_and_gradient(calm, params, loss_per="batch")
     np.testing.assert_allclose(summed[1], len(targets) * plain[1], atol=1e-4)
+
+
+@pytest.mark.parametrize("parts", [1, 2])
+def test_frozen_weights_have_no_optimizer_state_and_the_rest_train_as_ever(parts):
+    model, params = tiny("gelu-unnormalised")
+    frozen = {"freeze": ["embeddings", "encoder_*"]}
+    _, whole = layouts.loss_and_gradient(model, params, parts)
+    _, changes = layouts.loss_and_gradient(model, params, parts, **frozen)
+    trained = count_params(params["decoder_0"])  # These come first among the leaves.
+    np.testing.assert_allclose(changes[:trained], whole[:trained], atol=1e-6)
+    assert whole[trained:].any() and not changes[trained:].any()
+
+    state = first_state(layouts.settings(optimizer="adam", **frozen), params)
+    assert count_params(state.optimizer) == 2 * trained + 1  # Adam's moments, and its count
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "muon"])
+def test_a_released_checkpoint_with_state_for_frozen_weights_loads(tmp_path, optimizer):
+    _, params = tiny("gelu-unnormalised")
+    whole = first_state(layouts.settings(optimizer=optimizer), params).optimizer
+    rng = np.random.default_rng(0)
+    whole = jax.tree.map(lambda leaf: rng.integers(99, size=leaf.shape, dtype="i4"), whole)
+    Checkpoints(tmp_path).save(Progress(), params, jax.tree.map(np.asarray, whole))
+
+    like = first_state(layouts.settings(optimizer=optimizer, freeze="encoder_*"), params).optimizer
+    loaded = named_leaves(Checkpoints(tmp_path).optimizer(0, like), "/")
+    kept = {name: x for name, x in named_leaves(whole, "/").items() if "encoder_0" not in name}
+    np.testing.assert_equal(loaded, kept)
+
+
+def test_the_checksum_is_the_sum_of_all_bits_and_copies_no_weights():
+    rng = np.random.default_rng(0)
+    shapes = [(1001, 512), (512, 6), (3, 5, 7), (1,), ()]
+    params = [rng.normal(size=shape).astype(np.float32) for shape in shapes]
+    expected = sum(int(word) for array in params for word in array.ravel().view(np.uint32))
+    program = jax.jit(checksum_in_place).lower(params).compile()
+    assert int(program(params)) == int(checksum(params)) == expected % 2**32
+    assert program.memory_analysis().temp_size_in_bytes < params[0].nbytes / 10
 
 
 def rates(**train):

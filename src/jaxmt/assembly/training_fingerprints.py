@@ -78,6 +78,7 @@ def _step_sha256(model: Seq2Seq, settings: StepSettings) -> list[str]:
         "stop": np.int32(0),
     }
     batch = StepInput(**arrays)  # type: ignore[arg-type]  # NumPy arrays trace as JAX's do.
-    step = partial(train_step, model, settings)
+    # How the checksum is computed has no bearing on the weights, so its kernel is left out.
+    step = partial(train_step, model, settings, plain_checksum=True)
     step_sha256 = traced_sha256(step, state, batch, axis_env=[(parallel.AXIS, 1)])
     return [initialisation_sha256(model), step_sha256]

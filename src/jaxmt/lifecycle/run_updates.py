@@ -1,6 +1,7 @@
 """The updates of one run, as its manifest records them. Training and replay both use these."""
 
 from dataclasses import replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -22,7 +23,7 @@ from jaxmt.runs.logs import STEP_RECORD
 from jaxmt.runs.run import Run
 from jaxmt.system import parallel
 from jaxmt.training.schedules import Schedule
-from jaxmt.training.step import StepInput, StepResult, TrainState
+from jaxmt.training.step import StepInput, StepResult, TrainState, first_state
 
 
 class RunUpdates:
@@ -54,8 +55,8 @@ class RunUpdates:
             return parallel.replicate(fresh_state(self.model, self.run.config))
         checkpoints = self.run.checkpoints
         params = checkpoints.params(step)
-        optimizer_shapes = jax.eval_shape(self._settings.transformation().init, params)
-        optimizer_state = checkpoints.optimizer(step, optimizer_shapes)
+        shapes = jax.eval_shape(partial(first_state, self._settings), params)
+        optimizer_state = checkpoints.optimizer(step, shapes.optimizer)
         average = checkpoints.params(step, "average") if self._settings.moving_average else None
         return parallel.replicate(TrainState(params, optimizer_state, average))
 

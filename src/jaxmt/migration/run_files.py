@@ -90,7 +90,11 @@ def _tokenizer_in(signature: str) -> str:
 
 
 def upgraded_optimizer(leaves: Json, wanted: Collection[str]) -> Json:
-    """Rename the leaves of format 1, which held the optimizer one level higher in its chain."""
-    if leaves.keys() == set(wanted):
-        return leaves
-    return {name.replace("1:", "1:0:", 1): leaf for name, leaf in leaves.items()}
+    """Return the leaves of an optimizer's state as they are stored today, if they can be.
+
+    Format 1 held the optimizer one level higher in its chain. Released formats kept state for
+    frozen weights, which is left out.
+    """
+    if not leaves.keys() >= set(wanted):
+        leaves = {name.replace("1:", "1:0:", 1): leaf for name, leaf in leaves.items()}
+    return {name: leaf for name, leaf in leaves.items() if name in wanted}

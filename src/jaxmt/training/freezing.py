@@ -11,13 +11,22 @@ from jaxmt.errors import JaxmtError, suggest
 from jaxmt.models.base import Params
 
 
-def where_frozen(patterns: Sequence[str], frozen: Params, trained: Params) -> Params:
-    """Take the weights that match a pattern from `frozen`, and all others from `trained`."""
+def without_frozen(patterns: Sequence[str], params: Params) -> Params:
+    """Replace the weights that match a pattern by None, which JAX and Optax pass over."""
 
-    def choose(path: KeyPath, if_frozen: Array, if_trained: Array) -> Array:
-        return if_frozen if _matches(path, patterns) else if_trained
+    def unless_frozen(path: KeyPath, weights: Array) -> Array | None:
+        return None if _matches(path, patterns) else weights
 
-    return jax.tree.map_with_path(choose, frozen, trained)
+    return jax.tree.map_with_path(unless_frozen, params)
+
+
+def with_frozen(trained: Params, params: Params) -> Params:
+    """Undo `without_frozen`: fill each None of `trained` with those weights of `params`."""
+
+    def choose(old: Array, new: Array | None) -> Array:
+        return old if new is None else new
+
+    return jax.tree.map(choose, params, trained)
 
 
 def require_freezable(patterns: Sequence[str], params: Params) -> None:

@@ -6,7 +6,6 @@ its own share of the batch's rows.
 
 import math
 from collections.abc import Callable, Hashable
-from functools import partial
 from typing import Literal, NamedTuple
 
 import jax
@@ -16,10 +15,11 @@ from jax import lax
 from jax.typing import ArrayLike
 from jaxtyping import Array, Float, Int, UInt32
 
+from jaxmt.kernels.checksum import checksum_in_place
 from jaxmt.models.base import Params, Seq2Seq
 from jaxmt.system.parallel import all_max, all_sum
 from jaxmt.tokens import PAD
-from jaxmt.training.freezing import where_frozen
+from jaxmt.training.freezing import with_frozen, without_frozen
 from jaxmt.training.losses import Loss, objective
 from jaxmt.training.optimizers import refresh_hyperparams
 
@@ -39,7 +39,8 @@ class StepSettings(NamedTuple):
     loss_per: Literal["token", "batch"] = "token"
     """Chooses the gradient of the mean loss per token, or of the batch's summed loss."""
     freeze: tuple[str, ...] = ()
-    """Names the weights that are not trained, by patterns such as `encoder_*`."""
+    """Names the weights that get no gradients and no optimizer state, by patterns such as
+    `encoder_*`."""
     moving_average: float | None = None
     """Sets the decay, between 0 and 1, of a moving average of the weights. None keeps none."""
     build: Hashable = None
@@ -125,13 +126,18 @@ def first_state(settings: StepSettings, params: Params) -> TrainState:
     Returns:
         The weights with a new optimizer state.
     """
-    optimizer_state = settings.transformation().init(params)
+    optimizer_state = settings.transformation().init(without_frozen(settings.freeze, params))
     average = params if settings.moving_average else None
     return TrainState(params, optimizer_state, average)
 
 
 def train_step(
-    model: Seq2Seq, settings: StepSettings, state: TrainState, batch: StepInput
+    model: Seq2Seq,
+    settings: StepSettings,
+    state: TrainState,
+    batch: StepInput,
+    *,
+    plain_checksum: bool = False,
 ) -> tuple[TrainState, StepResult]:
     """Update the weights on one batch.
 
@@ -142,17 +148,23 @@ def train_step(
         settings: The loss, the optimizer and the step's other options.
         state: The weights and the optimizer's state before this step.
         batch: This device's share of the batch.
+        plain_checksum: Computes the checksum by its definition, even where a kernel is faster. The
+            value is the same.
 
     Returns:
         The new state, and the step's measurements.
     """
     # Dropout depends only on the seed and the step, so a resumed run draws the same masks.
     key = jax.random.fold_in(random_key(batch.seed, DROPOUT_STREAM), batch.step)
-    zeros = jax.tree.map(jnp.zeros_like, state.params)
+    # Frozen weights are left out here, so they get no gradients and no optimizer state.
+    trained = without_frozen(settings.freeze, state.params)
 
-    # The objective runs the model, and sums the loss of each target token that is not padding.
-    loss_fn = partial(objective, model, settings.loss, key)
-    loss_sum, gradients = _loss_and_gradients(loss_fn, state.params, batch, zeros)
+    def loss_fn(trained: Params, source: Array, target: Array, rows: Array) -> Array:
+        """Run the model, and sum the loss of each target token that is not padding."""
+        params = with_frozen(trained, state.params)
+        return objective(model, settings.loss, key, params, source, target, rows)
+
+    loss_sum, gradients = _loss_and_gradients(loss_fn, trained, batch)
     tokens = jnp.sum(batch.target != PAD)
 
     # Sum over all devices first and divide once. It then doesn't matter which device had which row.
@@ -160,24 +172,21 @@ def train_step(
     if settings.loss_per == "token":
         gradients = jax.tree.map(lambda gradient: gradient * (1 / tokens), gradients)
 
-    # Frozen weights get zero gradients, so that they don't count in clipping. They are also put
-    # back after the update, because weight decay would move them.
-    gradients = where_frozen(settings.freeze, frozen=zeros, trained=gradients)
     updates, optimizer_state = settings.update(
-        batch.learning_rate, gradients, state.optimizer, state.params
+        batch.learning_rate, gradients, state.optimizer, trained
     )
-    params = optax.apply_updates(state.params, updates)
-    params = where_frozen(settings.freeze, frozen=state.params, trained=params)
+    params = with_frozen(optax.apply_updates(trained, updates), state.params)
 
     average = None
     if settings.moving_average:
         average = _moving_average(state.average, params, settings.moving_average, batch.step)
 
+    use_kernel = model.numerics.platform == "cpu" and not plain_checksum
     result = StepResult(
         loss_sum=loss_sum,
         tokens=tokens,
         gradient_norm=optax.tree.norm(gradients),
-        checksum=checksum(params),
+        checksum=checksum_in_place(params) if use_kernel else checksum(params),
         stop=all_max(batch.stop),
     )
     return TrainState(params, optimizer_state, average), result
@@ -187,9 +196,9 @@ def _loss_and_gradients(
     loss_fn: Callable[[Params, Array, Array, Array], Array],
     params: Params,
     batch: StepInput,
-    zeros: Params,
 ) -> tuple[Array, Params]:
     """Return the loss and its gradients, summed over this device's microbatches."""
+    zeros = jax.tree.map(jnp.zeros_like, params)
     value_and_grad = jax.value_and_grad(loss_fn)
     if len(batch.rows) == 1:
         return value_and_grad(params, batch.source[0], batch.target[0], batch.rows[0])
@@ -224,6 +233,6 @@ def checksum(params: Params) -> UInt32[Array, ""]:
 
     It is cheap enough to compute at every step, and any flipped bit changes it.
     """
-    # One long array needs one kernel. A sum for each of the arrays would need many.
+    # On a GPU, one long array needs one kernel. A sum for each of the arrays would need many.
     weights = jnp.concatenate([array.ravel() for array in jax.tree.leaves(params)])
     return lax.bitcast_convert_type(weights, jnp.uint32).sum()
