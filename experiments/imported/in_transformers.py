@@ -12,9 +12,9 @@ import torch
 import transformers
 
 
-def load(folder):
+def load(folder, **languages):
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder, dtype=torch.float32).eval()
-    return model, transformers.AutoTokenizer.from_pretrained(folder)
+    return model, transformers.AutoTokenizer.from_pretrained(folder, **languages)
 
 
 def generate(model, tokenizer, lines, batch_size=32, extra=50, **options):
@@ -37,16 +37,24 @@ def generate(model, tokenizer, lines, batch_size=32, extra=50, **options):
     return [found[i] for i in range(len(lines))]
 
 
-def outputs(model, out, sources, targets, forced, extra=50):
-    """Ids, the logits of the first `forced` pairs, and greedy translations."""
-    model, tokenizer = load(model)
+def outputs(model, out, sources, targets, forced, extra=50, never=(), **languages):
+    """Ids, the logits of the first `forced` pairs, and greedy translations.
+
+    NLLB and M2M-100 need `src_lang` and `tgt_lang`. Search doesn't choose the ids in `never`.
+    """
+    model, tokenizer = load(model, **languages)
     ids = tokenizer(sources, text_target=targets)
+    options = {"num_beams": 1, "forced_eos_token_id": None}
+    if languages:
+        options["forced_bos_token_id"] = ids.labels[0][0]
+    if never:
+        options["bad_words_ids"] = [[token] for token in never]
     for i in range(forced):
         logits = model(
             input_ids=torch.tensor([ids.input_ids[i]]), labels=torch.tensor([ids.labels[i]])
         ).logits
         np.save(f"{out}-{i}.npy", logits[0].numpy())
-    greedy = generate(model, tokenizer, sources, extra=extra, num_beams=1, forced_eos_token_id=None)
+    greedy = generate(model, tokenizer, sources, extra=extra, **options)
     texts = tokenizer.batch_decode(greedy, skip_special_tokens=True)
     result = {"source": ids.input_ids, "target": ids.labels, "greedy": greedy, "texts": texts}
     Path(f"{out}.json").write_text(json.dumps({**result, "version": transformers.__version__}))
@@ -77,6 +85,30 @@ def random_t5(out, settings, tokenizer):
     model = transformers.T5ForConditionalGeneration(transformers.T5Config(**settings))
     randomised(model).save_pretrained(out, max_shard_size="100KB")
     transformers.AutoTokenizer.from_pretrained(tokenizer).save_pretrained(out)
+
+
+def random_m2m_100(out, settings, saved_again):
+    """Save NLLB or M2M-100 beside the tokenizer in `out`, and then both in `saved_again`."""
+    if Path(out, "vocab.json").exists():
+        tokenizer = transformers.M2M100Tokenizer.from_pretrained(out)
+    else:
+        languages = ["eng_Latn", "fra_Latn", "grn_Latn", "spa_Latn"]
+        tokenizer = transformers.NllbTokenizer.from_pretrained(out, extra_special_tokens=languages)
+    model = transformers.M2M100ForConditionalGeneration(transformers.M2M100Config(**settings))
+    randomised(model)
+    for folder in out, saved_again:
+        model.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+
+
+def random_mt5(out, settings, saved_again, unlikely):
+    """Save an untied mT5 as `random_madlad` does. The ids in `unlikely` get small logits."""
+    model = transformers.MT5ForConditionalGeneration(transformers.MT5Config(**settings))
+    model.lm_head.weight = torch.nn.Parameter(model.lm_head.weight.clone())
+    randomised(model).lm_head.weight[unlikely] *= 0.01
+    model.save_pretrained(out)
+    for part in load(out):
+        part.save_pretrained(saved_again)
 
 
 def random_madlad(out, settings, saved_again):

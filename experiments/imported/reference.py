@@ -26,16 +26,23 @@ def in_transformers(*jobs):
         subprocess.run([transformers_python(), script, file.name], check=True)
 
 
-def compare(translator, stem, sources, targets, orders, **options):
+def compare(translator, stem, sources, targets, orders, to=None, from_=None, **options):
     """Compare with what `outputs` wrote to `stem`.
 
     `orders` has, for each side, transformers' id for each of jaxmt's.
     """
     theirs, tokenizer = json.loads(Path(f"{stem}.json").read_text()), translator.tokenizer
+    sources = tokenizer.mark(sources, to, from_)
     ours = tokenizer.encode(sources, "source"), tokenizer.encode(targets, "target")
+    # transformers has a forced language before the target, and jaxmt before the source.
+    forced = int(bool(tokenizer.forced_languages))
+    arranged = (
+        [source[forced:] for source in ours[0]],
+        [source[:forced] + target for source, target in zip(*ours, strict=True)],
+    )
     renumbered = [
         [[order[token] for token in ids] for ids in side]
-        for side, order in zip(ours, orders, strict=True)
+        for side, order in zip(arranged, orders, strict=True)
     ]
     same_ids = sum(
         a == b
@@ -46,7 +53,9 @@ def compare(translator, stem, sources, targets, orders, **options):
         )
     )
     logits = [
-        np.load(path) for i in range(len(sources)) if (path := Path(f"{stem}-{i}.npy")).exists()
+        np.load(path)[forced:]
+        for i in range(len(sources))
+        if (path := Path(f"{stem}-{i}.npy")).exists()
     ]
     padded = (
         np.array([ids + [0] * (max(map(len, x)) - len(ids)) for ids in x])
@@ -70,7 +79,7 @@ def compare(translator, stem, sources, targets, orders, **options):
         "largest_logit": float(max(np.abs(each).max() for each in logits)),
         "largest_logit_difference": float(max(gaps)),
         "greedy": [
-            ([orders[1][x] for x in a.ids], b)
+            ([orders[1][x] for x in a.ids], b[forced:])
             for a, b in zip(greedy, theirs["greedy"], strict=True)
         ],
         "texts": [(a.text, b) for a, b in zip(greedy, theirs["texts"], strict=True)],

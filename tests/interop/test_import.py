@@ -59,7 +59,7 @@ def test_an_imported_run_is_fine_tuned_elsewhere_and_never_replaced(files, expor
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"model_type": "bart"}, "architecture is 'bart'. jaxmt imports t5 and marian"),
+        ({"model_type": "bart"}, "architecture is 'bart'. jaxmt imports t5, mt5, marian, m2m_100"),
         ({"model_type": "t5", "auto_map": {"AutoModel": "mine.Model"}}, "code of its own"),
         ([], "damaged"),
     ],

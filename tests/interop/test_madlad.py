@@ -75,6 +75,11 @@ def test_madlad_agrees_with_transformers_and_ctranslate2(madlad, tmp_path, form)
     # A random model never ends, and the two have other limits.
     assert all(ours[:8] == theirs[:8] for ours, theirs in found["greedy"])
 
+    unprefixed = jaxmt.import_model(madlad / form, tmp_path / "unprefixed")
+    for each in run, unprefixed:  # `to` takes the place of the code, and of the prefix.
+        asked = jaxmt.score(each, SOURCES, TARGETS, to="de")
+        assert asked == jaxmt.score(run, [f"<2de> {line}" for line in SOURCES], TARGETS)
+
     jaxmt.export(run, "ctranslate2", tmp_path / "ct2")
     model = sentencepiece.SentencePieceProcessor(model_file=str(tmp_path / "ct2/source.spm"))
     pieces = [model.encode(lines, out_type=str) for lines in (TAGGED, TARGETS)]

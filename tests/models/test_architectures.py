@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 from support import equations
-from support.architectures import CONFIGS, padded, sentence, tiny
+from support.architectures import CONFIGS, VOCAB, padded, sentence, tiny
 
 from jaxmt.assembly.models import build_model
 from jaxmt.config.model import RecurrentConfig, TransformerConfig
@@ -34,7 +34,7 @@ def test_a_padded_batch_gives_what_the_equations_give_for_each_sentence_alone(na
 
 
 @pytest.mark.parametrize(
-    "name", [name for name, config in CONFIGS.items() if config.kind != "recurrent"]
+    "name", [name for name, config in CONFIGS.items() if build_model(config, VOCAB).packs]
 )
 def test_packing_is_invisible(name):
     """Promise 3."""

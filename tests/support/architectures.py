@@ -72,6 +72,9 @@ CONFIGS = {
         output_bias=True,
         decoder_start="padding",
     ),
+    "nllb": transformer(
+        layers=2, norm="pre", positions="fairseq-sinusoidal", decoder_start="language"
+    ),
     "grouped-sparsemax": transformer(
         heads=4, kv_heads=2, qk_norm=True, attention_weights="sparsemax", positions="rotary"
     ),

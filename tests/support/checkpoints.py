@@ -15,14 +15,14 @@ PIECES = 90
 MADLAD_IDS = {"decoder_start_token_id": 0, "pad_token_id": 1, "eos_token_id": 2}
 
 
-def learn_pieces(**options):
+def learn_pieces(size=PIECES, **options):
     """Return a SentencePiece model for English and French."""
     model = io.BytesIO()
     lines = (line for pair in short_pairs(200) for line in pair)
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=lines,
         model_writer=model,
-        vocab_size=PIECES,
+        vocab_size=size,
         character_coverage=1.0,
         minloglevel=2,
         **options,
@@ -115,6 +115,29 @@ def madlad(folder):
     madlad_tokenizer(folder)
     changed(folder / "config.json", **MADLAD_IDS)
     return folder
+
+
+def nllb_tokenizer(folder):
+    """Write the SentencePiece model that transformers makes NLLB's tokenizer from."""
+    (folder / "sentencepiece.bpe.model").write_bytes(learn_pieces(model_type="bpe"))
+
+
+def m2m_100_tokenizer(folder):
+    """Write a tokenizer that is laid out as M2M-100's, whose list has an order of its own."""
+    nllb_tokenizer(folder)
+    model = ModelProto.FromString((folder / "sentencepiece.bpe.model").read_bytes())
+    pieces = ["<s>", "<pad>", "</s>", "<unk>", *sorted(each.piece for each in model.pieces[3:])]
+    (folder / "vocab.json").write_text(json.dumps({piece: i for i, piece in enumerate(pieces)}))
+
+
+def mt5_tokenizer(folder):
+    """Write a tokenizer that is laid out as mT5's: with bytes, and with sentinels as pieces."""
+    special = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
+    model = ModelProto.FromString(learn_pieces(PIECES + 256, byte_fallback=True, **special))
+    for number in 1, 0:
+        model.pieces.add(piece=f"▁<extra_id_{number}>")
+    (folder / "spiece.model").write_bytes(model.SerializeToString())
+    (folder / "tokenizer_config.json").write_text(json.dumps({"extra_ids": 0}))
 
 
 def changed(path, **settings):

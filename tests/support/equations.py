@@ -159,6 +159,10 @@ def with_positions(c, p, embedded):
             x[i] += position_encoding(i, c.width)
         if c.positions == "split-sinusoidal":
             x[i] += position_encoding(i, c.width).reshape(-1, 2).T.ravel()
+        if c.positions == "fairseq-sinusoidal":
+            half = c.width // 2
+            angles = [(i + 2) * np.exp(-np.log(10000) * k / (half - 1)) for k in range(half)]
+            x[i] += [*np.sin(angles), *np.cos(angles)]
         if c.positions == "learned":
             x[i] += p["positions"][min(i, c.learned_positions - 1)]
     return dropout(x, c.dropout)
@@ -188,6 +192,10 @@ def stack(c, p, side, depth, x, visible=None, memory=None):
 
 
 def transformer(c, p, source, target):
+    if c.decoder_start == "language":
+        plain = c.model_copy(update={"decoder_start": "end"})
+        logits, cross = transformer(plain, p, source[1:], [source[0], *target])
+        return logits[1:], np.insert(cross[..., 1:, :], 0, 0, axis=-1)
     source_table, target_table, output_table = tables(p)
     x = with_positions(c, p.get("source_input"), source_table[source])
     memory, _ = stack(c, p, "encoder", c.layers, x)

@@ -15,10 +15,11 @@ from jaxmt.system.paths import FilePath, local_path
 def import_model(
     model: FilePath, out: FilePath, prefix: str = "", revision: str | None = None
 ) -> Run:
-    """Make a run of a T5, MADLAD-400 or Marian model, or of jaxmt's own safetensors export.
+    """Make a run of an NLLB, M2M-100, T5, mT5, MADLAD-400 or Marian model, or of an export.
 
     Args:
-        model: A name on the Hugging Face hub, or a folder.
+        model: A name on the Hugging Face hub, or a folder that transformers saved or that
+            `export` wrote as safetensors.
         out: A new or empty folder for the run.
         prefix: Text to put before each source, such as T5's task or a language code.
         revision: A branch, tag, commit or pull request (`refs/pr/N`) of a model on the hub. By

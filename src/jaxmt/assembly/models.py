@@ -24,6 +24,7 @@ from jaxmt.models.cells import Cell
 from jaxmt.models.coverage import CoverageAttention
 from jaxmt.models.decoder_only import DecoderOnly
 from jaxmt.models.flax_cell import FlaxCell
+from jaxmt.models.forced_language import ForcedLanguageTransformer
 from jaxmt.models.multi_head import MultiHeadAttention
 from jaxmt.models.parts import NoNorm
 from jaxmt.models.single_head import Attention
@@ -37,7 +38,7 @@ INITIALIZERS = {
     "bahdanau": initializers.BAHDANAU,
     "uniform": initializers.LUONG,
 }
-START_TOKENS = {"end": EOS, "padding": PAD, "unknown": UNK}
+START_TOKENS = {"end": EOS, "padding": PAD, "unknown": UNK, "language": EOS}
 DECODERS = {"before": rnnsearch.Decoder, "after": luong.LuongDecoder, "bottom": gnmt.GNMTDecoder}
 
 
@@ -55,7 +56,7 @@ def _transformer(config: TransformerConfig) -> Part:
     fields = _transformer_fields(config)
     fields["parts_pack"] &= _packs(decoder_layer)
     return Part(
-        Transformer,
+        ForcedLanguageTransformer if config.decoder_start == "language" else Transformer,
         decoder_layers=config.decoder_layers,
         decoder_layer=_factory(config, decoder_layer),
         start_token=START_TOKENS[config.decoder_start],

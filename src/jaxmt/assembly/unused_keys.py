@@ -73,7 +73,10 @@ def _of_training(config: Config) -> Unused:
     if train.batch_sentences:
         yield "train.batch_tokens", "beside train.batch_sentences"
     if not train.init_from:
-        yield "train.new_vocabulary", "without train.init_from"
+        for key in "train.new_vocabulary", "tokenizer.new_languages", "tokenizer.new_characters":
+            yield key, "without train.init_from"
+    elif train.new_vocabulary:
+        yield "tokenizer.new_characters", "beside train.new_vocabulary"
     has_dropout = any(rate for key, rate in config.model if "drop" in key)
     may_have_dropout = has_dropout or registry.custom_parts("model", config.model)
     if train.loss.name == "r_drop" and not may_have_dropout:

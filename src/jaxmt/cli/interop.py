@@ -23,7 +23,7 @@ def import_(
         str | None, option("REF", "A hub model's branch, commit or pull request (refs/pr/N).")
     ] = None,
 ) -> None:
-    """Make a run from a T5, MADLAD-400 or Marian model."""
+    """Make a run from an NLLB, M2M-100, T5, mT5, MADLAD-400 or Marian model."""
     run = jaxmt.import_model(model, out, prefix, revision)
     print(f"{run.folder}: {run.info()['parameters']:,} parameters")
 

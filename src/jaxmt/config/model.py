@@ -51,9 +51,11 @@ class TransformerLayersConfig(Section):
     consists of these."""
     norm: Literal["post", "pre"] = "post"
     """Normalise after each residual sum, or before each sub-layer."""
-    positions: Literal["sinusoidal", "split-sinusoidal", "learned", "rotary", "none"] = "sinusoidal"
+    positions: Literal[
+        "sinusoidal", "split-sinusoidal", "fairseq-sinusoidal", "learned", "rotary", "none"
+    ] = "sinusoidal"
     """How word order reaches the model. Split sinusoids are Marian's: all sines, then all
-    cosines."""
+    cosines. fairseq's, as in NLLB, are split too, but have other rates and count from 2."""
     learned_positions: Count = 256
     """Rows of the learned table. Later positions share the last row."""
     position_bias: Choice = Choice("none")
@@ -110,9 +112,10 @@ class TransformerConfig(TransformerLayersConfig):
     """The decoder's depth, if it differs."""
     decoder_block: Choice = Choice("standard")
     """The layer with cross-attention: the paper's, or a registered name."""
-    decoder_start: Literal["end", "padding", "unknown"] = "end"
+    decoder_start: Literal["end", "padding", "unknown", "language"] = "end"
     """The token that the decoder reads first. T5 and Marian read padding, and MADLAD-400 the
-    unknown token."""
+    unknown token. With `language` it reads the end token and then the target language, which the
+    encoder doesn't see, as in NLLB and M2M-100."""
 
 
 class DecoderOnlyConfig(TransformerLayersConfig):

@@ -13,7 +13,8 @@ log = logging.getLogger(__name__)
 MAX_UNKNOWN_SHARE = 0.01
 """Past this share of the target tokens, a loss or perplexity says little about the text."""
 NEW_VOCABULARY = (
-    "train with train.new_vocabulary: true beside train.init_from, or with no tokenizer.pinned"
+    "train with tokenizer.new_characters: true or train.new_vocabulary: true beside "
+    "train.init_from, or with no tokenizer.pinned"
 )
 
 

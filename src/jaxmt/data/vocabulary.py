@@ -1,4 +1,4 @@
-"""Learns a corpus's tokenizer once, and keeps it in the cache."""
+"""Learns a corpus's tokenizer, or finds what an imported one lacks, and keeps that in the cache."""
 
 import logging
 from importlib.metadata import version
@@ -11,9 +11,11 @@ from jaxmt.data.cache import cached
 from jaxmt.data.corpus import Corpus
 from jaxmt.data.presplit import presplit_pairs
 from jaxmt.data.subset import vocabulary_copies
-from jaxmt.data.tokenizing.base import Tokenizer
+from jaxmt.data.tokenizing.base import SIDES, Tokenizer
+from jaxmt.data.tokenizing.imported import Imported
 from jaxmt.data.tokenizing.kinds import load_tokenizer, presplitter_of, train_tokenizer
 from jaxmt.errors import JaxmtError
+from jaxmt.system import hashing, storage
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +35,20 @@ def prepare_tokenizer(corpus: Corpus, config: TokenizerConfig) -> Tokenizer:
     key = [corpus.key, subset, config.model_dump(), version("sentencepiece"), version("sacremoses")]
     folder = cached("tokenizers", key, build)
     return load_tokenizer(config, (folder / "tokenizer").read_bytes())
+
+
+def missing_pieces(corpus: Corpus, tokenizer: Imported) -> list[str]:
+    """Return, in sorted order, what the vocabulary would need to spell all the training pairs."""
+
+    def build(folder: Path) -> None:
+        missing: set[str] = set()
+        for pair in corpus.untagged_pairs():
+            for side, text in zip(SIDES, pair, strict=True):
+                missing |= tokenizer.missing_pieces(text, side)
+        storage.write_json(folder / "pieces.json", sorted(missing))
+
+    key = [corpus.key, hashing.bytes_sha256(tokenizer.data), version("sentencepiece")]
+    return storage.read_json(cached("missing-pieces", key, build) / "pieces.json", list[str])
 
 
 def _learn_tokenizer(corpus: Corpus, config: TokenizerConfig) -> Tokenizer:

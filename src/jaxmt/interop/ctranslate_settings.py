@@ -47,12 +47,19 @@ _LISTED_VALUES: dict[str, Collection[str]] = {
     "kind": ["transformer"],
     "scoring": ["scaled_dot", "dot"],
     "position_bias": ["none", "t5"],
-    "positions": ["sinusoidal", "split-sinusoidal", "learned", "rotary", "none"],
+    "positions": [
+        "sinusoidal",
+        "split-sinusoidal",
+        "fairseq-sinusoidal",
+        "learned",
+        "rotary",
+        "none",
+    ],
     "feed_forward_block": ACTIVATIONS,
     "normalization": ["layer", "rms"],
     "norm": ["post", "pre"],
     "tie_embeddings": ["all", "target", "inputs", "none"],
-    "decoder_start": ["end", "padding", "unknown"],
+    "decoder_start": ["end", "padding", "unknown", "language"],
 }
 """These keys may have the listed values. A key in neither table must keep its default."""
 

@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 
 from jaxmt.errors import explained
-from jaxmt.interop.transformers_folder import ADDED_TOKEN_FILES, checked_vocabularies, importer_for
+from jaxmt.interop.added_tokens import ADDED_TOKEN_FILES
+from jaxmt.interop.transformers_folder import checked_vocabularies, importer_for
 from jaxmt.interop.weight_files import PYTORCH, SAFETENSORS, require_torch
 
 log = logging.getLogger(__name__)

@@ -22,6 +22,8 @@ from jaxmt.runs.run import Run
 from jaxmt.system import storage
 
 _INPUTS_FILE = "inputs.json"
+_FOR_TRAINING_ONLY: Settings = {"pinned": None, "new_languages": {}, "new_characters": False}
+"""These keys of `tokenizer` say how its file was made, so an export has their defaults."""
 _SEPARATOR = "."
 """This joins the parts of a weight's name, as in `encoder_0.feed_forward.expand.kernel`."""
 
@@ -69,7 +71,7 @@ def read_safetensors(folder: Path) -> ImportedModel:
 def _portable_sections(config: Mapping[str, Settings]) -> dict[str, Settings]:
     """Return the sections that translating needs, without private paths or checkpoints' names."""
     return {
-        "tokenizer": {**config["tokenizer"], "pinned": None},
+        "tokenizer": {**config["tokenizer"], **_FOR_TRAINING_ONLY},
         "model": config["model"],
         "decode": {**config["decode"], "weights": "final"},
     }

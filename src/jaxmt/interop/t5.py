@@ -1,4 +1,4 @@
-"""Importing T5 1.0 and 1.1 (Raffel et al. 2020) and MADLAD-400 as jaxmt's Transformer."""
+"""Importing T5 1.0 and 1.1 (Raffel et al. 2020), mT5 and MADLAD-400 as jaxmt's Transformer."""
 
 from pathlib import Path
 
@@ -12,11 +12,12 @@ from jaxmt.interop.checkpoint_import import (
     imported_config,
 )
 from jaxmt.interop.model_files import read_json
-from jaxmt.interop.t5_vocabulary import SENTENCEPIECE_FILE, read_vocabulary
+from jaxmt.interop.sentencepiece_files import read_sentencepiece
 from jaxmt.interop.vocabularies import Vocabularies, Vocabulary
 from jaxmt.interop.weight_files import Tensors, read_tensors
 from jaxmt.interop.weight_mapping import Embeddings, pop_tensor
 
+_SENTENCEPIECE_FILE = "spiece.model"
 _FEED_FORWARD_BLOCKS = {
     "relu": "relu",
     "gelu": "exact_gelu",
@@ -102,23 +103,40 @@ class T5Config(BaseModel):
         return f"gated-{function}" if self.is_gated else function
 
 
+class MT5Config(T5Config):
+    """Holds mT5's config.json (Xue et al. 2021), which has other defaults."""
+
+    d_ff: int = 1024
+    num_layers: int = 8
+    num_heads: int = 6
+    feed_forward_proj: str = "gated-gelu"
+    scale_decoder_outputs: bool | None = False
+
+
 class T5Importer:
-    """Reads a T5 or MADLAD-400 model from the folder in which transformers saved it.
+    """Reads a T5, mT5 or MADLAD-400 model from the folder in which transformers saved it.
 
     Raises:
         JaxmtError: If its config.json describes a model that jaxmt cannot compute.
     """
 
-    tokenizer_files: tuple[str, ...] = (SENTENCEPIECE_FILE,)
+    tokenizer_files: tuple[str, ...] = (_SENTENCEPIECE_FILE,)
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, schema: type[T5Config] = T5Config) -> None:
         self._folder = folder
-        self._t5 = read_json(folder / "config.json", T5Config)
+        self._t5 = read_json(folder / "config.json", schema)
         self._model_settings = _model_settings(self._t5)
 
     def read_vocabularies(self) -> Vocabularies:
         """Return the source's vocabulary and the target's, which are the same."""
-        vocabulary = read_vocabulary(self._folder, self._t5.pad_token_id, self._t5.eos_token_id)
+        model = read_sentencepiece(self._folder, _SENTENCEPIECE_FILE)
+        vocabulary = Vocabulary(
+            sentencepiece=model.data,
+            pieces=dict(enumerate(model.pieces)),
+            pad_id=self._t5.pad_token_id,
+            unk_id=model.unk_id,
+            eos_id=self._t5.eos_token_id,
+        )
         return Vocabularies(source=vocabulary, target=vocabulary)
 
     def read_model(self, vocabularies: Vocabularies, prefix: str) -> ImportedModel:

@@ -2,24 +2,24 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from pydantic import BaseModel, JsonValue, RootModel
+from pydantic import BaseModel, JsonValue
 
 from jaxmt.data.tokenizing.base import SPECIAL_TOKENS
 from jaxmt.data.tokenizing.imported import LANGUAGE_CODE
 from jaxmt.errors import JaxmtError, brief, suggest
+from jaxmt.interop.added_tokens import read_added_tokens
 from jaxmt.interop.checkpoint_import import ImportedModel
+from jaxmt.interop.m2m_100 import M2M100Importer
 from jaxmt.interop.marian import MarianImporter
 from jaxmt.interop.model_files import read_json
-from jaxmt.interop.t5 import T5Importer
+from jaxmt.interop.t5 import MT5Config, T5Importer
 from jaxmt.interop.vocabularies import Vocabularies, Vocabulary
 
 log = logging.getLogger(__name__)
-
-ADDED_TOKEN_FILES = ("tokenizer.json", "tokenizer_config.json", "added_tokens.json")
-"""transformers may list a tokenizer's added tokens in any of these."""
 
 
 class Importer(Protocol):
@@ -39,7 +39,13 @@ class Importer(Protocol):
         """Read the weights, and return the model. `prefix` goes before each source."""
 
 
-_IMPORTERS: dict[str, Callable[[Path], Importer]] = {"t5": T5Importer, "marian": MarianImporter}
+_IMPORTERS: dict[str, Callable[[Path], Importer]] = {
+    "t5": T5Importer,
+    "mt5": partial(T5Importer, schema=MT5Config),
+    "marian": MarianImporter,
+    "m2m_100": M2M100Importer,
+}
+"""These are known by the `model_type` of config.json. NLLB's is `m2m_100`."""
 
 
 class _ConfigJson(BaseModel):
@@ -52,22 +58,8 @@ class _ConfigJson(BaseModel):
     task_specific_params: dict[str, JsonValue] | None = None
 
 
-class _AddedToken(BaseModel):
-    content: str
-
-
-class _TokenizerJson(BaseModel):
-    added_tokens: list[_AddedToken] = []
-
-
 class _TokenizerConfigJson(BaseModel):
     tokenizer_class: JsonValue = None
-    added_tokens_decoder: dict[str, _AddedToken] = {}
-
-
-class _AddedTokensJson(RootModel[dict[str, JsonValue]]):
-    root: dict[str, JsonValue] = {}
-    """Its keys are the tokens."""
 
 
 def read_model(folder: Path, prefix: str) -> ImportedModel:
@@ -96,7 +88,7 @@ def importer_for(folder: Path) -> Importer:
     config = read_json(folder / "config.json", _ConfigJson)
     architecture = str(config.model_type)
     if architecture not in _IMPORTERS:
-        supported = " and ".join(_IMPORTERS)
+        supported = ", ".join(_IMPORTERS)
         raise JaxmtError(
             f"This model's architecture is {brief(architecture)}. jaxmt imports {supported}."
         )
@@ -119,12 +111,12 @@ def checked_vocabularies(folder: Path, importer: Importer) -> Vocabularies:
     if "ByT5Tokenizer" in (config.tokenizer_class, tokenizer_config.tokenizer_class):
         raise JaxmtError(
             "This model is ByT5, which reads bytes, and jaxmt imports only models with a "
-            "SentencePiece vocabulary. For many languages, import MADLAD-400 or an opus-mt model."
+            "SentencePiece vocabulary. For many languages, import NLLB, MADLAD-400 or mT5."
         )
     vocabularies = importer.read_vocabularies()
 
     known = {*SPECIAL_TOKENS, *vocabularies.source.pieces.values()}
-    added = _added_tokens(folder) - known
+    added = read_added_tokens(folder).keys() - known
     # T5's sentinels do no harm: they are read as text, and never written.
     unsupported = [token for token in added if not token.startswith("<extra_id_")]
     if unsupported:
@@ -135,17 +127,13 @@ def checked_vocabularies(folder: Path, importer: Importer) -> Vocabularies:
     return vocabularies
 
 
-def _added_tokens(folder: Path) -> set[str]:
-    """Return the tokens that any of `ADDED_TOKEN_FILES` lists."""
-    tokenizer = read_json(folder / "tokenizer.json", _TokenizerJson)
-    tokenizer_config = read_json(folder / "tokenizer_config.json", _TokenizerConfigJson)
-    added_tokens = read_json(folder / "added_tokens.json", _AddedTokensJson)
-    entries = [*tokenizer.added_tokens, *tokenizer_config.added_tokens_decoder.values()]
-    return {entry.content for entry in entries} | set(added_tokens.root)
-
-
 def _check_prefix(folder: Path, source: Vocabulary, prefix: str) -> None:
     """Refuse a language code that the model lacks, and warn if the model expects another prefix."""
+    if source.languages and prefix:
+        raise JaxmtError(
+            "This model takes no `prefix` (--prefix). Leave it out, and name the languages when "
+            "you translate, with --from and --to."
+        )
     codes = [piece for piece in source.pieces.values() if LANGUAGE_CODE.fullmatch(piece)]
     code = LANGUAGE_CODE.match(prefix)
     if code and code[0] not in codes:
@@ -156,9 +144,10 @@ def _check_prefix(folder: Path, source: Vocabulary, prefix: str) -> None:
         expected = codes
     if expected and prefix not in expected:
         examples = ", ".join(map(repr, expected[:3]))
+        remedy = "name the language with --to" if len(codes) > 1 else "begin each line like that"
         log.warning(
-            f"This model was trained on sources that start as in {examples}. To translate, begin "
-            "each line with such a start, or import it with one as `prefix` (--prefix)."
+            f"This model was trained on sources that start as in {examples}. To translate, "
+            f"{remedy}, or import it with such a start as `prefix` (--prefix)."
         )
 
 

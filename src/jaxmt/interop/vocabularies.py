@@ -21,6 +21,8 @@ class Vocabulary(NamedTuple):
     pad_id: int
     unk_id: int
     eos_id: int
+    languages: Mapping[str, str] = {}
+    """Gives each language's piece, in a model that is told both languages, as NLLB is."""
 
     def checkpoint_ids(self, size: int) -> list[int]:
         """Return the checkpoint's id for each of jaxmt's ids, in a table of `size` embeddings.
@@ -73,7 +75,7 @@ class Vocabularies(NamedTuple):
         models = [self.source.sentencepiece, self.target.sentencepiece]
         pieces = [self.source.ordinary_pieces(size), self.target.ordinary_pieces(size)]
         try:
-            return Imported.of(models, pieces, prefix)
+            return Imported.of(models, pieces, prefix, self.source.languages)
         except RuntimeError:
             raise JaxmtError(
                 f"The tokenizer's SentencePiece model is damaged. {DOWNLOAD_AGAIN}"

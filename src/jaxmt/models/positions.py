@@ -16,7 +16,18 @@ def split_sinusoids(positions: Int[Array, "..."], size: int) -> Float[Array, "..
     return jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], axis=-1)
 
 
-SINUSOIDS = {"sinusoidal": sinusoids, "split-sinusoidal": split_sinusoids}
+def fairseq_sinusoids(positions: Int[Array, "..."], size: int) -> Float[Array, "... size"]:
+    """Compute fairseq's split sinusoids: positions count from 2, and the last rate is 1 / 10000."""
+    rates = 10000.0 ** -jnp.linspace(0, 1, size // 2)
+    angles = (positions[..., None] + 2) * rates
+    return jnp.concatenate([jnp.sin(angles), jnp.cos(angles)], axis=-1)
+
+
+SINUSOIDS = {
+    "sinusoidal": sinusoids,
+    "split-sinusoidal": split_sinusoids,
+    "fairseq-sinusoidal": fairseq_sinusoids,
+}
 
 
 def rotate(x: Float[Array, "... size"], positions: Int[Array, "..."]) -> Float[Array, "... size"]:

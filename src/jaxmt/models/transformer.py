@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Int
 
 from jaxmt.models.base import AttentionMaps, accepts_row_positions
-from jaxmt.models.cache import DecoderState, Recorder
+from jaxmt.models.cache import DecoderState, Entry, Recorder
 from jaxmt.models.sequences import (
     Cache,
     Ids,
@@ -105,21 +105,24 @@ class Transformer(TransformerBase):
         return self.decoder_norm(x)
 
     def start(self, memory: Memory, beams: int, length: int) -> DecoderState:
-        """Make the caches for search, by running the decoder on one token.
+        """Make the caches for search. `cache_layout` is `PlainCache`, or a faster subclass."""
+        own, cross = self._record_start_token(memory)
+        # Of the arrays [batch, heads, 1, size], keep the shape but not the token's slot.
+        empty = jax.tree.map(lambda x: x[:, :, :0], own)
+        return self.cache_layout.start(memory, empty, cross, beams, length)
 
-        That pass records cross-attention's keys and values, and the shapes of self-attention's.
-        The compiler drops the rest of it. `cache_layout` is `PlainCache`, or a faster subclass.
+    def _record_start_token(self, memory: Memory) -> tuple[list[Entry], list[Entry]]:
+        """Run the decoder on one token, and return self- and cross-attention's keys and values.
+
+        The compiler drops the rest of this pass.
         """
         token = jnp.full((len(memory.source), 1), EOS)
         self_attention = Recorder()
         cross_attention = Recorder()
         within = attention_pattern(token, token)._replace(cache=self_attention)
-        across = _across(memory.source, within.positions, cross_attention)
+        across = source_pattern(memory.source, within.positions, cross_attention)
         self._decoder(token, token_positions(token), within, memory.encoded, across)
-
-        # Of the arrays [batch, heads, 1, size], keep the shape but not the token's slot.
-        empty = jax.tree.map(lambda x: x[:, :, :0], self_attention.entries)
-        return self.cache_layout.start(memory, empty, cross_attention.entries, beams, length)
+        return self_attention.entries, cross_attention.entries
 
     @accepts_row_positions
     def step(
@@ -134,7 +137,7 @@ class Transformer(TransformerBase):
 
         within = cache.pattern()  # Each hypothesis sees its own earlier tokens.
         # The source's keys and values come from the cache, so `encoded` is not projected again.
-        across = _across(source, within.positions, cache.source_cache())
+        across = source_pattern(source, within.positions, cache.source_cache())
         positions = within.positions.query_positions[:, 0, 0]  # [rows, 1]
         hidden = self._decoder(tokens, positions, within, encoded, across)
         return hidden.reshape(*previous.shape, -1), cache.next_state()
@@ -150,7 +153,7 @@ class Transformer(TransformerBase):
         return maps
 
 
-def _across(source: Ids, target_positions: Positions, cache: Cache) -> Pattern:
+def source_pattern(source: Ids, target_positions: Positions, cache: Cache) -> Pattern:
     """Let the tokens of a search step attend to their source, which has a row to itself."""
     mask = (source != PAD)[:, None, None]
     source_positions = jnp.arange(source.shape[1])[None, None, None]

@@ -144,7 +144,7 @@ class Input(nn.Module):
     """§3.4 and §3.5: the step from embeddings to the first layer's input."""
 
     position_kind: str
-    """"sinusoidal", "split-sinusoidal" or "learned". Any other kind adds nothing here."""
+    """One of `SINUSOIDS`, or "learned". Any other kind adds nothing here."""
     table_size: int
     """The rows of the learned table. Later positions share its last row."""
     dropout: float

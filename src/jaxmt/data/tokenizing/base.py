@@ -263,6 +263,9 @@ class Tokenizer(ABC):
     def start_problem(self, source: str) -> str | None:
         """Return what is wrong with a line's start and how to mend it, or None if nothing is."""
         start, text = self.split_start(source)
+        return self._language_problem(start) or self._tag_problem(start, text)
+
+    def _language_problem(self, start: list[str]) -> str | None:
         for side in _MARKED_SIDES:
             tokens = self.language_tokens(side).values()
             if tokens and not any(part in tokens for part in start):
@@ -270,6 +273,9 @@ class Tokenizer(ABC):
                     f"has no {side} language. Give {_OPTION[side]}, or in a config give the source "
                     f"its `languages`. {self._language_list(side)}"
                 )
+        return None
+
+    def _tag_problem(self, start: list[str], text: str) -> str | None:
         if not self.tags.required or any(part in self.tags.known for part in start):
             return None
         first_word = text.partition(" ")[0]
