@@ -23,6 +23,7 @@ from .api.register import register_encoder_layer as register_encoder_layer
 from .api.register import register_feed_forward as register_feed_forward
 from .api.register import register_filter as register_filter
 from .api.register import register_loss as register_loss
+from .api.register import register_metric as register_metric
 from .api.register import register_model as register_model
 from .api.register import register_norm as register_norm
 from .api.register import register_optimizer as register_optimizer
@@ -37,6 +38,7 @@ from .api.train import train as train
 from .api.translate import evaluate as evaluate
 from .api.translate import info as info
 from .api.translate import score as score
+from .api.translate import score_tokens as score_tokens
 from .api.translate import translate as translate
 from .api.verify import verify as verify
 from .config import Config as Config

@@ -1,6 +1,5 @@
 import json
 import shutil
-from functools import partial
 from itertools import product
 
 import numpy as np
@@ -12,12 +11,15 @@ from support.project import cli, short_pairs, write_lines
 import jaxmt
 from experiments import significance as simulation
 from jaxmt.evaluation.groups import Scores, compare_groups, group_scores
-from jaxmt.evaluation.sentences import corpus_score, corpus_scores, perplexities, sentence_counts
-from jaxmt.evaluation.significance import bootstrap_weights, randomization_test
+from jaxmt.evaluation.metrics import Scorer
+from jaxmt.evaluation.registry import find_metric
+from jaxmt.evaluation.sentences import perplexities
+from jaxmt.evaluation.significance import bootstrap_weights
 from jaxmt.evaluation.variance import Seeds, Variance
 from jaxmt.studies.tuning import best_trial
 
 METRIC = BLEU()
+MEASURE = find_metric("bleu").from_totals
 
 
 def simulated_set(rng, variants, sentence_sd):
@@ -53,7 +55,7 @@ def simulated_study(rng, effect, seed_sd, sentence_sd, variants=2, tuning=None):
         settings = np.array(tuning[variant] if tuning else [0.0]) + effect * bool(variant)
         trials = settings + rng.normal(0, seed_sd, len(settings))
         scores = [
-            {"bleu": corpus_score(METRIC, valid(variant, x)), "character_perplexity": 1}
+            {"bleu": MEASURE(valid(variant, x).sum(0)[None])[0], "character_perplexity": 1}
             for x in trials
             if tuning
         ]
@@ -61,7 +63,7 @@ def simulated_study(rng, effect, seed_sd, sentence_sd, variants=2, tuning=None):
         runs = [
             test(variant, x) for x in (trials[chosen], *rng.normal(settings[chosen], seed_sd, 2))
         ]
-        groups.append(group_scores(partial(corpus_scores, METRIC), runs, weights))
+        groups.append(group_scores(MEASURE, runs, weights))
     return [compare_groups(groups[0], group, variants - 1) for group in groups[1:]]
 
 
@@ -245,8 +247,9 @@ def test_randomization_matches_trying_every_swap():
         return abs(scores[0].score - scores[1].score)
 
     exact = np.mean([gap(swaps) >= gap([0] * 7) - 1e-9 for swaps in product([0, 1], repeat=7)])
-    counts = [sentence_counts(METRIC, system, [references]) for system in systems]
-    assert 0.05 < exact < 0.9 and randomization_test(METRIC, *counts) == pytest.approx(
+    scorer = Scorer([references])
+    counts = [scorer.counts(system)["bleu"] for system in systems]
+    assert 0.05 < exact < 0.9 and scorer.lines.p_value(MEASURE, *counts) == pytest.approx(
         exact, abs=0.015
     )
 

@@ -59,7 +59,9 @@ def test_a_short_line_is_split_only_if_its_translation_is_far_too_short(whole, e
     texts = {Place(1): whole, Place(1, 1): "Un.", Place(1, 2): "Deux.", Place(1, 3): "Trois."}
 
     def search(sources):
-        return {place: [Translation(texts[place], -1.0, -1.0, [3, EOS])] for place in sources}
+        return {
+            place: [Translation(texts[place], -1.0, -1.0, [3, EOS], [], [])] for place in sources
+        }
 
     found = search_lines(
         search, {1: [3, 4, 5, EOS]}, {1: [[3, EOS], [4, EOS], [5, EOS]]}, lambda _: False

@@ -5,7 +5,8 @@ from jaxmt.analysis.alignment.corpus import Alignments, CorpusAligner
 from jaxmt.analysis.alignment.gold import read_gold
 from jaxmt.analysis.alignment.symmetrize import DEFAULT_SYMMETRIZER, SYMMETRIZERS
 from jaxmt.data.inputs import Encoding, Text, is_path, parallel_lines
-from jaxmt.errors import JaxmtError, suggest
+from jaxmt.data.tokenizing.base import Tokenizer
+from jaxmt.errors import JaxmtError, listed, suggest
 from jaxmt.inference.translator import OneRun, Translator
 
 
@@ -15,6 +16,8 @@ def align(
     target: Text,
     gold: Text | None = None,
     *,
+    to: str | None = None,
+    from_: str | None = None,
     reading: str | None = None,
     layer: int | None = None,
     reverse: OneRun | None = None,
@@ -33,10 +36,13 @@ def align(
         target: Their translations.
         gold: The correct links to score against, one line for each pair. `i-j` is a sure link,
             and `ipj` or `i?j` is a possible one.
+        to: The language of the targets, for a model that has several.
+        from_: The language of the sources, for a model that needs to be told.
         reading: Take a word's attention only from the step that predicts it ("output") or that
             reads it ("input"). By default the model's behaviour decides on a mix.
         layer: Use only this decoder layer, from 1. By default the model's behaviour decides.
-        reverse: A run that translates the target language into the source language.
+        reverse: A run that translates the target language into the source language. It may be
+            `run` itself, if that has both directions.
         symmetrize: How to combine the two directions: "weights", which is the default,
             "intersect", "grow-diag" or "union".
         gold_base: The number of a first word in `gold`, 0 or 1. It is needed only if both fit.
@@ -49,8 +55,9 @@ def align(
         Each pair's links, the settings that found them, and with `gold` their scores.
 
     Raises:
-        JaxmtError: If the model has no attention or translates in the wrong direction, if the
-            texts differ in length, if `gold` does not fit them, or if an option has no effect.
+        JaxmtError: If the model has no attention or translates in the wrong direction, if a
+            language is unknown or missing, if the texts differ in length, if `gold` does not fit
+            them, or if an option has no effect.
     """
     if symmetrize is None:
         symmetrize = DEFAULT_SYMMETRIZER
@@ -74,9 +81,11 @@ def align(
         )
 
     forward = Aligner(Translator.load(run, weights), reading, layer)
+    sources = forward.translator.tokenizer.mark(sources, to, from_)
     backward = None
     if reverse is not None:
         backward = Aligner(Translator.load(reverse, weights), reading, layer)
+        targets = _mark_for_reverse(backward.translator.tokenizer, targets, to, from_)
     corpus = CorpusAligner(sources, targets, forward, backward)
 
     gold_links = None
@@ -84,3 +93,21 @@ def align(
         name = str(gold) if is_path(gold) else "The gold alignment"
         gold_links = read_gold(gold_lines, name, corpus.word_counts(), gold_base, gold_swapped)
     return corpus.align(symmetrize, gold_links, batch_size)
+
+
+def _mark_for_reverse(
+    tokenizer: Tokenizer, targets: list[str], to: str | None, from_: str | None
+) -> list[str]:
+    """Return the targets as the reverse run reads them, which is with the languages exchanged."""
+    if not tokenizer.languages("target"):
+        return targets
+    try:
+        return tokenizer.mark(
+            targets, to=from_, from_=to if tokenizer.languages("source") else None
+        )
+    except JaxmtError as error:
+        raise JaxmtError(
+            "The `reverse` run must translate from the language of `to` (--to) into that of "
+            f"`from_` (--from). Give both. Its target languages are: "
+            f"{listed(tokenizer.languages('target'))}."
+        ) from error

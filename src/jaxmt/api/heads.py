@@ -21,6 +21,8 @@ def heads(
     source: Text,
     reference: Text,
     *,
+    to: str | None = None,
+    from_: str | None = None,
     test_source: Text | None = None,
     test_reference: Text | None = None,
     points: int = 10,
@@ -35,6 +37,8 @@ def heads(
         run: A run's folder, or a loaded `Translator` of one model.
         source: The sentences on which the heads are ranked.
         reference: Their correct translations.
+        to: The language of the references, for a model that has several.
+        from_: The language of the sources, for a model that needs to be told.
         test_source: Other sentences, on which pruning is scored. By default, every second pair is.
         test_reference: Their correct translations.
         points: How many points each pruning curve has. With 0, nothing is translated.
@@ -73,8 +77,10 @@ def heads(
 
     translator = Translator.load(run, weights)
     model_heads = all_heads(translator)
-    # All lines are encoded, so that a message about one gives its number in the file.
     tokenizer = translator.tokenizer
+    sources = tokenizer.mark(sources, to, from_)
+    test_sources = tokenizer.mark(test_sources, to, from_)
+    # All lines are encoded, so that a message about one gives its number in the file.
     source_side = _take(sentences_from_text(tokenizer, sources, "source"), usable)
     target_side = _take(sentences_from_text(tokenizer, references, "target"), usable)
     sensitivities = gate_sensitivities(translator, source_side, target_side)

@@ -8,6 +8,7 @@ from pathlib import Path
 from jaxmt.analysis.attention import view_attention
 from jaxmt.data.text import clean, has_surrogates
 from jaxmt.errors import JaxmtError
+from jaxmt.inference.languages import mark_for_each
 from jaxmt.inference.translator import OneRun, Translator
 from jaxmt.reports.inspection import Inspection
 from jaxmt.runs.outputs import RESULTS, is_study
@@ -23,6 +24,9 @@ def inspect(
     beside: OneRun | None = None,
     beam: int | None = None,
     weights: str | int = "final",
+    *,
+    to: str | None = None,
+    from_: str | None = None,
 ) -> Inspection:
     """Show a model's attention while it translates one sentence.
 
@@ -33,6 +37,8 @@ def inspect(
         beside: A second run, to show on the same sentence.
         beam: The beam size for translating. By default it is the run's.
         weights: Which of each run's weights to load, as for `Translator.load`.
+        to: The target language, for a model that has several.
+        from_: The language of `text`, for a model that needs to be told.
 
     Returns:
         The weights of each model. The result displays itself in a notebook, and `save` writes it
@@ -40,7 +46,8 @@ def inspect(
 
     Raises:
         JaxmtError: If a model has no attention or is an ensemble, if the sentence is empty, too
-            long or not UTF-8, or if both `target` and `beam` are given.
+            long or not UTF-8, if a language is unknown or missing, or if both `target` and `beam`
+            are given.
     """
     if has_surrogates(text) or (target is not None and has_surrogates(target)):
         raise JaxmtError("The sentence is not UTF-8 text. Set your terminal's encoding to UTF-8.")
@@ -52,10 +59,11 @@ def inspect(
 
     requested = [run] if beside is None else [run, beside]
     models = [model if isinstance(model, Translator) else Run(model) for model in requested]
+    marked = mark_for_each([model.tokenizer for model in models], [text], to, from_)
     views = []
-    for model, name in zip(models, _display_names(models), strict=True):
+    for model, name, (source,) in zip(models, _display_names(models), marked, strict=True):
         translator = Translator.load(model, weights)
-        views.append(view_attention(translator, name, text, target, beam))
+        views.append(view_attention(translator, name, source, target, beam))
     return Inspection(text, views)
 
 

@@ -23,12 +23,16 @@ class NBestEntry(TypedDict):
         text: The translation.
         score: What search ranks by, with its length and coverage penalties.
         log_prob: The natural-log probability that the model gives the translation.
+        tokens: Its pieces of the vocabulary, with the end token.
+        token_log_probs: The natural-log probability of each of those.
         alignment: Its word links in the Pharaoh format, only if they were asked for.
     """
 
     text: str
     score: float
     log_prob: float
+    tokens: list[str]
+    token_log_probs: list[float]
     alignment: NotRequired[str]
 
 
@@ -60,8 +64,8 @@ def records(
         lines: The source lines. They are read a few thousand at a time.
         alignments: Whether to add each translation's word links.
         line_by_line: Whether to answer each line before reading the next, as a terminal needs.
-        **options: The options of `Translator.search`, such as `n_best`, `beam`, `length_penalty`
-            or `coverage_penalty`.
+        **options: The options of `Translator.search`, such as `to`, `n_best`, `beam`,
+            `length_penalty` or `coverage_penalty`.
 
     Yields:
         One record for each line, in order.
@@ -76,11 +80,15 @@ def records(
     chunk_size = 1 if line_by_line else _lines_per_chunk(options)
     remaining = iter(lines)
     first_line = 1
+    to = options.get("to")
+    from_ = options.get("from_")
+    translator.tokenizer.mark([], to, from_)  # An unknown language is refused before any input.
     while sources := list(islice(remaining, chunk_size)):
         n_best_lists = translator.search(sources, first_line=first_line, **options)
         entry_lists = [list(map(_entry, n_best)) for n_best in n_best_lists]
         if aligner is not None:
-            _add_alignments(entry_lists, aligner, sources, n_best_lists, options.get("batch_size"))
+            marked = translator.tokenizer.mark(sources, to, from_)
+            _add_alignments(entry_lists, aligner, marked, n_best_lists, options.get("batch_size"))
         for index, (source, entries) in enumerate(zip(sources, entry_lists, strict=True)):
             yield {"line": first_line + index, "source": source, **entries[0], "n_best": entries}
         first_line += chunk_size
@@ -96,7 +104,13 @@ def _lines_per_chunk(options: SearchOptions) -> int:
 
 
 def _entry(translation: Translation) -> NBestEntry:
-    return {"text": translation.text, "score": translation.score, "log_prob": translation.log_prob}
+    return {
+        "text": translation.text,
+        "score": translation.score,
+        "log_prob": translation.log_prob,
+        "tokens": translation.tokens,
+        "token_log_probs": translation.token_log_probs,
+    }
 
 
 def _add_alignments(

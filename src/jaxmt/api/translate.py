@@ -15,7 +15,7 @@ from jaxmt.data.inputs import (
 )
 from jaxmt.inference.encoding import check_targets
 from jaxmt.inference.options import Heads, SearchOptions
-from jaxmt.inference.results import ForcedScore
+from jaxmt.inference.results import ForcedScore, TokenScores
 from jaxmt.inference.scoring import EvaluationScores, translate_and_score
 from jaxmt.inference.translator import Runs, Translator
 from jaxmt.runs.run import Run
@@ -38,15 +38,15 @@ def translate(
         source: A file's path, or a list of sentences.
         weights: Which of the run's weights to load, as for `Translator.load`.
         encoding: The encoding of the file.
-        **options: The options of `Translator.search`, such as `beam`, `length_penalty`,
-            `coverage_penalty` or `sample`.
+        **options: The options of `Translator.search`, such as `to`, `from_`, `beam`,
+            `length_penalty`, `coverage_penalty` or `sample`.
 
     Returns:
         One translation for each line, in order.
 
     Raises:
-        JaxmtError: If the run or the file can't be read, an option is invalid, or a line is too
-            long or lacks a tag that the model needs.
+        JaxmtError: If the run or the file can't be read, an option is invalid, a language is
+            unknown or missing, or a line is too long or lacks a tag that the model needs.
     """
     lines = parallel_lines(encoding, source=source)[0]
     return Translator.load(run, weights).translate(lines, **options)
@@ -60,6 +60,9 @@ def score(
     encoding: Encoding = "utf-8",
     batch_size: int | None = None,
     mask_heads: Heads | None = None,
+    *,
+    to: str | None = None,
+    from_: str | None = None,
 ) -> list[ForcedScore]:
     """Return the natural-log probability of each given translation.
 
@@ -71,17 +74,56 @@ def score(
         encoding: The encoding of the files.
         batch_size: The number of pairs in a batch, 32 by default.
         mask_heads: Attention heads to switch off, as in "cross:2:1,encoder:1:3".
+        to: The language of the targets, for a model that has several.
+        from_: The language of the sources, for a model that needs to be told.
 
     Returns:
         Each target's log-probability and number of tokens. Both include the end token.
 
     Raises:
-        JaxmtError: If the run or a file can't be read, the texts differ in length, a line is too
-            long or lacks a tag, or the vocabulary lacks the characters of over 1% of the target
-            tokens.
+        JaxmtError: If the run or a file can't be read, the texts differ in length, a language is
+            unknown or missing, a line is too long or lacks a tag, or the vocabulary lacks the
+            characters of over 1% of the target tokens.
     """
     sources, targets = parallel_lines(encoding, source=source, target=target)
-    return Translator.load(run, weights).score(sources, targets, batch_size, mask_heads)
+    translator = Translator.load(run, weights)
+    return translator.score(sources, targets, batch_size, mask_heads, to=to, from_=from_)
+
+
+def score_tokens(
+    run: Runs,
+    source: Text,
+    target: Text,
+    weights: str | int = "final",
+    encoding: Encoding = "utf-8",
+    batch_size: int | None = None,
+    mask_heads: Heads | None = None,
+    *,
+    to: str | None = None,
+    from_: str | None = None,
+) -> list[TokenScores]:
+    """Return the natural-log probability of each token of each given translation.
+
+    Args:
+        run: A run's folder, a list of them for an ensemble, or a loaded `Translator`.
+        source: A file's path, or a list of sentences.
+        target: Their translations, in the same form.
+        weights: Which of the run's weights to load, as for `Translator.load`.
+        encoding: The encoding of the files.
+        batch_size: The number of pairs in a batch, 32 by default.
+        mask_heads: Attention heads to switch off, as in "cross:2:1,encoder:1:3".
+        to: The language of the targets, for a model that has several.
+        from_: The language of the sources, for a model that needs to be told.
+
+    Returns:
+        Each target's tokens with their log-probabilities. The end token is the last.
+
+    Raises:
+        JaxmtError: In the same cases as `score`.
+    """
+    sources, targets = parallel_lines(encoding, source=source, target=target)
+    translator = Translator.load(run, weights)
+    return translator.score_tokens(sources, targets, batch_size, mask_heads, to=to, from_=from_)
 
 
 def evaluate(
@@ -92,7 +134,7 @@ def evaluate(
     encoding: Encoding = "utf-8",
     **options: Unpack[SearchOptions],
 ) -> EvaluationScores:
-    """Translate a test set, and score the translations with sacreBLEU.
+    """Translate a test set, and score the translations.
 
     Args:
         run: A run's folder, a list of them for an ensemble, or a loaded `Translator`.
@@ -101,15 +143,15 @@ def evaluate(
             strings is always sentences, so give several files as `Path` objects.
         weights: Which of the run's weights to load, as for `Translator.load`.
         encoding: The encoding of the files.
-        **options: The options of `Translator.search`, such as `beam`, `length_penalty`,
-            `coverage_penalty` or `bleu_tokenizer`.
+        **options: The options of `Translator.search`, such as `to`, `from_`, `beam`,
+            `length_penalty`, `coverage_penalty`, `metrics` or `bleu_tokenizer`.
 
     Returns:
-        BLEU and chrF with their signatures, and the perplexity of the first reference.
+        Each metric's score and signature, and the perplexity of the first reference.
 
     Raises:
-        JaxmtError: In the same cases as `translate` and `score`, or if no one BLEU tokenizer suits
-            the references.
+        JaxmtError: In the same cases as `translate` and `score`, if a metric is unknown, or if no
+            one BLEU tokenizer suits the references.
     """
     inputs = [Input("source", source, "source")]
     for text in as_texts(reference):

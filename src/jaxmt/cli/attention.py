@@ -29,6 +29,8 @@ def inspect(
     target: Annotated[
         str | None, option("TEXT", "The sentence's translation. By default the model's.")
     ] = None,
+    to: options.To = None,
+    from_: options.From = None,
     beside: Annotated[str | None, option("RUN", "A second run, on the same sentence.")] = None,
     kind: Annotated[str, option("cross|encoder|decoder", "The attention to show.")] = "cross",
     layer: Annotated[
@@ -50,7 +52,7 @@ def inspect(
 
     format_of(out)  # A bad name is refused before the model is loaded.
     checked_output(out)
-    inspection = jaxmt.inspect(run, text, target, beside, beam, weights)
+    inspection = jaxmt.inspect(run, text, target, beside, beam, weights, to=to, from_=from_)
     inspection.save(
         out, kind=kind, layer=layer, head=head, words=not subwords, reading=reading, by_norm=by_norm
     )
@@ -62,6 +64,8 @@ def align(
     run: options.RunFolder,
     source: options.Source,
     target: options.Target,
+    to: options.To = None,
+    from_: options.From = None,
     gold: Annotated[
         Path | None, option("FILE", "Print scores against these links: i-j is sure, ipj possible.")
     ] = None,
@@ -97,6 +101,8 @@ def align(
         source,
         target,
         gold,
+        to=to,
+        from_=from_,
         reading=reading,
         layer=layer,
         reverse=reverse,
@@ -131,6 +137,8 @@ def heads(
     out: Annotated[
         Path | None, option("FILE", "A .html page, or a .png, .svg or .pdf of the pruning curves.")
     ] = None,
+    to: options.To = None,
+    from_: options.From = None,
     test_source: Annotated[
         Path | None, option("FILE", "Sentences to score pruning on. By default every second pair.")
     ] = None,
@@ -158,6 +166,8 @@ def heads(
         run,
         source,
         reference,
+        to=to,
+        from_=from_,
         test_source=test_source,
         test_reference=test_reference,
         points=points,

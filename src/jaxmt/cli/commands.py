@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from jaxmt.cli import attention, interop, study, train, translate
+from jaxmt.cli import attention, compare, interop, study, train, translate
 from jaxmt.errors import JaxmtError
 
 # `jaxmt --help` lists the commands in this order, and each one's help ends with its example.
@@ -27,7 +27,7 @@ EXAMPLES: dict[Callable[..., None], str] = {
     train.bench: "mine.yaml",
     study.study: "demo --out runs/demo",
     study.report: "runs/demo --compare RNNsearch Transformer",
-    study.compare: "--reference test.fr baseline.fr mine.fr",
+    compare.compare: "--reference test.fr baseline.fr mine.fr",
     interop.import_: 'google-t5/t5-small --out runs/t5 --prefix "translate English to German:"',
     interop.export: "runs/mine --format safetensors --out exported",
 }

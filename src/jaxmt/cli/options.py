@@ -1,5 +1,8 @@
 """The arguments and options that several commands share."""
 
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -44,7 +47,7 @@ Weights = Annotated[
     str,
     option(
         "NAME",
-        "final, best, best-loss, latest, a checkpoint's step, or an average: last-3 or 80,120.",
+        "final, best, best-METRIC, latest, a checkpoint's step, or an average: last-3 or 80,120.",
     ),
 ]
 Source = Annotated[Path, option("FILE", "Source sentences, one on each line.")]
@@ -52,6 +55,25 @@ Target = Annotated[Path, option("FILE", "The translations of the source sentence
 References = Annotated[
     list[Path],
     Option("--reference", metavar="FILE", help="Correct translations. Repeat it for several."),
+]
+OptionalReferences = Annotated[
+    list[Path] | None,
+    Option("--reference", metavar="FILE", help="Correct translations. By default the runs' own."),
+]
+To = Annotated[
+    str | None, option("LANGUAGE", "The target language, for a model that writes several.")
+]
+From = Annotated[
+    str | None,
+    Option("--from", metavar="LANGUAGE", help="The source language, for a model that needs it."),
+]
+Metrics = Annotated[
+    list[str] | None,
+    Option(
+        "--metric",
+        metavar="NAME",
+        help="bleu, chrf, chrf++, ter, exact_match or a registered name. Repeat it for several.",
+    ),
 ]
 Encoding = Annotated[
     list[str] | None,
@@ -135,3 +157,34 @@ DetectCluster = Annotated[
         "--detect-cluster", help="Read --coordinator, --hosts and --host-id from Slurm or the TPU."
     ),
 ]
+
+
+@dataclass(kw_only=True)
+class _Search:
+    """Lists the options of every command that searches, each named as in `Translator.search`."""
+
+    to: To = None
+    from_: From = None
+    beam: Beam = None
+    batch_size: BatchSize = None
+    length_penalty: LengthPenalty = None
+    coverage_penalty: CoveragePenalty = None
+    stop: Stop = None
+    precision: Precision = None
+    split_sentences: SplitSentences = None
+    mask_heads: MaskHeads = None
+    sample: Sample = False
+    temperature: Temperature = None
+    top_k: TopK = None
+    top_p: TopP = None
+    epsilon: Epsilon = None
+    mbr: Mbr = None
+    seed: Seed = None
+
+
+def with_search_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the options of search in place of a command's last parameter, `**search`."""
+    *own, _ = inspect.signature(command, eval_str=True).parameters.values()
+    shared = inspect.signature(_Search).parameters.values()
+    command.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    return command

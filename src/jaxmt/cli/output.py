@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import json
 import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
 
 if TYPE_CHECKING:
+    from jaxmt.evaluation.comparison import Comparison
+    from jaxmt.evaluation.scores import CorpusScores
     from jaxmt.inference.scoring import EvaluationScores
     from jaxmt.runs.scores import StoredScores
 
@@ -43,28 +46,64 @@ def print_table(columns: dict[str, list[str]]) -> None:
 
 def print_scores(scores: EvaluationScores | StoredScores) -> None:
     """Print a test set's scores, and then whatever a reader needs to judge them."""
-    print(f"BLEU {scores['bleu']:.2f}  {scores['signature']}")
-    print(f"chrF {scores['chrf']:.2f}  {scores['chrf_signature']}")
-    as_given = scores.get("as_given")
-    if as_given:
-        print(f"As given, BLEU {as_given['bleu']:.2f}  {as_given['signature']}")
-        print(f"As given, chrF {as_given['chrf']:.2f}  {as_given['chrf_signature']}")
+    from jaxmt.evaluation.scores import signatures_of, values_of
+
+    if "by_direction" in scores:
+        _print_directions(scores)
+    for prefix, group in {"": scores, "As given, ": scores.get("as_given", {})}.items():
+        for name, value in values_of(group).items():
+            print(f"{prefix}{_format_metric(name, value)}  {signatures_of(group)[name]}")
     print(f"Perplexity {scores['perplexity']:.2f}")
     if scores.get("character_perplexity"):
         print(f"Per character {scores['character_perplexity']:.3f}")
     known = scores.get("no_unk")
     if known:
         subset = f"the {known['sentences']} sentences without unknown words"
-        print(f"BLEU {known['bleu']:.2f} on {subset}")
+        for name, value in values_of(known).items():
+            print(f"{_format_metric(name, value)} on {subset}")
+    print_empty_references(scores)
     _print_conditions(scores)
+
+
+def print_empty_references(scores: CorpusScores | Comparison) -> None:
+    """Say how many pairs were not scored, if there are any."""
+    count = scores.get("empty_references", 0)
+    if count:
+        print(f"Left out: {count} of the {scores['sentences'] + count} pairs have no reference")
+
+
+def _format_metric(name: str, value: float) -> str:
+    from jaxmt.evaluation.registry import format_score, label_of
+
+    return f"{label_of(name)} {format_score(name, value)}"
+
+
+def _print_directions(scores: EvaluationScores | StoredScores) -> None:
+    """Print a table with a row for each direction, and one for their mean."""
+    from jaxmt.evaluation.registry import format_score, label_of
+    from jaxmt.evaluation.scores import values_of
+
+    rows: dict[str, Mapping[str, Any]] = dict(scores["by_direction"])
+    if len(rows) > 1:
+        rows["Mean"] = scores
+    columns = {"Direction": list(rows)}
+    for name in values_of(scores):
+        columns[label_of(name)] = [format_score(name, row[name]) for row in rows.values()]
+    columns["Perplexity"] = [f"{row['perplexity']:.2f}" for row in rows.values()]
+    columns["Sentences"] = [str(row["sentences"]) for row in rows.values()]
+    if "empty_references" in scores:
+        columns["No reference"] = [str(row.get("empty_references", 0)) for row in rows.values()]
+    print_table(columns)
 
 
 def _print_conditions(scores: EvaluationScores | StoredScores) -> None:
     """Print the test set's overlap with training, and how its translations were made."""
-    total = scores["sentences"]
+    total = scores["sentences"] + scores.get("empty_references", 0)
     overlaps = {
         "this run's training data": scores.get("sources_in_train"),
-        "the training data behind train.init_from": scores.get("sources_in_parent"),
+        "the training data behind train.init_from or translated_by": scores.get(
+            "sources_in_parent"
+        ),
     }
     for data, count in overlaps.items():
         if count:

@@ -9,13 +9,12 @@ from typer import Argument, Exit, Option
 
 import jaxmt
 from jaxmt.cli import options
-from jaxmt.cli.options import option, parse_encodings
-from jaxmt.cli.output import print_json, print_table
+from jaxmt.cli.options import option
+from jaxmt.cli.output import print_table
 from jaxmt.cli.process import stopping_on_signals
 from jaxmt.errors import JaxmtError
 
 if TYPE_CHECKING:
-    from jaxmt.evaluation.comparison import Comparison, SystemScores
     from jaxmt.reports.cells import Table
     from jaxmt.reports.results import StudyRecord
     from jaxmt.reports.study import Report
@@ -82,66 +81,6 @@ def report(
         _print_pair(result, *compare)
     else:
         _print_report(result)
-
-
-def compare(
-    systems: Annotated[
-        list[Path],
-        Argument(metavar="SYSTEM", help="Two or more files of translations, the baseline first."),
-    ],
-    reference: options.References,
-    tokenize: options.Tokenize = None,
-    encoding: options.Encoding = None,
-    as_json: options.Json = False,
-) -> None:
-    """Score systems' outputs, and test each against the first."""
-    comparison = jaxmt.compare(reference, systems, tokenize or "auto", parse_encodings(encoding))
-    if as_json:
-        print_json(comparison)
-    else:
-        _print_comparison(comparison)
-
-
-def _print_comparison(comparison: Comparison) -> None:
-    baseline, *others = comparison["systems"]
-    is_normalised = "|norm:" in comparison["signature"]
-    rows = [_score_cells(baseline, is_normalised)]
-    for system in others:
-        rows.append(_score_cells(system, is_normalised) | _test_cells(system, baseline))
-    columns = {}
-    for heading in rows[-1]:
-        columns[heading] = [row.get(heading, "") for row in rows]
-    print_table(columns)
-    print(f"BLEU: {comparison['signature']}")
-    print(f"chrF: {comparison['chrf_signature']}")
-    print(
-        "This test covers the choice of test sentences, not of seeds. For that, use `jaxmt study`."
-    )
-
-
-def _score_cells(system: SystemScores, is_normalised: bool) -> dict[str, str]:
-    cells = {
-        "System": system["name"],
-        "BLEU": f"{system['bleu']:.2f}",
-        "chrF": f"{system['chrf']:.2f}",
-    }
-    if is_normalised:
-        as_given = system.get("as_given", system)
-        cells["BLEU as given"] = f"{as_given['bleu']:.2f}"
-        cells["chrF as given"] = f"{as_given['chrf']:.2f}"
-    return cells
-
-
-def _test_cells(system: SystemScores, baseline: SystemScores) -> dict[str, str]:
-    interval = "too little data"
-    if system["interval"]:
-        low, high = system["interval"]
-        interval = f"{low:+.2f}, {high:+.2f}"
-    return {
-        "Δ BLEU [95% CI]": f"{system['bleu'] - baseline['bleu']:+.2f} [{interval}]",
-        "p": f"{system['p_value']:.4f}",
-        "p, corrected": f"{system['p_corrected']:.4f}",
-    }
 
 
 def _print_report(report: Report) -> None:

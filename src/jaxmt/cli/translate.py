@@ -6,7 +6,7 @@ import json
 import sys
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from jaxmt.api.records import LineRecord
 
 
+@options.with_search_options
 def translate(
     runs: options.RunFolders,
     input_path: Annotated[
@@ -29,8 +30,6 @@ def translate(
     output: Annotated[
         Path | None, option("FILE", "Write this, in place of standard output.")
     ] = None,
-    beam: options.Beam = None,
-    batch_size: options.BatchSize = None,
     n_best: Annotated[
         int | None,
         option(
@@ -39,56 +38,26 @@ def translate(
             minimum=1,
         ),
     ] = None,
-    length_penalty: options.LengthPenalty = None,
-    coverage_penalty: options.CoveragePenalty = None,
-    stop: options.Stop = None,
-    precision: options.Precision = None,
-    split_sentences: options.SplitSentences = None,
     weights: options.Weights = "final",
-    mask_heads: options.MaskHeads = None,
     encoding: options.Encoding = None,
     jsonl: Annotated[
-        bool, Option("--jsonl", help="Write a JSON object for each line, with scores.")
+        bool, Option("--jsonl", help="Write a JSON object for each line, with tokens and scores.")
     ] = False,
     alignments: Annotated[
         bool, Option("--alignments", help="Write as --jsonl does, with word alignments.")
     ] = False,
-    sample: options.Sample = False,
-    temperature: options.Temperature = None,
-    top_k: options.TopK = None,
-    top_p: options.TopP = None,
-    epsilon: options.Epsilon = None,
-    mbr: options.Mbr = None,
-    seed: options.Seed = None,
+    **search: Any,
 ) -> None:
     """Translate text, one line for each line."""
     from jaxmt.data.inputs import stream_lines
 
     output = checked_output(output, input_path or sys.stdin)
     is_interactive = input_path is None and sys.stdin.isatty()
-    line_by_line = batch_size == 1 or is_interactive
-    translator = jaxmt.Translator.load(runs, weights).masked(mask_heads)
+    line_by_line = search["batch_size"] == 1 or is_interactive
+    translator = jaxmt.Translator.load(runs, weights).masked(search["mask_heads"])
     lines = stream_lines(input_path, parse_encodings(encoding))
     records = jaxmt.records(
-        translator,
-        lines,
-        alignments,
-        line_by_line,
-        n_best=n_best or 1,
-        beam=beam,
-        batch_size=batch_size,
-        length_penalty=length_penalty,
-        coverage_penalty=coverage_penalty,
-        stop=stop,
-        precision=precision,
-        split_sentences=split_sentences,
-        sample=sample,
-        temperature=temperature,
-        top_k=top_k,
-        top_p=top_p,
-        epsilon=epsilon,
-        mbr=mbr,
-        seed=seed,
+        translator, lines, alignments, line_by_line, n_best=n_best or 1, **search
     )
     writer = storage.text_writer(output) if output else nullcontext(sys.stdout)
     with writer as file:
@@ -115,6 +84,11 @@ def score(
     runs: options.RunFolders,
     source: options.Source,
     target: options.Target,
+    tokens: Annotated[
+        bool, Option("--tokens", help="Print a JSON object for each line, with each token's score.")
+    ] = False,
+    to: options.To = None,
+    from_: options.From = None,
     batch_size: options.BatchSize = None,
     weights: options.Weights = "final",
     mask_heads: options.MaskHeads = None,
@@ -122,59 +96,37 @@ def score(
 ) -> None:
     """Print the natural-log probability of each given translation."""
     checked_output(None, source, target)
-    encodings = parse_encodings(encoding)
-    results = jaxmt.score(runs, source, target, weights, encodings, batch_size, mask_heads)
-    for result in results:
-        print(f"{result.log_prob:.6f}")
+    arguments = runs, source, target, weights, parse_encodings(encoding), batch_size, mask_heads
+    if tokens:
+        for scores in jaxmt.score_tokens(*arguments, to=to, from_=from_):
+            print(json.dumps(scores._asdict(), ensure_ascii=False))
+    else:
+        for result in jaxmt.score(*arguments, to=to, from_=from_):
+            print(f"{result.log_prob:.6f}")
 
 
+@options.with_search_options
 def evaluate(
     runs: options.RunFolders,
     source: options.Source,
     reference: options.References,
+    metric: options.Metrics = None,
     tokenize: options.Tokenize = None,
-    beam: options.Beam = None,
-    batch_size: options.BatchSize = None,
-    length_penalty: options.LengthPenalty = None,
-    coverage_penalty: options.CoveragePenalty = None,
-    stop: options.Stop = None,
-    precision: options.Precision = None,
-    split_sentences: options.SplitSentences = None,
     weights: options.Weights = "final",
-    mask_heads: options.MaskHeads = None,
     encoding: options.Encoding = None,
     as_json: options.Json = False,
-    sample: options.Sample = False,
-    temperature: options.Temperature = None,
-    top_k: options.TopK = None,
-    top_p: options.TopP = None,
-    epsilon: options.Epsilon = None,
-    mbr: options.Mbr = None,
-    seed: options.Seed = None,
+    **search: Any,
 ) -> None:
-    """Translate a test set, and score it with sacreBLEU."""
+    """Translate a test set, and score the translations."""
     scores = jaxmt.evaluate(
         runs,
         source,
         reference,
         weights,
         parse_encodings(encoding),
-        beam=beam,
-        batch_size=batch_size,
-        length_penalty=length_penalty,
-        coverage_penalty=coverage_penalty,
-        stop=stop,
-        precision=precision,
-        split_sentences=split_sentences,
+        metrics=metric,
         bleu_tokenizer=tokenize,
-        mask_heads=mask_heads,
-        sample=sample,
-        temperature=temperature,
-        top_k=top_k,
-        top_p=top_p,
-        epsilon=epsilon,
-        mbr=mbr,
-        seed=seed,
+        **search,
     )
     if as_json:
         print_json(scores)

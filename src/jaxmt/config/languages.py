@@ -21,6 +21,10 @@ class Direction(NamedTuple):
         """Return the direction from this one's target into its source."""
         return Direction(self.target, self.source)
 
+    def fits(self, to: str | None, from_: str | None) -> bool:
+        """Return whether this direction has these languages, where None stands for any."""
+        return to in (None, self.target) and from_ in (None, self.source)
+
 
 def language_token(language: str) -> str:
     """Return the token that asks one of jaxmt's own models to write this language."""

@@ -1,9 +1,8 @@
-"""Per-sentence counts, from which sacreBLEU gives the score of any resampled test set."""
+"""Per-sentence counts, whose sums give the score of any resampled test set."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
-from sacrebleu.metrics.base import Metric
 
 Measure = Callable[[np.ndarray], np.ndarray]
 """A measure takes rows of counts that are summed over a test set, and returns a score for each."""
@@ -17,32 +16,14 @@ MAX_LOG_PERPLEXITY = 300
 """This cap keeps a perplexity finite, and also its square, which a variance needs."""
 
 
-def sentence_counts(
-    metric: Metric, translations: Sequence[str], references: Sequence[Sequence[str]]
-) -> np.ndarray:
-    """Return the metric's statistics for each sentence, as [sentence, count].
-
-    `references` holds one list of lines for each reference.
-    """
-    counts = []
-    for start in range(0, len(translations), CHUNK_SIZE):
-        chunk = slice(start, start + CHUNK_SIZE)
-        chunk_references = [lines[chunk] for lines in references]
-        statistics = metric._extract_corpus_statistics(translations[chunk], chunk_references)
-        counts.append(np.array(statistics, np.float64))
-    return np.concatenate(counts)
-
-
-def corpus_scores(metric: Metric, totals: np.ndarray) -> np.ndarray:
+def corpus_scores(metric, totals):  # type: ignore[no-untyped-def]
     """Return the corpus score for each row of summed counts."""
-    rows = totals.astype(np.int64).tolist()
-    return np.array([metric._compute_score_from_stats(row).score for row in rows])
+    return metric.from_totals(totals)
 
 
-def corpus_score(metric: Metric, counts: np.ndarray) -> float:
+def corpus_score(metric, counts):  # type: ignore[no-untyped-def]
     """Return the score of one corpus, from its counts [sentence, count]."""
-    totals = counts.sum(axis=0, keepdims=True)
-    return float(corpus_scores(metric, totals)[0])
+    return float(metric.from_totals(counts.sum(axis=0, keepdims=True))[0])
 
 
 def perplexities(totals: np.ndarray) -> np.ndarray:

@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
-from sacrebleu.metrics.base import Metric
 
-from jaxmt.evaluation.sentences import CHUNK_SIZE, corpus_score, corpus_scores
+from jaxmt.evaluation.sentences import CHUNK_SIZE, Measure
 
 SEED = 12345
 RESAMPLES = 1000
@@ -36,24 +35,40 @@ def bootstrap_weights(sentences: int, samples: int = RESAMPLES, seed: int = SEED
 
 
 def randomization_test(
-    metric: Metric, first: np.ndarray, second: np.ndarray, trials: int = 10_000
+    measure: Measure,
+    first: Sequence[np.ndarray],
+    second: Sequence[np.ndarray],
+    units: Sequence[np.ndarray],
+    trials: int = 10_000,
 ) -> float:
-    """Return the p-value of paired approximate randomisation, from two systems' sentence counts.
+    """Return the p-value of paired approximate randomisation.
 
-    It is how often swapping the systems' outputs at random gives at least the observed difference.
-    Ties count, so identical systems get 1.
+    It is how often swapping the systems' outputs at random gives at least the observed difference
+    in the mean over directions. Ties count, so identical systems get 1.
+
+    Args:
+        measure: Turns summed counts into scores.
+        first: One system's counts in each direction, as [sentence, count].
+        second: The other system's.
+        units: A number for each sentence of each direction. Equal numbers are swapped together.
+        trials: The number of random swaps.
     """
-    observed = abs(corpus_score(metric, first) - corpus_score(metric, second))
-    first_totals = first.sum(axis=0)
-    second_totals = second.sum(axis=0)
+
+    def differences(is_swapped: np.ndarray) -> np.ndarray:
+        by_direction = []
+        for ours, theirs, numbers in zip(first, second, units, strict=True):
+            moved_counts = is_swapped[:, numbers] @ (theirs - ours)
+            our_scores = measure(ours.sum(axis=0) + moved_counts)
+            their_scores = measure(theirs.sum(axis=0) - moved_counts)
+            by_direction.append(our_scores - their_scores)
+        return np.abs(np.mean(by_direction, axis=0))
+
+    unit_count = max(numbers.max() for numbers in units) + 1
+    observed = differences(np.zeros((1, unit_count), np.uint8))[0]
     rng = np.random.default_rng(SEED)
     as_extreme = 0
     for start in range(0, trials, CHUNK_SIZE):
         chunk_trials = min(CHUNK_SIZE, trials - start)
-        is_swapped = rng.integers(0, 2, (chunk_trials, len(first)), np.uint8)
-        moved_counts = is_swapped @ (second - first)
-        first_scores = corpus_scores(metric, first_totals + moved_counts)
-        second_scores = corpus_scores(metric, second_totals - moved_counts)
-        differences = np.abs(first_scores - second_scores)
-        as_extreme += int(np.sum(differences >= observed - TIE_TOLERANCE))
+        is_swapped = rng.integers(0, 2, (chunk_trials, unit_count), np.uint8)
+        as_extreme += int(np.sum(differences(is_swapped) >= observed - TIE_TOLERANCE))
     return (as_extreme + 1) / (trials + 1)

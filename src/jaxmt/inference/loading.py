@@ -10,6 +10,7 @@ from jaxmt.assembly.models import build_model
 from jaxmt.config.schema import DecodeConfig
 from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.errors import JaxmtError, advice_on_memory
+from jaxmt.evaluation.registry import metrics_of
 from jaxmt.models.base import Params, Seq2Seq, param_shapes
 from jaxmt.runs.checkpoints import shape_misfit
 from jaxmt.runs.run import Run
@@ -29,7 +30,7 @@ class Ensemble(NamedTuple):
     params: list[Params]
     tokenizer: Tokenizer
     settings: DecodeConfig
-    """These are the `decode` settings of the first run."""
+    """These are the `decode` settings of the first run, with the metric that it selects by."""
     weights: str
     """This says in words which checkpoints were read."""
     longest_source: int | None
@@ -50,7 +51,7 @@ def load_ensemble(
     first = runs[0]
     for other in runs[1:]:
         _require_compatible(first, other)
-    settings = first.config.decode
+    settings = first.config.decode.model_copy(update={"metrics": metrics_of(first.config)})
     if settings.mask_heads:
         log.warning(f"The config of {first.folder} masks the heads {settings.mask_heads}.")
 
@@ -74,11 +75,19 @@ def load_ensemble(
 
 
 def _require_compatible(first: Run, other: Run) -> None:
-    """Refuse two runs that differ in their tokenizer or their masked heads."""
+    """Refuse two runs that differ in their tokenizer, their languages or their masked heads."""
     if other.tokenizer.data != first.tokenizer.data:
         raise JaxmtError(
             f"{other.folder} has another tokenizer than {first.folder}, so they can't be an "
             "ensemble. Train both on the same text with the same `tokenizer` settings."
+        )
+    ours = first.tokenizer.languages("target")
+    theirs = other.tokenizer.languages("target")
+    has_tokens = any(run.tokenizer.language_tokens("target") for run in (first, other))
+    if ours != theirs and (has_tokens or (ours and theirs)):
+        raise JaxmtError(
+            f"{other.folder} has other target languages than {first.folder}, so they can't be an "
+            "ensemble. Train both into the same languages."
         )
     if other.config.decode.mask_heads != first.config.decode.mask_heads:
         raise JaxmtError(

@@ -33,6 +33,7 @@ class DecodeOptions(TypedDict, total=False):
     allow_unknown: bool | None
     split_sentences: str | None
     mask_heads: Heads | None
+    metrics: Sequence[str] | None
     bleu_tokenizer: str | None
     sample: bool | None
     temperature: float | None
@@ -44,8 +45,10 @@ class DecodeOptions(TypedDict, total=False):
 
 
 class SearchOptions(DecodeOptions, total=False):
-    """These are the decoding options, with the sizes of the n-best list and of a batch."""
+    """These are the decoding options, with the languages and the sizes of lists and batches."""
 
+    to: str | None
+    from_: str | None
     n_best: int
     batch_size: int | None
 

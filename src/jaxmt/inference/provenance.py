@@ -17,7 +17,9 @@ SEARCH = ("decoding/*.py", "inference/programs.py", "models/cache.py")
 """These files of the package make up the compiled search."""
 AROUND_SEARCH = (
     "inference/*.py",
-    "evaluation/metrics.py",
+    "evaluation/*metrics.py",
+    "evaluation/registry.py",
+    "evaluation/score*.py",
     "evaluation/sentences.py",
     "data/tokenizing/*.py",
     "data/writing_systems.py",

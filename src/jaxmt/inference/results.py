@@ -23,14 +23,18 @@ class Translation(NamedTuple):
         score: What search ranks by: the log-probability divided by the length penalty, plus the
             coverage penalty. With MBR, it is the expected chrF.
         ids: The target's token ids, with the end token.
+        tokens: The piece of the vocabulary that each token stands for, with the end token.
+        token_log_probs: The natural-log probability of each of `tokens`. They sum to `log_prob`.
         parts: If the line was split, the translation of each sentence. `log_prob` is then the sum
-            over the sentences, and `score` is their mean.
+            over the sentences, `score` is their mean, and `tokens` has each one's end token.
     """
 
     text: str
     log_prob: float
     score: float
     ids: list[int]
+    tokens: list[str]
+    token_log_probs: list[float]
     parts: tuple[str, ...] = ()
 
 
@@ -46,10 +50,25 @@ class ForcedScore(NamedTuple):
     tokens: int
 
 
-def forced_score(token_log_probs: np.ndarray, tokens: int) -> ForcedScore:
-    """Sum a padded row of log-probabilities, of which the first `tokens` belong to the target."""
-    log_prob = token_log_probs[:tokens].sum(dtype=np.float64)
-    return ForcedScore(float(log_prob), tokens)
+class TokenScores(NamedTuple):
+    """These say how likely the model finds each token of a given translation.
+
+    Attributes:
+        log_prob: The natural-log probability of the translation.
+        tokens: The piece of the vocabulary that each token stands for, with the end token.
+        token_log_probs: The natural-log probability of each of `tokens`. They sum to `log_prob`.
+    """
+
+    log_prob: float
+    tokens: list[str]
+    token_log_probs: list[float]
+
+
+def token_scores(tokenizer: Tokenizer, ids: list[int], padded_log_probs: np.ndarray) -> TokenScores:
+    """Pair a target's tokens with the first entries of a padded row of log-probabilities."""
+    log_probs = padded_log_probs[: len(ids)]
+    total = float(log_probs.sum(dtype=np.float64))
+    return TokenScores(total, tokenizer.pieces(ids, "target"), log_probs.tolist())
 
 
 def to_translations(tokenizer: Tokenizer, hypotheses: Hypotheses) -> list[Translation]:
@@ -58,15 +77,18 @@ def to_translations(tokenizer: Tokenizer, hypotheses: Hypotheses) -> list[Transl
         hypotheses.tokens.tolist(),
         hypotheses.log_probs.tolist(),
         hypotheses.scores.tolist(),
+        hypotheses.token_log_probs,
         strict=True,
     )
     translations = []
-    for tokens, log_prob, score in rows:
+    for tokens, log_prob, score, padded_log_probs in rows:
         if not np.isfinite(score):
             continue
         ids = tokens[: tokens.index(EOS) + 1]
         text = tokenizer.decode(ids[:-1])
-        translations.append(Translation(text, log_prob, score, ids))
+        pieces = tokenizer.pieces(ids, "target")
+        token_log_probs = padded_log_probs[: len(ids)].tolist()
+        translations.append(Translation(text, log_prob, score, ids, pieces, token_log_probs))
     if not translations:
         raise JaxmtError(
             "The model's scores are not finite. Train it again with a lower learning rate."
@@ -107,12 +129,18 @@ def _join(parts: Sequence[Translation]) -> Translation:
     """Make the translation of a line from one translation of each of its sentences."""
     texts = [part.text for part in parts]
     ids = []
+    tokens = []
+    token_log_probs = []
     for part in parts:
         ids.extend(part.ids[:-1])
+        tokens.extend(part.tokens)
+        token_log_probs.extend(part.token_log_probs)
     return Translation(
         text=join_sentences(texts),
         log_prob=sum(part.log_prob for part in parts),
         score=statistics.fmean(part.score for part in parts),
         ids=[*ids, EOS],
+        tokens=tokens,
+        token_log_probs=token_log_probs,
         parts=tuple(texts),
     )

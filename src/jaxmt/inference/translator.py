@@ -1,17 +1,17 @@
 """The `Translator`, which turns lines of text into translations and scores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from typing import Unpack
 
 from jaxmt.config.checking import check
 from jaxmt.config.heads import heads_named
 from jaxmt.config.schema import DecodeConfig
-from jaxmt.data.inputs import checked_lines
 from jaxmt.data.text import require_parallel
 from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.errors import JaxmtError, advice_on_memory
 from jaxmt.inference.encoding import check_sources, check_targets, encode_lines, is_blank
+from jaxmt.inference.languages import mark_sources
 from jaxmt.inference.length_warnings import warn_of_long_lines
 from jaxmt.inference.loading import WEIGHTS_TOO_LARGE, load_ensemble
 from jaxmt.inference.options import (
@@ -22,7 +22,7 @@ from jaxmt.inference.options import (
     resolve_options,
 )
 from jaxmt.inference.programs import score_program
-from jaxmt.inference.results import ForcedScore, Translation, forced_score
+from jaxmt.inference.results import ForcedScore, TokenScores, Translation, token_scores
 from jaxmt.inference.runner import Runner
 from jaxmt.inference.search import SentenceSearch
 from jaxmt.inference.splitting import encode_sentences, search_lines
@@ -77,16 +77,16 @@ class Translator:
         Args:
             run: A run's folder, or a list of them. An ensemble takes its `decode` settings from
                 the first. A `Translator` is returned as it is.
-            weights: "final", "best", "best-loss", "latest", a checkpoint's step, or a mean of
-                checkpoints such as "last-3" or "80,120".
+            weights: "final", "best", "best-loss", "best-METRIC", "latest", a checkpoint's step, or
+                a mean of checkpoints such as "last-3" or "80,120".
 
         Returns:
             A translator with those weights and the run's `decode` settings.
 
         Raises:
             JaxmtError: If a folder is not a run or lacks those weights, if the weights don't fit
-                the code or the memory, if the runs differ in their tokenizer or masked heads, or
-                if `weights` is given with a `Translator`.
+                the code or the memory, if the runs differ in their tokenizer, languages or
+                masked heads, or if `weights` is given with a `Translator`.
         """
         if isinstance(run, Translator):
             if weights != "final":
@@ -176,7 +176,7 @@ class Translator:
 
         Args:
             lines: The source lines.
-            **options: The options of `search`, such as `beam`, `sample` or `batch_size`.
+            **options: The options of `search`, such as `to`, `beam`, `sample` or `batch_size`.
 
         Returns:
             One text for each line, in order. A line with nothing visible gives "".
@@ -192,6 +192,9 @@ class Translator:
         n_best: int = 1,
         batch_size: int | None = None,
         first_line: int = 1,
+        *,
+        to: str | None = None,
+        from_: str | None = None,
         **settings: Unpack[DecodeOptions],
     ) -> list[list[Translation]]:
         """Return the n-best list of each line, with its scores.
@@ -202,6 +205,8 @@ class Translator:
             batch_size: The number of sentences that are decoded at once, over all devices. By
                 default a CPU takes 32 or 64 hypotheses, and each accelerator 2,048.
             first_line: The number of the first line. Messages use it, and samples depend on it.
+            to: The language to write, for a model that has several.
+            from_: The language of the sources, for a model that needs to be told.
             **settings: Any `decode` key but `weights`, such as `beam`, `length_penalty` or
                 `coverage_penalty`; or the sampling options `sample`, `temperature`, `top_k`,
                 `top_p`, `epsilon`, `mbr` and `seed`.
@@ -211,15 +216,16 @@ class Translator:
             samples without MBR come in the order drawn.
 
         Raises:
-            JaxmtError: If an option is invalid or conflicts with another, if a line is too long
-                or lacks a tag that the model needs, or if a batch does not fit in memory.
+            JaxmtError: If an option is invalid or conflicts with another, if a language is unknown
+                or missing, if a line is too long or lacks a tag that the model needs, or if a batch
+                does not fit in memory.
         """
         options = resolve_options(self._settings, settings, n_best, batch_size)
         splitting = options.decode.split_sentences
         tokenizer = self._tokenizer
         longest_source = self._longest_source
 
-        lines = checked_lines(lines, "source", first_line)
+        lines = mark_sources(tokenizer, lines, to, from_, first_line)
         encoded = check_sources(tokenizer, lines, first_line)
         numbers = range(first_line, first_line + len(lines))
         sources = {}
@@ -237,7 +243,7 @@ class Translator:
         found = search_lines(search, sources, sentences, must_split)
         if longest_source is not None:
             warn_of_long_lines(sources, sentences, found, self.models, longest_source)
-        return [found.get(number, [Translation("", 0.0, 0.0, [])]) for number in numbers]
+        return [found.get(number, [Translation("", 0.0, 0.0, [], [], [])]) for number in numbers]
 
     def score(
         self,
@@ -245,6 +251,9 @@ class Translator:
         targets: Sequence[str],
         batch_size: int | None = None,
         mask_heads: Heads | None = None,
+        *,
+        to: str | None = None,
+        from_: str | None = None,
     ) -> list[ForcedScore]:
         """Return the natural-log probability of each given translation.
 
@@ -253,6 +262,8 @@ class Translator:
             targets: A translation of each.
             batch_size: The number of pairs in a batch, 32 by default.
             mask_heads: Attention heads to switch off, as for `masked`.
+            to: The language of the targets, for a model that has several.
+            from_: The language of the sources, for a model that needs to be told.
 
         Returns:
             Each target's log-probability and number of tokens. Both include the end token.
@@ -261,12 +272,46 @@ class Translator:
             JaxmtError: If over 1% of the target tokens stand for characters that the vocabulary
                 lacks, or in the same cases as `force`.
         """
-        check_targets(self._tokenizer, targets)
-        check_sources(self._tokenizer, sources)
+        sources = self._checked_sources(sources, targets, to, from_)
         return self.masked(mask_heads).force(sources, targets, batch_size)
 
+    def score_tokens(
+        self,
+        sources: Sequence[str],
+        targets: Sequence[str],
+        batch_size: int | None = None,
+        mask_heads: Heads | None = None,
+        *,
+        to: str | None = None,
+        from_: str | None = None,
+    ) -> list[TokenScores]:
+        """Return the natural-log probability of each token of each given translation.
+
+        Args:
+            sources: The source lines.
+            targets: A translation of each.
+            batch_size: The number of pairs in a batch, 32 by default.
+            mask_heads: Attention heads to switch off, as for `masked`.
+            to: The language of the targets, for a model that has several.
+            from_: The language of the sources, for a model that needs to be told.
+
+        Returns:
+            Each target's tokens with their log-probabilities. The end token is the last.
+
+        Raises:
+            JaxmtError: In the same cases as `score`.
+        """
+        sources = self._checked_sources(sources, targets, to, from_)
+        return list(self.masked(mask_heads)._force_tokens(sources, targets, batch_size))
+
     def force(
-        self, sources: Sequence[str], targets: Sequence[str], batch_size: int | None = None
+        self,
+        sources: Sequence[str],
+        targets: Sequence[str],
+        batch_size: int | None = None,
+        *,
+        to: str | None = None,
+        from_: str | None = None,
     ) -> list[ForcedScore]:
         """Score pairs by forced decoding, as `score` does, with no check for unknown characters.
 
@@ -274,20 +319,40 @@ class Translator:
             sources: The source lines.
             targets: A translation of each.
             batch_size: The number of pairs in a batch, 32 by default.
+            to: The language of the targets, for a model that has several.
+            from_: The language of the sources, for a model that needs to be told.
 
         Returns:
             Each target's log-probability and number of tokens. Both include the end token.
 
         Raises:
-            JaxmtError: If the lists differ in length, if a line is too long or lacks a tag that
-                the model needs, or if a batch does not fit in memory.
+            JaxmtError: If the lists differ in length, if a language is unknown or missing, if a
+                line is too long or lacks a tag that the model needs, or if a batch does not fit in
+                memory.
         """
+        sources = mark_sources(self._tokenizer, sources, to, from_)
+        scores = self._force_tokens(sources, targets, batch_size)
+        return [ForcedScore(score.log_prob, len(score.tokens)) for score in scores]
+
+    def _checked_sources(
+        self, sources: Sequence[str], targets: Sequence[str], to: str | None, from_: str | None
+    ) -> list[str]:
+        """Return the marked sources, after checking both sides for unknown characters."""
+        sources = mark_sources(self._tokenizer, sources, to, from_)
+        check_targets(self._tokenizer, targets)
+        check_sources(self._tokenizer, sources)
+        return sources
+
+    def _force_tokens(
+        self, sources: Sequence[str], targets: Sequence[str], batch_size: int | None
+    ) -> Iterator[TokenScores]:
         require_parallel(source=sources, target=targets)
         source_ids = encode_lines(self._tokenizer, sources, "source")
         target_ids = encode_lines(self._tokenizer, targets, "target")
         program = score_program(self.models)
         rows = self._runner.run_forced(program, [source_ids, target_ids], batch_size)
-        return [forced_score(row, len(ids)) for row, ids in zip(rows, target_ids, strict=True)]
+        for ids, row in zip(target_ids, rows, strict=True):
+            yield token_scores(self._tokenizer, ids, row)
 
 
 OneRun = FilePath | Run | Translator

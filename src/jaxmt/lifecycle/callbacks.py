@@ -8,6 +8,8 @@ import numpy as np
 from pydantic import JsonValue
 
 from jaxmt.errors import JaxmtError, brief
+from jaxmt.evaluation.registry import metrics_of
+from jaxmt.evaluation.scores import signature_key
 from jaxmt.models.base import Params, Seq2Seq
 from jaxmt.runs.logs import MetricsRow
 from jaxmt.runs.run import Run
@@ -35,16 +37,19 @@ class Event:
 
 Callback = Callable[[Event], Mapping[str, object] | None]
 
-VALIDATION_METRICS = frozenset(
-    f"valid_{name}"
-    for name in ("loss", "perplexity", "bleu", "signature", "chrf", "chrf_signature")
-)
-"""Readers recognise a validation row by these names, so callbacks may not use them."""
+VALIDATION_FIGURES = ("loss", "perplexity", "empty_references", "by_direction")
+
+
+def _validation_keys(run: Run) -> set[str]:
+    """Return the keys of a run's validation rows, which callbacks may not use for other numbers."""
+    metrics = metrics_of(run.config)
+    names = [*VALIDATION_FIGURES, *metrics, *map(signature_key, metrics)]
+    return {f"valid_{name}" for name in names}
 
 
 def measurements(callbacks: Iterable[Callback], event: Event) -> dict[str, JsonValue]:
     """Call each callback, and return their metrics in a form that JSON can hold."""
-    reserved = VALIDATION_METRICS | event.metrics.keys()
+    reserved = _validation_keys(event.run) | event.metrics.keys()
     row: dict[str, JsonValue] = {}
     for callback in callbacks:
         returned = callback(event)

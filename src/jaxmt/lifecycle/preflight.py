@@ -13,7 +13,7 @@ from jaxmt.assembly.training import resolve_rates
 from jaxmt.config import Config
 from jaxmt.config.data import config_key
 from jaxmt.config.heads import heads_named
-from jaxmt.config.schema import STEP_LIST, TrainConfig
+from jaxmt.config.schema import BEST_BY, STEP_LIST, TrainConfig
 from jaxmt.data.batches import BatchPlan
 from jaxmt.data.checks import check_sources, check_vocabulary
 from jaxmt.data.corpus import Corpus
@@ -31,7 +31,8 @@ from jaxmt.data.tokenizing.shortlists import Words
 from jaxmt.data.training_set import TrainingSet
 from jaxmt.data.unknown_characters import require_spellable, warn_of_unknown
 from jaxmt.errors import JaxmtError
-from jaxmt.evaluation.metrics import bleu_metric, resolve_bleu_tokenizer
+from jaxmt.evaluation.metrics import Scorer
+from jaxmt.evaluation.registry import metrics_of
 from jaxmt.inference.encoding import encode_lines, require_starts
 from jaxmt.inference.head_gates import closed_gates
 from jaxmt.lifecycle.budget import with_resolved_steps
@@ -114,11 +115,11 @@ def prepare(config: Config, corpus: Corpus, start: Start | None = None) -> Prepa
 
 
 def validation_bleu_tokenizer(config: Config, corpus: Corpus) -> str:
-    """Return the BLEU tokenizer for the validation set, or refuse one that is not installed."""
-    references = corpus.eval_sets["valid"].references[0]
-    name = resolve_bleu_tokenizer(config.decode.bleu_tokenizer, references)
-    bleu_metric(name)
-    return name
+    """Return the validation set's BLEU tokenizer, and refuse a metric that can't score any set."""
+    metrics = metrics_of(config)
+    for eval_set in corpus.tests.values():
+        Scorer.of(eval_set, config.decode.bleu_tokenizer, metrics)
+    return Scorer.of(corpus.eval_sets["valid"], config.decode.bleu_tokenizer, metrics).tokenizer
 
 
 def require_readable(corpus: Corpus, tokenizer: Tokenizer, splits: Iterable[str]) -> None:
@@ -151,6 +152,12 @@ def _require_saved_weights(config: Config) -> None:
         if name == "average" and train.average_last == 1:
             raise JaxmtError(
                 "The weights `average` need train.average_last above 1. Or name them, as in last-3."
+            )
+        best_by = BEST_BY.fullmatch(name)
+        if best_by and best_by[1] not in ("loss", *metrics_of(config)):
+            raise JaxmtError(
+                f"The weights {name} are asked for, but validation does not measure {best_by[1]}. "
+                "Add it to decode.metrics."
             )
         if not STEP_LIST.fullmatch(name):
             continue

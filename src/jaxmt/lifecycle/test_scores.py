@@ -12,10 +12,12 @@ from pydantic import JsonValue
 
 from jaxmt.data.corpus import Corpus
 from jaxmt.data.eval_sets import EvalSet
-from jaxmt.evaluation.metrics import resolve_bleu_tokenizer
+from jaxmt.evaluation.metrics import Scorer
+from jaxmt.evaluation.registry import metrics_of
+from jaxmt.evaluation.scores import signatures_of, values_of
 from jaxmt.inference import splitting
 from jaxmt.inference.provenance import translation_code
-from jaxmt.inference.scoring import Evaluation, translate_and_score
+from jaxmt.inference.scoring import Evaluation, evaluate_set
 from jaxmt.inference.translator import Translator
 from jaxmt.migration.continuing import directly_trained_sentences, trained_sentences
 from jaxmt.runs.outputs import next_earlier
@@ -45,7 +47,7 @@ def _score_test_set(
         return
     log.info(f"Testing: translating the {len(test_set.pairs):,} sentences of {name}")
     translator = parallel.on_every_host(load_translator)
-    evaluation = translate_and_score(translator, test_set.sources, test_set.references)
+    evaluation = evaluate_set(translator, test_set)
     parallel.on_main_host(lambda: keep_scores(run, corpus, name, evaluation))
 
 
@@ -69,6 +71,8 @@ def has_other_code(run: Run, name: str) -> bool:
     made_with = run.made_with(name)
     if not made_with:
         return False
+    if None in made_with.get("metrics", {}).values():  # That metric's code has no file to compare.
+        return True
     recorded = {part: Fingerprint(**fields) for part, fields in made_with["code"].items()}
     return first_changed(recorded, translation_code()) is not None
 
@@ -76,10 +80,13 @@ def has_other_code(run: Run, name: str) -> bool:
 def _current_inputs(run: Run, test_set: EvalSet) -> dict[str, JsonValue]:
     """Return a record of the weights, text and settings with which a set would be scored now."""
     decode = run.config.decode
-    bleu_tokenizer = resolve_bleu_tokenizer(decode.bleu_tokenizer, test_set.references[0])
+    metrics = metrics_of(run.config)
+    bleu_tokenizer = Scorer.of(test_set, decode.bleu_tokenizer, metrics).tokenizer
     decode = splitting.effective_settings(decode, test_set.sources)
-    decode = decode.model_copy(update={"bleu_tokenizer": bleu_tokenizer})
-    texts = [test_set.sources, *test_set.references]
+    decode = decode.model_copy(update={"bleu_tokenizer": bleu_tokenizer, "metrics": metrics})
+    texts = [test_set.sources_for(run.tokenizer), *test_set.references]
+    if test_set.directions:
+        texts.append(test_set.directions)
     return scoring_inputs(run, run.weight_steps(), decode, texts)
 
 
@@ -93,7 +100,8 @@ def _overlap(run: Run, corpus: Corpus, name: str) -> dict[str, int | None]:
         }
     test_set = corpus.eval_sets[name]
     is_in_train = test_set.seen_in(directly_trained_sentences(run, corpus))
-    with_parents = trained_sentences(run) if run.config.train.init_from else None
+    has_parents = run.config.train.init_from or run.config.data.teachers
+    with_parents = trained_sentences(run) if has_parents else None
     in_parent = None
     if with_parents is not None:
         in_parent = int(np.sum(test_set.seen_in(with_parents) & ~is_in_train))
@@ -126,6 +134,8 @@ def keep_scores(run: Run, corpus: Corpus, name: str, evaluation: Evaluation) -> 
     }
     for number, lines in enumerate(test_set.references[1:], start=2):
         texts[f"reference-{number}"] = lines
+    if test_set.directions:
+        texts["direction"] = test_set.directions
 
     folder = run.test_folder(name)
     with storage.staged(folder) as scratch:
@@ -148,10 +158,10 @@ def _differs_only_in_code(run: Run, name: str, new_folder: Path) -> bool:
     equal_texts, _, _ = filecmp.cmpfiles(folder, new_folder, texts, shallow=False)
     if not old or len(equal_texts) < len(texts):
         return False
-    has_same_labels = all(
-        old[key] == new[key] for key in ("checkpoints", "signature", "chrf_signature")
-    )
+    if old["checkpoints"] != new["checkpoints"] or signatures_of(old) != signatures_of(new):
+        return False
+    old_numbers = {**values_of(old), "perplexity": old["perplexity"]}
     has_same_numbers = all(
-        math.isclose(old[key], new[key], rel_tol=1e-5) for key in ("bleu", "chrf", "perplexity")
+        math.isclose(value, new[name], rel_tol=1e-5) for name, value in old_numbers.items()
     )
-    return has_same_labels and has_same_numbers and has_other_code(run, name)
+    return has_same_numbers and has_other_code(run, name)

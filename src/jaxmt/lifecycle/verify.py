@@ -17,6 +17,7 @@ from jaxmt.data.eval_sets import EvalSet
 from jaxmt.data.locate_data import found_in
 from jaxmt.errors import JaxmtError
 from jaxmt.evaluation.metrics import Scorer
+from jaxmt.evaluation.scores import CorpusScores, signatures_of, values_of
 from jaxmt.inference.translator import Translator
 from jaxmt.lifecycle.consistency import check_checkpoints, check_metrics, check_weights
 from jaxmt.lifecycle.replay import replay, require_same_rates
@@ -189,7 +190,8 @@ def _check_test_set(run: Run, name: str, test_set: EvalSet, outcome: Verificatio
     decode = made_with["decode"]
     stored = run.test_translations(name)
     weights = ",".join(str(step) for step in stored_scores["checkpoints"])
-    translations = Translator.load(run, weights).translate(test_set.sources, **decode)
+    sources = test_set.sources_for(run.tokenizer)
+    translations = Translator.load(run, weights).translate(sources, **decode)
 
     differing = sum(new != old for new, old in zip_longest(translations, stored))
     if differing:
@@ -203,12 +205,23 @@ def _check_test_set(run: Run, name: str, test_set: EvalSet, outcome: Verificatio
         else:
             raise JaxmtError(finding)
 
-    scores = Scorer(test_set.references, decode["bleu_tokenizer"]).scores(stored)
-    wrong = [
-        metric
-        for metric in ("bleu", "chrf")
-        if abs(scores[metric] - stored_scores[metric]) > SCORE_TOLERANCE
-    ]
+    scorer = Scorer.of(test_set, decode["bleu_tokenizer"], values_of(stored_scores))
+    _check_scores(name, stored_scores, scorer.scores(stored), outcome)
+
+
+def _check_scores(
+    name: str, stored: CorpusScores, current: CorpusScores, outcome: Verification
+) -> None:
+    """Refuse stored scores that the stored translations don't get under the same signature."""
+    wrong = []
+    for metric, value in values_of(current).items():
+        if abs(value - values_of(stored)[metric]) <= SCORE_TOLERANCE:
+            continue
+        signature = signatures_of(current)[metric]
+        if signature == signatures_of(stored)[metric]:
+            wrong.append(metric)
+        else:
+            outcome.differences.append(f"the metric {metric}, whose signature is now {signature}")
     if wrong:
         raise JaxmtError(
             f"The stored {name} {' and '.join(wrong)} is not the score of the translations."

@@ -1,4 +1,9 @@
-"""Orbax checkpoints with checksums. Orbax by itself restores flipped bits without an error."""
+"""Orbax checkpoints with checksums. Orbax by itself restores flipped bits without an error.
+
+JAX is imported where it is used, so that a run's progress and scores can be read without it.
+"""
+
+from __future__ import annotations
 
 import hashlib
 import uuid
@@ -6,9 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
-from jaxtyping import PyTree
 from pydantic import BaseModel
 
 from jaxmt.errors import JaxmtError
@@ -17,31 +20,30 @@ from jaxmt.system import hashing, storage
 
 if TYPE_CHECKING:
     import orbax.checkpoint as ocp
+    from jaxtyping import PyTree
 
 PROGRESS = "progress.json"
 _OVERHEAD_BYTES_PER_ARRAY = 4096
 
 
-class Validation(BaseModel):
-    """The scores on the validation set after one step."""
+class Validation(BaseModel, extra="allow"):
+    """The loss on the validation set after one step, and each metric's score under its name."""
+
+    __pydantic_extra__: dict[str, float | None]
 
     step: int
     loss: float
-    bleu: float
-    chrf: float | None = None
 
-    def merit(self, measure: str) -> tuple[float, float]:
-        """Make the key by which validations are ranked.
+    def value(self, measure: str) -> float | None:
+        """Look up a score.
 
         Args:
-            measure: "bleu", "chrf" or "loss".
+            measure: A metric's name, or "loss".
 
         Returns:
-            A key that is higher for a better validation. The loss breaks ties, because BLEU is 0
-            every time early in training.
+            The score, or None if this validation did not measure it.
         """
-        score = 0 if measure == "loss" else getattr(self, measure)
-        return score, -self.loss
+        return self.model_dump().get(measure)
 
 
 class Progress(BaseModel):
@@ -55,8 +57,7 @@ class Progress(BaseModel):
         unlogged_tokens: The target tokens of those updates.
         validated_step: The step of the latest validation.
         best: The best validation by `train.select_by`.
-        best_by: The best by each measure. It is empty unless all the measures have been tracked
-            since the first validation.
+        best_by: The best by each measure that every validation so far has had.
         validations_since_best: The count that early stopping compares with `train.patience`.
         log_sizes: The size of each log in bytes. Resuming cuts the logs back to these.
         params_sha256: The hash of the checkpoint's parameters.
@@ -77,6 +78,8 @@ class Progress(BaseModel):
 
 def named_leaves(tree: PyTree, separator: str) -> dict[str, Any]:
     """Flatten a tree into a dict, whose keys are the leaves' paths joined by `separator`."""
+    import jax
+
     leaves = {}
     for path, leaf in jax.tree.leaves_with_path(tree):
         name = jax.tree_util.keystr(path, simple=True, separator=separator)
@@ -150,6 +153,8 @@ class Checkpoints:
 
     def mean_params(self, steps: list[int], tree: str = "params") -> PyTree:
         """Average the parameters of several checkpoints, loading one at a time."""
+        import jax
+
         total = self.params(steps[0], tree)
         for step in steps[1:]:
             total = jax.tree.map(np.add, total, self.params(step, tree))
@@ -157,6 +162,8 @@ class Checkpoints:
 
     def optimizer(self, step: int, like: PyTree) -> PyTree:
         """Load a checkpoint's optimizer state, as a tree with the structure of `like`."""
+        import jax
+
         names = named_leaves(like, ":").keys()
         # A state without arrays, such as plain SGD's, is not stored.
         stored = _checkpointer().restore(self._verified_path(step) / "optimizer") if names else {}
@@ -175,6 +182,8 @@ class Checkpoints:
 
         The trees hold NumPy arrays, so the checkpoint can be read on any layout of devices.
         """
+        import jax
+
         progress = progress.model_copy(update={"params_sha256": params_sha256(params)})
         trees = {"params": params, "optimizer": named_leaves(optimizer, ":"), "average": average}
         size = sum(leaf.nbytes + _OVERHEAD_BYTES_PER_ARRAY for leaf in jax.tree.leaves(trees))
@@ -222,6 +231,7 @@ def _checkpointer() -> "ocp.Checkpointer":
 
     Every host holds the whole state, so each can read alone, and one can write alone.
     """
+    import jax
     import orbax.checkpoint as ocp
 
     host = jax.process_index()

@@ -225,7 +225,8 @@ class Run:
         """Read one of the texts that are stored beside a test set's scores.
 
         Args:
-            kind: `"source"`, `"translation"`, `"reference"`, or `"reference-2"` and so on.
+            kind: `"source"`, `"translation"`, `"reference"`, `"reference-2"` and so on, or with
+                several languages `"direction"`.
             name: `"test"` for `data.test`, or a key of `data.tests`.
 
         Returns:

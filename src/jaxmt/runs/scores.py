@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NotRequired, TypedDict, cast
+from typing import TYPE_CHECKING, Any, NotRequired, Self, TypedDict, cast
 
-from pydantic import BaseModel, JsonValue
+from pydantic import BaseModel, JsonValue, model_validator
 
 from jaxmt.config.schema import Config, DecodeConfig
-from jaxmt.evaluation.metrics import CorpusScores
+from jaxmt.evaluation.registry import metric_code
+from jaxmt.evaluation.scores import CorpusScores, signatures_of, values_of
 from jaxmt.migration.run_files import upgraded_made_with
 from jaxmt.system import hashing, storage
 
@@ -24,12 +25,14 @@ class Provenance(TypedDict):
         weights_sha256: The hash of the checkpoints. The oldest runs lack it.
         text_sha256: The hash of the sources and references. The oldest runs lack it.
         decode: The `decode` settings that were in force.
+        metrics: The hash of the code of each metric that is a user's, if there is one.
         code: The fingerprints of the code that translated, as plain values.
     """
 
     weights_sha256: NotRequired[str]
     text_sha256: NotRequired[str]
     decode: dict[str, Any]
+    metrics: NotRequired[dict[str, str | None]]
     code: dict[str, dict[str, Any]]
 
 
@@ -39,7 +42,7 @@ class StoredScores(CorpusScores):
     Attributes:
         checkpoints: The steps of the checkpoints that translated.
         sources_in_train: How many of the set's pairs overlap with the run's training data.
-        sources_in_parent: How many others overlap with that of its parents, if that is known.
+        sources_in_parent: How many others overlap with that of its parents and teachers, if known.
         made_with: What produced the scores. `Run.made_with` completes it for older runs.
     """
 
@@ -55,15 +58,21 @@ class StoredScores(CorpusScores):
     made_with: NotRequired[Provenance]
 
 
-class _RequiredScores(BaseModel):
+class _RequiredScores(BaseModel, extra="allow"):
     """The keys without which a file of scores counts as damaged."""
 
-    bleu: float
-    chrf: float
     perplexity: float
-    signature: str
-    chrf_signature: str
     checkpoints: list[int]
+
+    @model_validator(mode="after")
+    def _require_a_score(self) -> Self:
+        others = self.model_extra or {}
+        values = values_of(others).values()
+        if not values or not all(isinstance(value, int | float) for value in values):
+            raise ValueError("it holds no score with a signature")
+        if not all(isinstance(signature, str) for signature in signatures_of(others).values()):
+            raise ValueError("a signature is not text")
+        return self
 
 
 def read_scores(path: Path) -> StoredScores | None:
@@ -91,8 +100,12 @@ def scoring_inputs(
         texts: The sources, and then each reference.
     """
     hashes = [run.checkpoints.progress(step).params_sha256 for step in steps]
-    return {
+    inputs: dict[str, JsonValue] = {
         "weights_sha256": hashing.json_sha256(hashes),
         "text_sha256": hashing.json_sha256(texts),
         "decode": decode.score_record(),
     }
+    custom_code = metric_code(decode.metrics)
+    if custom_code:
+        inputs["metrics"] = dict(custom_code)
+    return inputs

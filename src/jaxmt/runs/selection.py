@@ -134,8 +134,10 @@ def _steps_named(run: Run, name: str, progress: Progress) -> list[int]:
 
     best = progress.best_by.get(name.removeprefix("best-"))
     if not best:
+        known = ", ".join(dict.fromkeys([train.select_by, *progress.best_by]))
         raise JaxmtError(
-            f"{run.folder} knows only its best checkpoint by {train.select_by}. Choose `best`."
+            f"{run.folder} knows only its best checkpoint by {known}. Choose `best`, or `best-` "
+            "and one of those."
         )
     return [best.step]
 

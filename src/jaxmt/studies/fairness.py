@@ -11,7 +11,7 @@ from jaxmt.data.eval_sets import EvalSet
 from jaxmt.data.text import clean
 from jaxmt.data.train_test_overlap import is_seen
 from jaxmt.errors import JaxmtError
-from jaxmt.evaluation.metrics import resolve_bleu_tokenizer
+from jaxmt.evaluation.sacrebleu_metrics import resolve_bleu_tokenizer
 from jaxmt.studies.variants import Variant
 
 MOST_SHARED_WITH_VALIDATION = 0.25

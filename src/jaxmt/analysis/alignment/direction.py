@@ -25,8 +25,11 @@ class _Pairs(NamedTuple):
 def runs_backwards(translator: Translator, sources: list[str], targets: list[str]) -> bool:
     """Return whether the model plainly translates from the targets' language to the sources'.
 
-    A run doesn't know its languages, but it predicts the one that it learnt to write far better.
+    A model predicts the one language that it learnt to write far better than another. That tells
+    nothing of a model that writes several, but such a model has been told the direction.
     """
+    if translator.tokenizer.language_tokens("target"):
+        return False
     forward, backward = _sample_both_ways(translator, sources, targets)
     if not forward.sources:
         return False
