@@ -77,8 +77,8 @@ def test_info_shows_a_training_runs_progress_and_its_small_numbers(files, tmp_pa
         "data.test": [],
     }
     jaxmt.train(files / "transformer.yaml", tmp_path, settings, callbacks=[look])
-    assert [(each["step"], each["reached_step"], each["finished"]) for each in shown.values()] == [
-        ("0", "7", "False"),
-        ("10", "14", "False"),
+    assert [each["state"] for each in shown.values()] == [
+        "unfinished, at step 7 of 14; not saved yet",
+        "unfinished, at step 14 of 14; saved at step 10",
     ]
-    assert shown[7]["in_force.learning_rate"] == "0.00433"
+    assert shown[7]["settings"] == "learning_rate 0.00433, warmup 1"

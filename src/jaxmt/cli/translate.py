@@ -132,23 +132,3 @@ def evaluate(
         print_json(scores)
     else:
         print_scores(scores)
-
-
-def info(run: options.RunFolder, as_json: options.Json = False) -> None:
-    """Describe a run and its latest checkpoint."""
-    from jaxmt.config import flatten
-
-    facts = jaxmt.info(run)
-    if as_json:
-        print_json(facts)
-        return
-    for key, value in flatten(facts).items():
-        if ".made_with." not in key:
-            print(f"{key:<21} {_format_value(value)}")
-
-
-def _format_value(value: object) -> str:
-    """Show two decimals, or three significant digits of a small number such as a learning rate."""
-    if not isinstance(value, float):
-        return str(value)
-    return f"{value:.2f}" if abs(value) >= 1 else f"{value:.3g}"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, NotRequired, TypedDict, cast
 
-import jax
 from pydantic import JsonValue
 
 from jaxmt.runs.checkpoints import Progress
@@ -37,6 +36,7 @@ class RunInfo(TypedDict):
             `train.steps` was raised.
         pairs: The counts of sentence pairs: in each split, dropped, and overlapping.
         tags: The tags that a source sentence may start with.
+        directions: The directions that it translates, such as `es-gn`, if its data names them.
         best: The `step` and scores of the best validation, or None before the first.
         test: The scores of `data.test`, or None until it has been scored.
         tests: The same for each set in `data.tests`.
@@ -59,6 +59,7 @@ class RunInfo(TypedDict):
     finished_before: list[dict[str, Any]]
     pairs: dict[str, int]
     tags: list[str]
+    directions: list[str]
     best: dict[str, float] | None
     test: StoredScores | None
     tests: dict[str, StoredScores | None]
@@ -87,6 +88,7 @@ def summarize(run: Run) -> RunInfo:
         "finished_before": [model.model_dump(exclude={"kept"}) for model in manifest.finished],
         "pairs": manifest.pairs,
         "tags": list(manifest.tags.known),
+        "directions": [str(direction) for direction in manifest.tags.directions],
         "best": progress.best.model_dump(exclude_none=True) if progress.best else None,
         "test": run.test_scores(),
         "tests": {name: run.test_scores(name) for name in run.config.data.tests},
@@ -95,5 +97,7 @@ def summarize(run: Run) -> RunInfo:
 
 
 def _count_parameters(run: Run, step: int) -> int:
+    import jax
+
     params = run.checkpoints.params(step)
     return sum(leaf.size for leaf in jax.tree.leaves(params))
