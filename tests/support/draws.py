@@ -47,7 +47,17 @@ def momentum(learning_rate):
     return optax.sgd(learning_rate, momentum=0.5)
 
 
+def without_dogs(pairs):
+    return (pair for pair in pairs if "dog" not in pair.source)
+
+
+def length_error(hypotheses, references, sources):
+    return [abs(len(h) - len(r)) for h, r in zip(hypotheses, references, strict=True)]
+
+
 def register_parts():
+    jaxmt.register_filter("without-dogs")(without_dogs)
+    jaxmt.register_metric("length_error", higher_is_better=False)(length_error)
     jaxmt.register_feed_forward("squared")(Squared)
     jaxmt.register_attention_block("gated")(Gated)
     jaxmt.register_cell("mgu")(nn.MGUCell)
@@ -67,6 +77,8 @@ class Draw:
     devices: int
     on_resume: dict
     """Settings that change when the run is resumed."""
+    budget: str | None
+    """The key that is to stand in place of `train.steps`: `epochs` or `flops`."""
 
 
 def draw(number, folder):
@@ -85,9 +97,17 @@ def draw(number, folder):
     }
     config["train"] = _train(rng, model)
     _vary_attention(random.Random(f"attention {number}"), model, decode)
+    has_languages = _add_languages(random.Random(f"languages {number}"), data, folder)
+    if has_languages:
+        tag = "<2fr> "
+    _add_filters(random.Random(f"filters {number}"), data, folder)
+    _vary_tokenizer(random.Random(f"tokenizer {number}"), config)
+    _vary_start(random.Random(f"start {number}"), config, has_languages)
+    _vary_metrics(random.Random(f"metrics {number}"), config["train"], decode)
+    budget = random.Random(f"budget {number}").choice([None, None, "epochs", "flops"])
     parent = rng.choice([None, None, None, "run", "import", "import, new vocabulary"])
     on_resume = rng.choice([{}, {}, {"train.log_every": 3}, {"train.keep": "all"}])
-    return Draw(config, tag, parent, rng.choice([1, 1, 2, 3]), on_resume)
+    return Draw(config, tag, parent, rng.choice([1, 1, 2, 3]), on_resume, budget)
 
 
 def _data(rng, folder):
@@ -123,6 +143,71 @@ def _data(rng, folder):
     if rng.random() < 0.25:
         data["max_pairs"] = 150
     return data, f"{tag} " if tag else ""
+
+
+def _add_languages(rng, data, folder):
+    """Perhaps names the languages, and adds a direction. Returns whether there is a new target."""
+    layout = rng.choice(["unnamed", "unnamed", "named", "second target", "both directions"])
+    has_language_tags = any(source.get("tag") == "<2en>" for source in data["train"])
+    if layout == "unnamed" or has_language_tags:
+        return False
+    given_sets = [split for split in ("valid", "test") if split in data]
+    for split in given_sets:
+        data[split] = [data[split]]
+    for source in data.get("tests", {}).values():
+        source["languages"] = ["en", "fr"]
+    for split in "train", *given_sets:
+        for source in data[split]:
+            source["languages"] = ["en", "fr"]
+    if layout == "named":
+        return False
+
+    if layout == "both directions":
+        for split in "train", *given_sets:
+            data[split][0]["both_directions"] = True
+    else:
+        parts = {"train": PAIRS[30:110], "valid": PAIRS[:3], "test": PAIRS[5:9]}
+        for split in "train", *given_sets:
+            pairs = [(source, target.replace("e", "o")) for source, target in parts[split]]
+            data[split].append(pair_file(folder / f"{split}-oc", pairs, languages=["en", "oc"]))
+    data["temperature"] = rng.choice([1, 5])
+    return True
+
+
+def _add_filters(rng, data, folder):
+    filters = rng.choice(
+        [[], [], ["duplicates", "copies", {"name": "length_ratio", "most": 2}], ["without-dogs"]]
+    )
+    if not filters:
+        return
+    data["filters"] = filters
+    first = data["train"][0]
+    noise = [*PAIRS[30:40], ("Paris", "Paris"), (PAIRS[40][0], "Non.")]
+    data["train"].append(first | pair_file(folder / "noise", noise))
+
+
+def _vary_tokenizer(rng, config):
+    if config["tokenizer"]["kind"] in ("letters", "unigram") and rng.random() < 0.5:
+        config["tokenizer"] = {"kind": "characters", "vocab_size": 120}
+        config["data"].pop("subword_sampling", None)
+        config["data"].pop("segmentations", None)
+
+
+def _vary_start(rng, config, has_languages):
+    """Perhaps forces the target language as the first token, as NLLB does."""
+    has_subwords = config["tokenizer"]["kind"] in ("bpe", "unigram")
+    if has_languages and has_subwords and "decoder_start" in config["model"] and rng.random() < 0.5:
+        config["model"] |= {"decoder_start": "language", "positions": "fairseq-sinusoidal"}
+        config["train"].pop("row_length", None)
+
+
+def _vary_metrics(rng, train, decode):
+    """The journey compares BLEU with sacreBLEU's, so that stays among the metrics."""
+    metric = rng.choice([None, None, "chrf++", "ter", "exact_match", "length_error"])
+    if metric is None:
+        return
+    decode["metrics"] = ["bleu", metric]
+    train.setdefault("select_by", metric)
 
 
 def _tokenizer(rng, data):

@@ -49,9 +49,19 @@ def with_parent(drawn, folder):
     return json.loads(jaxmt.load_config(drawn.config, changes).model_dump_json(exclude_unset=True))
 
 
+def with_budget(drawn, config):
+    """Returns the config, with epochs or FLOPs that come to the same steps."""
+    if not drawn.budget:
+        return config
+    amount = jaxmt.plan(config)[drawn.budget] * (draws.STEPS - 0.5) / draws.STEPS
+    train = {key: value for key, value in config["train"].items() if key != "steps"}
+    return {**config, "train": {**train, drawn.budget: amount}}
+
+
 def check_training(drawn, config, folder):
     """Promises 1, 9 and 10."""
     run = jaxmt.train(config, folder / "run")
+    assert run.steps == draws.STEPS
     with suppress(Stop):
         jaxmt.train(config, folder / "resumed", callbacks=[stop_at_3])
     assert jaxmt.info(folder / "resumed")["step"] == 3
@@ -75,17 +85,34 @@ def check_training(drawn, config, folder):
     return run
 
 
+def marked_test_sources(run):
+    """Returns the test set's sources as the model reads them, with any language tokens."""
+    return open_corpus(run.config.data).eval_sets["test"].sources_for(run.tokenizer)
+
+
+def mean_bleu(run):
+    """Returns the mean of sacreBLEU's scores of the test set's directions."""
+    references = run.test_lines("reference")
+    directions = open_corpus(run.config.data).eval_sets["test"].directions or [""] * len(references)
+    lines = list(zip(directions, run.test_translations(), references, strict=True))
+    scores = []
+    for direction in set(directions):
+        chosen = [line for line in lines if line[0] == direction and line[2]]
+        _, translations, own_references = zip(*chosen, strict=True)
+        scores.append(corpus_bleu(translations, [own_references]).score)
+    return np.mean(scores)
+
+
 def check_translating(drawn, run):
     """Promises 3 to 7."""
-    translator, sources = jaxmt.Translator.load(run), run.test_lines("source")
+    translator, sources = jaxmt.Translator.load(run), marked_test_sources(run)
     found = [each[0] for each in translator.search(sources[::-1])][::-1]
     assert [each.text for each in found] == run.test_translations()
     assert [bool(each.text) for each in found] == list(map(bool, sources))
     assert translator.search(sources[:1])[0][0].log_prob == pytest.approx(
         found[0].log_prob, rel=1e-4
     )
-    expected = corpus_bleu(run.test_translations(), [run.test_lines("reference")])
-    assert run.test_scores()["bleu"] == pytest.approx(expected.score)
+    assert run.test_scores()["bleu"] == pytest.approx(mean_bleu(run))
     for source, each in zip(sources, found, strict=True):
         # A text can have other tokens than search wrote it with.
         if (
@@ -106,7 +133,7 @@ def check_translating(drawn, run):
         "".join(sentences),
     )
     if drawn.tag:
-        with pytest.raises(JaxmtError, match="<2fr>"):
+        with pytest.raises(JaxmtError, match=r"<2fr>|--to"):
             translator.translate(["The cat sees a book."])
 
 
@@ -130,7 +157,7 @@ def check_aligning(drawn, run):
 def check_exporting(run, folder):
     jaxmt.export(run, "safetensors", folder / "export")
     imported = jaxmt.import_model(folder / "export", folder / "imported")
-    assert jaxmt.translate(imported, run.test_lines("source")) == run.test_translations()
+    assert jaxmt.translate(imported, marked_test_sources(run)) == run.test_translations()
     try:
         jaxmt.export(run, "ctranslate2", folder / "ctranslate2")
         assert (folder / "ctranslate2/model.bin").exists()
@@ -156,7 +183,7 @@ def check_study(config, run, folder):
 def travel(number, folder):
     draws.register_parts()
     drawn = draws.draw(number, folder)
-    config = with_parent(drawn, folder)
+    config = with_budget(drawn, with_parent(drawn, folder))
     run = check_training(drawn, config, folder)
     check_translating(drawn, run)
     check_aligning(drawn, run)
