@@ -23,7 +23,6 @@ from .api.register import register_encoder_layer as register_encoder_layer
 from .api.register import register_feed_forward as register_feed_forward
 from .api.register import register_filter as register_filter
 from .api.register import register_loss as register_loss
-from .api.register import register_metric as register_metric
 from .api.register import register_model as register_model
 from .api.register import register_norm as register_norm
 from .api.register import register_optimizer as register_optimizer
@@ -43,6 +42,7 @@ from .api.translate import translate as translate
 from .api.verify import verify as verify
 from .config import Config as Config
 from .errors import JaxmtError as JaxmtError
+from .evaluation.registry import register_metric as register_metric
 from .inference.translator import Translator as Translator
 from .lifecycle.callbacks import Event as Event
 from .runs.run import Run as Run

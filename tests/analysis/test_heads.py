@@ -12,6 +12,7 @@ import jaxmt
 from jaxmt import JaxmtError
 from jaxmt.analysis.pruning import spare_heads
 from jaxmt.config.heads import Head
+from jaxmt.evaluation.registry import find_metric
 from jaxmt.inference.programs import search_program
 
 SOURCES = ["The zebra sees a qux.", "Two kings want a car.", "A cat."]
@@ -162,16 +163,20 @@ def test_the_spare_heads_are_counted_exactly_in_few_more_passes(spare):
         scored.add(len(heads))
         return 30 - len(heads) / 200 if len(heads) <= spare else 29  # A cost of just 1 is too much.
 
-    found = spare_heads(bleu, order, counts)
+    found = spare_heads(bleu, order, counts, find_metric("bleu"), 1)
     assert found["count"] == spare
     assert found["heads"] == [f"encoder:1:{head + 1}" for head in range(spare)]
     assert len(scored - set(counts)) <= 4
 
 
-def test_the_count_is_never_less_than_the_curve_shows():
+@pytest.mark.parametrize(("metric", "sign"), [("bleu", 1), ("ter", -1)])
+def test_the_count_is_never_less_than_the_curve_shows(metric, sign):
     scores = [30, 29.5, 28.8, 28.9, 29.2, 29.1, 20, 10]
     order = [Head("cross", 1, head) for head in range(1, 8)]
-    assert spare_heads(lambda heads: scores[len(heads)], order, [0, 2, 4, 6])["count"] == 5
+    found = spare_heads(
+        lambda heads: sign * scores[len(heads)], order, [0, 2, 4, 6], find_metric(metric), 1
+    )
+    assert found["count"] == 5 and found[metric] == sign * 29.1
 
 
 def test_the_text_the_json_and_the_page_name_the_same_spare_heads(files, trained, tmp_path):

@@ -28,7 +28,13 @@ def report(count=3, bleu=30.0, random_orders=3):
         "bleu_with_all": bleu,
         "tolerance": 1.0,
     }
-    pruning = {"ranked_on": 50, "scored_on": 50, "beam": 1, "signature": "nrefs:1|" * 9}
+    pruning = {
+        "ranked_on": 50,
+        "scored_on": 50,
+        "beam": 1,
+        "metric": "bleu",
+        "signature": "nrefs:1|" * 9,
+    }
     return HeadReport(heads, 100, {**pruning, "order": order, "curve": curve, "spare": spare})
 
 

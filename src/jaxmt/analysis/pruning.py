@@ -1,32 +1,32 @@
-"""Masks more and more attention heads, and measures the BLEU that is lost."""
+"""Masks more and more attention heads, and measures the score that is lost."""
 
 import logging
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import TypedDict
+from typing import NotRequired, TypedDict, cast
 
 import numpy as np
 
 from jaxmt.config.heads import Head, heads_named
+from jaxmt.evaluation.base import Metric
 from jaxmt.evaluation.metrics import Scorer
+from jaxmt.evaluation.registry import format_score
+from jaxmt.evaluation.scores import signatures_of, values_of
 from jaxmt.inference.translator import Translator
 
 log = logging.getLogger(__name__)
 
-BLEU_TOLERANCE = 1.0
-"""Heads are spare if masking them all costs less BLEU than this."""
-
-MaskedBleu = Callable[[Sequence[Head]], float]
-"""This function returns the model's BLEU without the given heads."""
+MaskedScore = Callable[[Sequence[Head]], float]
+"""This function returns the model's score without the given heads."""
 
 
 class CurvePoint(TypedDict):
-    """A point of the pruning curves gives the BLEU with some number of heads masked.
+    """A point of the pruning curves gives the score with some number of heads masked.
 
     Attributes:
         pruned: The number of heads masked.
-        by_importance: The BLEU without the least important heads.
-        at_random: The BLEU without the first heads of each random order.
+        by_importance: The score without the least important heads.
+        at_random: The score without the first heads of each random order.
     """
 
     pruned: int
@@ -40,15 +40,15 @@ class SpareHeads(TypedDict):
     Attributes:
         count: How many they are.
         heads: Their names, as `mask_heads` takes them.
-        bleu: The BLEU without them.
-        bleu_with_all: The BLEU with them.
-        tolerance: The BLEU that masking them must cost less than.
+        bleu: The score without them. This key is the metric's name.
+        bleu_with_all: The score with them. This key also starts with the metric's name.
+        tolerance: The score that masking them must cost less than.
     """
 
     count: int
     heads: list[str]
-    bleu: float
-    bleu_with_all: float
+    bleu: NotRequired[float]
+    bleu_with_all: NotRequired[float]
     tolerance: float
 
 
@@ -57,17 +57,19 @@ class Pruning(TypedDict):
 
     Attributes:
         ranked_on: The number of pairs on which the heads were ranked.
-        scored_on: The number of other pairs on which BLEU was scored.
+        scored_on: The number of other pairs which were scored.
         beam: The beam size of those translations.
-        signature: sacreBLEU's signature of the scores.
+        metric: The name of the metric.
+        signature: The signature of the scores.
         order: The names of all heads, least important first.
-        curve: The BLEU at evenly spaced numbers of masked heads.
+        curve: The score at evenly spaced numbers of masked heads.
         spare: The heads that can go.
     """
 
     ranked_on: int
     scored_on: int
     beam: int
+    metric: str
     signature: str
     order: list[str]
     curve: list[CurvePoint]
@@ -84,57 +86,64 @@ def prune_heads(
     points: int,
     random_orders: int,
     beam: int,
+    metric: str,
+    tolerance: float,
 ) -> Pruning:
-    """Rank the heads, and score BLEU as they are masked in that order.
+    """Rank the heads, and score the model as they are masked in that order.
 
     Args:
         translator: The model.
         heads: All of its heads.
         sensitivities: Their `gate_sensitivities` [sentence, head], on the pairs that rank them.
-        sources: Other sentences, on which BLEU is scored.
+        sources: Other sentences, which are scored.
         references: Their correct translations.
         points: The number of points on each curve.
         random_orders: The number of curves that mask heads in a random order, to compare with.
         beam: The beam size.
+        metric: The name of the metric.
+        tolerance: Heads are spare if masking them all costs less than this.
 
     Returns:
         The order, the curves, and the heads that can go.
     """
     ranking = np.argsort(sensitivities.sum(axis=0), kind="stable")
     order = [heads[index] for index in ranking]
-    scorer = Scorer([references], translator.settings.bleu_tokenizer)
-    bleu = _masked_bleu(translator, sources, scorer, beam)
-    curve = _pruning_curves(bleu, order, points, random_orders)
+    plain_sources = [translator.tokenizer.split_start(line)[1] for line in sources]
+    scorer = Scorer([references], translator.settings.bleu_tokenizer, [metric], plain_sources)
+    score = _masked_score(translator, sources, scorer, metric, beam)
+    curve = _pruning_curves(score, scorer.metrics[metric], order, points, random_orders)
+    counts = [point["pruned"] for point in curve]
     return {
         "ranked_on": len(sensitivities),
         "scored_on": len(sources),
         "beam": beam,
-        "signature": scorer.scores(references)["signature"],
+        "metric": metric,
+        "signature": signatures_of(scorer.scores(references))[metric],
         "order": [str(head) for head in order],
         "curve": curve,
-        "spare": spare_heads(bleu, order, [point["pruned"] for point in curve]),
+        "spare": spare_heads(score, order, counts, scorer.metrics[metric], tolerance),
     }
 
 
-def _masked_bleu(
-    translator: Translator, sources: list[str], scorer: Scorer, beam: int
-) -> MaskedBleu:
-    """Return a function from heads to the BLEU without them. It translates once for each set."""
+def _masked_score(
+    translator: Translator, sources: list[str], scorer: Scorer, metric: str, beam: int
+) -> MaskedScore:
+    """Return a function from heads to the score without them. It translates once for each set."""
     already_masked = heads_named(translator.settings.mask_heads)
 
     @cache
-    def bleu(heads: frozenset[Head]) -> float:
+    def score(heads: frozenset[Head]) -> float:
         mask = [*already_masked, *heads]
         translations = translator.translate(sources, beam=beam, mask_heads=mask)
-        return scorer.scores(translations)["bleu"]
+        return values_of(scorer.scores(translations))[metric]
 
-    return lambda heads: bleu(frozenset(heads))
+    return lambda heads: score(frozenset(heads))
 
 
 def _pruning_curves(
-    bleu: MaskedBleu, order: list[Head], points: int, random_orders: int
+    score: MaskedScore, metric: Metric, order: list[Head], points: int, random_orders: int
 ) -> list[CurvePoint]:
-    """Score BLEU at evenly spaced counts of masked heads, taken in `order` and in random orders."""
+    """Score evenly spaced counts of masked heads, taken in `order` and in random orders."""
     rng = np.random.default_rng(0)
     shuffled_orders = []
     for _ in range(random_orders):
@@ -143,24 +152,29 @@ def _pruning_curves(
     counts = {len(order) * point // points for point in range(points)}
     curve: list[CurvePoint] = []
     for count in sorted(counts):
-        by_importance = bleu(order[:count])
-        at_random = [bleu(shuffled[:count]) for shuffled in shuffled_orders]
-        log.info(f"{count} of {len(order)} heads pruned: BLEU {by_importance:.2f}")
+        by_importance = score(order[:count])
+        at_random = [score(shuffled[:count]) for shuffled in shuffled_orders]
+        shown = format_score(metric.name, by_importance)
+        log.info(f"{count} of {len(order)} heads pruned: {metric.label} {shown}")
         curve.append({"pruned": count, "by_importance": by_importance, "at_random": at_random})
     return curve
 
 
-def spare_heads(bleu: MaskedBleu, order: list[Head], counts: Sequence[int]) -> SpareHeads:
-    """Find how many of the first heads of `order` can go for under `BLEU_TOLERANCE`.
+def spare_heads(
+    score: MaskedScore, order: list[Head], counts: Sequence[int], metric: Metric, tolerance: float
+) -> SpareHeads:
+    """Find how many of the first heads of `order` can go for under `tolerance`.
 
     `counts` are the curve's points, which start at 0 and are scored already. The search bisects
-    from the last of them that is cheap enough to the next. BLEU need not fall steadily, so it finds
-    a count that is cheap enough where one more is not, and not always the largest such count.
+    from the last of them that is cheap enough to the next. A score need not worsen steadily, so it
+    finds a count that is cheap enough where one more is not, and not always the largest such count.
     """
-    bleu_with_all = bleu([])
+    with_all = score([])
 
     def is_cheap(count: int) -> bool:
-        return bleu_with_all - bleu(order[:count]) < BLEU_TOLERANCE
+        drop = with_all - score(order[:count])
+        cost = drop if metric.higher_is_better else -drop
+        return cost < tolerance
 
     cheap = max(count for count in counts if is_cheap(count))
     larger_counts = [count for count in counts if count > cheap]
@@ -174,10 +188,11 @@ def spare_heads(bleu: MaskedBleu, order: list[Head], counts: Sequence[int]) -> S
             costly = middle
 
     spare = order[:cheap]
-    return {
+    found = {
         "count": cheap,
         "heads": [str(head) for head in spare],
-        "bleu": bleu(spare),
-        "bleu_with_all": bleu_with_all,
-        "tolerance": BLEU_TOLERANCE,
+        metric.name: score(spare),
+        f"{metric.name}_with_all": with_all,
+        "tolerance": tolerance,
     }
+    return cast(SpareHeads, found)

@@ -1,5 +1,6 @@
-"""`jaxmt heads`: each attention head's importance and role, and BLEU as heads are pruned."""
+"""`jaxmt heads`: each attention head's importance and role, and the cost of pruning heads."""
 
+import math
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ from jaxmt.analysis.words import sentences_from_text
 from jaxmt.data.inputs import Encoding, Text, parallel_lines
 from jaxmt.data.text import has_text
 from jaxmt.errors import JaxmtError
+from jaxmt.evaluation.registry import find_metric
 from jaxmt.inference.translator import OneRun, Translator
 from jaxmt.reports.heads import HeadReport
 
@@ -28,6 +30,8 @@ def heads(
     points: int = 10,
     random_orders: int = 3,
     beam: int = 1,
+    metric: str | None = None,
+    tolerance: float = 1.0,
     weights: str | int = "final",
     encoding: Encoding = "utf-8",
 ) -> HeadReport:
@@ -44,19 +48,24 @@ def heads(
         points: How many points each pruning curve has. With 0, nothing is translated.
         random_orders: How many curves prune in a random order, to compare with.
         beam: The beam size for pruning.
+        metric: The metric that scores pruning. By default it is the run's first.
+        tolerance: Heads are spare if masking them all costs less than this, by that metric.
         weights: Which of the run's weights to load.
         encoding: The encoding of the files.
 
     Returns:
         Each head's importance and role, the pruning curves, and the heads that can go for under
-        1 BLEU.
+        `tolerance`.
 
     Raises:
-        JaxmtError: If the model has no multi-head attention, no pair has text, a count is out of
-            range, or over a quarter of the test sources also rank the heads.
+        JaxmtError: If the model has no multi-head attention, no pair has text, a number is out of
+            range, a language or the metric is unknown, or over a quarter of the test sources also
+            rank the heads.
     """
     _require_count("points", points)
     _require_count("random_orders", random_orders)
+    if not 0 < tolerance < math.inf:
+        raise JaxmtError(f"`tolerance` is {tolerance}. Give a number above 0.")
     if (test_source is None) != (test_reference is None):
         raise JaxmtError(
             "Give `test_source` and `test_reference` (--test-source, --test-reference) together."
@@ -76,6 +85,7 @@ def heads(
         _require_little_overlap(test_sources, sources)
 
     translator = Translator.load(run, weights)
+    scored_by = find_metric(metric or translator.settings.metrics[0])
     model_heads = all_heads(translator)
     tokenizer = translator.tokenizer
     sources = tokenizer.mark(sources, to, from_)
@@ -97,6 +107,8 @@ def heads(
             points=points,
             random_orders=random_orders,
             beam=beam,
+            metric=scored_by.name,
+            tolerance=tolerance,
         )
     return HeadReport(summaries, len(usable), pruning)
 

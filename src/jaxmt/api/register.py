@@ -4,7 +4,6 @@
 from jaxmt.assembly import built_in, training  # noqa: F401
 from jaxmt.config import registry
 from jaxmt.data import filters  # noqa: F401
-from jaxmt.evaluation.registry import register_metric as register_metric
 
 register_attention = registry.ATTENTION.register
 register_attention_weights = registry.ATTENTION_WEIGHTS.register

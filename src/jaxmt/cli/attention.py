@@ -152,6 +152,12 @@ def heads(
         int, option("N", "Curves that prune in a random order, to compare with.")
     ] = 3,
     beam: Annotated[int, option("N", "The beam size for the pruning curves.", minimum=1)] = 1,
+    metric: Annotated[
+        str | None, option("NAME", "The metric that scores pruning. By default the run's first.")
+    ] = None,
+    tolerance: Annotated[
+        float, option("X", "Heads are spare if masking them costs less than this.")
+    ] = 1.0,
     weights: options.Weights = "final",
     encoding: options.Encoding = None,
     as_json: options.Json = False,
@@ -173,6 +179,8 @@ def heads(
         points=points,
         random_orders=random_orders,
         beam=beam,
+        metric=metric,
+        tolerance=tolerance,
         weights=weights,
         encoding=parse_encodings(encoding),
     )
@@ -195,12 +203,17 @@ def _print_heads(report: HeadReport) -> None:
 
 
 def _print_pruning(report: HeadReport) -> None:
+    from jaxmt.evaluation.registry import format_score, label_of
+
     if not report.pruning:
         return
-    print("\nPruned    BLEU  At random")
+    metric = report.pruning["metric"]
+    width = max(6, len(label_of(metric)))
+    print(f"\nPruned  {label_of(metric):>{width}}  At random")
     for point in report.pruning["curve"]:
-        at_random = [f"{bleu:6.2f}" for bleu in point["at_random"]]
-        print(f"{point['pruned']:>6}{point['by_importance']:>8.2f} ", *at_random)
+        at_random = [f"{format_score(metric, score):>6}" for score in point["at_random"]]
+        by_importance = format_score(metric, point["by_importance"])
+        print(f"{point['pruned']:>6}  {by_importance:>{width}} ", *at_random)
     print(f"\n{report.answer}")
     spare = report.pruning["spare"]["heads"]
     if spare:

@@ -1,8 +1,9 @@
 """A model's attention heads on one page."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -10,6 +11,7 @@ from matplotlib.figure import Figure
 from jaxmt.analysis.heads import HeadSummary
 from jaxmt.analysis.pruning import Pruning
 from jaxmt.errors import JaxmtError
+from jaxmt.evaluation.registry import find_metric, format_score, label_of
 from jaxmt.reports import drawing
 from jaxmt.reports.drawing import BLUE, GREY, RED
 from jaxmt.runs.outputs import output_file
@@ -41,8 +43,8 @@ class HeadReport:
         heads: Each head's `kind`, `layer`, `head` and `importance`; its mean weight on the
             `previous_word`, `next_word` and `end_token`; and its `entropy` in bits.
         sentences: The number of sentence pairs on which the heads were measured.
-        pruning: The `order` of pruning, least important first, the `curve` of BLEU, and the heads
-            that are `spare`. It is None if nothing was pruned.
+        pruning: The `order` of pruning, least important first, the `curve` of scores, and the
+            heads that are `spare`. It is None if nothing was pruned.
     """
 
     heads: list[HeadSummary]
@@ -54,13 +56,15 @@ class HeadReport:
         """Say how many heads can be pruned. The text is empty if no pruning was tried."""
         if not self.pruning:
             return ""
-        spare = self.pruning["spare"]
-        tolerance = spare["tolerance"]
-        claim = f"{spare['count']} of {len(self.heads)} heads can go for under {tolerance:g} BLEU"
+        metric = self.pruning["metric"]
+        spare: Mapping[str, Any] = self.pruning["spare"]
+        claim = f"{spare['count']} of {len(self.heads)} heads {_can_go(self.pruning)}"
         if not spare["count"]:
             return f"{claim}: even the least important costs more."
-        change = f"the score goes from {spare['bleu_with_all']:.2f} to {spare['bleu']:.2f}"
-        if spare["bleu_with_all"] < tolerance:
+        with_all = spare[f"{metric}_with_all"]
+        without = format_score(metric, spare[metric])
+        change = f"the score goes from {format_score(metric, with_all)} to {without}"
+        if find_metric(metric).higher_is_better and 0 <= with_all < spare["tolerance"]:
             caveat = "That says nothing of the heads, because the model has so little to lose."
         else:
             caveat = "The count was chosen on the sentences that score it, so check it on others."
@@ -104,7 +108,15 @@ class HeadReport:
             wide = _draw_pruning(self.pruning, len(self.heads), "svg", WIDE_INCHES)
             narrow = _draw_pruning(self.pruning, len(self.heads), "svg", PHONE_INCHES)
             figure = drawing.embed_figure(wide, narrow)
-        return drawing.render("heads.html", report=self, grids=grids, ranked=ranked, figure=figure)
+        return drawing.render(
+            "heads.html",
+            report=self,
+            label_of=label_of,
+            format_score=format_score,
+            grids=grids,
+            ranked=ranked,
+            figure=figure,
+        )
 
     def _cells(self) -> list[_HeadCell]:
         greatest = max(head["importance"] for head in self.heads)
@@ -133,8 +145,12 @@ def role_of(head: HeadSummary) -> str:
     return ", ".join(roles)
 
 
+def _can_go(pruning: Pruning) -> str:
+    return f"can go for under {pruning['spare']['tolerance']:g} {label_of(pruning['metric'])}"
+
+
 def _draw_pruning(pruning: Pruning, head_count: int, file_format: str, inches: float) -> bytes:
-    """Draw BLEU against the number of heads pruned, and mark how many are spare."""
+    """Draw the score against the number of heads pruned, and mark how many are spare."""
     spare = pruning["spare"]
     pruned = [point["pruned"] for point in pruning["curve"]]
     by_importance = [point["by_importance"] for point in pruning["curve"]]
@@ -151,9 +167,10 @@ def _draw_pruning(pruning: Pruning, head_count: int, file_format: str, inches: f
             label = "At random: mean and range"
             axes.plot(pruned, mean, f"s{RED.dashes}", color=RED.colour, label=label)
             axes.fill_between(pruned, low, high, color=RED.colour, alpha=0.15, linewidth=0)
-        label = f"{spare['count']} can go for under {spare['tolerance']:g} BLEU"
+        label = f"{spare['count']} {_can_go(pruning)}"
         axes.axvline(spare["count"], color=GREY, linestyle=":", label=label)
-        axes.set(xlabel=f"Heads pruned, of {head_count}", ylabel="BLEU", ylim=(0, None))
+        axes.set(xlabel=f"Heads pruned, of {head_count}", ylabel=label_of(pruning["metric"]))
+        axes.set_ylim(bottom=min(0, *by_importance, *at_random.flat))
         axes.locator_params(axis="x", integer=True)
         figure.legend(loc="outside upper center", ncols=2 if inches == WIDE_INCHES else 1)
         return drawing.figure_bytes(figure, file_format)

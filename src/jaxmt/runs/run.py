@@ -1,10 +1,11 @@
 """A run folder, opened for reading."""
 
+from __future__ import annotations
+
 from functools import cached_property
 from pathlib import Path
-from typing import Final
+from typing import TYPE_CHECKING, Final
 
-from jaxtyping import PyTree
 from pydantic import BaseModel
 
 from jaxmt.config.loading import read_stored_config
@@ -23,6 +24,9 @@ from jaxmt.runs.scores import Provenance, StoredScores, provenance_of, read_scor
 from jaxmt.runs.summary import RunInfo, summarize
 from jaxmt.system import hashing, storage
 from jaxmt.system.paths import FilePath, is_url, local_path
+
+if TYPE_CHECKING:
+    from jaxtyping import PyTree
 
 SEEN = "seen.npy"
 TEST = "test"
