@@ -57,7 +57,7 @@ for name in arguments.names:
     info = run.info()
     facts = {key: info[key] for key in FACTS}
     curve = [
-        {x: row[x] for x in ("step", "valid_loss", "valid_bleu")}
+        {key: value for key, value in row.items() if key == "step" or key.startswith("valid_")}
         for row in run.metrics()
         if "valid_loss" in row
     ]
