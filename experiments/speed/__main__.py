@@ -10,7 +10,7 @@ from pathlib import Path
 
 import jaxmt
 from experiments.harness import JAXMT, measure, save
-from experiments.speed import commands, decoding, demo, estimate, quality, training
+from experiments.speed import commands, decoding, demo, estimate, previous, quality, training
 
 
 def result_file(part):
@@ -35,6 +35,7 @@ PARTS = {
     "training": lambda work: training.benchmark(work, arguments.rounds),
     "decoding": lambda work: decoding.small_model(work, arguments.rounds, small_model()),
     "decoding-t5": lambda work: decoding.t5_small(work, arguments.rounds, t5_small()),
+    "previous": lambda work: previous.benchmark(work, arguments.rounds, arguments.runs),
     "commands": lambda work: commands.benchmark(work, small_model(), t5_small()),
     "quality-search": quality.search,
     "quality": lambda work: quality.race(

@@ -21,15 +21,22 @@ QUEUE_PER_ROW = 16
 """A queue has this many sentences for each row. It bounds the memory, however long the input."""
 FULL_POOL_LENGTH = 128
 """Longer sentences get fewer rows, so that they need no more memory."""
+FEW_ROWS = 4
+"""A step with fewer rows than this is hardly faster."""
 MIN_SENTENCES_PER_LENGTH = 24
 """Shorter sentences join a length that has fewer, so that it is worth compiling."""
 
 
-def default_rows(beams: int, parameters: int, platform: str) -> int:
+def default_rows(beams: int, parameters: int, platform: str, precision: str = "float32") -> int:
     """Return how many sentences one device decodes at once by default."""
-    hypotheses = 2048
-    if platform == "cpu":
-        hypotheses = 64 if parameters > LARGE_MODEL_PARAMETERS else 32
+    if platform != "cpu":
+        hypotheses = 2048
+    elif parameters > LARGE_MODEL_PARAMETERS:
+        hypotheses = 128
+    elif precision == "bfloat16":
+        hypotheses = 64  # Its matmuls need more rows to reach their full rate.
+    else:
+        hypotheses = 32
     return max(1, hypotheses // beams)
 
 
@@ -83,10 +90,10 @@ def _count_of_length(needed: np.ndarray, is_few: bool) -> int:
 
 
 def _pool_size(rows: int, length: int, sentences: float) -> int:
-    """Return the rows for a queue. One too short to fill them twice gets half as many."""
+    """Return the rows for a queue. A short one gets fewer, since most would idle."""
     rows = max(1, rows * FULL_POOL_LENGTH // max(length, FULL_POOL_LENGTH))
-    if sentences < 2 * rows:
-        return math.ceil(rows / 2)
+    while rows > FEW_ROWS and sentences < 2 * rows:
+        rows = math.ceil(rows / 2)
     return rows
 
 

@@ -12,7 +12,7 @@ from jaxmt.data.tokenizing.base import Tokenizer
 from jaxmt.decoding.beam import BeamSearch
 from jaxmt.decoding.ranking import Hypotheses
 from jaxmt.decoding.sampling import Sampler
-from jaxmt.inference.batching import MIN_SENTENCES_PER_SHAPE, next_power_of_two
+from jaxmt.inference.batching import MIN_SENTENCES_PER_SHAPE
 from jaxmt.inference.options import ResolvedOptions
 from jaxmt.inference.programs import search_program
 from jaxmt.inference.queues import default_rows
@@ -57,7 +57,7 @@ class SentenceSearch:
         search = BeamSearch(
             decode.beam, decode.length_penalty, hypotheses, decode.coverage_penalty, decode.stop
         )
-        found = self._run(search, sources, self._rows(decode.beam, len(sources)))
+        found = self._run(search, sources, self._rows(decode.beam))
         return [without_duplicates(translations)[:n_best] for translations in found]
 
     def _sample(
@@ -83,7 +83,7 @@ class SentenceSearch:
             for draw in range(draws):
                 rows.append(ids)
                 seeds.append((sampling.seed, place.line, place.sentence * limits.SAMPLES + draw))
-        found = self._run(sampler, rows, self._rows(1, len(rows)), np.array(seeds, np.uint32))
+        found = self._run(sampler, rows, self._rows(1), np.array(seeds, np.uint32))
 
         samples = [translations[0] for translations in found]
         groups = [samples[start : start + draws] for start in range(0, len(samples), draws)]
@@ -91,16 +91,15 @@ class SentenceSearch:
             return groups
         return [rank_by_expected_chrf(group)[:n_best] for group in groups]
 
-    def _rows(self, beams: int, sentences: int) -> int:
+    def _rows(self, beams: int) -> int:
         """Return how many sentences each device decodes at once."""
         parameters = sum(count_params(params) for params in self.runner.params)
-        rows = default_rows(beams, parameters, runtime.device_platform())
+        precision = self.options.decode.precision
+        rows = default_rows(beams, parameters, runtime.device_platform(), precision)
         if self.options.batch_size is not None:
             check_batch_size(self.options.batch_size)
             rows = math.ceil(self.options.batch_size / jax.device_count())
-        # Few sentences need no more rows than a CPU's default, whose shape is often compiled.
-        largest_useful = max(default_rows(beams, parameters, "cpu"), next_power_of_two(sentences))
-        return min(rows, largest_useful)
+        return rows
 
     def _run(
         self,
