@@ -46,24 +46,35 @@ def rows_of_queue(size: int) -> int:
 
 
 def plan_queues(lengths: np.ndarray, rows: int) -> Iterator[Batch]:
-    """Group sentences of similar length into queues, longest first, for `rows` on each device."""
+    """Group sentences of similar length into queues, longest first, for `rows` on each device.
+
+    Rows idle at the end of a queue, so each is as long as it may be. But the next queue goes to the
+    first worker that is free, and is cut where that worker has its share of all the tokens.
+    """
     devices = jax.device_count()
+    tokens_left = np.full(worker_count(), lengths.sum() / worker_count())
+    for length, waiting in _by_padded_length(lengths):
+        capacity = _pool_size(rows, length, len(waiting) / devices) * QUEUE_PER_ROW
+        if len(lengths) <= 2 * devices:
+            capacity = 1
+        while len(waiting):
+            worker = tokens_left.argmax()
+            queue = waiting[: capacity * devices]
+            within_share = np.searchsorted(lengths[queue].cumsum(), tokens_left[worker]) + 1
+            queue = queue[:within_share]
+            yield Batch(_dealt(queue, capacity, devices), length)
+            tokens_left[worker] -= lengths[queue].sum()
+            waiting = waiting[len(queue) :]
+
+
+def _by_padded_length(lengths: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Yield each length to pad to, with the indices of its sentences, all longest first."""
     order = np.argsort(-lengths, kind="stable").astype(np.int32)
     needed = np.array([padded_length(each, FULL_POOL_LENGTH) for each in lengths[order].tolist()])
     start = 0
     while start < len(order):
-        length = int(needed[start])
         count = _count_of_length(needed[start:], is_few=len(order) <= MIN_SENTENCES_PER_SHAPE)
-        sentences = order[start : start + count]
-        # Rows idle at the end of a queue, so fewer queues are better. But each worker needs one.
-        workers = math.ceil(worker_count() * lengths[sentences].sum() / lengths.sum())
-        capacity = _pool_size(rows, length, count / (devices * workers)) * QUEUE_PER_ROW
-        if len(order) <= 2 * devices:
-            capacity = 1
-        # The workers get equally many, so that they finish together.
-        queues = min(count, workers * math.ceil(count / (capacity * devices * workers)))
-        for first in range(queues):
-            yield Batch(_dealt(sentences[first::queues], capacity, devices), length)
+        yield int(needed[start]), order[start : start + count]
         start += count
 
 
