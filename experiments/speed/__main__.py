@@ -10,7 +10,16 @@ from pathlib import Path
 
 import jaxmt
 from experiments.harness import JAXMT, measure, save
-from experiments.speed import commands, decoding, demo, estimate, previous, quality, training
+from experiments.speed import (
+    commands,
+    decoding,
+    demo,
+    early_stop,
+    estimate,
+    previous,
+    quality,
+    training,
+)
 
 
 def result_file(part):
@@ -36,6 +45,7 @@ PARTS = {
     "decoding": lambda work: decoding.small_model(work, arguments.rounds, small_model()),
     "decoding-t5": lambda work: decoding.t5_small(work, arguments.rounds, t5_small()),
     "previous": lambda work: previous.benchmark(work, arguments.rounds, arguments.runs),
+    "early-stop": lambda work: early_stop.benchmark(arguments.runs),
     "commands": lambda work: commands.benchmark(work, small_model(), t5_small()),
     "quality-search": quality.search,
     "quality": lambda work: quality.race(
