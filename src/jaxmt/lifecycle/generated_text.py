@@ -12,6 +12,7 @@ from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple, cast
 
+import jax
 import numpy as np
 
 from jaxmt.assembly.models import build_model
@@ -131,6 +132,12 @@ def with_generated_text(config: Config) -> Config:
             teacher = teacher_from_run(source)
             root = cache_folder() / TRANSLATIONS
             text = plan_text(source, lines_sha256(source), teacher, config.seed, root)
+            # Hosts translate together, but only one at a time could hold the text's lock.
+            if jax.process_count() > 1 and not text.file.exists():
+                raise JaxmtError(
+                    "Several hosts can't write the text of `translated_by`. First run `jaxmt plan` "
+                    f"with this config on one host, or on each that has its own {root}."
+                )
             text.write()
             source = source.with_translations(str(teacher.folder), str(text.file))
         sources.append(source)

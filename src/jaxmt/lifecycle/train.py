@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from jaxmt.config import Config
@@ -13,6 +14,7 @@ from jaxmt.errors import JaxmtError, advice_on_memory
 from jaxmt.lifecycle.callbacks import Callback
 from jaxmt.lifecycle.claim import claim
 from jaxmt.lifecycle.fit import fit
+from jaxmt.lifecycle.generated_text import with_generated_text
 from jaxmt.lifecycle.launch import held_out_of, launch, require_nothing_to_do
 from jaxmt.lifecycle.run_updates import RunUpdates
 from jaxmt.lifecycle.test_scores import score_test_sets
@@ -38,6 +40,7 @@ def train_run(
     """Create or resume the run at `out`, train it to its end and, with `test`, score its test sets.
 
     A caller that has already opened the config's corpus passes it, so that it is read only once.
+    That caller has also had any `translated_by` text written.
     """
     runtime.configure(config.train.deterministic)
     if callable(callbacks):
@@ -49,6 +52,8 @@ def train_run(
             storage = stack.enter_context(open_run_storage(out))
             folder = storage.folder
             parallel.on_main_host(lambda: stack.enter_context(claim(folder)))
+            if corpus is None:
+                config = parallel.on_every_host(partial(with_generated_text, config))
             corpus = _open_on_every_host(folder, config, corpus)
             plan = parallel.on_main_host(lambda: launch(folder, config, corpus))
             storage.share()
@@ -74,6 +79,7 @@ def train_run(
 def _read_only_run(run: Run, config: Config, corpus: Corpus | None) -> Run:
     """Return a run that can't be written to, if this config asks for nothing more of it."""
     if corpus is None:
+        config = with_generated_text(config)
         corpus = open_corpus(config.data, held_out_of(run.folder, config))
     require_nothing_to_do(run, config, corpus)
     return run

@@ -11,7 +11,8 @@ from jaxmt.data.batches import BatchPlan, Shape
 from jaxmt.data.corpus import open_corpus
 from jaxmt.data.random_pairs import random_pairs
 from jaxmt.lifecycle.budget import flops_per_step
-from jaxmt.lifecycle.preflight import prepare
+from jaxmt.lifecycle.generated_text import with_generated_text
+from jaxmt.lifecycle.preflight import Prepared, prepare
 from jaxmt.lifecycle.updates import plan_batches
 from jaxmt.models.base import count_params, param_shapes
 from jaxmt.planning.aot_compile import AotCompiler, DeviceMemory, device_memory
@@ -64,7 +65,7 @@ class Plan(_Cost, total=False):
 
 def plan_on_corpus(config: Config) -> Plan:
     """Prepare the config's corpus, and count what training on it would take."""
-    prepared = prepare(config, open_corpus(config.data))
+    prepared = _prepare_corpus(config)
     plan = _cost(prepared.config, prepared.start.tokenizer.size, prepared.plan)
     plan["pairs"] = prepared.pairs["kept"]
     plan["dropped"] = prepared.pairs["empty"] + prepared.pairs["too_long"]
@@ -77,7 +78,7 @@ def plan_for_gpus(config: Config, target: str, devices: int) -> Plan:
     limits.require_within(limits.DEVICES, devices, "The number of devices")
     gpu = find_target(target)
     if config.train.budget:  # Only the corpus can say how many steps that is.
-        config = prepare(config, open_corpus(config.data)).config
+        config = _prepare_corpus(config).config
     compiler = AotCompiler(config, gpu, devices)
     vocab_size = compiler.model.vocab_size
     pairs = random_pairs(config, vocab_size, reach_the_limit=True)
@@ -95,6 +96,12 @@ def plan_for_gpus(config: Config, target: str, devices: int) -> Plan:
     plan["fits"] = memory.total <= usable_bytes
     plan["accumulation"] = _fitting_accumulation(compiler, shapes, memory, usable_bytes)
     return plan
+
+
+def _prepare_corpus(config: Config) -> Prepared:
+    """Prepare the corpus as training would, with any text that a teacher has to write."""
+    config = with_generated_text(config)
+    return prepare(config, open_corpus(config.data))
 
 
 def _cost(config: Config, vocab_size: int, batches: BatchPlan) -> Plan:
