@@ -76,9 +76,8 @@ def test_layers_keep_to_their_libraries(layer, banned):
 
 def test_every_command_is_a_function_under_api():
     for command in app.registered_commands:
-        function = getattr(
-            jaxmt, "import_model" if command.name == "import" else command.name
-        )  # a keyword
+        other_names = {"import": "import_model", "runs": "list_runs"}  # a keyword, and a package
+        function = getattr(jaxmt, other_names.get(command.name, command.name))
         assert inspect.isfunction(function) and function.__module__.startswith("jaxmt.api.")
 
 

@@ -12,6 +12,7 @@ from .api.heads import heads as heads
 from .api.importing import import_model as import_model
 from .api.init import init as init
 from .api.inspect import inspect as inspect
+from .api.listing import list_runs as list_runs
 from .api.plan import plan as plan
 from .api.records import records as records
 from .api.register import register_attention as register_attention
@@ -29,8 +30,8 @@ from .api.register import register_optimizer as register_optimizer
 from .api.register import register_position_bias as register_position_bias
 from .api.register import register_schedule as register_schedule
 from .api.register import register_tokenizer as register_tokenizer
+from .api.report import report as report
 from .api.study import plan_study as plan_study
-from .api.study import report as report
 from .api.study import study as study
 from .api.study import study_job as study_job
 from .api.train import train as train

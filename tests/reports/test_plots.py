@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 from matplotlib.backends.backend_agg import FigureCanvasAgg
+from support.results import shipped, view_of
 
-from jaxmt.config.loading import shipped_folder
 from jaxmt.reports import drawing
-from jaxmt.reports.plots import study_plots
-from jaxmt.reports.study import PHONE_INCHES, WIDE_INCHES
-from jaxmt.studies.stored import read_results
+from jaxmt.reports.figure_files import PHONE_INCHES, WIDE_INCHES
+from jaxmt.reports.plots import training_plots
 
 pytestmark = pytest.mark.parametrize("inches", [PHONE_INCHES, WIDE_INCHES])
 
@@ -16,7 +15,7 @@ pytestmark = pytest.mark.parametrize("inches", [PHONE_INCHES, WIDE_INCHES])
 def drawn(results, name, inches):
     """Return a laid-out figure, and its pixels with the bottom row first."""
     with drawing.style():
-        figure = study_plots(results)[name](inches)
+        figure = training_plots(view_of(results))[name](inches)
         canvas = FigureCanvasAgg(figure)
         canvas.draw()
     return figure, np.asarray(canvas.buffer_rgba())[::-1, :, :3]
@@ -26,10 +25,14 @@ def drawn(results, name, inches):
     "study", ["vaswani-table-3-tuned", "vaswani-table-3"]
 )  # one panel, and one each
 def test_one_validation_shows_the_range_of_the_seeds(inches, study):
-    results = read_results(shipped_folder("experiments") / study)
+    results = shipped(study)
     for run in results["runs"]:
         value = {1: 10, 2: 11, 3: 18}[run["seed"]]
-        run["curves"]["valid_bleu"] = {"tokens": [5000], "seconds": [9], "value": [value]}
+        run["training"]["curves"]["valid_bleu"] = {
+            "tokens": [5000],
+            "seconds": [9],
+            "value": [value],
+        }
     figure, pixels = drawn(results, "learning-curves", inches)
     bars = []
     for axes in figure.axes:
@@ -43,11 +46,14 @@ def test_one_validation_shows_the_range_of_the_seeds(inches, study):
 
 @pytest.mark.parametrize("count", [2, 12])
 def test_the_ring_of_a_choice_in_a_corner_is_whole(inches, count):
-    results = read_results(shipped_folder("experiments") / "vaswani-table-3-tuned")
-    trials = [{"settings": {"rate": i}, "bleu": 10 + i} for i in range(count)]
+    results = shipped("vaswani-table-3-tuned")
+    trials = [
+        {"settings": {"rate": i}, "status": "done", "scores": {"bleu": 10 + i}}
+        for i in range(count)
+    ]
     for number, variant in enumerate(results["variants"]):
         chosen = trials[-(number % 2)]["settings"]
-        variant["tuning"] = {"measure": "bleu", "trials": trials, "chosen": chosen}
+        variant["tuning"] = {"measure": "bleu", "trials": trials, "chosen": chosen, "at_edge": []}
     figure, _ = drawn(results, "tuning-1", inches)
     for axes in figure.axes:
         (ring,) = [line for line in axes.lines if line.get_markerfacecolor() == "none"]

@@ -9,13 +9,12 @@ from markdown_it import MarkdownIt
 from support import studies
 from support.browser import WIDTHS, cut_off, opened
 from support.project import cli, copy
+from support.results import shipped, view_of
 
 import jaxmt
-from jaxmt.config.loading import shipped_folder
 from jaxmt.reports import curves, findings, footnotes
 from jaxmt.reports.latex_escaping import escape_latex
 from jaxmt.reports.word_diff import mark_differences
-from jaxmt.studies.stored import read_results
 
 BOLD_CELLS = """all => all.filter(x => getComputedStyle(x).fontWeight > 500)
     .map(x => (x.closest("td") ?? x).textContent)"""
@@ -86,41 +85,45 @@ def test_the_report_is_rebuilt_from_the_small_files_alone(shared, files, tmp_pat
     [("small-model", False, False), ("small-model-choice", True, True), ("demo", True, False)],
 )
 def test_notes_explain_only_what_the_table_shows(name, compares, one_seed):
-    results = read_results(shipped_folder("experiments") / name)
+    results = view_of(shipped(name))
     notes = " ".join([*footnotes.notes(results), *footnotes.caveats(results)])
     assert ("Differences are from" in notes, "†" in notes) == (compares, one_seed)
 
 
 def many_variants(folder, names):
     """Table 3's results, with its variants repeated under these names."""
-    results = json.loads(
-        (shipped_folder("experiments") / "vaswani-table-3/results.json").read_bytes()
-    )
-    originals = [(name, results["variants"][i and 1 + (i - 1) % 7]) for i, name in enumerate(names)]
-    runs = [
-        {**run, "variant": name}
-        for name, x in originals
-        for run in results["runs"]
-        if run["variant"] == x["name"]
-    ]
-    results |= {
-        "variants": [{**x, "name": name} for name, x in originals],
-        "runs": runs,
-        "baseline": names[0],
-    }
+    results = shipped("vaswani-table-3")
+    test_set = results["tests"]["test"]
+    variants = []
+    runs = []
+    scores = {}
+    for index, name in enumerate(names):
+        original = results["variants"][index and 1 + (index - 1) % 7]
+        variants.append({**original, "name": name})
+        runs += [
+            {**x, "variant": name} for x in results["runs"] if x["variant"] == original["name"]
+        ]
+        scores[name] = test_set["variants"][original["name"]]
+    test_set["variants"] = scores
+    results |= {"variants": variants, "runs": runs, "baseline": names[0]}
     (folder / "results.json").write_text(json.dumps(results))
     return folder
 
 
+def differences(results, index):
+    name = results["variants"][index]["name"]
+    return results["tests"]["test"]["variants"][name]["versus_baseline"]["differences"]
+
+
 def test_the_answer_is_made_from_the_numbers():
-    results = read_results(shipped_folder("experiments") / "vaswani-table-3")
-    assert "about 5 seeds would settle the +1.70 of no dropout" in findings.answer(results)
-    results["variants"][4]["versus_baseline"]["bleu"]["significant"] = True
+    results = shipped("vaswani-table-3")
+    assert "about 5 seeds would settle the +1.70 of no dropout" in findings.answer(view_of(results))
+    differences(results, 4)["bleu"]["significant"] = True
     assert "more seeds alone would not settle the +0.47 of learned positions" in findings.answer(
-        results
+        view_of(results)
     )
-    results["variants"][6]["versus_baseline"]["bleu"]["seeds_needed"] = 14
-    assert findings.answer(results) == (
+    differences(results, 6)["bleu"]["seeds_needed"] = 14
+    assert findings.answer(view_of(results)) == (
         "no dropout has the highest BLEU, 31.02, but was not tested against "
         "learned positions (29.79). "
         "Against base, no positions is worse by 5.89 BLEU and no dropout is better by 1.70 BLEU. "
@@ -130,9 +133,7 @@ def test_the_answer_is_made_from_the_numbers():
 
 
 def test_losses_with_other_smoothing_are_never_overlaid():
-    lines = curves.learning_curves(
-        read_results(shipped_folder("experiments") / "vaswani-table-3"), "loss", "tokens"
-    )
+    lines = curves.learning_curves(view_of(shipped("vaswani-table-3")).study, "loss", "tokens")
     assert [line.name for line in lines if line.definition != lines[0].definition] == [
         "no smoothing"
     ]
@@ -149,9 +150,9 @@ def test_differing_words_are_marked():
 
 
 def test_no_interval_or_name_is_cut_off(tmp_path):
-    results = read_results(shipped_folder("experiments") / "vaswani-table-3-tuned")
+    results = shipped("vaswani-table-3-tuned")
     wide = {"difference": 1234.5, "low": -1000.25, "high": 3469.25, "significant": True}
-    for versus in results["variants"][1]["versus_baseline"].values():
+    for versus in differences(results, 1).values():
         versus |= wide
     name = "a_name_with_no_space_in_it_" * 3
     (tmp_path / "results.json").write_text(json.dumps(results).replace("small keys", name))

@@ -13,7 +13,7 @@ from jaxmt.inference.translator import OneRun, Translator
 from jaxmt.reports.inspection import Inspection
 from jaxmt.runs.outputs import RESULTS, is_study
 from jaxmt.runs.run import Run
-from jaxmt.studies.stored import read_results
+from jaxmt.studies.result_files import load_results
 from jaxmt.system.paths import is_url
 
 
@@ -103,8 +103,8 @@ def _name_in_study(run: Run) -> str | None:
     variant = match[1]
     if (study / RESULTS).exists():
         params_sha256 = run.progress().params_sha256
-        for row in read_results(study)["runs"]:
-            if row.get("params_sha256") == params_sha256:
-                variant = row["variant"]
+        for row in load_results(study).runs:
+            if row.training and row.training.params_sha256 == params_sha256:
+                variant = row.variant
                 break
     return f"{variant}, seed {run.config.seed}"

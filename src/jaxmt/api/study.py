@@ -1,4 +1,4 @@
-"""`jaxmt study` and `jaxmt report`: the whole study, one job of it, or only its plan."""
+"""`jaxmt study`: the whole study, one job of it, or only its plan."""
 
 import logging
 from collections.abc import Sequence
@@ -121,23 +121,6 @@ def study(
     examples = {"disagreements": disagreements, "maps": alignment_maps(plan)}
     write_results(folder, results, examples)
     return write_report(folder)
-
-
-def report(out: FilePath, columns: Sequence[str] = ()) -> Report:
-    """Rebuild a study's page, tables and figures, without its runs.
-
-    Args:
-        out: A folder with a study's results.json and, optionally, its examples.json.
-        columns: The columns of table.tex, such as `["bleu", "bleu-difference", "parameters"]`. By
-            default it shows BLEU and whatever the variants differ in.
-
-    Returns:
-        The results, and the path of the page.
-
-    Raises:
-        JaxmtError: If results.json is missing or damaged, or a column is unknown.
-    """
-    return write_report(out, columns)
 
 
 def _check_workers(

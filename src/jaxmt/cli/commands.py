@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from jaxmt.cli import attention, compare, info, interop, study, train, translate
+from jaxmt.cli import attention, compare, info, interop, listing, study, train, translate
 from jaxmt.errors import JaxmtError
 
 # `jaxmt --help` lists the commands in this order, and each one's help ends with its example.
@@ -19,6 +19,7 @@ EXAMPLES: dict[Callable[..., None], str] = {
     translate.score: "runs/mine --source val.en --target val.fr",
     translate.evaluate: "runs/mine --source test.en --reference test.fr",
     info.info: "runs/mine",
+    listing.runs: "runs --sort valid_loss",
     attention.inspect: 'runs/mine "A cat sees a book." --out cat.html',
     attention.align: "runs/mine --source val.en --target val.fr --output val.links",
     attention.heads: "runs/mine --source val.en --reference val.fr --out heads.html",

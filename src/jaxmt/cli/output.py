@@ -38,7 +38,11 @@ def print_table(columns: dict[str, list[str]]) -> None:
     for index, (heading, cells) in enumerate(columns.items()):
         texts = [heading, *cells]
         width = max(len(text) for text in texts)
-        pad = str.ljust if index == 0 or heading == "Settings" else str.rjust
+        pad = (
+            str.ljust
+            if index == 0 or heading in ("State", "Direction", "Pipeline", "Settings")
+            else str.rjust
+        )
         padded_columns.append([pad(text, width) for text in texts])
     for row in zip(*padded_columns, strict=True):
         print("  ".join(row).rstrip())

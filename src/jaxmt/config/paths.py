@@ -25,6 +25,11 @@ def with_relative_paths(settings: Settings, folder: Path) -> Settings:
     return _convert_paths(settings, partial(_relative, folder=folder))
 
 
+def with_normalized_paths(settings: Settings) -> Settings:
+    """Return the settings without `..` in their paths, so that one file has one name."""
+    return _convert_paths(settings, os.path.normpath)
+
+
 def _absolute(path: str, folder: Path) -> str:
     return str(local_path(os.path.expandvars(path), folder))
 

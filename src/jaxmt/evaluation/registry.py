@@ -96,11 +96,15 @@ def label_of(name: str) -> str:
     return find_metric(name).label if name in METRIC.built_in else name
 
 
+def decimals_of(name: str) -> int:
+    """Return a score's decimal places: two, or four for a user's metric, which may end at 1."""
+    return 4 if METRIC.is_custom(name) else 2
+
+
 def format_score(name: str, value: float, signed: bool = False) -> str:
-    """Write a score with two decimals, or four for a user's metric, which may end at 1."""
+    """Write a score with its metric's decimal places."""
     sign = "+" if signed else ""
-    decimals = 4 if METRIC.is_custom(name) else 2
-    return f"{value:{sign}.{decimals}f}"
+    return f"{value:{sign}.{decimals_of(name)}f}"
 
 
 def metrics_of(config: Config) -> tuple[str, ...]:

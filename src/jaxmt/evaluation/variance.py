@@ -12,8 +12,8 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # It loads `scipy.stats`, which takes half a second, on first use.
 from numpy.typing import ArrayLike
-from scipy import stats
 
 LEVEL = 0.05
 """A difference is significant if its corrected p-value is below this."""
@@ -66,7 +66,7 @@ class Variance:
         tails = []
         for test in self._tests():
             t_statistic = np.abs(difference) / test.standard_error
-            tails.append(stats.t.sf(t_statistic, test.degrees_of_freedom))
+            tails.append(scipy.stats.t.sf(t_statistic, test.degrees_of_freedom))
         return np.minimum(1.0, 2 * self.comparisons * np.max(tails, axis=0))
 
     def margin(self) -> np.ndarray:
@@ -74,7 +74,7 @@ class Variance:
         tail = LEVEL / self.comparisons / 2
         margins = []
         for test in self._tests():
-            critical_value = stats.t.isf(tail, test.degrees_of_freedom)
+            critical_value = scipy.stats.t.isf(tail, test.degrees_of_freedom)
             margins.append(test.standard_error * critical_value)
         return np.max(margins, axis=0)
 
@@ -92,7 +92,7 @@ class Variance:
         margins = replace(self, seeds=simulated_seeds, test_set=test_set).margin()
 
         welch = self._tests()[0]
-        errors = welch.standard_error * stats.norm.ppf(_uniform_draws()[:, -1])
+        errors = welch.standard_error * scipy.stats.norm.ppf(_uniform_draws()[:, -1])
         return float(np.quantile(margins - errors, POWER))
 
     def seeds_needed(self, difference: float) -> int | None:
@@ -129,11 +129,11 @@ def _uniform_draws() -> np.ndarray:
 
     A Sobol sequence reaches the same accuracy with fewer draws than random numbers do.
     """
-    return stats.qmc.Sobol(3, seed=0).random(SIMULATED_STUDIES)
+    return scipy.stats.qmc.Sobol(3, seed=0).random(SIMULATED_STUDIES)
 
 
 @cache
 def _variance_ratios(side: int, size: int) -> np.ndarray:
     """Return draws of a sample variance of this many seeds, divided by the true variance."""
     degrees_of_freedom = size - 1
-    return stats.chi2.ppf(_uniform_draws()[:, side], degrees_of_freedom) / degrees_of_freedom
+    return scipy.stats.chi2.ppf(_uniform_draws()[:, side], degrees_of_freedom) / degrees_of_freedom

@@ -12,10 +12,8 @@ from matplotlib.transforms import offset_copy
 
 from jaxmt.reports import drawing
 from jaxmt.reports.curves import Curve
-from jaxmt.reports.drawing import LETTERS_PER_INCH, PANEL_INCHES, LineStyle, wrap_label
+from jaxmt.reports.drawing import LETTERS_PER_INCH, LINE_STYLES, PANEL_INCHES, LineStyle, wrap_label
 
-LINE_STYLES = (drawing.BLUE, drawing.RED, drawing.GREEN, drawing.PURPLE)
-"""A panel holds at most this many variants, one in each style."""
 OVERLAID_PANEL_INCHES = 2.6
 BAR_GAP_POINTS = 9
 
@@ -84,14 +82,12 @@ class CurvePlot:
         for curve in curves:
             line_style = LINE_STYLES[all_names.index(curve.name)]
             handles.append(_draw_curve(axes, curve, line_style, shifts[curve.name]))
-        # A legend would drop a name that starts with an underscore, so names are set afterwards.
         placeholders = ["?"] * len(handles)
         columns = max(1, int(inches / 2))
         legend = axes.legend(
             handles, placeholders, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns
         )
-        for text, curve in zip(legend.get_texts(), curves, strict=True):
-            text.set_text(wrap_label(curve.name, 1.7))
+        drawing.name_legend(legend, [wrap_label(curve.name, 1.7) for curve in curves])
 
     def _draw_beside_baseline(self, axes: Axes, curve: Curve, inches: float) -> None:
         """Draw one curve under its name, over the baseline's if that measures the same thing."""

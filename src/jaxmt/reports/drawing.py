@@ -5,7 +5,7 @@ import io
 import logging
 import textwrap
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from typing import NamedTuple
 import matplotlib
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 from matplotlib.typing import RcKeyType
 
 from jaxmt.analysis.words import split_words
@@ -39,6 +40,7 @@ BLUE = LineStyle("#0072B2", "-")
 RED = LineStyle("#D55E00", "--")
 GREEN = LineStyle("#009E73", "-.")
 PURPLE = LineStyle("#CC79A7", ":")
+LINE_STYLES = (BLUE, RED, GREEN, PURPLE)
 
 _RC_PARAMS: dict[RcKeyType, object] = {
     "text.parse_math": False,  # A dollar sign in a name or a sentence starts no formula.
@@ -81,7 +83,14 @@ def _is_not_about_weight(record: logging.LogRecord) -> bool:
 
 def wrap_label(text: str, inches: float) -> str:
     """Break a label into at most three lines of the given width."""
-    return textwrap.fill(text, int(inches * LETTERS_PER_INCH), max_lines=3, placeholder="…")
+    letters = max(int(inches * LETTERS_PER_INCH), 2)
+    return textwrap.fill(text, letters, max_lines=3, placeholder="…")
+
+
+def name_legend(legend: Legend, names: Sequence[str]) -> None:
+    """Give a legend its texts. Given to it at first, one that starts with "_" would be dropped."""
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set_text(name)
 
 
 def format_of(path: FilePath) -> str:

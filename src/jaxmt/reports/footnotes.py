@@ -5,194 +5,277 @@ import statistics
 from collections.abc import Iterator
 
 from jaxmt.evaluation.significance import FEWEST_SENTENCES
-from jaxmt.reports.findings import join_names
-from jaxmt.reports.results import (
-    StudyRecord,
-    finished_runs,
-    is_compared_on_subset,
-    tuned_variants,
-)
+from jaxmt.reports.findings import is_same_experiment, join_names
+from jaxmt.reports.view import View, runs_of
+from jaxmt.studies.results import Comparison, RunResult, RunScores, StudyResults, VariantResult
 
 
-def caveats(results: StudyRecord) -> list[str]:
+def caveats(view: View) -> list[str]:
     """Return the warnings that a reader needs. Every form of the table for people shows them."""
-    lines = [*_overlap_caveats(results), *_statistics_caveats(results)]
-    for variant in results["variants"]:
+    study = view.study
+    lines = [*_overlap_caveats(view), *_statistics_caveats(view)]
+    for variant in [*study.variants, *study.auxiliary]:
         lines.extend(_tuning_caveats(variant))
-        lines.extend(_untested_caveats(results, variant))
-    lines.extend(_run_caveats(results))
+    for variant in study.variants:
+        lines.extend(_untested_caveats(view, variant))
+    lines.extend(_run_caveats(study))
     return lines
 
 
-def _overlap_caveats(results: StudyRecord) -> Iterator[str]:
+def unfinished_runs(study: StudyResults) -> list[RunResult]:
+    """Return the runs that have no result, starting with those of auxiliary models."""
+    return [run for run in [*study.auxiliary_runs, *study.runs] if run.status != "done"]
+
+
+def _baseline_tests(view: View) -> list[Comparison]:
+    """Return the comparisons with the baseline, on the whole set and on single directions."""
+    found = []
+    for part in view, *view.directions:
+        found += [part.versus_baseline(variant) for variant in part.variants]
+    return [comparison for comparison in found if comparison]
+
+
+def _overlap_caveats(view: View) -> Iterator[str]:
     """Say how many test sentences the variants had seen before the test."""
-    variants = results["variants"]
-    seen = {variant["name"]: variant.get("seen_sentences", 0) for variant in variants}
-    on_subset = [variant for variant in variants if is_compared_on_subset(results, variant)]
-    most_seen = max(seen.values())
-    if on_subset or len(set(seen.values())) > 1:
-        yield _unequal_overlap(results, seen, on_subset)
-    elif most_seen:
-        yield (
-            f"Every variant had seen {most_seen:,} of the {results['test_sentences']:,} test "
-            "sentences, which flatters all their scores."
-        )
-    for variant in variants:
-        if variant.get("parent_data_unknown"):
+    yield from _seen_sentences(view)
+    for part in view.directions:
+        # The whole set's counts cover a direction unless it has variants of its own.
+        if len(part.variants) > len(view.variants):
+            yield from _seen_sentences(part)
+    for variant in view.study.variants:
+        if variant.parent_data_unknown:
             yield (
-                f"The data behind the parent of {variant['name']} is unknown, "
+                f"The data behind the parent or a teacher of {variant.name} is unknown, "
                 "so it may have seen more test sentences."
             )
 
 
-def _unequal_overlap(
-    results: StudyRecord, seen: dict[str, int], on_subset: list[StudyRecord]
-) -> str:
+def _seen_sentences(view: View) -> Iterator[str]:
+    seen = {name: scores.seen_sentences for name, scores in view.scores.variants.items()}
+    comparisons = [view.versus_baseline(variant) for variant in view.variants]
+    on_subset = [each for each in comparisons if each and view.is_on_subset(each)]
+    most_seen = max(seen.values(), default=0)
+    if on_subset or len(set(seen.values())) > 1:
+        yield _unequal_overlap(view, seen, on_subset)
+    elif most_seen:
+        yield (
+            f"Every variant had seen {most_seen:,} of the {view.scores.sentences:,} test "
+            f"sentences{_of_direction(view)}, which flatters all their scores."
+        )
+
+
+def _of_direction(view: View) -> str:
+    return f" of {view.direction}" if view.direction else ""
+
+
+def _unequal_overlap(view: View, seen: dict[str, int], on_subset: list[Comparison]) -> str:
     """Explain the mark ‡, with the number of sentences that each variant had seen."""
-    named = [name for name in seen if seen[name] or name == results["baseline"]]
+    named = [name for name in seen if seen[name] or name == view.study.baseline]
     seen_counts = "; ".join(f"{name} {seen[name]:,}" for name in named)
     text = (
-        "‡ The variants had seen different test sentences, in training, in validation or through "
-        f"a parent run. Of the {results['test_sentences']:,}: {seen_counts}. That flatters their "
-        "scores, which are on all sentences. Marked differences are tested only on those that "
-        "neither side had seen"
+        f"‡ The variants had seen different test sentences{_of_direction(view)}, in training, in "
+        "validation or through a parent run or a teacher. "
+        f"Of the {view.scores.sentences:,}: {seen_counts}. That flatters their scores, which are "
+        "on all sentences. Marked differences are tested only on those that neither side had seen"
     )
     if not on_subset:
         return f"{text}."
-    sizes = "; ".join(f"{variant['name']} {variant['compared_on']:,}" for variant in on_subset)
+    sizes = "; ".join(f"{each.variants[1]} {each.sentences:,}" for each in on_subset)
     return f"{text}: {sizes}."
 
 
-def _statistics_caveats(results: StudyRecord) -> Iterator[str]:
+def _statistics_caveats(view: View) -> Iterator[str]:
     """Say where the scores or their intervals show less than they seem to."""
-    if results["scored_on"] == "valid":
+    if view.set_name == "valid":
         yield (
             "These are validation scores, for choosing. "
             "The same sentences chose each run's checkpoint."
         )
-    comparisons = []
-    for variant in results["variants"]:
-        comparisons.extend(variant["versus_baseline"].values())
-    with_interval = [comparison for comparison in comparisons if comparison["low"] is not None]
-    if len(with_interval) < len(comparisons):
+    tests = [test for each in _baseline_tests(view) for test in each.differences.values()]
+    with_interval = [test for test in tests if test.low is not None]
+    if len(with_interval) < len(tests):
         yield (
             f"With fewer than {FEWEST_SENTENCES} distinct test sentences, "
             "there is no interval or p-value."
         )
-    if not all(comparison["covers_seeds"] for comparison in with_interval):
+    if _has_mean_of_one_seed(view) or not all(test.covers_seeds for test in with_interval):
+        one_run = "With one seed"
+        if any(need.role == "ensemble" for each in view.study.variants for need in each.needs):
+            one_run += ", or one ensemble of all seeds"
         yield (
-            "† With one seed, seed variation is unknown: "
+            f"† {one_run}, seed variation is unknown: "
             "these figures leave it out and can't settle a difference."
         )
 
 
-def _tuning_caveats(variant: StudyRecord) -> Iterator[str]:
+def _has_mean_of_one_seed(view: View) -> bool:
+    """Return whether the table of directions shows an interval that leaves out seed variation."""
+    spreads = [view.spread(variant) for variant in view.variants if view.directions]
+    return any(each.low is not None and each.sd is None for each in spreads if each)
+
+
+def _tuning_caveats(variant: VariantResult) -> Iterator[str]:
     """Say which way to widen each tuned range whose lowest or highest value was chosen."""
-    tuning = variant.get("tuning", {})
-    for key in tuning.get("at_edge", []):
-        chosen = tuning["chosen"][key]
-        highest = max(trial["settings"][key] for trial in tuning["trials"])
-        direction = "higher" if chosen == highest else "lower"
-        choice = f"{variant['name']} chose {key}: {chosen}"
-        yield f"{choice}, at the edge of the range tried. Widen it with {direction} values."
+    tuning = variant.tuning
+    if tuning is None or tuning.chosen is None:
+        return
+    for key in tuning.at_edge:
+        chosen = tuning.chosen[key]
+        tried = [trial.settings[key] for trial in tuning.trials]
+        highest = max(value for value in tried if isinstance(value, int | float))
+        way = "higher" if chosen == highest else "lower"
+        choice = f"{variant.name} chose {key}: {chosen}"
+        yield f"{choice}, at the edge of the range tried. Widen it with {way} values."
 
 
-def _untested_caveats(results: StudyRecord, variant: StudyRecord) -> Iterator[str]:
+def _untested_caveats(view: View, variant: VariantResult) -> Iterator[str]:
     """Say why a variant has no test against the baseline."""
-    name = variant["name"]
-    if "diverged" in variant:
+    if variant.diverged:
+        seeds = len(runs_of(view.study, variant))
         yield (
-            f"{name} diverged with {variant['diverged']} of {len(results['seeds'])} seeds, "
+            f"{variant.name} diverged with {variant.diverged} of {seeds} seeds, "
             "so it is not tested. Lower its learning rate."
         )
-    if variant.get("compared_on") and not variant["versus_baseline"]:
-        yield f"{name} is the same experiment as the baseline, so there is nothing to test."
+    if any(is_same_experiment(part.versus_baseline(variant)) for part in [view, *view.directions]):
+        yield f"{variant.name} is the same experiment as the baseline, so there is nothing to test."
 
 
-def _run_caveats(results: StudyRecord) -> Iterator[str]:
+def _run_caveats(study: StudyResults) -> Iterator[str]:
     """Say how the runs differ besides their settings, and how many are missing."""
-    runs = finished_runs(results)
-    if len({run["tokenizer_sha256"] for run in runs}) > 1:
+    trainings = [run.training for run in study.runs if run.training]
+    if len({training.tokenizer_sha256 for training in trainings}) > 1:
         yield (
             "The variants' tokenizers differ, "
             "so perplexity compares only per character, and tokens not at all."
         )
-    if len({run["precision"] for run in runs}) > 1:
-        clauses = []
-        for precision in "float32", "bfloat16":
-            names = _variant_names([run for run in runs if run["precision"] == precision])
-            clauses.append(f"{precision} for {join_names(names)}")
-        yield f"Precision differs: {'; '.join(clauses)}."
-    environments = {json.dumps(run["environment"], sort_keys=True) for run in runs}
+    yield from _precision_caveats(study)
+    environments = {json.dumps(training.environment, sort_keys=True) for training in trainings}
     if len(environments) > 1:
         yield (
             "The runs were made with different hardware, versions or code: "
             "see `environment` in results.json."
         )
-    outdated = sum("earlier_search" in run for run in runs)
+    outdated = sum(run.earlier_search for run in study.runs)
     if outdated:
         yield (
             f"{outdated} runs were translated by an earlier release's search, and their weights "
             "are deleted. To train and translate them again, delete their seed-N.json."
         )
-    total = len(results["runs"])
-    if len(runs) < total:
+    total = len(study.runs)
+    if len(trainings) < total:
         yield (
-            f"{total - len(runs)} of {total} runs failed, are unfinished or repeat another, "
+            f"{total - len(trainings)} of {total} runs failed, are unfinished or repeat another, "
             "and are left out."
         )
 
 
-def notes(results: StudyRecord) -> list[str]:
-    """Return sentences on how the numbers were made, ending with sacreBLEU's signatures."""
-    lines = [_method_note(results)]
-    if tuned_variants(results):
-        seed = results["seeds"][0]
-        lines.append(f"Tuned settings were chosen on the validation set, with seed {seed}.")
+def _precision_caveats(study: StudyResults) -> Iterator[str]:
+    names_by_precision: dict[str, list[str]] = {}
+    for run in study.runs:
+        if run.training:
+            names = names_by_precision.setdefault(run.training.precision, [])
+            if run.variant not in names:
+                names.append(run.variant)
+    if len(names_by_precision) > 1:
+        ordered = sorted(names_by_precision.items(), reverse=True)
+        clauses = [f"{precision} for {join_names(names)}" for precision, names in ordered]
+        yield f"Precision differs: {'; '.join(clauses)}."
 
-    runs = finished_runs(results)
-    split_lines = max((run.get("split_lines", 0) for run in runs), default=0)
+
+def notes(view: View) -> list[str]:
+    """Return sentences on how the numbers were made, ending with the metrics' signatures."""
+    study = view.study
+    lines = [_method_note(view), *_direction_notes(view), *_pipeline_notes(view)]
+    if any(variant.tuning for variant in [*study.variants, *study.auxiliary]):
+        lines.append(
+            f"Tuned settings were chosen on the validation set, with seed {study.seeds[0]}."
+        )
+    runs = [run for part in [view, *view.directions] for run in _scored_runs(part)]
+    split_lines = max((run.split_lines for run in runs), default=0)
     if split_lines:
         lines.append(
             f"Up to {split_lines:,} lines were translated one sentence at a time: "
             "see decode.split_sentences."
         )
-    normalised = [run for run in runs if "as_given" in run]
-    if normalised:
-        lines.append(_normalisation_note(normalised))
-    if runs:
-        lines.append(f"BLEU: {runs[0]['signature']}")
-        lines.append(f"chrF: {runs[0]['chrf_signature']}")
-    return lines
+    return [*lines, *_normalisation_notes(view), *_signatures(view)]
 
 
-def _method_note(results: StudyRecord) -> str:
+def _scored_runs(view: View) -> list[RunScores]:
+    return [run for scores in view.scores.variants.values() for run in scores.runs]
+
+
+def _method_note(view: View) -> str:
     """Explain the means, and also the differences if the table has any."""
-    means = f"Mean ± standard deviation over seeds, on {results['test_sentences']:,} sentences."
-    if not any(variant["versus_baseline"] for variant in results["variants"]):
-        return means
-    test_sets = 1 + len(results["tests"])
-    comparisons = (len(results["variants"]) - 1) * test_sets
+    text = f"Mean ± standard deviation over seeds, on {view.scores.sentences:,} sentences."
+    descending = [name for name in view.metrics if not view.study.measures[name].higher_is_better]
+    if descending:
+        text += f" Lower is better in {join_names([view.label(name) for name in descending])}."
+    if not any(comparison.differences for comparison in _baseline_tests(view)):
+        return text
     return (
-        f"{means} Differences are from the baseline, {results['baseline']}. "
-        f"Bold means significant: p < 0.05, after correcting for {comparisons} comparison(s), "
-        "as the intervals are. Detectable is the smallest true difference in BLEU that would be "
-        "found four times in five."
+        f"{text} Differences are from the baseline, {view.study.baseline}. Bold means significant: "
+        f"p < 0.05, after correcting for {view.study.comparisons} comparison(s), as the intervals "
+        f"are. Detectable is the smallest true difference in {view.label()} that would be found "
+        "four times in five."
     )
 
 
-def _normalisation_note(runs: list[StudyRecord]) -> str:
-    """Give each variant's mean BLEU against the references as they were before normalisation."""
-    means = []
-    for name in _variant_names(runs):
-        scores = [run["as_given"]["bleu"] for run in runs if run["variant"] == name]
-        means.append(f"{name} {statistics.mean(scores):.2f}")
-    return (
-        "The references were normalised, as the signatures show. "
-        f"BLEU against them as given: {'; '.join(means)}."
+def _direction_notes(view: View) -> Iterator[str]:
+    if not view.directions:
+        return
+    yield (
+        f"Under each direction is its {view.label()}, as a mean over seeds. Other scores are means "
+        "over the directions, and their intervals cover seeds and test sentences."
     )
+    partial = [variant.name for variant in view.study.variants if variant not in view.variants]
+    if partial:
+        yield (
+            f"Not every direction is translated by {join_names(partial)}. "
+            "Such a variant has no mean, and is compared only on its own directions."
+        )
 
 
-def _variant_names(runs: list[StudyRecord]) -> list[str]:
-    """Return the name of each of these runs' variants once, in order."""
-    return list(dict.fromkeys(run["variant"] for run in runs))
+def _pipeline_notes(view: View) -> Iterator[str]:
+    if any(variant.total_flops != variant.flops for variant in view.study.variants):
+        yield (
+            "Total FLOPs add the training of a variant's teachers and parents in this study, "
+            "but not the teachers' translating."
+        )
+    paired = [
+        each.variants[1] for each in _baseline_tests(view) if each.paired and each.differences
+    ]
+    if paired:
+        yield (
+            f"Compared seed by seed, because of a run or a parent shared with the baseline: "
+            f"{join_names(list(dict.fromkeys(paired)))}."
+        )
+
+
+def _normalisation_notes(view: View) -> Iterator[str]:
+    """Give each variant's mean score against the references as they were before normalisation."""
+    for measure in view.metrics:
+        means = []
+        for name, scores in view.scores.variants.items():
+            values = [run.as_given[measure] for run in scores.runs if measure in run.as_given]
+            if values:
+                means.append(f"{name} {statistics.mean(values):.2f}")
+        if means:
+            yield (
+                "The references were normalised, or empty ones left out. "
+                f"{view.label(measure)} against them as given: {'; '.join(means)}."
+            )
+            return
+
+
+def _signatures(view: View) -> Iterator[str]:
+    """Give each metric's signature, and its directions if they don't all have the same one."""
+    for measure in view.metrics:
+        directions_by_signature: dict[str, list[str]] = {}
+        for part in view.directions or [view]:
+            signatures = [run.signatures.get(measure) for run in _scored_runs(part)]
+            for signature in dict.fromkeys(filter(None, signatures)):
+                directions_by_signature.setdefault(signature, []).append(part.direction or "")
+        for signature, directions in directions_by_signature.items():
+            is_shared = len(directions) == len(view.directions or [view])
+            place = "" if is_shared else f" on {', '.join(directions)}"
+            yield f"{view.label(measure)}{place}: {signature}"

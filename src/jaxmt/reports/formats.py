@@ -1,47 +1,48 @@
-"""A study's main table as Markdown, LaTeX and CSV, with users' text kept as text."""
+"""A study's tables as Markdown, LaTeX and CSV, with users' text kept as text."""
 
 import csv
 import io
 import re
 from collections.abc import Callable, Sequence
 
-from jaxmt.reports import findings, footnotes
-from jaxmt.reports.cells import Cell, Table
-from jaxmt.reports.columns import (
-    BLEU_COLUMNS,
-    COST_COLUMNS,
-    PERPLEXITY_COLUMNS,
-    differing_columns,
-    variant_table,
-)
+from jaxmt.reports import columns, findings, footnotes, tables
+from jaxmt.reports.cells import WORD_HEADINGS, Cell, Table, one_line
 from jaxmt.reports.latex_escaping import escape_latex
-from jaxmt.reports.results import StudyRecord
-from jaxmt.reports.tables import variant_rows
+from jaxmt.reports.rows import variant_rows
+from jaxmt.reports.view import View
 
-_MARKDOWN_COLUMNS = (
-    "runs",
-    *BLEU_COLUMNS,
-    "detectable",
-    "no-unk",
-    "chrf",
-    *PERPLEXITY_COLUMNS,
-    *COST_COLUMNS,
-    "seconds",
-    "settings",
-)
+_LONG_HEADINGS = ("Pipeline", "Settings")
+"""In LaTeX, each of these gets a line of its own below its variant's."""
 
 
-def to_markdown(results: StudyRecord) -> str:
+def to_markdown(view: View) -> str:
     """Return table.md: every column, and then the answer, the caveats and the notes."""
-    table = variant_table(results, _MARKDOWN_COLUMNS)
-    alignments = ["---" if heading in ("Variant", "Settings") else "--:" for heading in table]
+    names = [
+        "grid",
+        "runs",
+        *columns.score_columns(view),
+        *columns.perplexity_columns(),
+        *columns.DESIGN_COLUMNS,
+    ]
+    all_tables = [
+        tables.direction_table(view),
+        columns.variant_table(view, names),
+        tables.direction_test_table(view),
+        tables.auxiliary_table(view),
+    ]
+    blocks = [_markdown_table(table) for table in all_tables if table]
+    for note in findings.answer(view), *footnotes.caveats(view), *footnotes.notes(view):
+        blocks.append(_escape_markdown(note))
+    return "\n\n".join(blocks) + "\n"
+
+
+def _markdown_table(table: Table) -> str:
+    alignments = ["---" if heading in WORD_HEADINGS else "--:" for heading in table]
     header, *body = _text_rows(table, _markdown_cell)
     lines = [f"| {' | '.join(header)} |", f"|{'|'.join(alignments)}|"]
     for row in body:
         lines.append(f"| {' | '.join(row)} |")
-    for note in findings.answer(results), *footnotes.caveats(results), *footnotes.notes(results):
-        lines += ["", _escape_markdown(note)]
-    return "\n".join(lines) + "\n"
+    return "\n".join(lines)
 
 
 def _markdown_cell(cell: Cell) -> str:
@@ -50,41 +51,51 @@ def _markdown_cell(cell: Cell) -> str:
 
 
 def _escape_markdown(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&$~#])", r"\\\1", _one_line(text))
+    return re.sub(r"([\\`*_\[\]<>|&$~#])", r"\\\1", one_line(text))
 
 
-def to_latex(results: StudyRecord, columns: Sequence[str] = ()) -> str:
-    """Return table.tex. Without `columns`, it shows BLEU and whatever the variants differ in."""
-    differing = differing_columns(results)
-    if not columns:
-        columns = (*BLEU_COLUMNS, *differing)
-    table = variant_table(results, columns)
-    caveats = footnotes.caveats(results)
-    hidden = [name for name in differing if name not in columns]
+def to_latex(view: View, names: Sequence[str] = ()) -> str:
+    """Return table.tex. Without `names`, it shows the measure and all that differs."""
+    differing = columns.differing_columns(view)
+    score, difference, p_value = columns.tested_columns(view.measure)
+    if not names:
+        scores = ["directions", "mean"] if view.directions else [score]
+        names = ["grid", *scores, difference, p_value, *differing]
+    caveats = footnotes.caveats(view)
+    grid = [] if "grid" in names else view.study.grid
+    hidden = [name for name in [*grid, *differing] if name not in names]
     if hidden:
         caveats.append(f"The variants also differ in: {', '.join(hidden)}.")
 
-    # Settings are long, so they get a line of their own below the variant's.
-    settings = table.pop("Settings", None)
-    width = len(table)
-    header, *body = _text_rows(table, _latex_cell)
-
     lines = [r"% Needs \usepackage{booktabs}."]
-    lines += [f"% {_one_line(note)}" for note in footnotes.notes(results)]
-    lines.append(r"\begin{tabular}{l" + "r" * (width - 1) + "}")
-    lines += [r"\toprule", _latex_row(header), r"\midrule"]
-    for index, row in enumerate(body):
-        lines.append(_latex_row(row))
-        if settings and settings[index].text:
-            lines.append(_latex_note(settings[index].text, width, indent=r"\quad "))
-    lines.append(r"\bottomrule")
-    lines += [_latex_note(caveat, width) for caveat in caveats]
-    lines.append(r"\end{tabular}")
+    lines += [f"% {one_line(note)}" for note in footnotes.notes(view)]
+    lines += _latex_table(columns.variant_table(view, names), caveats)
+    direction_tests = tables.direction_test_table(view)
+    if direction_tests and difference in names:
+        lines += ["", r"\medskip", *_latex_table(direction_tests, [])]
     return "\n".join(lines) + "\n"
 
 
+def _latex_table(table: Table, caveats: Sequence[str]) -> list[str]:
+    long_columns = [cells for heading, cells in table.items() if heading in _LONG_HEADINGS]
+    table = {heading: cells for heading, cells in table.items() if heading not in _LONG_HEADINGS}
+    width = len(table)
+    alignments = "".join("l" if heading in WORD_HEADINGS else "r" for heading in table)
+    header, *body = _text_rows(table, _latex_cell)
+
+    lines = [rf"\begin{{tabular}}{{{alignments}}}", r"\toprule", _latex_row(header), r"\midrule"]
+    for index, row in enumerate(body):
+        lines.append(_latex_row(row))
+        for cells in long_columns:
+            if cells[index].text:
+                lines.append(_latex_note(cells[index].text, width, indent=r"\quad "))
+    lines.append(r"\bottomrule")
+    lines += [_latex_note(caveat, width) for caveat in caveats]
+    return [*lines, r"\end{tabular}"]
+
+
 def _latex_cell(cell: Cell) -> str:
-    text = escape_latex(_one_line(cell.text))
+    text = escape_latex(one_line(cell.text))
     return rf"\textbf{{\boldmath {text}}}" if cell.significant else text
 
 
@@ -94,16 +105,14 @@ def _latex_row(cells: list[str]) -> str:
 
 def _latex_note(text: str, width: int, indent: str = "") -> str:
     """Return a row of small text that spans all `width` columns."""
-    content = r"\raggedright\footnotesize " + indent + escape_latex(_one_line(text))
+    content = r"\raggedright\footnotesize " + indent + escape_latex(one_line(text))
     return rf"\multicolumn{{{width}}}{{p{{0.9\linewidth}}}}{{{content}}} \\"
 
 
-def to_csv(results: StudyRecord) -> str:
+def to_csv(view: View) -> str:
     """Return table.csv: one row of unrounded numbers for each variant."""
-    rows = variant_rows(results)
-    keys: list[str] = []
-    for row in rows:
-        keys += [key for key in row if key not in keys]
+    rows = variant_rows(view)
+    keys = dict.fromkeys(key for row in rows for key in row)
     output = io.StringIO()
     writer = csv.DictWriter(output, keys, lineterminator="\n")
     writer.writeheader()
@@ -125,7 +134,3 @@ def _text_rows(table: Table, format_cell: Callable[[Cell], str]) -> list[list[st
     for cells in zip(*table.values(), strict=True):
         rows.append([format_cell(cell) for cell in cells])
     return rows
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.split())

@@ -1,125 +1,160 @@
-"""A study's further tables: by length, of trials, of pairs, of curves, and for programs."""
+"""A study's tables for people: of scores, directions, lengths, trials, pairs and curves."""
 
 import math
 from collections.abc import Iterable, Sequence
 
+from jaxmt.reports import columns
 from jaxmt.reports.cells import (
     Cell,
     Table,
-    decimals_for,
     difference_cell,
     format_amount,
     format_mean_and_sd,
     format_settings,
-    has_content,
+    one_line,
     p_value_cell,
+    table_of,
 )
 from jaxmt.reports.curves import Curve
-from jaxmt.reports.results import MEASURE_LABELS, StudyRecord, tuned_variants
+from jaxmt.reports.view import View
+from jaxmt.studies.results import Comparison, Trial, Tuning
 
 LISTED_POINTS = 6
-_COUNT_KEYS = ("training_pairs", "pairs_reached", "seen_sentences", "compared_on", "diverged")
-_KEYS_LEFT_OUT_OF_ROWS = ("seeds_needed", "test_set_variance")
 
 
-def length_table(results: StudyRecord) -> Table:
-    """Return each variant's BLEU in each band of source lengths."""
-    variants = [variant for variant in results["variants"] if variant["runs"]]
-    table = {"Variant": [Cell(variant["name"]) for variant in variants]}
-    for index, band in enumerate(results["length_bands"]):
-        heading = f"{band['words']} (n = {band['sentences']})"
-        scores = [variant["bleu_by_length"][index] for variant in variants]
-        table[heading] = [Cell(format_mean_and_sd(score, decimals=1)) for score in scores]
-    return table
+def score_table(view: View, detectable: bool = True) -> Table:
+    """Return the scores and tests of the variants that translate the whole set, if any do."""
+    if not view.variants:
+        return {}
+    names = ["grid", "runs", *columns.score_columns(view, detectable)]
+    return columns.variant_table(view, names, view.variants)
 
 
-def trial_table(results: StudyRecord) -> Table:
-    """Return every tuned variant's trials, with their validation scores."""
-    table: Table = {}
-    for variant in tuned_variants(results):
-        for trial in variant["tuning"]["trials"]:
-            for heading, text in _trial_row(variant, trial).items():
-                table.setdefault(heading, []).append(Cell(text))
-    return table
+def perplexity_table(view: View) -> Table:
+    """Return the perplexities of the variants that translate the whole set, if any do."""
+    if not view.variants:
+        return {}
+    return columns.variant_table(view, columns.perplexity_columns(), view.variants)
 
 
-def _trial_row(variant: StudyRecord, trial: StudyRecord) -> dict[str, str]:
-    row = {"Variant": variant["name"], "Settings": format_settings(trial["settings"])}
-    for measure in "bleu", "chrf", "character_perplexity":
-        score = f"{trial[measure]:.{decimals_for(measure)}f}" if measure in trial else ""
-        row[MEASURE_LABELS[measure]] = score
-    row["Outcome"] = _trial_outcome(variant["tuning"], trial)
+def direction_table(view: View) -> Table:
+    """Return the study's measure for every variant and direction, or nothing for one direction."""
+    if not view.directions:
+        return {}
+    return columns.variant_table(view, ["grid", "runs", "directions", "mean"])
+
+
+def direction_test_table(view: View) -> Table:
+    """Return the tests against the baseline that are made on single directions.
+
+    Those are made where the baseline or the variant does not translate the whole set.
+    """
+    rows = []
+    for variant in view.study.variants:
+        for part in view.directions:
+            comparison = part.versus_baseline(variant)
+            if comparison is None:
+                continue
+            difference = part.difference(variant)
+            on_subset = part.is_on_subset(comparison)
+            row = {
+                "Variant": Cell(one_line(variant.name)),
+                "Direction": Cell(str(part.direction)),
+                f"Δ {view.label()} [95% CI]": difference_cell(
+                    difference, part.decimals(), on_subset
+                ),
+                "p": p_value_cell(difference),
+            }
+            rows.append(row)
+    return table_of(rows)
+
+
+def auxiliary_table(view: View) -> Table:
+    """Return what the auxiliary models are and what they cost, or nothing if there are none."""
+    if not view.study.auxiliary:
+        return {}
+    names = ["runs", *columns.DESIGN_COLUMNS]
+    table = columns.variant_table(view, names, view.study.auxiliary)
+    return {"Model": table.pop("Variant"), **table}
+
+
+def length_table(view: View) -> Table:
+    """Return each variant's score in each band of source lengths."""
+    rows = []
+    for variant in view.variants:
+        spreads = view.scores_of(variant).by_length
+        if not spreads:
+            continue
+        row = {"Variant": Cell(variant.name)}
+        for band, spread in zip(view.scores.length_bands, spreads, strict=True):
+            text = format_mean_and_sd(spread, view.decimals() - 1)
+            row[f"{band.label} (n = {band.sentences})"] = Cell(text)
+        rows.append(row)
+    return table_of(rows)
+
+
+def trial_table(view: View) -> Table:
+    """Return every tuned model's trials, with their validation scores."""
+    rows = []
+    for variant in [*view.study.variants, *view.study.auxiliary]:
+        if variant.tuning:
+            for trial in variant.tuning.trials:
+                rows.append(_trial_row(view, variant.name, variant.tuning, trial))
+    return table_of(rows)
+
+
+def _trial_row(view: View, name: str, tuning: Tuning, trial: Trial) -> dict[str, Cell]:
+    row = {"Variant": Cell(name), "Settings": Cell(format_settings(trial.settings))}
+    for measure in *view.metrics, "character_perplexity":
+        score = trial.scores.get(measure)
+        text = "" if score is None else f"{score:.{view.decimals(measure)}f}"
+        row[view.label(measure)] = Cell(text)
+    row["Outcome"] = Cell(_trial_outcome(tuning, trial))
     return row
 
 
-def _trial_outcome(tuning: StudyRecord, trial: StudyRecord) -> str:
-    if trial["settings"] == tuning["chosen"]:
-        return "chosen, at the edge" if tuning["at_edge"] else "chosen"
-    return "" if trial["status"] == "done" else trial["status"]
+def _trial_outcome(tuning: Tuning, trial: Trial) -> str:
+    if trial.settings == tuning.chosen:
+        return "chosen, at the edge" if tuning.at_edge else "chosen"
+    return "" if trial.status == "done" else trial.status
 
 
-def pair_table(
-    results: StudyRecord, pairs: Sequence[StudyRecord], measures: Iterable[str]
-) -> Table:
+def all_pairs(view: View) -> list[tuple[View, Comparison]]:
+    """Return every comparison of two variants, with the sentences that it was made on."""
+    return [(part, pair) for part in [view, *view.directions] for pair in part.scores.pairs]
+
+
+def pair_table(pairs: Iterable[tuple[View, Comparison]], measures: Sequence[str]) -> Table:
     """Return the difference and its p-value for each pair of variants, in each measure."""
-    table: Table = {"Variants": []}
-    for pair in pairs:
-        first, second = pair["variants"]
-        table["Variants"].append(Cell(f"{second} − {first}"))
-
-    for measure in measures:
-        differences = []
-        p_values = []
-        for pair in pairs:
-            comparison = pair["differences"].get(measure)
-            on_subset = pair["sentences"] < results["test_sentences"]
-            differences.append(difference_cell(comparison, measure, on_subset))
-            p_values.append(p_value_cell(comparison))
-        if has_content(differences):
-            table[f"Δ {MEASURE_LABELS[measure]}"] = differences
-            table[f"p, {MEASURE_LABELS[measure]}"] = p_values
-    return table
+    rows = []
+    for view, pair in pairs:
+        first, second = pair.variants
+        row = {"Variants": Cell(f"{second} − {first}"), "Direction": Cell(view.direction or "")}
+        for measure in measures:
+            difference = pair.differences.get(measure)
+            label = view.label(measure)
+            decimals = view.decimals(measure)
+            row[f"Δ {label}"] = difference_cell(difference, decimals, view.is_on_subset(pair))
+            row[f"p, {label}"] = p_value_cell(difference)
+        rows.append(row)
+    return table_of(rows)
 
 
-def curve_table(curves: list[Curve]) -> Table:
+def curve_table(curves: list[Curve], decimals: int = 2) -> Table:
     """Return a few evenly spaced points of each curve, ending with its last."""
-    table = {"Variant": [Cell(curve.name) for curve in curves]}
     longest = max((len(curve.x) for curve in curves), default=0)
     count = min(LISTED_POINTS, longest)
-    for number in range(1, count + 1):
-        share = number / count
-        table[f"{share:.0%} through"] = [_point_cell(curve, share) for curve in curves]
-    return table
+    rows = []
+    for curve in curves:
+        row = {"Variant": Cell(curve.name)}
+        for number in range(1, count + 1):
+            share = number / count
+            row[f"{share:.0%} through"] = _point_cell(curve, share, decimals)
+        rows.append(row)
+    return table_of(rows)
 
 
-def _point_cell(curve: Curve, share: float) -> Cell:
+def _point_cell(curve: Curve, share: float, decimals: int) -> Cell:
     # The small term keeps a rounding error from moving a whole number up to the next point.
     index = math.ceil(share * len(curve.x) - 1e-9) - 1
-    return Cell(f"{curve.mean[index]:.2f} at {format_amount(curve.x[index])}")
-
-
-def variant_rows(results: StudyRecord) -> list[StudyRecord]:
-    """Return one flat row of unrounded numbers for each variant, for programs to read."""
-    return [_variant_row(variant) for variant in results["variants"]]
-
-
-def _variant_row(variant: StudyRecord) -> StudyRecord:
-    row = {
-        "variant": variant["name"],
-        "changes": format_settings(variant["changes"]),
-        "runs": variant["runs"],
-    }
-    row |= {key: variant[key] for key in _COUNT_KEYS if key in variant}
-    for key, value in variant.items():
-        if isinstance(value, dict) and "mean" in value:
-            row[key] = value["mean"]
-            row[f"{key}_sd"] = value["sd"]
-    for measure, comparison in variant["versus_baseline"].items():
-        for key, value in comparison.items():
-            if key not in _KEYS_LEFT_OUT_OF_ROWS:
-                row[f"{measure}_{key}"] = value
-    tuning = variant.get("tuning")
-    if tuning:
-        row["tuned"] = format_settings(tuning["chosen"] or {})
-        row["tuned_at_edge"] = bool(tuning["at_edge"])
-    return row
+    return Cell(f"{curve.mean[index]:.{decimals}f} at {format_amount(curve.x[index])}")

@@ -59,9 +59,12 @@ class Run:
         self.folder: Final[Path] = _local_folder(folder)
         _require_readable(self.folder)
         stored_manifest = storage.read_json(self.folder / MANIFEST, Manifest)
-        self.config: Final[Config] = read_stored_config(self.folder / CONFIG)
+        self.config: Final[Config] = self._read_config(self.folder / CONFIG)
         self.manifest: Final = Manifest(**upgraded_manifest(stored_manifest, self.config))
         self.checkpoints: Final = Checkpoints(self.folder / "checkpoints")
+
+    def _read_config(self, path: Path) -> Config:
+        return read_stored_config(path)
 
     @cached_property
     def tokenizer(self) -> Tokenizer:
