@@ -12,12 +12,13 @@ from jaxmt.lifecycle.callbacks import Callback
 from jaxmt.reports.study import Report, write_report
 from jaxmt.runs.outputs import RESOLVED_STUDY, RESULTS, is_study, output_path
 from jaxmt.studies.analysis import analyse
-from jaxmt.studies.jobs import Job
+from jaxmt.studies.jobs import Job, describe_plan
 from jaxmt.studies.maps import alignment_maps
-from jaxmt.studies.plan import Plan, describe_plan
-from jaxmt.studies.runner import run_here, run_study
+from jaxmt.studies.plan import Plan
+from jaxmt.studies.result_files import load_results, write_results
+from jaxmt.studies.results import Examples
+from jaxmt.studies.runner import automatic_workers, run_jobs
 from jaxmt.studies.spec import Study, StudyLike, load_study
-from jaxmt.studies.stored import read_results, write_results
 from jaxmt.system import storage
 from jaxmt.system.paths import FilePath
 
@@ -39,7 +40,7 @@ def plan_study(study: StudyLike, out: FilePath, overrides: Overrides = ()) -> li
         JaxmtError: If the study, a variant's config or its data is invalid.
     """
     plan = Plan(load_study(study, overrides), output_path(out))
-    return plan.jobs()
+    return plan.jobs
 
 
 def study_job(study: StudyLike, out: FilePath, index: int, overrides: Overrides = ()) -> Job:
@@ -56,23 +57,19 @@ def study_job(study: StudyLike, out: FilePath, index: int, overrides: Overrides 
 
     Raises:
         JaxmtError: If the study is invalid, `out` holds something else, there is no such job, or
-            the job needs tuning trials that have not finished.
+            the job needs others that have not finished.
     """
     plan, folder = _checked_plan(study, out, overrides)
-    jobs = plan.jobs()
-    if not 0 <= index < len(jobs):
-        raise JaxmtError(f"There is no job {index}. This study's jobs are 0 to {len(jobs) - 1}.")
-    job = jobs[index]
-    if job.held_up:
-        trials = [i for i, other in enumerate(jobs) if other.trial and other.variant == job.variant]
-        raise JaxmtError(
-            f"Job {index} needs its variant's trials, jobs {trials[0]} to {trials[-1]}. "
-            "Run those first."
-        )
+    if not 0 <= index < len(plan.jobs):
+        last = len(plan.jobs) - 1
+        raise JaxmtError(f"There is no job {index}. This study's jobs are 0 to {last}.")
+    job = plan.jobs[index]
+    if not job.work:
+        raise JaxmtError(_why_held_up(job, plan.jobs))
     if not (folder / RESOLVED_STUDY).exists():
         _write_study_file(plan.study, folder)
-    run_here(plan, [job])
-    return job
+    run_jobs(plan, [index])
+    return plan.jobs[index]
 
 
 def study(
@@ -107,20 +104,29 @@ def study(
     """
     _check_workers(workers, gpus, callbacks)
     plan, folder = _checked_plan(study, out, overrides)
-    jobs = plan.jobs()
-    log.info(describe_plan(jobs))
-    if not train and not any(job.status == "done" for job in jobs):
+    log.info(describe_plan(plan.jobs, command=None))
+    if not train and not any(job.status == "done" for job in plan.jobs):
         raise JaxmtError(
             f"No run has finished in {folder}. "
             f"To rebuild a page from {RESULTS}, use `jaxmt report`."
         )
     _write_study_file(plan.study, folder)
     if train:
-        run_study(plan, workers, gpus, callbacks)
+        count = workers or len(gpus) or (1 if callbacks else automatic_workers(plan))
+        run_jobs(plan, range(len(plan.jobs)), count, gpus, callbacks)
     results, disagreements = analyse(plan)
-    examples = {"disagreements": disagreements, "maps": alignment_maps(plan)}
+    examples = Examples(disagreements=disagreements, maps=alignment_maps(plan))
     write_results(folder, results, examples)
     return write_report(folder)
+
+
+
+
+def _why_held_up(job: Job, jobs: Sequence[Job]) -> str:
+    if job.error:
+        return f"Job {job.number} can't run. {job.error}"
+    unfinished = [str(number) for number in job.needs if jobs[number].status != "done"]
+    return f"Job {job.number} needs other jobs. Run these first: {', '.join(unfinished)}."
 
 
 def _check_workers(
@@ -148,7 +154,7 @@ def _checked_plan(study: StudyLike, out: FilePath, overrides: Overrides) -> tupl
     folder = output_path(out)
     _require_study_folder(folder)
     plan = Plan(loaded, folder)
-    _require_same_study(loaded, plan.jobs(), folder)
+    _require_same_study(loaded, plan.jobs, folder)
     return plan, folder
 
 
@@ -164,12 +170,10 @@ def _require_study_folder(folder: Path) -> None:
 
 def _require_same_study(study: Study, jobs: Sequence[Job], folder: Path) -> None:
     """Refuse a folder with another title and none of these runs. Any other edit is allowed."""
-    # Every record is read, so that a damaged one is found before training.
-    finished = [job for job in jobs if job.record()]
     if not (folder / RESULTS).exists():
         return
-    title = read_results(folder)["title"]
-    if title != study.title and not finished:
+    title = load_results(folder).title
+    if title != study.title and not any(job.record for job in jobs):
         raise JaxmtError(
             f"{folder} holds the results of another study, '{title}'. "
             "Give `out` (--out) a new folder."

@@ -47,7 +47,7 @@ def study(
 
     Run the same command again to resume.
     """
-    from jaxmt.studies.plan import describe_plan
+    from jaxmt.studies.jobs import describe_plan
 
     modes = [plan, job is not None, not train, bool(gpus or workers)]
     if sum(modes) > 1:

@@ -1,13 +1,15 @@
 """Finds the runs of an earlier study, and converts what was stored beside them."""
 
+from pathlib import Path
 from typing import NamedTuple
 
 from jaxmt.config import Config, flatten, registry
 from jaxmt.data.corpus import Corpus
+from jaxmt.data.locate_data import shared_ending
 from jaxmt.data.tokenizing.base import UNKNOWN_WORD
-from jaxmt.errors import Diverged
 from jaxmt.migration.run_files import Json, released_code
-from jaxmt.system import hashing
+from jaxmt.studies.identity import search_settings
+from jaxmt.system import hashing, storage
 
 _NOT_HASHED = {
     "seed",
@@ -49,6 +51,8 @@ def former_identity(
     """
     resolved = config.resolved(config.train.precision)
     dumped = resolved.model_dump(mode="json", exclude_defaults=True, exclude={"data": {"tests"}})
+    dumped.pop("decode", None)
+    dumped |= {f"decode.{key}": value for key, value in search_settings(config.decode).items()}
     chosen = {key: value for key, value in flatten(dumped).items() if key not in _NOT_HASHED}
 
     tokenizer_sha256 = None
@@ -70,7 +74,28 @@ def former_identity(
     return FormerIdentity(hashed(whole), hashed(training))
 
 
-def upgraded_job_result(result: Json, first_key: str | None) -> Json:
+def formerly_borrowed(
+    runs: Path, config: Config, corpus: Corpus, paths: list[str]
+) -> tuple[Path, str | None] | None:
+    """Return the folder in which format 2 kept a variant's start, and its weights' hash.
+
+    It found a deleted parent by the end of its path, and of several it took the latest.
+    """
+    settings = former_identity(config, corpus).training
+    known = []
+    for record in runs.glob("*/variant.json"):
+        borrowed = storage.read_json(record).get("borrowed")
+        if borrowed and borrowed["settings"] == settings and len(borrowed["paths"]) == len(paths):
+            likeness = list(map(shared_ending, map(Path, paths), map(Path, borrowed["paths"])))
+            if all(likeness):
+                known.append((likeness, record.stat().st_mtime, record, borrowed["params_sha256"]))
+    if not known:
+        return None
+    *_, record, params_sha256 = max(known)
+    return record.parent, params_sha256
+
+
+def upgraded_run_record(result: Json, first_key: str | None) -> Json:
     """Give each stored translation a record of its code.
 
     Format 1 kept one translation, of the test set. `first_key` is the key that it has today.
@@ -79,10 +104,16 @@ def upgraded_job_result(result: Json, first_key: str | None) -> Json:
     for key, evaluation in result.get("evaluations", {}).items():
         if "code" not in evaluation:
             evaluation = {"code": released_code(2), "is_migrated": True, **evaluation}
-        evaluations[key] = evaluation
+        evaluations[key] = _with_no_unk(evaluation)
     if "translations" in result and first_key and first_key not in evaluations:
-        evaluations[first_key] = _evaluation_of_format_1(result)
+        evaluations[first_key] = _with_no_unk(_evaluation_of_format_1(result))
     return {**result, "evaluations": evaluations}
+
+
+def _with_no_unk(evaluation: Json) -> Json:
+    if "no_unk_bleu" not in evaluation:
+        return evaluation
+    return {**evaluation, "no_unk": {"bleu": evaluation["no_unk_bleu"]}}
 
 
 def _evaluation_of_format_1(result: Json) -> Json:
@@ -90,9 +121,3 @@ def _evaluation_of_format_1(result: Json) -> Json:
     translations = [line.replace("<unk>", UNKNOWN_WORD) for line in result["translations"]]
     code = released_code(1)
     return {**scores, "translations": translations, "code": code, "is_migrated": True}
-
-
-def upgraded_error(message: str) -> str:
-    """Mark the error of a job that diverged. Earlier formats stored it like any other error."""
-    is_unmarked = " is non-finite (" in message and not message.startswith(Diverged.MARK)
-    return Diverged.MARK + message if is_unmarked else message

@@ -11,7 +11,7 @@ from jaxmt.evaluation.groups import WIDEST_GAP, assess_difference, has_diverged,
 from jaxmt.evaluation.significance import RESAMPLES
 from jaxmt.evaluation.variance import LEVEL, POWER
 from jaxmt.migration.run_files import Json
-from jaxmt.migration.study_folders import upgraded_error
+from jaxmt.migration.study_errors import upgraded_error
 
 RESULTS_FORMAT = 3
 

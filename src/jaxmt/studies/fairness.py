@@ -1,67 +1,21 @@
-"""Designs whose table would mislead. They are refused before anything trains."""
+"""Refuses, before anything trains, the designs whose table would mislead."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from jaxmt.config import Config
 from jaxmt.config.data import config_key
-from jaxmt.data.corpus import Corpus
 from jaxmt.data.eval_sets import EvalSet
-from jaxmt.data.text import clean
 from jaxmt.data.train_test_overlap import is_seen
 from jaxmt.errors import JaxmtError
-from jaxmt.evaluation.sacrebleu_metrics import resolve_bleu_tokenizer
 from jaxmt.studies.variants import Variant
 
 MOST_SHARED_WITH_VALIDATION = 0.25
 MOST_UNSHARED_PAIRS = 0.02
 
 
-def scored_sets(corpus: Corpus, score_on: str) -> dict[str, EvalSet]:
-    return {"valid": corpus.eval_sets["valid"]} if score_on == "valid" else corpus.tests
-
-
-def require_comparable(
-    config: Config, corpus: Corpus, baseline: Config, theirs: Corpus, score_on: str
-) -> None:
-    sets, others = scored_sets(corpus, score_on), scored_sets(theirs, score_on)
-    if not sets:
-        raise JaxmtError(
-            "A study needs a test set. Add data.test, or set `score_on: valid` in the study."
-        )
-    for name in {**others, **sets}:
-        ours, other = sets.get(name), others.get(name)
-        if not (ours and other) or _content(ours) != _content(other):
-            raise JaxmtError(
-                f"Its {config_key(name)} is not the baseline's, so their scores can't be compared."
-            )
-        if (
-            len(
-                {
-                    resolve_bleu_tokenizer(each.decode.bleu_tokenizer, ours.references[0])
-                    for each in (config, baseline)
-                }
-            )
-            > 1
-        ):
-            raise JaxmtError(
-                "Its decode.bleu_tokenizer is not the baseline's, so their BLEU can't be compared."
-            )
-        if name != "valid":
-            _require_apart(corpus.eval_sets["valid"], ours, name)
-    if config.train.deterministic != baseline.train.deterministic:
-        raise JaxmtError(
-            "train.deterministic holds for a whole process, so set it in the study's base."
-        )
-
-
-def _content(held: EvalSet) -> tuple[list[int], list[list[str]]]:
-    """Without any tag on its sources, which a variant may need."""
-    return held.hashes[:, 0].tolist(), [list(map(clean, lines)) for lines in held.references]
-
-
-def _require_apart(valid: EvalSet, test: EvalSet, name: str) -> None:
+def require_apart(valid: EvalSet, test: EvalSet, name: str) -> None:
+    """Refuse a validation set that overlaps much with a test set."""
     # Each side is counted by its own distinct pairs, so that a small set within a large one shows.
     shares = []
     for held, other in (valid, test), (test, valid):
@@ -81,53 +35,39 @@ def require_tunable(trials: Sequence[Variant]) -> None:
     """Refuse to rank by loss the trials of tokenizers that have an unknown word."""
     tokenizers = [trial.start.tokenizer for trial in trials]
     differ = len({tokenizer.data for tokenizer in tokenizers}) > 1
-    if (
-        differ
-        and any(each.has_unknown_words for each in tokenizers)
-        and trials[0].config.train.select_by == "loss"
-    ):
+    has_unknown_words = any(tokenizer.has_unknown_words for tokenizer in tokenizers)
+    if differ and has_unknown_words and trials[0].config.train.select_by == "loss":
         raise JaxmtError(
-            "`tune` can't rank these vocabularies by loss: "
-            "an unknown word costs nothing to spell, so the smallest "
-            "would always win. Set train.select_by to bleu or chrf."
+            "`tune` can't rank these vocabularies by loss: an unknown word costs nothing to spell, "
+            "so the smallest would always win. Set train.select_by to a metric, such as chrf."
         )
 
 
-def require_same_pairs(variants: Iterable[Variant]) -> None:
-    """Among variants that ask for the same text and limits.
-
-    Only their tokenizers can set those apart.
-    """
-    groups: dict[tuple, list[Variant]] = {}
-    for each in variants:
-        data = each.config.data
-        groups.setdefault(
-            (each.corpus.key, data.max_length, data.max_words, data.max_pairs), []
-        ).append(each)
+def require_same_pairs(variants: Mapping[str, Variant]) -> None:
+    """Refuse variants whose tokenizers leave them different pairs of the same text and limits."""
+    groups: dict[tuple, dict[str, Variant]] = {}
+    for label, variant in variants.items():
+        data = variant.config.data
+        asked = (variant.corpus.key, data.max_length, data.max_words, data.max_pairs)
+        groups.setdefault(asked, {})[label] = variant
     for group in groups.values():
-        first, *others = {each.data.folder: each for each in reversed(group)}.values()
+        first, *others = group
         for other in others:
-            ours, theirs = (
-                np.unique(each.data.hashes() @ np.array([1, 3], np.uint64))
-                for each in (first, other)
-            )
-            if len(np.setxor1d(ours, theirs, assume_unique=True)) > MOST_UNSHARED_PAIRS * max(
-                len(ours), len(theirs)
-            ):
-                raise _unequal_pairs([other, first], group)
+            if _differ_in_pairs(group[first], group[other]):
+                kept = " and ".join(f"{group[x].data.counts['kept']:,}" for x in (first, other))
+                enough = max(each.data.length_stats().longest for each in group.values())
+                raise JaxmtError(
+                    f"{first} and {other} would train on different pairs, {kept} of "
+                    f"{group[first].corpus.size:,}, because data.max_length counts each one's own "
+                    f"tokens. Set data.max_length: {enough} in the base, which drops none; or a "
+                    "lower one beside data.max_words, which is the same for every tokenizer."
+                )
 
 
-def _unequal_pairs(two: Sequence[Variant], group: Sequence[Variant]) -> JaxmtError:
-    names = (
-        " ".join([f"'{each.name}'", *(f"with {key}={x}" for key, x in each.tried.items())])
-        for each in two
-    )
-    kept = (f"{each.data.counts['kept']:,}" for each in two)
-    enough = max(each.data.length_stats().longest for each in group)
-    return JaxmtError(
-        f"{' and '.join(names)} would train on different pairs, "
-        f"{' and '.join(kept)} of {two[0].corpus.size:,}, "
-        "because data.max_length counts each one's own tokens. Set data.max_length: "
-        f"{enough} in the base, which drops "
-        "none; or a lower one beside data.max_words, which is the same for every tokenizer."
-    )
+def _differ_in_pairs(first: Variant, second: Variant) -> bool:
+    if first.data.folder == second.data.folder:
+        return False
+    one_for_each_pair = np.array([1, 3], np.uint64)
+    ours, theirs = (np.unique(x.data.hashes() @ one_for_each_pair) for x in (first, second))
+    unshared = np.setxor1d(ours, theirs, assume_unique=True)
+    return len(unshared) > MOST_UNSHARED_PAIRS * max(len(ours), len(theirs))

@@ -1,86 +1,81 @@
-"""Which folder under `runs/` holds a variant's runs, and what it records of them."""
+"""Finds the folder under `runs/` that holds the runs of a training."""
 
 import logging
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import count
 from pathlib import Path
 
-from jaxmt.migration.study_records import upgraded_records
-from jaxmt.studies.parents import keep_borrowed
-from jaxmt.studies.stored import RECORD, Trained, read_records
+from jaxmt.migration.study_records import read_folder_records, upgraded_records
+from jaxmt.studies.identity import short_hash
+from jaxmt.studies.stored import RECORD, FolderRecord
 from jaxmt.studies.variants import Variant
-from jaxmt.system import hashing, storage
+from jaxmt.system import storage
 from jaxmt.system.fingerprint import Fingerprints, first_changed
 
 log = logging.getLogger(__name__)
 
 
 class Folders:
-    """The folders of a study's variants, each with the record of what it was trained with."""
+    """Holds a study's folders of runs, each with the record of what it is trained with.
 
-    def __init__(self, runs: Path, variants: Sequence[Variant]) -> None:
+    Code can't be part of a folder's hash, because another version of JAX traces the same code to
+    other operations. So it is recorded, and the same settings get a further folder for other code.
+    """
+
+    def __init__(self, runs: Path) -> None:
         self.runs = runs
-        records = upgraded_records(read_records(runs), variants)
-        self.records = {folder: Trained(**record) for folder, record in records.items()}
+        self.stored = read_folder_records(runs)
+        self.records = {path: FolderRecord(**x) for path, x in self.stored.items() if x}
+        self._planned: dict[str, Path] = {}
 
-    def new(self, variant: Variant) -> Path:
-        """Return a folder with no record.
+    def find(self, name: str, variant: Variant, results_in: Callable[[Path], int | None]) -> Path:
+        """Return the folder that has most results of this training by this code, or a new one.
 
-        The same settings get a further one for each further training.
+        `results_in` counts them, and gives None if the folder has pruned weights that are needed.
         """
-        readable = re.sub(r"[^a-z0-9]+", "-", variant.name.lower()).strip("-")[:40] or "variant"
-        whole = variant.identity.whole
+        for folder, upgraded in upgraded_records(self.stored, name, variant).items():
+            # Of the variants that share a folder, any one may know its `first_key`.
+            known = self.records.get(folder)
+            if not (known and known.is_migrated and known.first_key):
+                self.records[folder] = upgraded
+        usable = {}
+        refusal = None
+        for folder, record in self.records.items():
+            if record.training != variant.key:
+                continue
+            reason = _change_of_code(record.computation, variant.computation)
+            results = None if reason else results_in(folder)
+            if results is None:
+                reason = reason or "the checkpoints that it needs were not kept"
+                refusal = f"{reason}. The earlier runs are kept in {folder}."
+            else:
+                usable[folder] = results
+        if usable:
+            return max(usable, key=usable.__getitem__)
+        if refusal:
+            log.warning(f"Variant '{name}' is trained anew, because {refusal}")
+        return self._planned.setdefault(variant.key, self.new(name, variant.key))
+
+    def new(self, name: str, key: str) -> Path:
+        """Return a folder without a record. It keeps its name if its variant is renamed."""
+        readable = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:40] or "variant"
         for version in count():
-            suffix = hashing.json_sha256([whole, version])[:12] if version else whole
+            suffix = short_hash([key, version]) if version else key
             folder = min(self.runs.glob(f"*-{suffix}"), default=self.runs / f"{readable}-{suffix}")
             if folder not in self.records:
                 break
         return folder
 
-    def trained(
-        self, variant: Variant, serves: Callable[[Path], bool], results_in: Callable[[Path], int]
-    ) -> Path | None:
-        """Return a folder whose runs have this training, by this code, and can give this variant's
-        weights."""
-        same = [
-            folder
-            for folder, record in self.records.items()
-            if record.training == variant.identity.training
-        ]
-        same.sort(
-            key=lambda folder: (
-                -results_in(folder),
-                not folder.name.endswith(variant.identity.whole),
-            )
-        )
-        refusal = None
-        for folder in same:
-            reason = _change_of_code(self.records[folder].computation, variant.computation())
-            if not reason and serves(folder):
-                return folder
-            refusal = (
-                f"{reason or 'the checkpoints that it needs were not kept'}. "
-                f"The earlier runs are kept in {folder}."
-            )
-        if refusal:
-            log.warning(f"Variant '{variant.name}' is trained anew, because {refusal}")
-        return None
-
-    def record(self, folder: Path, variant: Variant) -> None:
-        """Write what the folder is trained with, so that a later edit shows."""
+    def write_record(self, folder: Path, variant: Variant) -> None:
+        """Write what a folder is trained with, so that a later edit shows."""
         if folder not in self.records:
-            borrowed = keep_borrowed(folder, variant.config, variant.corpus, variant.start)
-            training = variant.identity.training
-            self.records[folder] = Trained(
-                training=training, computation=variant.computation(), borrowed=borrowed
-            )
-        path = folder / RECORD
-        if (
-            not path.exists()
-            or Trained(**storage.read_json(path, Trained)).training != self.records[folder].training
-        ):
-            storage.write_json(path, self.records[folder].model_dump())
+            record = FolderRecord(training=variant.key, computation=variant.computation)
+            self.records[folder] = record
+        content = self.records[folder].model_dump()
+        if self.stored.get(folder) != content:
+            storage.write_json(folder / RECORD, content)
+            self.stored[folder] = content
 
 
 def _change_of_code(recorded: Fingerprints, now: Fingerprints) -> str | None:

@@ -1,8 +1,9 @@
-"""Each variant's alignment map for the sentences that a study shows."""
+"""Draws each variant's alignment map for the sentences that a study shows."""
 
 import logging
 from collections.abc import Callable
-from pathlib import Path
+from functools import cache
+from typing import NamedTuple
 
 from jaxmt.analysis.attention import attention_layers, view_attention
 from jaxmt.data.writing_systems import is_unspaced, sentence_lengths
@@ -11,7 +12,9 @@ from jaxmt.inference.translator import Translator
 from jaxmt.studies.identity import weights_of
 from jaxmt.studies.jobs import Job
 from jaxmt.studies.plan import Plan
-from jaxmt.studies.stored import Record
+from jaxmt.studies.results import AlignmentMap, ShownSentence
+from jaxmt.studies.shared_sets import Lines
+from jaxmt.studies.work import Score
 from jaxmt.system import storage
 
 log = logging.getLogger(__name__)
@@ -19,74 +22,80 @@ log = logging.getLogger(__name__)
 SHOWN_WORDS = 12
 
 
-def alignment_maps(plan: Plan) -> list[Record]:
-    """For each sentence, one map from each variant that has attention, from its first seed that can
-    give one."""
-    show, sources, jobs = plan.study.show, next(iter(plan.sets.values())).sources, plan.stages()[1]
+class _Request(NamedTuple):
+    """This asks for the map of a user's own text, or else of one line of a set."""
+
+    set_name: str
+    lines: Lines
+    line: int
+    text: str | None
+
+
+def alignment_maps(plan: Plan) -> list[ShownSentence]:
+    """Return a map of each sentence from each variant, by its first seed that can give one.
+
+    They are in the direction of the main set that most variants translate.
+    """
+    set_name, directions = next(iter(plan.sets.items()))
+    members = max(directions.values(), key=len)
+    first = next(iter(members.values()))
+    sources = first.of(first.held.sources)
     lengths, _ = sentence_lengths(sources)
-    test_line = min(
-        range(len(lengths)), key=lambda i: (lengths[i] == 0, abs(lengths[i] - SHOWN_WORDS))
-    )
-    shown: list[Record] = [{"source": text, "maps": []} for text in show or [sources[test_line]]]
-    for name, candidates in plan.candidates.items():
-        done = [
-            job
-            for job in jobs
-            if job.variant == name and job.status == "done" and not job.has_diverged
-        ]
-        if not done or not attention_layers(
-            next(x.model for x in candidates if x.config.model == done[0].config.model)
-        ):
-            continue
-        load = _Translators().load
-        for each in shown:
-            # A variant may need a tag of its own before the test sentence.
-            text = (
-                each["source"]
-                if show
-                else candidates[0].corpus.eval_sets[next(iter(plan.sets))].sources[test_line]
-            )
-            maps = (_map(job, load, text, None if show else test_line) for job in done)
-            if found := next(filter(None, maps), None):
-                each["maps"].append({**found, "title": name + found["title"]})
+    index = min(range(len(sources)), key=lambda i: (not lengths[i], abs(lengths[i] - SHOWN_WORDS)))
+    texts: list[str | None] = [*plan.study.show] or [None]
+
+    maps: list[list[AlignmentMap]] = [[] for _ in texts]
+    for name in filter(members.__contains__, plan.study.variants):
+        jobs = [job for job in plan.jobs if job.variant == name and _has_attention(job)]
+        load = cache(_load)  # A run is opened only if one of its maps has to be drawn.
+        for text, found in zip(texts, maps, strict=True) if jobs else ():
+            request = _Request(set_name, members[name], index, text)
+            drawn = next(filter(None, (_map(job, request, load) for job in jobs)), None)
+            if drawn:
+                found.append(drawn.model_copy(update={"title": name + drawn.title}))
             else:
                 log.warning(f"No alignment map for {name}: none of its runs can be opened.")
-    return [each for each in shown if each["maps"]]
+    shown = zip(texts, maps, strict=True)
+    return [ShownSentence(source=text or sources[index], maps=x) for text, x in shown if x]
 
 
-class _Translators:
-    """Loads each run once, and only if one of its maps has to be drawn."""
-
-    def __init__(self) -> None:
-        self.loaded: dict[Path, Translator] = {}
-
-    def load(self, job: Job) -> Translator:
-        if job.folder not in self.loaded:
-            translator = Translator.load(job.folder, weights_of(job.config))
-            self.loaded[job.folder] = translator.with_settings(job.config.decode)
-        return self.loaded[job.folder]
+def _has_attention(job: Job) -> bool:
+    """Return whether a job has scored one sound model that has attention."""
+    is_sound = job.status == "done" and not job.diverged and not job.trial
+    if not (is_sound and job.prepared and len(job.trainings) == 1):
+        return False
+    return bool(attention_layers(job.prepared.model))
 
 
-def _map(
-    job: Job, load: Callable[[Job], Translator], text: str, test_line: int | None
-) -> Record | None:
-    """Kept beside the run, so that it outlives it."""
-    path, (first, evaluation) = job.maps, next(iter(job.keys.items()))
-    key = f"{evaluation} {text}"
-    kept = (
-        storage.read_json(path, dict[str, Record], "Delete it to draw the maps again.")
-        if path.exists()
-        else {}
-    )
+def _load(job: Job) -> Translator:
+    assert isinstance(job.work, Score)
+    config = job.work.config
+    return Translator.load(job.work.folder, weights_of(config)).with_settings(config.decode)
+
+
+def _map(job: Job, request: _Request, load: Callable[[Job], Translator]) -> AlignmentMap | None:
+    """Return one map. It is kept beside the run, so that it outlives the run."""
+    assert isinstance(job.work, Score) and job.prepared
+    held = request.lines.held
+    row = request.lines.rows[request.line]
+    text = request.text or held.sources[row]
+    start = job.prepared.start.tokenizer.start_for(held.languages[row])
+    source = f"{start} {text}" if start and not text.startswith(start) else text
+
+    path = job.work.beside(".maps")
+    key = f"{job.work.keys[request.set_name]} {source}"
+    kept = {}
+    if path.exists():
+        kept = storage.read_json(path, dict[str, AlignmentMap], "Delete it to draw the maps again.")
     if key not in kept:
         # A test sentence has been translated already, which saves compiling a search for it.
-        target = None if test_line is None else job.evaluations()[first]["translations"][test_line]
+        target = None if request.text else job.evaluations[request.set_name].translations[row]
         try:
-            view = view_attention(load(job), f", seed {job.config.seed}", text, target)
+            view = view_attention(load(job), f", seed {job.seed}", source, target)
         except JaxmtError as error:
-            log.warning(f"{job.variant}, seed {job.config.seed}: {error}")
+            log.warning(f"{job.variant}, seed {job.seed}: {error}")
             return None
         drawn = view.map(words=not (is_unspaced([text]) or is_unspaced([view.translation])))
         kept[key] = {**drawn._asdict(), "weights": drawn.weights.round(3).tolist()}
         storage.write_json(path, kept)
-    return kept[key]
+    return AlignmentMap(**kept[key])

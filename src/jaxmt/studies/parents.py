@@ -1,66 +1,82 @@
-"""What a variant takes from other runs, also after those have been deleted."""
+"""Keeps what a variant takes from other runs, so that the study outlives those runs."""
 
-from contextlib import suppress
+import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from jaxmt.config import Config
 from jaxmt.data.corpus import Corpus
-from jaxmt.data.locate_data import shared_ending
 from jaxmt.data.tags import Tags
 from jaxmt.data.tokenizing.kinds import load_tokenizer, tokenizer_file
-from jaxmt.lifecycle.warm_start import Start, start_of
-from jaxmt.migration.study_folders import former_identity
+from jaxmt.lifecycle.warm_start import Start
+from jaxmt.migration.study_folders import formerly_borrowed
 from jaxmt.runs.run import SEEN
-from jaxmt.studies.identity import identify
-from jaxmt.studies.stored import RECORD, Borrowed, Trained, read_records
+from jaxmt.studies.identity import short_hash, training_key
+from jaxmt.studies.results import Stored
+from jaxmt.studies.variants import Variant
 from jaxmt.system import storage
 
+PARENTS = "parents"
 
-def _parent_paths(config: Config) -> list[str]:
+
+class Borrowed(Stored):
+    """This record lies beside copies of a parent's tokenizer and of its sentences' hashes."""
+
+    params_sha256: str | None
+    tags: Tags
+
+
+def borrowed_paths(config: Config) -> list[str]:
+    """Return the paths in `train.init_from` and `tokenizer.pinned`."""
     return [path for path in (config.train.parent_path, config.tokenizer.pinned) if path]
 
 
-def keep_borrowed(folder: Path, config: Config, corpus: Corpus, start: Start) -> Borrowed | None:
-    """Copy what the variant takes from other runs into its folder, and return a record of it."""
-    paths = _parent_paths(config)
-    if not paths:
+def keep_start(study: Path, variant: Variant) -> None:
+    """Copy what a variant starts from into the study, in place of what those paths held before."""
+    config = variant.config
+    if not borrowed_paths(config):
+        return
+    start = variant.start
+    record = Borrowed(params_sha256=start.params_sha256, tags=start.tokenizer.tags)
+    for folder in _folders(study, config, variant.corpus, variant.needs):
+        storage.write_bytes(folder / tokenizer_file(config.tokenizer), start.tokenizer.data)
+        if start.seen is None:
+            storage.remove(folder / SEEN)
+        else:
+            with storage.staged(folder / SEEN) as scratch, scratch.open("wb") as file:
+                np.save(file, start.seen)
+        storage.write_json(folder / "start.json", record.model_dump(mode="json"))
+
+
+def kept_start(study: Path, config: Config, corpus: Corpus, needs: Sequence[str]) -> Start | None:
+    """Return the start that `keep_start` has kept for these settings and paths, if any."""
+    for folder in _folders(study, config, corpus, needs):
+        if (folder / "start.json").exists():
+            record = Borrowed(**storage.read_json(folder / "start.json", Borrowed))
+            return _load_start(folder, config, record)
+    former = formerly_borrowed(study / "runs", config, corpus, borrowed_paths(config))
+    if former is None:
         return None
-    storage.write_bytes(folder / tokenizer_file(config.tokenizer), start.tokenizer.data)
-    if start.seen is not None:
-        with storage.staged(folder / SEEN) as scratch, scratch.open("wb") as file:
-            np.save(file, start.seen)
-    return Borrowed(
-        paths=paths,
-        settings=identify(config, corpus, None).training,
-        params_sha256=start.params_sha256,
-    )
+    folder, params_sha256 = former
+    record = Borrowed(params_sha256=params_sha256, tags=Tags.of(config.data))
+    return _load_start(folder, config, record)
 
 
-def start_in_study(runs: Path, config: Config, corpus: Corpus) -> Start:
-    """Start from the runs that the config names or, if they are gone, from what the study recorded
-    of them."""
-    paths = [Path(path) for path in _parent_paths(config)]
-    if all(map(Path.exists, paths)):
-        return start_of(config, corpus)
-    settings = identify(config, corpus, None).training, former_identity(config, corpus)[1]
-    known = []
-    for folder, record in read_records(runs).items():
-        borrowed = Trained(**record).borrowed if record else None
-        if borrowed and borrowed.settings in settings and len(borrowed.paths) == len(paths):
-            likeness = list(map(shared_ending, paths, map(Path, borrowed.paths)))
-            if all(likeness):
-                known.append((likeness, (folder / RECORD).stat().st_mtime, folder, borrowed))
-    if not known:
-        return start_of(config, corpus)
-    *_, folder, borrowed = max(known)
-    tokenizer = load_tokenizer(
-        config.tokenizer, (folder / tokenizer_file(config.tokenizer)).read_bytes()
-    )
-    seen = None
-    with suppress(FileNotFoundError):
-        seen = np.load(folder / SEEN)
-    return Start(
-        tokenizer.with_tags(Tags.of(config.data)), params_sha256=borrowed.params_sha256, seen=seen
-    )
+def _folders(study: Path, config: Config, corpus: Corpus, needs: Sequence[str]) -> list[Path]:
+    """Return where a start is kept: by its absolute paths, and by those from the study's folder.
+
+    It is then found whether the study is moved alone, or with its parents.
+    """
+    settings = training_key(config, corpus, None, needs)
+    absolute = borrowed_paths(config)
+    relative = [os.path.relpath(path, study) for path in absolute]
+    return [study / PARENTS / short_hash([settings, paths]) for paths in (absolute, relative)]
+
+
+def _load_start(folder: Path, config: Config, record: Borrowed) -> Start:
+    content = (folder / tokenizer_file(config.tokenizer)).read_bytes()
+    tokenizer = load_tokenizer(config.tokenizer, content).with_tags(record.tags)
+    seen = np.load(folder / SEEN) if (folder / SEEN).exists() else None
+    return Start(tokenizer, params_sha256=record.params_sha256, seen=seen)

@@ -1,14 +1,15 @@
-"""A study file, and the configs that it stands for."""
+"""Reads a study file, and works out the configs that it stands for."""
 
 import math
 import os
 import re
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import ConfigDict, Field
 
@@ -27,6 +28,8 @@ from jaxmt.config.section import Section, Seed, Settings
 from jaxmt.config.yaml import read_yaml
 from jaxmt.data.text import clean
 from jaxmt.errors import JaxmtError, suggest
+from jaxmt.evaluation.registry import find_metric, metrics_of
+from jaxmt.part import Frozen
 from jaxmt.runs.outputs import RESOLVED_STUDY
 
 StudyLike = Mapping[str, Any] | str | os.PathLike[str]
@@ -45,9 +48,13 @@ class StudyFile(Section):
     """Shown under the heading."""
     base: str | dict[str, Any]
     """A config's path or name, or the config itself."""
+    measure: str | None = None
+    """The metric that the study answers in; by default the one that the baseline selects by."""
+    auxiliary: dict[str, dict[str, Any] | None] = {}  # noqa: RUF012
+    """Models that are trained for the variants to use, and are not compared."""
     variants: dict[str, dict[str, Any] | None] = {}  # noqa: RUF012 (pydantic copies defaults)
     """Each variant's name and overrides, as dotted keys or nested. A `tune` of its own replaces the
-    study's."""
+    study's. With `ensemble: NAME`, it translates with all of that variant's seeds at once."""
     grid: Ranges = {}  # noqa: RUF012
     """Keys and their values. Each of `variants` is run with every combination, named like `RNN,
     heads=4`."""
@@ -65,144 +72,318 @@ class StudyFile(Section):
     """
 
 
-class _Tuned(Section):
+class _NotConfig(Section):
+    """Holds the keys of a variant that are no config's."""
+
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
     tune: Ranges
+    ensemble: str | None
+
+
+class _Row(NamedTuple):
+    """Holds what the file says of one model, once the grid is crossed with the variants."""
+
+    change: Settings
+    tune: Ranges
+    ensemble: str | None
+    family: str
+    grid: Settings
+    is_auxiliary: bool = False
+
+
+class Candidate(NamedTuple):
+    """A candidate is one combination of tuned settings, and the config that it gives."""
+
+    tried: Settings
+    config: Config
+
+
+@dataclass(frozen=True)
+class Entry:
+    """An entry is a variant or an auxiliary model."""
+
+    candidates: list[Candidate]
+    """Without tuning there is one. An ensemble has one for each of its members' candidates."""
+    tune: Ranges
+    ensemble: str | None
+    is_auxiliary: bool
+    family: str = field(compare=False)
+    grid: Settings = field(compare=False)
+    own_keys: list[str] = field(compare=False)
+
+    @property
+    def config(self) -> Config:
+        """Return its first candidate's config."""
+        return self.candidates[0].config
 
 
 @dataclass(frozen=True)
 class Study:
+    """A study holds its file's keys, with the defaults filled in and the configs checked."""
+
     title: str
     question: str
-    variants: dict[str, Config]
+    entries: dict[str, Entry]
     seeds: list[int]
     baseline: str
+    measure: str
     show: list[str]
     score_on: str
-    tune: dict[str, Ranges]
-    trials: dict[str, list[tuple[dict[str, Any], Config]]]
-    """For each variant, the tuned settings that it tries and the configs that they give. Untuned,
-    it has one."""
-    own_keys: dict[str, list[str]] = field(default_factory=dict, compare=False)
-    """The keys that each variant sets itself."""
-    shared_keys: list[str] = field(default_factory=list, compare=False)
-    """Those that the study sets for all of them."""
+    shared_keys: list[str] = field(compare=False)
+    """These are the keys that the study sets for all its models."""
+    lists_every_key: bool = field(compare=False)
+    """The file is one that jaxmt wrote, so its keys are not all a user's choices."""
 
-    def as_file(self) -> dict[str, Any]:
-        """The same study with nothing left to look up."""
-        variants = {
-            name: as_settings(config) | {"tune": self.tune[name]}
-            for name, config in self.variants.items()
-        }
-        for settings in variants.values():
+    @property
+    def variants(self) -> dict[str, Config]:
+        """Return the config of each model that is compared."""
+        return {name: x.config for name, x in self.entries.items() if not x.is_auxiliary}
+
+    @property
+    def metrics(self) -> list[str]:
+        """Return the metrics that all variants are scored by, starting with `measure`."""
+        baseline = self.entries[self.baseline].config
+        return list(dict.fromkeys([self.measure, *baseline.decode.metrics]))
+
+    def as_file(self) -> Settings:
+        """Return the same study with nothing left to look up."""
+        groups: dict[str, Settings] = {"auxiliary": {}, "variants": {}}
+        for name, entry in self.entries.items():
+            settings = as_settings(entry.config) | {"tune": entry.tune}
             del settings["seed"]
-        return {
-            **{
-                key: getattr(self, key)
-                for key in ("title", "question", "seeds", "baseline", "show", "score_on")
-            },
-            "base": {},
-            "variants": variants,
-        }
+            if entry.ensemble:
+                chosen = {key: flatten(settings)[key] for key in entry.own_keys}
+                settings = {"ensemble": entry.ensemble, **chosen}
+            groups["auxiliary" if entry.is_auxiliary else "variants"][name] = settings
+        keys = ("title", "question", "seeds", "baseline", "measure", "show", "score_on")
+        return {**{key: getattr(self, key) for key in keys}, "base": {}, **groups}
 
 
 def load_study(study: StudyLike, overrides: Overrides = ()) -> Study:
-    """`overrides` change the base config of every variant, after the variant's own."""
+    """Read and check a study. `overrides` change every model's config, after its own keys."""
     path = None if isinstance(study, Mapping) else find_file(study, "experiments", Path.cwd())
     written: Any = read_yaml(path, text_keys=("title", "question", "baseline")) if path else study
-    file, folder = check(StudyFile, written), path.parent if path else Path.cwd()
-    combinations = math.prod(map(len, file.grid.values())) * max(len(file.variants), 1)
-    limits.require_within(limits.VARIANTS, combinations, "The number of variants")
-    limits.require_within(limits.SEEDS, len(file.seeds), "The number of seeds")
+    file = check(StudyFile, written)
+    folder = path.parent if path else Path.cwd()
     _require_distinct(list(map(str, written.get("variants", {}))))
-    changes, tune = _crossed(file)
+    _check_sizes(file)
+    rows = _rows(file)
+    baseline = _baseline(file, rows)
+
+    overrides = nest_overrides(overrides)
+    entries = {}
+    for name, settings in _settings(file, rows, overrides, folder).items():
+        row = rows[name]
+        with about_variant(name):
+            entries[name] = _entry(row, rows[row.ensemble or name].tune, settings, folder)
+    measure = find_metric(file.measure or _default_measure(entries[baseline].config)).name
+    return Study(
+        title=file.title or (path.stem if path else "Study"),
+        question=file.question,
+        entries=_with_common_scoring(entries, measure),
+        seeds=file.seeds,
+        baseline=baseline,
+        measure=measure,
+        show=file.show,
+        score_on=file.score_on,
+        shared_keys=[
+            *flatten(overrides),
+            *flatten({} if isinstance(file.base, str) else file.base),
+        ],
+        lists_every_key=path is not None and path.name == RESOLVED_STUDY,
+    )
+
+
+@contextmanager
+def about_variant(name: str) -> Iterator[None]:
+    """Put a variant's name before the message of any refusal."""
+    try:
+        yield
+    except JaxmtError as error:
+        raise JaxmtError(f"Variant '{name}': {error}") from None
+
+
+def with_configs(entries: dict[str, Entry], change: Callable[[Config], Config]) -> dict[str, Entry]:
+    """Return the entries with a change made to each of their configs."""
+    changed = {}
+    for name, entry in entries.items():
+        candidates = [Candidate(tried, change(config)) for tried, config in entry.candidates]
+        changed[name] = replace(entry, candidates=candidates)
+    return changed
+
+
+def _check_sizes(file: StudyFile) -> None:
+    if not (file.variants or file.grid):
+        raise JaxmtError("The study has no variants. Add `variants` or `grid`.")
+    variants = math.prod(map(len, file.grid.values())) * max(len(file.variants), 1)
+    limits.require_within(limits.VARIANTS, variants + len(file.auxiliary), "The number of variants")
+    limits.require_within(limits.SEEDS, len(file.seeds), "The number of seeds")
     if len(set(file.seeds)) < len(file.seeds):
         raise JaxmtError(
             "`seeds` repeats a seed, which would count one run twice. Make them all differ."
         )
-    baseline = next(iter(changes)) if file.baseline is None else file.baseline
-    if file.grid and baseline in file.variants:
-        baseline = next(name for name in changes if name.startswith(f"{baseline}, "))
-    if baseline not in changes:
+
+
+def _rows(file: StudyFile) -> dict[str, _Row]:
+    """Cross the variants with the grid. One that names another means that at its own point."""
+    families = file.variants or {"": None}
+    crossed = list(product(families, _combinations(file.grid)))
+    labels = [_label(file, family, point) for family, point in crossed]
+    _require_distinct([*labels, *file.auxiliary])
+    names = {name: name for name in [*labels, *file.auxiliary]}
+
+    rows = {}
+    for label, (family, point) in zip(labels, crossed, strict=True):
+        at_point = {other: _label(file, other, point) for other in file.variants}
+        rows[label] = _row(family, families[family] or {}, file.tune, point, at_point | names)
+    for name, change in file.auxiliary.items():
+        rows[name] = _row(name, change or {}, {}, {}, names)._replace(is_auxiliary=True)
+    return rows
+
+
+def _label(file: StudyFile, family: str, point: Settings) -> str:
+    short_keys = [key.rsplit(".", 1)[-1] for key in point]
+    keys = short_keys if len(set(short_keys)) == len(point) else list(point)
+    values = [f"{key}={value}" for key, value in zip(keys, point.values(), strict=True)]
+    return ", ".join([family, *values] if file.variants else values)
+
+
+def _row(
+    name: str, written: Settings, tune: Ranges, point: Settings, names: dict[str, str]
+) -> _Row:
+    """Read one model's keys, and refuse a `grid` or a `tune` that would erase any."""
+    change = dict(written)
+    ensemble = change.pop("ensemble", None)
+    ranges = change.pop("tune", None if ensemble else tune) or {}
+    own = check(_NotConfig, {"tune": ranges, "ensemble": ensemble})
+    keys = set(flatten(nest_overrides(change)))
+    for key in point.keys() & (keys | own.tune.keys()):
         raise JaxmtError(
-            f"The baseline '{baseline}' is not a variant. {suggest(baseline, changes)}"
+            f"`grid` varies {key}, and a variant or `tune` sets it too. Keep it in one of them."
         )
+    for key in keys & own.tune.keys() if "tune" not in written else ():
+        raise JaxmtError(
+            f"Variant '{name}' sets {key}, and `tune` would erase that. Remove it there, "
+            "or give that variant a `tune` of its own, which may be {}."
+        )
+    for key in filter(_NOT_TUNABLE.fullmatch, own.tune):
+        raise JaxmtError(f"`tune` can't choose {key}. Make each value a variant.")
+    trials = math.prod(map(len, own.tune.values()))
+    limits.require_within(limits.TRIALS, trials, "The number of trials for a variant")
 
-    overrides = nest_overrides(overrides)
-    base, variants, trials = read_settings(file.base, folder), {}, {}
+    member = own.ensemble and names.get(own.ensemble, own.ensemble)
+    settings = nest_overrides(change if member else change | point)
+    return _Row(_with_references(settings, names), own.tune, member, name, point)
+
+
+def _with_references(value: Any, names: dict[str, str]) -> Any:
+    """Write each model that the settings name as `{variant: NAME}`, by its name in `names`."""
+    if isinstance(value, list | tuple):
+        return [_with_references(each, names) for each in value]
+    if not isinstance(value, Mapping):
+        return value
+    settings = {key: _with_references(each, names) for key, each in value.items()}
+    teacher = str(settings.get("translated_by"))
+    if "translated_by" in settings and teacher in names:
+        settings["translated_by"] = {"variant": names[teacher]}
+    if list(settings) == ["variant"]:
+        settings["variant"] = names.get(str(settings["variant"]), settings["variant"])
+    return settings
+
+
+def _baseline(file: StudyFile, rows: dict[str, _Row]) -> str:
+    """Return the baseline's name. With a grid, a variant's name stands for its first point."""
+    variants = {name: row for name, row in rows.items() if not row.is_auxiliary}
+    for name, row in variants.items():
+        if file.baseline in (None, name, row.family):
+            return name
+    hint = suggest(str(file.baseline), variants)
+    raise JaxmtError(f"The baseline '{file.baseline}' is not a variant. {hint}")
+
+
+def _settings(
+    file: StudyFile, rows: dict[str, _Row], overrides: Settings, folder: Path
+) -> dict[str, Settings]:
+    """Return each model's settings: the base's, then its own, and then the overrides."""
+    names = {name: name for name in rows}
+    base = read_settings(_with_references(file.base, names), folder)
     base.pop("seed", None)
-    own = {name: apply_overrides(base, change, folder) for name, change in changes.items()}
-    overridden = {
-        name: apply_overrides(settings, overrides, Path.cwd()) for name, settings in own.items()
-    }
-    _require_still_varied(
-        own, overridden, {key for ranges in tune.values() for key in ranges} & {*flatten(overrides)}
-    )
-    for name, settings in overridden.items():
-        try:
-            if "seed" in settings:
-                raise JaxmtError("List seeds under `seeds`, not in a variant or an override.")
-            if (
-                flatten(settings).get("train.steps") == 0
-            ):  # only decoding can differ between its trials
-                tune[name] = {
-                    key: values for key, values in tune[name].items() if key.startswith("decode.")
-                }
-            tried = _combinations(tune[name])
-            trials[name] = [
-                (x, require_within_limits(check(Config, apply_overrides(settings, x, folder))))
-                for x in tried
-            ]
-            variants[name] = trials[name][0][1]
-        except JaxmtError as error:
-            raise JaxmtError(f"Variant '{name}': {error}") from None
-    title = file.title or (path.stem if path else "Study")
-    loaded = Study(
-        title, file.question, variants, file.seeds, baseline, file.show, file.score_on, tune, trials
-    )
-    if path and path.name == RESOLVED_STUDY:  # it lists every key, chosen or not
-        return loaded
-    own_keys = {name: list(flatten(change)) for name, change in changes.items()}
-    shared = [*flatten(overrides), *(flatten(file.base) if isinstance(file.base, dict) else ())]
-    return replace(loaded, own_keys=own_keys, shared_keys=shared)
+    own = {}
+    for name, row in rows.items():
+        inherited = base
+        if row.ensemble:
+            with about_variant(name):
+                _check_ensemble(row, rows, file.seeds)
+            inherited = apply_overrides(base, rows[row.ensemble].change, folder)
+        own[name] = apply_overrides(inherited, row.change, folder)
+    overrides = _with_references(overrides, names)
+    overridden = {name: apply_overrides(own[name], overrides, Path.cwd()) for name in rows}
+    tuned_keys = {key for row in rows.values() for key in row.tune}
+    _require_still_varied(own, overridden, tuned_keys & {*flatten(overrides)})
+    return overridden
 
 
-def _crossed(file: StudyFile) -> tuple[dict[str, Settings], dict[str, Ranges]]:
-    """Each variant's own settings, and what it tunes."""
-    if not (file.variants or file.grid):
-        raise JaxmtError("The study has no variants. Add `variants` or `grid`.")
-    short, rows = [key.rsplit(".", 1)[-1] for key in file.grid], []
-    labels = short if len(set(short)) == len(short) else list(file.grid)
-    for (name, change), point in product(
-        (file.variants or {"": None}).items(), _combinations(file.grid)
-    ):
-        own = dict(change or {})
-        ranges = check(_Tuned, {"tune": own.pop("tune", file.tune) or {}}).tune
-        clashes = {*flatten(nest_overrides(own))} & {*file.grid}, {*file.grid} & {*ranges}
-        for key in clashes[0] | clashes[1]:
-            raise JaxmtError(
-                f"`grid` varies {key}, and a variant or `tune` sets it too. Keep it in one of them."
-            )
-        for key in (
-            {*flatten(nest_overrides(own))} & {*ranges} if "tune" not in (change or {}) else ()
-        ):
-            raise JaxmtError(
-                f"Variant '{name}' sets {key}, and `tune` would erase that. Remove it there, "
-                "or give that variant a "
-                "`tune` of its own, which may be {}."
-            )
-        for key in filter(_NOT_TUNABLE.fullmatch, ranges):
-            raise JaxmtError(f"`tune` can't choose {key}. Make each value a variant.")
-        limits.require_within(
-            limits.TRIALS,
-            math.prod(map(len, ranges.values())),
-            "The number of trials for a variant",
-        )
-        label = ", ".join(
-            [*([name] if file.variants else []), *map("{}={}".format, labels, point.values())]
-        )
-        rows.append((label, nest_overrides({**own, **point}), ranges))
-    _require_distinct([label for label, _, _ in rows])
-    return {label: own for label, own, _ in rows}, {label: ranges for label, _, ranges in rows}
+def _check_ensemble(row: _Row, rows: dict[str, _Row], seeds: list[int]) -> None:
+    members = [name for name, other in rows.items() if not (other.is_auxiliary or other.ensemble)]
+    if row.is_auxiliary:
+        raise JaxmtError("An ensemble can only be compared. List it under `variants`.")
+    if row.ensemble not in members:
+        hint = suggest(str(row.ensemble), members)
+        raise JaxmtError(f"`ensemble` takes the name of a trained variant. {hint}")
+    if row.tune or row.change.keys() - {"decode"}:
+        raise JaxmtError("An ensemble is not trained, so set only `decode` keys beside it.")
+    if len(seeds) < 2:
+        raise JaxmtError("An ensemble needs at least two `seeds`.")
+
+
+def _entry(row: _Row, tune: Ranges, settings: Settings, folder: Path) -> Entry:
+    """Check the config of each combination in `tune`."""
+    if "seed" in settings:
+        raise JaxmtError("List seeds under `seeds`, not in a variant or an override.")
+    if flatten(settings).get("train.steps") == 0:  # Only decoding can differ between its trials.
+        tune = {key: values for key, values in tune.items() if key.startswith("decode.")}
+    candidates = []
+    for tried in _combinations(tune):
+        layers = apply_overrides(settings, tried, folder)
+        if row.ensemble:  # Its own way of decoding wins over the one that its members chose.
+            layers = apply_overrides(layers, row.change, folder)
+        config = require_within_limits(check(Config, layers))
+        if row.is_auxiliary and config.data.valid:  # It may translate another way than the tests.
+            data = config.data.model_copy(update={"test": (), "tests": Frozen()})
+            config = config.model_copy(update={"data": data})
+        candidates.append(Candidate(tried, config))
+    return Entry(
+        candidates=candidates,
+        tune={} if row.ensemble else tune,
+        ensemble=row.ensemble,
+        is_auxiliary=row.is_auxiliary,
+        family=row.family,
+        grid=row.grid,
+        own_keys=list(flatten(row.change)),
+    )
+
+
+def _default_measure(config: Config) -> str:
+    """Return the metric that a config selects by, or its first if it selects by loss."""
+    metrics = metrics_of(config)
+    return config.train.select_by if config.train.select_by in metrics else metrics[0]
+
+
+def _with_common_scoring(entries: dict[str, Entry], measure: str) -> dict[str, Entry]:
+    """Give every model all the metrics, and only the directions that it can translate."""
+    configs = [each.config for entry in entries.values() for each in entry.candidates]
+    names = [name for config in configs for name in metrics_of(config)]
+    metrics = tuple(dict.fromkeys([*names, measure]))
+    # With one direction, two files' codes for a language may differ harmlessly, as en-US and en do.
+    is_multilingual = any(len(config.data.directions) > 1 for config in configs)
+
+    def change(config: Config) -> Config:
+        decode = config.decode.model_copy(update={"metrics": metrics})
+        data = config.data.with_trained_directions_only() if is_multilingual else config.data
+        return config.model_copy(update={"decode": decode, "data": data})
+
+    return with_configs(entries, change)
 
 
 def _combinations(ranges: Ranges) -> list[dict[str, Any]]:
@@ -212,25 +393,25 @@ def _combinations(ranges: Ranges) -> list[dict[str, Any]]:
 def _require_still_varied(
     before: dict[str, Settings], after: dict[str, Settings], tuned: set[str]
 ) -> None:
-    def values(settings: dict[str, Settings]) -> Counter[str]:
-        """How many different ones each key has among the variants."""
-        flat = [flatten(each) for each in settings.values()]
-        return Counter(
-            {key: len({repr(each.get(key)) for each in flat}) for key in set().union(*flat)}
-        )
-
-    now = values(after)
-    for key in sorted(
-        tuned | {key for key, count in values(before).items() if count > max(now[key], 1)}
-    ):
+    """Refuse overrides that set a tuned key, or leave a key fewer values than the study gave it."""
+    left = _count_values(after)
+    erased = {key for key, count in _count_values(before).items() if count > max(left[key], 1)}
+    for key in sorted(tuned | erased):
         raise JaxmtError(
             f"The study varies {key}, and the override (--set) would make it the same for all. "
             "Leave the override out, or change the values in the study."
         )
 
 
+def _count_values(settings: dict[str, Settings]) -> Counter[str]:
+    """Count the different values that each key has among the variants."""
+    flat = [flatten(each) for each in settings.values()]
+    keys = set().union(*flat)
+    return Counter({key: len({repr(each.get(key)) for each in flat}) for key in keys})
+
+
 def _require_distinct(names: list[str]) -> None:
-    """As a table shows them."""
+    """Refuse two names that a table would show alike."""
     for name, count in Counter(" ".join(clean(name).split()) for name in names).items():
         if count > 1:
             raise JaxmtError(

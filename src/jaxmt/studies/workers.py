@@ -16,17 +16,18 @@ from typing import Any
 from jaxmt.data.corpus import open_corpus
 from jaxmt.errors import Interrupted
 from jaxmt.lifecycle.signals import StopRequest
-from jaxmt.studies.jobs import Job, run_job
+from jaxmt.studies.jobs import Job
 from jaxmt.system import runtime, storage
 
 log = logging.getLogger("jaxmt.studies.workers")
 
 
 class Workers:
-    """They start when first needed, and live on from job to job with their compiled programs."""
+    """Holds the workers, which start when first needed and keep their compiled programs."""
 
     def __init__(self, count: int, gpus: Sequence[int | str]) -> None:
-        self.count, self.gpus = count, gpus
+        self.count = count
+        self.gpus = gpus
         self.processes: dict[int, Any] = {}
         self.busy: dict[int, tuple[Job, float]] = {}
 
@@ -39,30 +40,30 @@ class Workers:
         for process in self.processes.values():
             process.communicate()
 
-    def run(self, jobs: Sequence[Job], before: Callable[[Job], None]) -> None:
-        waiting = [job for job in jobs if job.status != "done"]
+    def run(
+        self, jobs: Sequence[Job], before: Callable[[Job], None], after: Callable[[Job], None]
+    ) -> None:
+        """Attempt the jobs, but never two at once in one folder."""
+        waiting = list(jobs)
         with StopRequest() as request:
             while (waiting or self.busy) and not request.received:
-                for slot in (slot for slot in range(self.count) if slot not in self.busy):
+                for slot in sorted(set(range(self.count)) - self.busy.keys()):
                     taken = {job.folder for job, _ in self.busy.values()}
-                    if job := next((job for job in waiting if job.folder not in taken), None):
+                    job = next((job for job in waiting if job.folder not in taken), None)
+                    if job:
                         waiting.remove(job)
                         before(job)
                         self._give(slot, job)
                 self._share_cores()
                 answers = {self.processes[slot].stdout: slot for slot in self.busy}
                 for answer in select.select(list(answers), [], [], 1)[0]:
-                    self._collect(answers[answer], bool(request.received))
+                    after(self._collect(answers[answer], bool(request.received)))
         request.raise_if_received("The workers save as they stop.")
-        for job in jobs:
-            before(job)
 
     def _give(self, slot: int, job: Job) -> None:
-        log.info(
-            f"Started: {job}, seed {job.config.seed}. "
-            f"Its progress is in {job.folder.with_suffix('.log')}"
-        )
-        job.failure.unlink(missing_ok=True)
+        assert job.work
+        log.info(f"Started: {job}, seed {job.seed}. Its progress is in {job.work.beside('.log')}")
+        job.work.beside(".error").unlink(missing_ok=True)
         if slot not in self.processes:
             # As many threads as a run by itself would have, however few its cores, so that the bits
             # are the same.
@@ -77,7 +78,7 @@ class Workers:
             )
         self.busy[slot] = job, time.monotonic()
         with suppress(BrokenPipeError):  # its end is noticed when it doesn't answer
-            self.processes[slot].stdin.write(pickle.dumps(job))
+            self.processes[slot].stdin.write(pickle.dumps(job.work))
 
     def _share_cores(self) -> None:
         """Among the busy workers, so that the last ones get the cores of the finished ones."""
@@ -88,34 +89,37 @@ class Workers:
                 for thread in Path(f"/proc/{self.processes[slot].pid}/task").iterdir():
                     os.sched_setaffinity(int(thread.name), share)
 
-    def _collect(self, slot: int, stopping: bool) -> None:
-        (job, began), process = self.busy.pop(slot), self.processes[slot]
+    def _collect(self, slot: int, stopping: bool) -> Job:
+        """Return the job that a worker has ended, after recording its failure if it has died."""
+        job, began = self.busy.pop(slot)
+        work = job.work
+        assert work
+        process = self.processes[slot]
         if not process.stdout.read(1):
             self.processes.pop(slot).communicate()
-            if job.status not in ("done", "failed") and not stopping:
-                where = job.folder.with_suffix(".log").name
-                storage.write_text(
-                    job.failure, f"The worker ended with status {process.returncode}. See {where}."
-                )
-        log.info(
-            f"{job.status.capitalize()} after {time.monotonic() - began:,.0f} s: {job}, "
-            f"seed {job.config.seed}"
-        )
+            if work.status(work.record()) not in ("done", "failed") and not stopping:
+                ending = f"The worker ended with status {process.returncode}."
+                storage.write_text(work.beside(".error"), f"{ending} See {work.beside('.log')}.")
+        status = work.status(work.record()).capitalize()
+        log.info(f"{status} after {time.monotonic() - began:,.0f} s: {job}, seed {job.seed}")
+        return job
 
 
 def serve() -> None:
-    """Takes jobs from standard input, and answers each with one byte."""
+    """Take work from standard input, and answer each piece with one byte."""
     runtime.keep_freed_memory()
     logging.getLogger("jaxmt").addHandler(logging.StreamHandler())
     logging.getLogger("jaxmt").setLevel(logging.INFO)
     logging.getLogger("jaxmt").propagate = False
-    answers, corpus_of = os.dup(1), cache(open_corpus)
+    answers = os.dup(1)
+    corpus_of = cache(open_corpus)
     with suppress(EOFError, BrokenPipeError, KeyboardInterrupt, Interrupted):
-        while job := pickle.load(sys.stdin.buffer):
-            with job.folder.with_suffix(".log").open("ab") as output:
+        while work := pickle.load(sys.stdin.buffer):
+            work.folder.parent.mkdir(parents=True, exist_ok=True)
+            with work.beside(".log").open("ab") as output:
                 for stream in 1, 2:
                     os.dup2(output.fileno(), stream)
-            run_job(job, corpus_of)
+            work.attempt(corpus_of)
             os.write(answers, b".")
 
 
