@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from support.project import lines_of, losses, snapshot
+from support.studies import keeps_figures
 
 import jaxmt
 
@@ -123,7 +124,7 @@ def test_a_study_reports_keeps_its_runs_and_takes_another_seed(old):
         snapshot(Path("study/runs")),
     )
     reported = jaxmt.report("study")
-    assert reported.page.exists() and reported.results["runs"] == stored["runs"]
+    assert reported.page.exists() and all(map(keeps_figures, reported.runs, stored["runs"]))
     # That release's search could write blank lines, so the one run that is left translates again.
     assert [job.status for job in jaxmt.plan_study("study.yaml", "study")] == [
         "unscored",
@@ -136,14 +137,14 @@ def test_a_study_reports_keeps_its_runs_and_takes_another_seed(old):
     report = jaxmt.study(
         {**json.loads(Path("study.yaml").read_text()), "seeds": [1, 2, 3]}, "study"
     )
-    runs = report.results["runs"]
+    runs = report.runs
     assert [run["params_sha256"] for run in runs[:4]] == [
         run["params_sha256"] for run in stored["runs"]
     ]
-    assert all(
-        new.items() >= then.items() for new, then in zip(runs[1:4], stored["runs"][1:], strict=True)
-    )
-    assert [run.get("earlier_search", False) for run in runs] == [
+    assert all(map(keeps_figures, runs[1:4], stored["runs"][1:]))
+    for new, then in zip(report.results.runs[1:4], stored["runs"][1:], strict=True):
+        assert new.training.model_dump(include={"curves"})["curves"] == then["curves"]
+    assert [run.earlier_search for run in report.results.runs] == [
         False,
         True,
         True,

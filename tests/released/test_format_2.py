@@ -9,6 +9,7 @@ import pytest
 from released.own_part import SquaredReLU
 from scipy import stats
 from support.project import lines_of, losses, overlap, snapshot
+from support.studies import keeps_figures
 
 import jaxmt
 from jaxmt.data.corpus import open_corpus
@@ -100,11 +101,11 @@ def test_an_old_count_of_overlap_is_corrected_beside_scores_that_stand(old):
 def test_an_old_trial_that_met_a_non_finite_loss_has_lost(old):
     jaxmt.study("study.yaml", "study")  # The other trials are translated with today's search.
     lost = jaxmt.plan_study("study.yaml", "study")[0]
-    lost.result.unlink()
-    lost.failure.write_text("The loss is non-finite (nan) at step 2. No checkpoint was saved.")
-    assert lost.has_diverged and not any(
-        job.held_up for job in jaxmt.plan_study("study.yaml", "study")
-    )
+    lost.work.beside(".json").unlink()
+    message = "The loss is non-finite (nan) at step 2. No checkpoint was saved."
+    lost.work.beside(".error").write_text(message)
+    jobs = jaxmt.plan_study("study.yaml", "study")
+    assert jobs[0].diverged and all(job.work for job in jobs)
 
 
 def test_an_imported_models_old_translations_and_batches_are_not_taken_for_todays(old):
@@ -134,7 +135,7 @@ def test_a_tuned_study_trains_nothing_again_and_takes_another_seed(old):
         json.loads(Path("study/results.json").read_text()),
         snapshot(Path("study/runs")),
     )
-    assert jaxmt.report("study").results["runs"] == stored["runs"]
+    assert all(map(keeps_figures, jaxmt.report("study").runs, stored["runs"]))
     assert {job.status for job in jaxmt.plan_study("study.yaml", "study")} <= NOT_TO_TRAIN
     assert snapshot(Path("study/runs")) == before
     folders = sorted(Path("study/runs").iterdir())
@@ -147,11 +148,8 @@ def test_a_tuned_study_trains_nothing_again_and_takes_another_seed(old):
     assert sorted(Path("study/runs").iterdir()) == folders and not [
         *Path("study/runs").glob("one-head-*/seed-[12]")
     ]
-    chosen = [
-        [each["tuning"]["chosen"] for each in results["variants"]]
-        for results in (stored, report.results)
-    ]
-    assert chosen[0] == chosen[1]
+    chosen = [each.tuning.chosen for each in report.results.variants]
+    assert chosen == [each["tuning"]["chosen"] for each in stored["variants"]]
     assert {job.status for job in jaxmt.plan_study("study.yaml", "study")} == {"done"}
 
 

@@ -17,7 +17,7 @@ import jaxmt
 from jaxmt import JaxmtError
 from jaxmt.data.corpus import open_corpus
 from jaxmt.models import RNNsearch, Transformer
-from jaxmt.studies import jobs
+from jaxmt.studies import work
 
 ONE_VARIANT = {"variants": {"base": {}}, "seeds": [1]}
 
@@ -31,12 +31,7 @@ def test_a_job_fails_on_other_text_than_the_study_was_planned_with(files, tmp_pa
         write_lines(
             data / f"{changed}.{language}", train + test if changed == "train" else train[:23]
         )
-    jobs.run_job(job, cache(open_corpus))  # as a worker does, which reads the files for itself
-    assert (
-        job.status == "failed"
-        and f"data.{changed} has changed" in job.error
-        and not job.folder.exists()
-    )
+    assert f"data.{changed} has changed" in error_of_attempt(job)
 
 
 def test_a_job_fails_on_another_parent_than_the_study_was_planned_with(files, trained, tmp_path):
@@ -45,8 +40,14 @@ def test_a_job_fails_on_another_parent_than_the_study_was_planned_with(files, tr
         studies.spec(files, **ONE_VARIANT), tmp_path / "study", {"train.init_from": str(parent)}
     )
     jaxmt.train(files / "transformer.yaml", parent, {"decode.weights": "last-2"})
-    jobs.run_job(job, cache(open_corpus))
-    assert job.status == "failed" and "train.init_from" in job.error and not job.folder.exists()
+    assert "train.init_from" in error_of_attempt(job)
+
+
+def error_of_attempt(job):
+    """Do a job's work as a worker does, which reads the files for itself."""
+    job.work.attempt(cache(open_corpus))
+    assert job.work.status(job.work.record()) == "failed" and not job.folder.exists()
+    return job.work.beside(".error").read_text()
 
 
 def statuses_with_an_edit(spec, out, tmp_path, file, old, new):
@@ -90,17 +91,19 @@ def test_results_are_not_reused_after_an_edit_to_search_metrics_or_batching(
 def test_a_translation_by_other_search_code_is_made_again_without_training(files, shared, tmp_path):
     out, spec = copy(studies.finished(shared, files), tmp_path), studies.spec(files, **ONE_VARIANT)
     (job,) = jaxmt.plan_study(spec, out)
-    record, weights = job.record(), snapshot(job.folder / "checkpoints")
+    bleu = jaxmt.Run(job.folder).test_scores()["bleu"]
+    record, weights = job.record.model_dump(), snapshot(job.folder / "checkpoints")
     (evaluation,) = record["evaluations"].values()
     right = evaluation["translations"]
     evaluation["code"]["search"]["traced"], evaluation["translations"] = (
         "other",
         ["Faux."] * len(right),
     )
-    job.result.write_text(json.dumps(record))
-    assert job.status == "unscored" and jaxmt.study(spec, out).runs[0]["bleu"] == evaluation["bleu"]
+    job.work.beside(".json").write_text(json.dumps(record))
+    assert jaxmt.plan_study(spec, out)[0].status == "unscored"
+    assert jaxmt.study(spec, out).runs[0]["bleu"] == bleu
     assert (
-        job.evaluations()["test"]["translations"] == right
+        jaxmt.plan_study(spec, out)[0].evaluations["test"].translations == right
         and snapshot(job.folder / "checkpoints") == weights
     )
 
@@ -142,7 +145,7 @@ def test_a_trial_that_meets_a_full_disk_holds_its_variant_up(files, tmp_path, mo
     (tmp_path / "study.yaml").write_text(json.dumps(spec))
     command, train_run = (
         ("study", tmp_path / "study.yaml", "--out", tmp_path / "out", "--workers", 1),
-        jobs.train_run,
+        work.train_run,
     )
 
     def on_a_full_disk(config, *arguments, **options):
@@ -151,7 +154,7 @@ def test_a_trial_that_meets_a_full_disk_holds_its_variant_up(files, tmp_path, mo
         return train_run(config, *arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(jobs, "train_run", on_a_full_disk)
+        patch.setattr(work, "train_run", on_a_full_disk)
         assert (
             "waits for the trial base, train.learning_rate=0.01" in cli(*command, status=1).stdout
         )
@@ -165,11 +168,11 @@ def test_a_variant_that_blows_up_is_called_diverged_and_gets_no_test(files, shar
     report = jaxmt.study(
         studies.spec(files, variants={"base": {}, "wild": {"train.learning_rate": 30}}), out
     )
-    wild, table = report.results["variants"][1], (out / "table.md").read_text()
-    assert [run["status"] for run in report.runs] == ["done"] * 4 and wild["perplexity"][
-        "mean"
-    ] > 1e6
-    assert wild["diverged"] == 2 and not wild["versus_baseline"] and not report.results["pairs"]
+    wild, table = report.results.variants[1], (out / "table.md").read_text()
+    test = report.results.tests["test"]
+    assert [run["status"] for run in report.runs] == ["done"] * 4
+    assert test.variants["wild"].scores["perplexity"].mean > 1e6
+    assert wild.diverged == 2 and not test.variants["wild"].versus_baseline and not test.pairs
     assert "| wild | 2/2 | Diverged |" in table and "wild diverged." in report.answer
     assert max(map(len, table.splitlines()[3].split("|"))) < 40
 
@@ -177,7 +180,7 @@ def test_a_variant_that_blows_up_is_called_diverged_and_gets_no_test(files, shar
 def test_shortlists_are_not_ranked_by_loss(files, tmp_path):
     words = {"tokenizer.kind": "words", "model.tie_embeddings": "none"}
     spec = studies.spec(files, variants={"words": words}, tune={"tokenizer.vocab_size": [60, 120]})
-    with pytest.raises(JaxmtError, match=r"unknown word costs nothing.*select_by to bleu or chrf"):
+    with pytest.raises(JaxmtError, match=r"unknown word costs nothing.*select_by to a metric"):
         jaxmt.plan_study(spec, tmp_path, {"train.select_by": "loss"})
     assert len(jaxmt.plan_study(spec, tmp_path, {"train.select_by": "chrf"})) == 4
 

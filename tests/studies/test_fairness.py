@@ -133,12 +133,11 @@ def test_one_run_never_counts_twice(shared, files, tmp_path):
         studies.spec(files, variants={"base": {}, "again": {}}),
     )
     first, _, second, _ = jaxmt.plan_study(spec, out)
-    shutil.copy(first.result, second.result)
+    original, duplicate = (job.work.beside(".json") for job in (first, second))
+    shutil.copy(original, duplicate)
     with pytest.raises(JaxmtError, match=r"seed-2\.json is a copy"):
         jaxmt.study(spec, out)
-    second.result.write_text(
-        json.dumps(json.loads(first.result.read_text()) | {"stamp": second.stamp})
-    )
+    duplicate.write_text(json.dumps(first.record.model_dump() | {"stamp": second.record.stamp}))
     report = jaxmt.study(spec, out)
     assert [run["status"] for run in report.runs] == ["done", "done", "duplicate", "duplicate"]
     assert "bleu_p_value" not in report.variants[1] and "same experiment as again" in report.answer
@@ -171,13 +170,13 @@ def test_defaults_that_follow_another_key_are_shown(files, tmp_path):
         files, variants={"short": {"train.steps": 20}, "long": {"train.steps": 40}}, seeds=[1]
     )
     results = jaxmt.study(spec, tmp_path).results
-    assert results["baseline_settings"] == {"train.steps": 20, "train.warmup": 2}
-    short, long = results["variants"]
-    assert long["changes"] == {"train.steps": 40, "train.warmup": 4}
+    assert results.baseline_settings == {"train.steps": 20, "train.warmup": 2}
+    short, long = results.variants
+    assert long.changes == {"train.steps": 40, "train.warmup": 4}
     # Six operations for each weight and token is the usual rule. It leaves out attention, and the
     # source's length.
     assert (
         0.9
-        < short["flops"]["mean"] / (6 * short["parameters"]["mean"] * short["tokens"]["mean"])
+        < short.flops.mean / (6 * short.parameters.mean * short.tokens.mean)
         < 1.15
     )

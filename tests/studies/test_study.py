@@ -26,6 +26,7 @@ import jaxmt
 from jaxmt import JaxmtError
 from jaxmt.config.loading import shipped_folder
 from jaxmt.runs.logs import read_steps
+from jaxmt.studies.result_files import load_results
 from jaxmt.studies.spec import load_study
 
 EXAMPLE = Path(__file__).parents[2] / "examples/cosine_attention.py"
@@ -37,7 +38,7 @@ def done(shared, files):
 
 
 def statuses(spec, out):
-    return [(job.variant, job.config.seed, job.status) for job in jaxmt.plan_study(spec, out)]
+    return [(job.variant, job.seed, job.status) for job in jaxmt.plan_study(spec, out)]
 
 
 def test_results_are_those_of_the_runs_and_a_failure_stays_visible(done, files, trained, tmp_path):
@@ -82,7 +83,7 @@ def test_only_new_or_edited_work_runs(done, files, trained, tmp_path):
 
     spec = studies.spec(files, variants={"renamed": {}}, seeds=[1, 2, 3])
     interrupted, kept, _ = jaxmt.plan_study(spec, out)
-    interrupted.result.unlink()
+    interrupted.work.beside(".json").unlink()
     for part in "checkpoints/120", "test":
         shutil.rmtree(interrupted.folder / part)
     shutil.rmtree(kept.folder)  # its small result file is enough
@@ -232,12 +233,10 @@ def test_a_job_array_and_gpu_workers_give_the_same_runs(done, files, tmp_path):
     output = cli(*command, "--gpus", "0,1", "--workers", 3, status=1).stdout
     assert "diverges, seed 1 failed" in output and "seed variation is unknown" in output
     ours, theirs = (
-        json.loads((out / "results.json").read_text())["runs"][:3]
+        [run.training.params_sha256 for run in load_results(out).runs[:2]]
         for out in (tmp_path / "out", done)
     )
-    assert [run.get("params_sha256") for run in ours] == [
-        run.get("params_sha256") for run in theirs
-    ]
+    assert ours == theirs
 
 
 @pytest.mark.slow

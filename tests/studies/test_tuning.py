@@ -28,18 +28,18 @@ def test_each_variant_chooses_on_validation_and_only_chosen_runs_see_the_test_se
     assert [job.status for job in jaxmt.plan_study(tuned(files), tmp_path)] == ["missing"] * 6 + [
         "waiting"
     ] * 4
-    with pytest.raises(JaxmtError, match="Job 7 needs its variant's trials, jobs 4 to 5"):
+    with pytest.raises(JaxmtError, match="Job 7 needs other jobs. Run these first: 4, 5"):
         jaxmt.study_job(tuned(files), tmp_path, 7)
     report, jobs = jaxmt.study(tuned(files), tmp_path), jaxmt.plan_study(tuned(files), tmp_path)
 
-    base, gentle = (variant["tuning"] for variant in report.results["variants"])
+    base, gentle = (variant.tuning for variant in report.results.variants)
     direct = jaxmt.evaluate(jobs[1].folder, files / "valid.en", files / "valid.fr")
-    assert base["trials"][1]["bleu"] == direct["bleu"] and base["trials"][3]["status"] == "diverged"
-    assert base["trials"][1]["character_perplexity"] == pytest.approx(
+    assert base.trials[1].scores["bleu"] == direct["bleu"] and base.trials[3].status == "diverged"
+    assert base.trials[1].scores["character_perplexity"] == pytest.approx(
         direct["character_perplexity"]
     )
-    assert (base["chosen"], base["at_edge"]) == ({"train.learning_rate": 0.01}, [])
-    assert (gentle["chosen"], gentle["at_edge"]) == (
+    assert (base.chosen, base.at_edge) == ({"train.learning_rate": 0.01}, [])
+    assert (gentle.chosen, gentle.at_edge) == (
         {"train.learning_rate": 0.003},
         ["train.learning_rate"],
     )
@@ -49,7 +49,7 @@ def test_each_variant_chooses_on_validation_and_only_chosen_runs_see_the_test_se
     assert len(list(tmp_path.glob("runs/*/seed-?"))) == 6 + 2 and outcome(
         jobs[6].folder
     ) == outcome(trained())
-    assert [len(job.record().get("evaluations", ())) for job in jobs[:6]] == [1, 1, 2, 0, 1, 2]
+    assert [len(job.record.evaluations) if job.record else 0 for job in jobs[:6]] == [1, 1, 2, 0, 1, 2]
     assert "at the edge of the range" in (tmp_path / "table.md").read_text()
     assert (tmp_path / "figures/tuning-1.svg").exists()
 
@@ -58,7 +58,7 @@ def test_scoring_on_validation_never_translates_the_test_set(files, tmp_path):
     report = jaxmt.study(
         studies.spec(files, variants={"a": {}}, seeds=[1], score_on="valid"), tmp_path
     )
-    assert report.results["test_sentences"] == 7 and not list(tmp_path.glob("runs/*/*/test"))
+    assert report.results.tests["valid"].sentences == 7 and not list(tmp_path.glob("runs/*/*/test"))
     assert "These are validation scores" in report.page.read_text()
 
 
@@ -156,7 +156,7 @@ def test_a_deleted_run_is_trained_again_only_if_a_new_score_needs_it(shared, fil
         studies.spec(files, variants={"a": {}}, seeds=[1]),
     )
     (job,) = jaxmt.plan_study(spec, out)
-    kept = job.record()["evaluations"]
+    kept = job.record.evaluations
     shutil.rmtree(job.folder)
     jaxmt.study(spec, out, ["decode.beam=1"])
-    assert job.folder.exists() and job.record()["evaluations"].items() >= kept.items()
+    assert job.folder.exists() and job.work.record().evaluations.items() >= kept.items()

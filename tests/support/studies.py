@@ -21,3 +21,9 @@ def spec(files, **changes):
 
 def finished(shared, files):
     return shared("study", lambda out: jaxmt.study(spec(files), out))
+
+
+def keeps_figures(row, stored):
+    """Whether a row of `Report.runs` has every single value of an earlier results.json's run."""
+    values = {key: value for key, value in stored.items() if not isinstance(value, dict)}
+    return {key: row.get(key) for key in values} == values

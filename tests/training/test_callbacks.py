@@ -26,7 +26,7 @@ def test_a_callbacks_validation_metric_misleads_neither_studies_nor_verify(
     )
     assert [row["valid_ter"] for row in run.metrics() if "loss" in row] == [0.5] * 18
     assert jaxmt.verify(run, steps=2).reproduces
-    curves = record_run(run)["curves"]
-    for name, expected in record_run(jaxmt.Run(trained()))["curves"].items():
-        assert curves[name]["value"] == expected["value"]
-        assert curves[name]["tokens"] == expected["tokens"]
+    curves = record_run(run).curves
+    for name, expected in record_run(jaxmt.Run(trained())).curves.items():
+        assert curves[name].value == expected.value
+        assert curves[name].tokens == expected.tokens
