@@ -175,8 +175,4 @@ def test_defaults_that_follow_another_key_are_shown(files, tmp_path):
     assert long.changes == {"train.steps": 40, "train.warmup": 4}
     # Six operations for each weight and token is the usual rule. It leaves out attention, and the
     # source's length.
-    assert (
-        0.9
-        < short.flops.mean / (6 * short.parameters.mean * short.tokens.mean)
-        < 1.15
-    )
+    assert 0.9 < short.flops.mean / (6 * short.parameters.mean * short.tokens.mean) < 1.15

@@ -160,7 +160,9 @@ def test_a_faulty_pipeline_is_refused_before_anything_trains(project, tmp_path, 
 
 
 def test_a_grid_keeps_each_pipeline_at_its_own_point_and_the_file_survives_saving(project):
-    project.write_text(STUDY + "  all: {ensemble: base, decode.beam: 1}\ngrid: {model.heads: [1, 2]}")
+    project.write_text(
+        STUDY + "  all: {ensemble: base, decode.beam: 1}\ngrid: {model.heads: [1, 2]}"
+    )
     study = load_study(project)
     assert study.variants["fine-tuned, heads=2"].train.init_from.variant == "base, heads=2"
     (teacher,) = study.variants["distilled, heads=1"].data.teachers
@@ -241,7 +243,9 @@ def test_deleted_runs_are_trained_again_only_for_new_work_and_an_ensemble_trains
     scores = results.tests["test"].variants["all"]
     assert [run.scores["chrf"] for run in scores.runs] == [expected["chrf"]]
     assert scores.versus_baseline.differences["chrf"].significant is None
-    assert results.variants[-1].total_flops.mean == pytest.approx(2 * results.variants[0].flops.mean)
+    assert results.variants[-1].total_flops.mean == pytest.approx(
+        2 * results.variants[0].flops.mean
+    )
 
     for folder in trainings(out):
         shutil.rmtree(folder)

@@ -49,7 +49,14 @@ def test_each_variant_chooses_on_validation_and_only_chosen_runs_see_the_test_se
     assert len(list(tmp_path.glob("runs/*/seed-?"))) == 6 + 2 and outcome(
         jobs[6].folder
     ) == outcome(trained())
-    assert [len(job.record.evaluations) if job.record else 0 for job in jobs[:6]] == [1, 1, 2, 0, 1, 2]
+    assert [len(job.record.evaluations) if job.record else 0 for job in jobs[:6]] == [
+        1,
+        1,
+        2,
+        0,
+        1,
+        2,
+    ]
     assert "at the edge of the range" in (tmp_path / "table.md").read_text()
     assert (tmp_path / "figures/tuning-1.svg").exists()
 

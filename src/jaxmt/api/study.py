@@ -120,8 +120,6 @@ def study(
     return write_report(folder)
 
 
-
-
 def _why_held_up(job: Job, jobs: Sequence[Job]) -> str:
     if job.error:
         return f"Job {job.number} can't run. {job.error}"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -56,7 +57,9 @@ def study(
     with stopping_on_signals():
         if plan:
             jobs = jaxmt.plan_study(study, out, overrides)
-            print(describe_plan(jobs))
+            command = ["jaxmt", "study", study, "--out", str(out)]
+            command += [f"--set={override}" for override in overrides]
+            print(describe_plan(jobs, shlex.join(command)))
             return
         if job is not None:
             has_failed = jaxmt.study_job(study, out, job, overrides).status != "done"

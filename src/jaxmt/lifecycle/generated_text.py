@@ -75,7 +75,7 @@ class GeneratedText:
         """Translate the parts that are missing, and join them."""
         with storage.writing(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
-        with locked(self.folder / ".lock"):
+        with locked(self.folder / ".text.lock"):
             if not self.file.exists():
                 self._require_same_lines()
                 self._write_records()

@@ -29,7 +29,15 @@ REPORT_FILES = (
     "figures",
     "tests",
 )
-_STUDY_ENTRIES = (*REPORT_FILES, RESOLVED_STUDY, EARLIER, "runs")
+_STUDY_ENTRIES = (
+    *REPORT_FILES,
+    RESOLVED_STUDY,
+    EARLIER,
+    "runs",
+    "translations",
+    "parents",
+    "jobs.json",
+)
 
 
 def is_run(folder: Path) -> bool:
