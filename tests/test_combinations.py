@@ -5,7 +5,8 @@ from support import draws
 from support.journey import check_draw
 
 DRAWS = 0, 5, 9
-"""They cover several devices, an import, held-out sets, tags, weights and a custom model."""
+"""They cover several devices, an import, held-out sets, tags, weights, a custom model, languages,
+filters, characters, other metrics and both budgets."""
 
 
 @pytest.mark.slow

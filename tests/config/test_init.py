@@ -146,6 +146,7 @@ def test_several_languages_take_one_command(tmp_path, monkeypatch):
     assert jaxmt.init([], [], "listed.yaml", listed).data.train == config.data.train
     for more, message in (
         (["--set", "data.valid.target=dev.fr"], "for both fr and up. Write {to}"),
+        (["--to", ""], "has an empty value"),
         (["--to", "de", "--target", "train.fr"], "has 2 values, but there are 3 pairs"),
     ):
         assert message in cli(*arguments, *more, "--out", "bad.yaml", status=1).stderr

@@ -6,6 +6,7 @@ from typing import Literal, get_args, get_origin
 
 from jaxmt.config import data, model, schema
 from jaxmt.config.choice import Choice
+from jaxmt.config.teachers import TranslatedBy
 from jaxmt.studies.spec import StudyFile
 
 PAGE = Path(__file__).parents[2] / "docs/configuration.md"
@@ -14,6 +15,7 @@ SECTIONS = {
     "Top level": schema.Config,
     "`data`": data.DataConfig,
     "A source, under `data.train`, `data.valid` or `data.test`": data.Source,
+    "A side that a model writes": TranslatedBy,
     "`tokenizer`": data.TokenizerConfig,
     "`model` with `kind: transformer`, the default": model.TransformerConfig,
     "`model` with `kind: decoder_only`": model.DecoderOnlyConfig,

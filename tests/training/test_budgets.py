@@ -12,6 +12,7 @@ def test_a_later_layer_replaces_the_length_and_one_layer_has_only_one(files):
     by_epochs = jaxmt.load_config(files / "transformer.yaml", {"train.epochs": 2})
     assert by_epochs.train.budget == {"epochs": 2} and jaxmt.load_config(by_epochs) == by_epochs
     assert jaxmt.load_config(by_epochs, ["train.flops=1e9"]).train.budget == {"flops": 1e9}
+    assert jaxmt.load_config(by_epochs, ["train.steps=null"]) == by_epochs
     by_steps = jaxmt.load_config(by_epochs, {"train.steps": 5}).train
     assert (by_steps.steps, by_steps.budget) == (5, {})
     with pytest.raises(JaxmtError, match="steps and epochs each say how long to train"):

@@ -214,6 +214,16 @@ class TrainConfig(Section):
             )
         return self.init_from
 
+    @model_validator(mode="before")
+    @classmethod
+    def _allow_null_steps(cls, settings: object) -> object:
+        """Read `steps: null` beside a budget as no `steps`, as with the other two keys."""
+        if not isinstance(settings, Mapping) or settings.get("steps") is not None:
+            return settings
+        if all(settings.get(key) is None for key in LENGTH_KEYS):
+            return settings
+        return {key: value for key, value in settings.items() if key != "steps"}
+
     @model_validator(mode="after")
     def _check_length(self) -> Self:
         given = list(self.budget)

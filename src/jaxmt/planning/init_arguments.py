@@ -88,6 +88,8 @@ def _file_pairs(arguments: list[list[str]]) -> list[_FilePair]:
     count = max(map(len, arguments))
     columns = []
     for name, values in zip(_NAMES, arguments, strict=True):
+        if "" in values:
+            raise JaxmtError(f"{name} has an empty value. Remove it.")
         if len(values) not in (0, 1, count):
             raise JaxmtError(
                 f"{name} has {len(values)} values, but there are {count} pairs of files. "
