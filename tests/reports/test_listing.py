@@ -80,7 +80,7 @@ def test_the_order_is_best_first_and_those_without_the_key_are_last(runs):
 
 
 def test_damage_loops_and_strange_files_stop_nothing(runs):
-    (runs / "a/config.yaml").write_text("[" * 200_000)
+    (runs / "a/config.yaml").write_text("- " * 100_000)
     (runs / "b/checkpoints/120/progress.json").write_text("{")
     (runs / "deep/loop").symlink_to(runs)
     (runs / "other").mkdir()

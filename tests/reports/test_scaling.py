@@ -44,6 +44,8 @@ def test_variants_are_never_averaged_and_flops_include_the_teachers():
         "distilled": ([5e12], [4]),
         "together": ([5e12], [2]),
     }
+    labels = {text.get_text(): text.xy for text in panel(made.pipeline_study(), "flops").texts}
+    assert labels == {"base": (2e12, 3), "back-translated": (5e12, 1)}
 
 
 def test_the_axis_is_logarithmic_and_the_band_reaches_from_the_lowest_seed_to_the_highest():

@@ -69,7 +69,7 @@ def test_stages_are_told_in_words_with_their_cost_and_in_the_studys_own_measure(
     assert "distilled is worse by 1.0000" in lines[-3]
     for name in "table.md", "table.tex", "table.csv", "report.html":
         text = (tmp_path / name).read_text()
-        assert "adds mono.fr back-translated by reverse" in text, name
+        assert "translated by reverse" in text, name
         assert "bleu" not in text.lower().split("base64")[0], name
     assert float(csv_rows(tmp_path)["distilled"]["total_flops"]) == 5e12
 

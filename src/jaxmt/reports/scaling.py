@@ -32,6 +32,14 @@ class Scaling(NamedTuple):
     by: str | None = None
 
 
+class PointLabel(NamedTuple):
+    """This is a text to stand beside a point."""
+
+    text: str
+    x: float
+    y: float
+
+
 class ScalingLines(NamedTuple):
     """These are a plot's lines, each with a band from the lowest seed to the highest."""
 
@@ -41,6 +49,8 @@ class ScalingLines(NamedTuple):
     """If the values are not all numbers, these name x = 0, 1, 2 and so on."""
     left_out: list[str]
     """These variants lack the score or a key, or diverged."""
+    labels: list[PointLabel]
+    """These name the points, where a line joins different entries of `variants`."""
 
 
 class _Point(NamedTuple):
@@ -78,6 +88,7 @@ def scaling_lines(view: View, scaling: Scaling) -> ScalingLines:
     values = distinct_values([point.keys[scaling.x] for point in points])
     is_numeric = all(map(is_number, values))
     curves = []
+    labels = []
     for name, line in _lines(view.study, points, scaling).items():
         line.sort(key=lambda point: values.index(point.keys[scaling.x]))
         x = [point.keys[scaling.x] for point in line]
@@ -89,12 +100,16 @@ def scaling_lines(view: View, scaling: Scaling) -> ScalingLines:
             high=np.array([max(point.scores) for point in line]),
         )
         curves.append(curve)
+        if _varies(line, VARIANT) and scaling.x != VARIANT:
+            names = [str(point.keys[VARIANT]) for point in line]
+            labels += map(PointLabel, names, curve.x, curve.mean)
     shown = [point.variant.name for point in points]
     return ScalingLines(
         curves=curves,
         xlabel=_axis_label(view.study, scaling.x),
         ticks=[] if is_numeric else [format_value(value) for value in values],
         left_out=[variant.name for variant in view.study.variants if variant.name not in shown],
+        labels=labels,
     )
 
 

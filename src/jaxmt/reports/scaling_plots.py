@@ -6,13 +6,20 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter, NullLocator
+from matplotlib.ticker import (
+    EngFormatter,
+    FixedLocator,
+    FuncFormatter,
+    Locator,
+    LogLocator,
+    MaxNLocator,
+    NullLocator,
+)
 
 from jaxmt.reports import drawing
-from jaxmt.reports.cells import format_amount
 from jaxmt.reports.curves import Curve
 from jaxmt.reports.drawing import LETTERS_PER_INCH, wrap_label
-from jaxmt.reports.scaling import ScalingLines
+from jaxmt.reports.scaling import PointLabel, ScalingLines
 
 COLOURS = (*(style.colour for style in drawing.LINE_STYLES), "#E69F00", "#56B4E9", "#000000")
 MARKERS = "os^Dv"
@@ -37,6 +44,7 @@ def draw_scaling(lines: ScalingLines, ylabel: str, width: float) -> Figure | Non
         _set_numeric_axis(axes, np.concatenate([curve.x for curve in lines.curves]), width - 1)
     axes.set(xlabel=lines.xlabel, ylabel=ylabel)
     axes.grid(alpha=0.25)
+    _label_points(axes, lines.labels)
     named = {
         curve.name: handle
         for curve, handle in zip(lines.curves, handles, strict=True)
@@ -67,31 +75,51 @@ def _draw_line(axes: Axes, curve: Curve, index: int) -> Line2D:
     return line
 
 
+def _label_points(axes: Axes, labels: list[PointLabel]) -> None:
+    """Write the labels above and below their points by turns, and towards the panel's middle."""
+    for index, label in enumerate(labels):
+        is_above = index % 2 == 0
+        is_left = axes.transLimits.transform(axes.transScale.transform((label.x, label.y)))[0] < 0.5
+        axes.annotate(
+            wrap_label(label.text, 1.5),
+            (label.x, label.y),
+            xytext=(0, 6 if is_above else -6),
+            textcoords="offset points",
+            ha="left" if is_left else "right",
+            va="bottom" if is_above else "top",
+            fontsize="small",
+        )
+    if labels:
+        axes.margins(y=0.1)
+
+
 def _set_numeric_axis(axes: Axes, x: np.ndarray, inches: float) -> None:
     """Use a log axis, unless a value such as a dropout of 0 has no place on one."""
+    if x.min() > 0:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_locator(_log_ticks(np.unique(x), inches))
+        axes.xaxis.set_minor_locator(NullLocator())
     axes.xaxis.set_major_formatter(FuncFormatter(_format_tick))
-    if x.min() <= 0:
-        return
-    axes.set_xscale("log")
-    values = np.unique(x)
+    axes.autoscale_view()
+
+
+def _log_ticks(values: np.ndarray, inches: float) -> Locator:
+    """Put a tick at each value if their labels fit, or else at round numbers."""
     steps = np.diff(np.log(values))
     if len(values) == 1 or steps.min() / steps.sum() * inches >= TICK_INCHES:
-        axes.set_xticks(values)
-        axes.xaxis.set_minor_locator(NullLocator())
-    else:
-        decades = steps.sum() / math.log(10)
-        has_room = 3 * decades * TICK_INCHES * 1.3 < inches
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if has_room else (1,)))
-        axes.xaxis.set_minor_formatter(NullFormatter())
-    axes.xaxis.set_major_formatter(FuncFormatter(_format_tick))
+        return FixedLocator(values.tolist())
+    decades = steps.sum() / math.log(10)
+    if decades < 1:
+        return MaxNLocator(4)
+    # The gap from 1 to 2 is the narrowest.
+    has_room = math.log10(2) / decades * inches >= TICK_INCHES
+    return LogLocator(subs=(1, 2, 5) if has_room else (1,))
 
 
 def _format_tick(value: float, position: int) -> str:
     """Write a tick as in 0.001, 1024, 20k or 1.25M."""
-    if abs(value) < 10_000:
-        return f"{value:.4g}"
-    amount = format_amount(value)
-    return f"{float(amount[:-1]):g}{amount[-1]}"
+    rounded = float(f"{value:.4g}")
+    return f"{rounded:g}" if abs(rounded) < 10_000 else EngFormatter(sep="")(rounded)
 
 
 def _add_legend(figure: Figure, handles: dict[str, Line2D], width: float) -> None:

@@ -44,6 +44,21 @@ def direction_table(view: View) -> Table:
     return columns.variant_table(view, ["grid", "runs", "directions", "mean"])
 
 
+def all_scores_table(view: View) -> Table:
+    """Return every measure of every variant in each of its directions."""
+    rows = []
+    for variant in view.study.variants:
+        for part in view.directions:
+            if not part.spread(variant) or variant.diverged:
+                continue
+            row = {"Variant": Cell(one_line(variant.name)), "Direction": Cell(str(part.direction))}
+            for measure in view.study.measures:
+                text = format_mean_and_sd(part.spread(variant, measure), view.decimals(measure))
+                row[view.label(measure)] = Cell(text)
+            rows.append(row)
+    return table_of(rows)
+
+
 def direction_test_table(view: View) -> Table:
     """Return the tests against the baseline that are made on single directions.
 
