@@ -1,4 +1,4 @@
-"""t5-small: against transformers, on newstest2014, pruned and fine-tuned.
+"""t5-small: against transformers, on newstest2014, pruned and fine-tuned. And NLLB's memory.
 
 Each stage writes STAGE.json here.
 
@@ -124,8 +124,19 @@ def fine_tuning(_):
     }
 
 
+def nllb_plan(_):
+    frozen = {"nothing": [], "encoder and embeddings": ["encoder_*", "embeddings"]}
+    config = jaxmt.load_config(HERE / "nllb-600m.yaml")
+    plans = {
+        name: jaxmt.plan(config, {"train.freeze": patterns}, target="h100")
+        for name, patterns in frozen.items()
+    }
+    sizes = {"batch_tokens": config.train.batch_tokens, "max_length": config.data.max_length}
+    return {**sizes, "frozen": plans}
+
+
 STAGES = {
-    each.__name__.replace("_", "-"): each for each in (agreement, newstest, pruning, fine_tuning)
+    each.__name__.replace("_", "-"): each for each in (agreement, newstest, pruning, fine_tuning, nllb_plan)
 }
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--runs", type=Path, default=Path("runs"))

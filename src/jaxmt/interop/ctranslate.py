@@ -15,7 +15,7 @@ from jaxmt import limits
 from jaxmt.assembly.models import START_TOKENS, build_model
 from jaxmt.config.heads import heads_named
 from jaxmt.config.model import TransformerConfig
-from jaxmt.data.tokenizing.base import SPECIAL_TOKENS, Side, Tokenizer
+from jaxmt.data.tokenizing.base import SIDES, SPECIAL_TOKENS, Side, Tokenizer
 from jaxmt.data.tokenizing.imported import Imported
 from jaxmt.errors import JaxmtError
 from jaxmt.inference.head_gates import masked
@@ -24,6 +24,7 @@ from jaxmt.models.base import Params
 from jaxmt.models.parts import RelativeBias
 from jaxmt.models.positions import SINUSOIDS
 from jaxmt.runs.run import Run
+from jaxmt.system import storage
 from jaxmt.tokens import EOS, PAD, UNK
 
 if TYPE_CHECKING:
@@ -65,6 +66,18 @@ def write_ctranslate2(
     if isinstance(run.tokenizer, Imported):
         for side, sentencepiece_model in run.tokenizer.models.items():
             (folder / f"{side}.spm").write_bytes(sentencepiece_model)
+    _write_languages(run.tokenizer, folder)
+
+
+def _write_languages(tokenizer: Tokenizer, folder: Path) -> None:
+    """Write the pieces that name each language, if the model needs any."""
+    pieces: dict[Side, dict[str, list[str]]] = {side: {} for side in SIDES}
+    for side in SIDES:
+        for language, token in tokenizer.language_tokens(side).items():
+            (ids,) = tokenizer.encode_words([token], "source")
+            pieces[side][language] = tokenizer.pieces(ids, "source")
+    if any(pieces.values()):
+        storage.write_json(folder / "languages.json", pieces)
 
 
 def _empty_spec(config: TransformerConfig) -> TransformerSpec:
