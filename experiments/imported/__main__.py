@@ -136,7 +136,8 @@ def nllb_plan(_):
 
 
 STAGES = {
-    each.__name__.replace("_", "-"): each for each in (agreement, newstest, pruning, fine_tuning, nllb_plan)
+    each.__name__.replace("_", "-"): each
+    for each in (agreement, newstest, pruning, fine_tuning, nllb_plan)
 }
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--runs", type=Path, default=Path("runs"))

@@ -94,7 +94,12 @@ def multilingual(files, shared):
     def build(out):
         data = {
             split: [
-                {"source": f"{files}/{split}.en", "target": f"{files}/{split}.{to}", "languages": ["src", to], "as_is": True}
+                {
+                    "source": f"{files}/{split}.en",
+                    "target": f"{files}/{split}.{to}",
+                    "languages": ["src", to],
+                    "as_is": True,
+                }
                 for to in ("en", "fr")
             ]
             for split in ("train", "valid", "test")
@@ -126,8 +131,16 @@ def test_a_multilingual_run_keeps_its_languages_in_both_exports(files, multiling
 
 
 def test_a_new_language_starts_as_its_relative(files, multilingual, tmp_path):
-    pair = {"source": f"{files}/valid.en", "target": f"{files}/valid.fr", "languages": ["src", "wa"]}
-    data = {"train": {**pair, "source": f"{files}/train.en", "target": f"{files}/train.fr"}, "valid": pair, "test": []}
+    pair = {
+        "source": f"{files}/valid.en",
+        "target": f"{files}/valid.fr",
+        "languages": ["src", "wa"],
+    }
+    data = {
+        "train": {**pair, "source": f"{files}/train.en", "target": f"{files}/train.fr"},
+        "valid": pair,
+        "test": [],
+    }
     settings = {"data": data, "train.init_from": str(multilingual), "train.steps": 1}
     settings["tokenizer.new_languages"] = {"wa": "fr"}
     run = jaxmt.train(multilingual / "config.yaml", tmp_path / "run", settings)

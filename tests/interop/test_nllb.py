@@ -126,7 +126,7 @@ def test_commands_need_both_languages_and_know_them(nllb):
 
 def test_fine_tuning_adds_a_language_and_its_characters(nllb, files, tmp_path):
     data = {}
-    for split in "train", "valid":
+    for split in "train", "valid", "test":
         lines = [line.replace("e", "ɨ’") for line in lines_of(files / f"{split}.fr")]
         data[split] = {
             "source": str(files / f"{split}.en"),

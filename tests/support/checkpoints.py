@@ -119,7 +119,9 @@ def madlad(folder):
 
 def nllb_tokenizer(folder):
     """Write the SentencePiece model that transformers makes NLLB's tokenizer from."""
-    (folder / "sentencepiece.bpe.model").write_bytes(learn_pieces(model_type="bpe"))
+    model = ModelProto.FromString(learn_pieces(PIECES - 1, model_type="bpe"))
+    model.pieces.add(piece="'", score=-PIECES)  # The corpus has no apostrophe.
+    (folder / "sentencepiece.bpe.model").write_bytes(model.SerializeToString())
 
 
 def m2m_100_tokenizer(folder):
