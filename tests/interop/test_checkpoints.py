@@ -12,6 +12,9 @@ from support.project import cli
 
 import jaxmt
 from jaxmt import JaxmtError
+from jaxmt.config.languages import Direction
+from jaxmt.data.tags import Tags
+from jaxmt.data.tokenizing.growing import with_languages
 from jaxmt.tokens import UNK
 
 LM_HEAD = random_weights(PIECES, WIDTH)
@@ -118,3 +121,22 @@ def test_byt5_is_refused_by_name(tmp_path, name):
     changed(tmp_path / name, tokenizer_class="ByT5Tokenizer")
     with pytest.raises(JaxmtError, match="This model is ByT5"):
         jaxmt.import_model(tmp_path, tmp_path / "run")
+
+
+def test_a_corpus_gets_its_languages_code_unless_the_prefix_or_a_tag_is_one(tmp_path):
+    model = checkpoints.madlad(tmp_path / "model")
+    plain = jaxmt.import_model(model, tmp_path / "plain").tokenizer
+    prefixed = jaxmt.import_model(model, tmp_path / "prefixed", "<2de>").tokenizer
+    direction = Direction("en", "fr")
+    trained = Tags(directions=(direction,))
+    assert plain.with_tags(trained).start_for(direction) == "<2fr>"
+    assert prefixed.with_tags(trained).start_for(direction) == "<2de>"
+    tagged = Tags(known=("<2de>",), directions=(direction,))
+    assert plain.with_tags(tagged).start_for(direction) == ""
+
+    grown, relatives = with_languages(plain, {"wa": "fr"})
+    assert relatives == {"<2wa>": "<2fr>"}
+    french, walloon = (grown.encode(grown.mark(["A"], to), "source")[0] for to in ("fr", "wa"))
+    assert walloon == [french[0], plain.size, *french[2:]]
+    with pytest.raises(JaxmtError, match="without `prefix`"):
+        with_languages(prefixed, {"wa": "fr"})

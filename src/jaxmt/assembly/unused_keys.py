@@ -87,6 +87,8 @@ def _of_transformer(config: Config) -> Unused:
     model = config.model
     if not isinstance(model, TransformerLayersConfig):
         return
+    if getattr(model, "decoder_start", None) == "language":
+        yield "train.row_length", "with decoder_start: language, whose batches are not packed"
     if model.positions != "learned":
         yield "model.learned_positions", "without positions: learned"
     if model.normalization.name == "none":

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from jaxmt.data.tokenizing.base import SIDES, SPECIAL_TOKENS, Tokenizer
-from jaxmt.data.tokenizing.imported import UNUSED, Imported
+from jaxmt.data.tokenizing.imported import LANGUAGE_CODE, UNUSED, Imported
 from jaxmt.data.tokenizing.subwords import Subwords
 from jaxmt.errors import JaxmtError, brief, listed
 from jaxmt.tokens import UNK
@@ -24,6 +24,11 @@ def with_languages(tokenizer: Tokenizer, related: Mapping[str, str]) -> Grown:
     Raises:
         JaxmtError: If a related language has no token, or this kind of tokenizer can't grow.
     """
+    if related and LANGUAGE_CODE.match(tokenizer.prefix):
+        raise JaxmtError(
+            f"The prefix {tokenizer.prefix} would stand in for a language of "
+            "tokenizer.new_languages. Import the model again without `prefix` (--prefix)."
+        )
     tokens = tokenizer.language_tokens("target")
     new_pieces = {}
     relatives = {}

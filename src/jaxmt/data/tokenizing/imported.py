@@ -222,8 +222,8 @@ class Imported(Tokenizer):
             return super().language_tokens(side)
         targets = {direction.target for direction in self.tags.directions}
         if len(targets) == 1 and self.prefix in self.language_codes:
-            # The corpus may have another name for the prefix's language, as `de` for `>>deu<<`.
-            return {targets.pop(): self.prefix, **self._code_of_language}
+            # The prefix stands for the corpus's language, whose name may be `de` for `>>deu<<`.
+            return {**self._code_of_language, targets.pop(): self.prefix}
         return self._code_of_language
 
     def mark(
