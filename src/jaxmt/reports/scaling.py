@@ -88,7 +88,7 @@ def scaling_lines(view: View, scaling: Scaling) -> ScalingLines:
     values = distinct_values([point.keys[scaling.x] for point in points])
     is_numeric = all(map(is_number, values))
     curves = []
-    labels = []
+    labels: list[PointLabel] = []
     for name, line in _lines(view.study, points, scaling).items():
         line.sort(key=lambda point: values.index(point.keys[scaling.x]))
         x = [point.keys[scaling.x] for point in line]
