@@ -4,15 +4,17 @@ import pytest
 
 import jaxmt
 from jaxmt import JaxmtError
-from jaxmt.lifecycle.callbacks import VALIDATION_METRICS, Event, measurements
+from jaxmt.lifecycle.callbacks import Event, measurements, validation_keys
 from jaxmt.studies.stored import record_run
 
 
 def test_the_names_that_jaxmt_writes_are_taken_and_no_others(trained):
-    rows = jaxmt.Run(trained()).metrics()
+    run = jaxmt.Run(trained())
+    rows = run.metrics()
     written = {name for row in rows for name in row}
-    assert written - rows[0].keys() == VALIDATION_METRICS
-    event = Event(step=7, params={}, metrics=rows[0], model=None, run=None)
+    for_other_sets = {"valid_empty_references", "valid_by_direction"}
+    assert written - rows[0].keys() == validation_keys(run) - for_other_sets
+    event = Event(step=7, params={}, metrics=rows[0], model=None, run=run)
     for name in written:
         with pytest.raises(JaxmtError, match="whose name is taken"):
             measurements([lambda event, name=name: {name: 1}], event)

@@ -37,19 +37,18 @@ class Event:
 
 Callback = Callable[[Event], Mapping[str, object] | None]
 
-VALIDATION_FIGURES = ("loss", "perplexity", "empty_references", "by_direction")
 
-
-def _validation_keys(run: Run) -> set[str]:
+def validation_keys(run: Run) -> set[str]:
     """Return the keys of a run's validation rows, which callbacks may not use for other numbers."""
     metrics = metrics_of(run.config)
-    names = [*VALIDATION_FIGURES, *metrics, *map(signature_key, metrics)]
+    names = ["loss", "perplexity", "empty_references", "by_direction"]
+    names += [*metrics, *map(signature_key, metrics)]
     return {f"valid_{name}" for name in names}
 
 
 def measurements(callbacks: Iterable[Callback], event: Event) -> dict[str, JsonValue]:
     """Call each callback, and return their metrics in a form that JSON can hold."""
-    reserved = _validation_keys(event.run) | event.metrics.keys()
+    reserved = validation_keys(event.run) | event.metrics.keys()
     row: dict[str, JsonValue] = {}
     for callback in callbacks:
         returned = callback(event)

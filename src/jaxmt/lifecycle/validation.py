@@ -6,8 +6,14 @@ from statistics import fmean
 from jaxmt.data.corpus import Corpus
 from jaxmt.errors import Interrupted
 from jaxmt.evaluation.metrics import Scorer
-from jaxmt.evaluation.registry import find_metric, format_score, label_of, metrics_of
-from jaxmt.evaluation.scores import CorpusScores, metric_scores, signatures_of, values_of
+from jaxmt.evaluation.registry import find_metric, format_score, label_of, metric_code, metrics_of
+from jaxmt.evaluation.scores import (
+    CorpusScores,
+    metric_scores,
+    signature_key,
+    signatures_of,
+    values_of,
+)
 from jaxmt.inference.scoring import losses_by_direction, mean_perplexity
 from jaxmt.inference.translator import Translator
 from jaxmt.lifecycle.divergence import require_finite
@@ -44,6 +50,7 @@ class Validator:
         self._stop = stop
         # A user's metric that fails should do so before any training, and not after hours of it.
         parallel.on_main_host(self._scorer.try_metrics)
+        _warn_of_edited_metrics(run)
 
     def validate(self, step: int, state: TrainState, logs: Logs | None) -> None:
         """Score a step's weights, and record the result in `progress` and in any `logs`."""
@@ -83,6 +90,18 @@ class Validator:
         signal_number = self._stop.received_by_any_host()
         if signal_number:
             raise Interrupted("A signal interrupted validation.", signal_number)
+
+
+def _warn_of_edited_metrics(run: Run) -> None:
+    """Warn if a user's metric has other code than it had at the run's latest validation."""
+    for name, code in metric_code(metrics_of(run.config)).items():
+        key = f"valid_{signature_key(name)}"
+        signatures = [row[key] for row in run.metrics() if key in row]
+        if code and signatures and code not in signatures[-1]:
+            log.warning(
+                f"The code of the metric '{name}' has changed since the last validation. Its new "
+                "scores are compared with the earlier ones. If they don't compare, start a new run."
+            )
 
 
 def _record_result(progress: Progress, result: Validation, select_by: str) -> None:
