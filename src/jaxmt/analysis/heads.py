@@ -1,6 +1,7 @@
 """Measures how much each attention head matters, and what it looks at."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple, TypedDict
 
@@ -12,9 +13,9 @@ from jaxtyping import Array, Float, Int
 
 from jaxmt.analysis.words import Sentence
 from jaxmt.config.heads import KINDS, Head
-from jaxmt.decoding.stepper import Stepper
 from jaxmt.inference.head_gates import Gates, gated, open_gates
 from jaxmt.inference.translator import Translator
+from jaxmt.kernels.logits import token_log_probs
 from jaxmt.models.base import Params, Seq2Seq
 from jaxmt.models.maps import attention_weights
 from jaxmt.system import parallel
@@ -52,10 +53,10 @@ class HeadSummary(TypedDict):
 class _RoleSums(NamedTuple):
     """These are the measures of each head's role, summed over the queries of each sentence."""
 
-    previous_word: Float[Array, "batch layers heads"]
-    next_word: Float[Array, "batch layers heads"]
-    end_token: Float[Array, "batch layers heads"]
-    entropy: Float[Array, "batch layers heads"]
+    previous_word: Float[Array, "batch *layers heads"]
+    next_word: Float[Array, "batch *layers heads"]
+    end_token: Float[Array, "batch *layers heads"]
+    entropy: Float[Array, "batch *layers heads"]
 
 
 def all_heads(translator: Translator) -> list[Head]:
@@ -90,17 +91,21 @@ def gate_sensitivities(
 @lru_cache(64)
 def _gradient_program(model: Seq2Seq) -> Callable:
     """Compile the gradient of each sentence's loss with respect to the gates."""
+    # Otherwise the backward pass would keep the attention weights of all layers at once.
+    model = model.clone(numerics=replace(model.numerics, rematerialize=True))
 
     def program(params: list[Params], batch: tuple[Array, Array]) -> Gates:
         def sentence_loss(gates: Gates, source: Array, target: Array) -> Array:
-            stepper = Stepper([model], [gated(params[0], gates)])
-            return -stepper.force(source[None], target[None]).sum()
+            variables = {"params": gated(params[0], gates)}
+            hidden = model.apply(variables, source[None], target[None], method="hidden")
+            layer = model.apply(variables, method="output_layer")
+            return -token_log_probs(model.numerics, hidden, layer, target[None]).sum()
 
         sources, targets = batch
         gradient_per_sentence = jax.vmap(jax.grad(sentence_loss), in_axes=(None, 0, 0))
         return gradient_per_sentence(open_gates(model, params[0]), sources, targets)
 
-    return parallel.map_rows(program)
+    return parallel.map_rows_in_less_memory(program)
 
 
 def summarize_heads(
@@ -169,19 +174,24 @@ def _roles_program(model: Seq2Seq) -> Callable:
             "cross": (target_words, source_words),
         }
         maps = attention_weights(model, params[0], source, target)
-        return {kind: _role_sums(weights, *axes[kind]) for kind, weights in maps.items()}
+        sums = {}
+        for kind, weights in maps.items():
+            # Taken one by one, the layers' weights never have to be in memory together.
+            layers = [_role_sums(layer, *axes[kind]) for layer in jnp.unstack(weights, axis=1)]
+            sums[kind] = jax.tree.map(lambda *each: jnp.stack(each, axis=1), *layers)
+        return sums
 
     return parallel.map_rows(program)
 
 
 def _role_sums(
-    weights: Float[Array, "batch layers heads queries keys"],
+    weights: Float[Array, "batch heads queries keys"],
     query_words: Int[Array, "batch queries"],
     key_words: Int[Array, "batch keys"],
 ) -> _RoleSums:
     """Measure each head's role, from the number of the word that each token belongs to."""
-    query_word = query_words[:, None, None, :, None]
-    key_word = key_words[:, None, None, None, :]
+    query_word = query_words[:, None, :, None]
+    key_word = key_words[:, None, None, :]
     is_end = key_word == key_word.max(axis=-1, keepdims=True)
     is_previous = key_word == query_word - 1
     is_next = (key_word == query_word + 1) & ~is_end

@@ -11,6 +11,7 @@ from jaxmt.data.inputs import require_list
 from jaxmt.inference.options import SearchOptions
 from jaxmt.inference.results import Translation
 from jaxmt.inference.translator import Translator
+from jaxmt.system.progress import ProgressLog
 
 STREAM_LINES = 4096
 """This many translations are held at once, for an input of any size."""
@@ -80,6 +81,7 @@ def records(
     chunk_size = 1 if line_by_line else _lines_per_chunk(options)
     remaining = iter(lines)
     first_line = 1
+    progress = ProgressLog("lines")
     to = options.get("to")
     from_ = options.get("from_")
     translator.tokenizer.mark([], to, from_)  # An unknown language is refused before any input.
@@ -92,6 +94,8 @@ def records(
         for index, (source, entries) in enumerate(zip(sources, entry_lists, strict=True)):
             yield {"line": first_line + index, "source": source, **entries[0], "n_best": entries}
         first_line += chunk_size
+        if len(sources) == chunk_size > 1:
+            progress.add(chunk_size)
 
 
 def _lines_per_chunk(options: SearchOptions) -> int:

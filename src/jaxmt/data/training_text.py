@@ -13,6 +13,7 @@ from jaxmt.data.examples import Example, read_examples, with_reversed
 from jaxmt.data.filters import FilterChain
 from jaxmt.data.train_test_overlap import normalized
 from jaxmt.system import hashing
+from jaxmt.system.progress import with_progress
 
 
 class Survey(TypedDict):
@@ -103,7 +104,7 @@ class TrainingText:
         trained = hashlib.sha256()
         names_directions = self._names_directions()
         hashes_trained = names_directions or bool(self.config.filters)
-        for example in self.examples(tally):
+        for example in with_progress(self.examples(tally), None, "training pairs"):
             sizes[example.direction] += 1
             if hashes_trained:
                 trained.update(example.bytes_to_hash())

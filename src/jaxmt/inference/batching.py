@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from jaxmt.system import parallel, runtime
+from jaxmt.system.progress import ProgressLog
 from jaxmt.tokens import PAD
 
 BATCH_SIZE = 32
@@ -89,6 +90,7 @@ def run_batches(
     running: deque[tuple[Batch, Future[Result]]] = deque()
     compiled_lengths = set()
     workers = worker_count()
+    progress = ProgressLog("sentences", len(sides[0]))
 
     def run(inputs: list[np.ndarray]) -> Result:
         return jax.block_until_ready(function(*inputs))
@@ -96,7 +98,9 @@ def run_batches(
     def wait(max_running: int) -> None:
         while len(running) > max_running:
             batch, future = running.popleft()
-            results.update(_split_rows(future.result(), batch))
+            rows = _split_rows(future.result(), batch)
+            results.update(rows)
+            progress.add(len(rows))
 
     with ThreadPoolExecutor(workers) as pool:
         for batch in batches:

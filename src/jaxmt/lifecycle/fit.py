@@ -15,7 +15,7 @@ from jaxmt.lifecycle.run_updates import RunUpdates
 from jaxmt.lifecycle.signals import StopRequest, interruption
 from jaxmt.lifecycle.step_logger import StepLogger
 from jaxmt.lifecycle.timetable import RunTimetable
-from jaxmt.lifecycle.updates import compile_side_by_side, step_of_each_shape
+from jaxmt.lifecycle.updates import step_of_each_shape
 from jaxmt.lifecycle.validation import Validator
 from jaxmt.models.base import count_params
 from jaxmt.runs.checkpoints import Progress
@@ -27,7 +27,7 @@ from jaxmt.training.step import StepInput, TrainState
 
 PROFILED_STEPS = 10
 PRECOMPILED_STEPS = 100
-"""The batch shapes of this many next steps are compiled in parallel before the first update."""
+"""The batch shapes of this many next steps are compiled in parallel, in the background."""
 
 
 def fit(
@@ -53,7 +53,7 @@ def fit(
     log_overview(run, corpus, updates.plan, count_params(state.params), progress.step)
 
     display = Display(progress.step, run.config.train.steps, updates.plan.data.epoch_tokens)
-    with stop, _open_logs(run, progress) as logs, display:
+    with stop, _open_logs(run, progress) as logs, display, updates.compiled_step:
 
         def validate(step: int, state: TrainState) -> None:
             display.show_activity("validating")
@@ -76,7 +76,7 @@ def fit(
             display.show_activity("compiling")
             next_steps = range(progress.step + 1, timetable.next_pause(progress.step) + 1)
             batches = _batch_of_each_shape(updates, next_steps[:PRECOMPILED_STEPS], stop)
-            compile_side_by_side(updates.compiled_step, loop.state, batches)
+            updates.compiled_step.start_compiling(loop.state, batches)
         if profile:
             _profile(loop, timetable, progress, (run.folder / EVENTS).parent)
         loop.run()

@@ -11,6 +11,7 @@ from jaxmt.errors import JaxmtError
 from jaxmt.lifecycle.run_updates import RunUpdates, step_record
 from jaxmt.runs.checkpoints import params_sha256
 from jaxmt.runs.logs import STEP_RECORD, read_steps
+from jaxmt.system.progress import ProgressLog
 
 log = logging.getLogger(__name__)
 
@@ -47,12 +48,14 @@ def replay(updates: RunUpdates, start: int, end: int) -> Segment:
     records = read_steps(run.folder)
     saved_steps = run.checkpoints.steps()
     segment = Segment(end)
+    progress = ProgressLog("steps", end - start)
     step = start
     while step < segment.end:
         step += 1
         state, result = updates.repeat(step, state)
         recorded = records[step - 1]
         replayed = step_record(jax.device_get(result))
+        progress.add()
 
         difference = _describe_differences(recorded, replayed, EXACT)
         if difference and not segment.first_differing_step:

@@ -11,6 +11,7 @@ from jaxmt.data.batches import BatchPlan
 from jaxmt.data.corpus import Corpus
 from jaxmt.data.prepared import prepare_training_set
 from jaxmt.errors import JaxmtError
+from jaxmt.lifecycle.precompiling import PrecompiledStep
 from jaxmt.lifecycle.same_experiment import require_same_data
 from jaxmt.lifecycle.updates import (
     fresh_state,
@@ -42,7 +43,7 @@ class RunUpdates:
             plan = plan_batches(run.config, data, self.model.packs)
         self.plan = plan
         self._settings = step_settings(train)
-        self.compiled_step = mapped_step(self.model, self._settings)
+        self.compiled_step = PrecompiledStep(mapped_step(self.model, self._settings))
         # The schedule depends on `train.steps`, so there is one for each value that it has had.
         self._schedules: dict[int, Schedule] = {}
         for launch in run.manifest.launches:

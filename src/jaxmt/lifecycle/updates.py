@@ -1,7 +1,5 @@
 """What an update needs, made from a config: the model, the first state, batches and the step."""
 
-from collections.abc import Iterable
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
 from typing import Protocol, cast
 
@@ -32,7 +30,6 @@ from jaxmt.training.step import (
     train_step,
 )
 
-MAX_COMPILER_THREADS = 4
 LESS_MEMORY = (
     "Raise train.accumulation or set train.rematerialize: true, which keep the experiment as it "
     "is; or lower train.batch_tokens, data.max_length or the model's size."
@@ -138,11 +135,11 @@ def step_input(
 
 
 def step_of_each_shape(plan: BatchPlan, steps: range) -> dict[Shape, int]:
-    """Return each batch shape that these steps have, with the last step that has it."""
-    step_of_shape = {}
+    """Return each batch shape that these steps have, with the first step that has it."""
+    step_of_shape: dict[Shape, int] = {}
     for step in steps:
         shape, _ = plan.pairs(step)
-        step_of_shape[shape] = step
+        step_of_shape.setdefault(shape, step)
     return step_of_shape
 
 
@@ -150,16 +147,3 @@ def step_of_each_shape(plan: BatchPlan, steps: range) -> dict[Shape, int]:
 def mapped_step(model: Seq2Seq, settings: StepSettings) -> MappedStep:
     """Return the training step for all devices. Equal models and settings compile only once."""
     return cast(MappedStep, parallel.map_update(partial(train_step, model, settings)))
-
-
-def compile_side_by_side(step: MappedStep, state: TrainState, batches: Iterable[StepInput]) -> None:
-    """Compile the step for these batches' shapes, tracing each while the earlier ones compile.
-
-    With several hosts this does nothing, because all hosts must compile in the same order.
-    """
-    if jax.process_count() > 1:
-        return
-    with ThreadPoolExecutor(min(runtime.cpu_threads(), MAX_COMPILER_THREADS)) as pool:
-        compilations = [pool.submit(step.lower(state, batch).compile) for batch in batches]
-        for compilation in compilations:
-            compilation.result()

@@ -17,9 +17,9 @@ from jaxmt.data.batches import Shape
 from jaxmt.data.random_pairs import random_pairs
 from jaxmt.errors import advice_on_memory
 from jaxmt.kernels.numerics import Numerics
+from jaxmt.lifecycle.precompiling import PrecompiledStep
 from jaxmt.lifecycle.updates import (
     LESS_MEMORY,
-    compile_side_by_side,
     fresh_state,
     mapped_step,
     plan_batches,
@@ -76,14 +76,13 @@ def run_benchmark(config: Config, steps: int) -> Benchmark:
     examples = {shape: batch_at(step) for shape, step in example_steps.items()}
 
     began = time.perf_counter()
-    compile_side_by_side(update, state, examples.values())
+    with PrecompiledStep(update) as precompiled:
+        precompiled.start_compiling(state, examples.values())
+        for example in examples.values():
+            state, _ = precompiled(state, example)
+    # This counts one update of each shape too, which is little beside compiling it.
+    jax.block_until_ready(state)
     compile_seconds = time.perf_counter() - began
-    for example in examples.values():
-        # The first call on a shape finishes loading its program. It returns before the update ends.
-        began = time.perf_counter()
-        state, _ = update(state, example)
-        compile_seconds += time.perf_counter() - began
-        jax.block_until_ready(state)
     flops_by_shape = _useful_flops(model, settings, state, examples)
 
     results = []

@@ -3,13 +3,14 @@
 import json
 import math
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import jax
 import numpy as np
 from jax import lax
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.stages import Wrapped
 from jaxtyping import PyTree
 
 from jaxmt.errors import JaxmtError
@@ -40,6 +41,24 @@ def map_update(step: Callable) -> Callable:
 def map_rows(function: Callable) -> Callable:
     """Map `function(params, rows) -> rows` over the devices' shares of a batch."""
     return jax.pmap(function, AXIS, in_axes=(None, 0))
+
+
+def map_rows_in_less_memory(function: Callable) -> Callable:
+    """Map a function as `map_rows` does, with its operations ordered to keep few arrays alive.
+
+    A CPU's usual order is the one that lets most operations run at once. It undoes `nn.remat`.
+    """
+    mapped = cast(Wrapped, map_rows(function))
+    options = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+    programs: dict[tuple, Callable] = {}
+
+    def call(params: PyTree, rows: PyTree) -> PyTree:
+        shapes = tuple(x.shape for x in jax.tree.leaves(rows))
+        if shapes not in programs:
+            programs[shapes] = mapped.lower(params, rows).compile(options)
+        return programs[shapes](params, rows)
+
+    return call
 
 
 def lower_for(
