@@ -97,10 +97,10 @@ def test_validation_the_test_evaluate_and_a_study_all_follow_the_script(files, t
     assert (
         jaxmt.evaluate(run, *paths)["bleu"]
         == scores["bleu"]
-        == results["variants"][0]["bleu"]["mean"]
+        == results.tests["test"].variants["only"].scores["bleu"].mean
     )
     lengths = list(map(len, sources))
-    assert (results["length_unit"], results["length_bands"][0]["words"]) == (
+    assert (results.tests["test"].length_unit, results.tests["test"].length_bands[0].label) == (
         "characters",
         f"{min(lengths)}–{max(lengths)}",
     )

@@ -255,6 +255,20 @@ def test_deleted_runs_are_trained_again_only_for_new_work_and_an_ensemble_trains
 
 
 @pytest.mark.slow
+def test_a_child_starts_from_its_own_parents_weights_in_a_shared_run(done):
+    study, out = done
+    variants = {
+        "base": {},
+        "mean": {"decode.weights": "last-2"},
+        "child": {"train.init_from": {"variant": "mean"}, "train.steps": 0},
+    }
+    spec = {"base": str(study.with_name("base.yaml")), "variants": variants, "seeds": [1]}
+    base, mean, child = jaxmt.study({**spec, "title": "study"}, out).runs
+    assert mean["params_sha256"] == base["params_sha256"]
+    assert child["perplexity"] == mean["perplexity"] != base["perplexity"]
+
+
+@pytest.mark.slow
 def test_a_failed_teacher_holds_up_only_its_students(done):
     study, out = done
     edit(study, "reverse: {", "reverse: {train.learning_rate: 1e38, ")

@@ -28,7 +28,7 @@ def test_each_variant_chooses_on_validation_and_only_chosen_runs_see_the_test_se
     assert [job.status for job in jaxmt.plan_study(tuned(files), tmp_path)] == ["missing"] * 6 + [
         "waiting"
     ] * 4
-    with pytest.raises(JaxmtError, match="Job 7 needs other jobs. Run these first: 4, 5"):
+    with pytest.raises(JaxmtError, match=r"Job 7 needs other jobs\. Run these first: 4, 5"):
         jaxmt.study_job(tuned(files), tmp_path, 7)
     report, jobs = jaxmt.study(tuned(files), tmp_path), jaxmt.plan_study(tuned(files), tmp_path)
 

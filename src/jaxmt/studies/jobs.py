@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 
 from jaxmt.studies.graph import Kind
-from jaxmt.studies.identity import short_hash
+from jaxmt.studies.identity import short_hash, weights_of
 from jaxmt.studies.results import Settings, Status
 from jaxmt.studies.stored import Evaluation, RunRecord
 from jaxmt.studies.variants import Variant
@@ -71,8 +71,9 @@ class Job:
         """This hash stands for what a finished job has made, in the hashes of those that use it."""
         if isinstance(self.work, Translate):
             return self.work.text.key
-        assert self.record
-        return short_hash([self.record.stamp, self.record.params_sha256])
+        assert self.record and self.prepared
+        weights = weights_of(self.prepared.config)
+        return short_hash([self.record.stamp, self.record.params_sha256, weights])
 
     @property
     def evaluations(self) -> dict[str, Evaluation]:

@@ -67,12 +67,14 @@ def kept_start(study: Path, config: Config, corpus: Corpus, needs: Sequence[str]
 def _folders(study: Path, config: Config, corpus: Corpus, needs: Sequence[str]) -> list[Path]:
     """Return where a start is kept: by its absolute paths, and by those from the study's folder.
 
-    It is then found whether the study is moved alone, or with its parents.
+    It is then found whether the study is moved alone, or with its parents. A parent that is one of
+    the study's own jobs is known by its hash among `needs`, and not by a path.
     """
     settings = training_key(config, corpus, None, needs)
-    absolute = borrowed_paths(config)
+    absolute = [x for x in borrowed_paths(config) if not (needs and Path(x).is_relative_to(study))]
     relative = [os.path.relpath(path, study) for path in absolute]
-    return [study / PARENTS / short_hash([settings, paths]) for paths in (absolute, relative)]
+    keys = dict.fromkeys(short_hash([settings, paths]) for paths in (absolute, relative))
+    return [study / PARENTS / key for key in keys]
 
 
 def _load_start(folder: Path, config: Config, record: Borrowed) -> Start:

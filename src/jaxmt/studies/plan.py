@@ -32,10 +32,6 @@ from jaxmt.studies.work import Score, Train, Translate, Work
 from jaxmt.system import runtime
 
 
-class _Unusable(JaxmtError):
-    """What earlier jobs have made can't be trained on. This fails one job, and not the study."""
-
-
 class _ParentDeleted(Exception):
     """A parent has to be trained again before its child can be planned."""
 
@@ -132,10 +128,7 @@ class Plan:
             return _with_work(job, self._translate(node, needs))
         if self.study.entries[node.variant].ensemble:
             return self._ensemble(job, needs)
-        try:
-            return self._model(job, node, needs)
-        except _Unusable as error:
-            return replace(job, status="failed", error=str(error))
+        return self._model(job, node, needs)
 
     def _translate(self, node: Node, needs: Sequence[Job]) -> Translate:
         source = node.source
@@ -193,16 +186,17 @@ class Plan:
         except _ParentDeleted:
             assert parent
             return replace(job, status="missing", work=parent.trainings[0])
-        except JaxmtError as error:
-            raise _Unusable(error) from None
+        except JaxmtError as error:  # What a teacher wrote may be unusable. The rest goes on.
+            return replace(job, status="failed", error=str(error))
 
         run_config = self._shared_runs.config_of_run(written, config)
         folder = self._folder_of(node.variant, variant)
-        work: Work = self._train(folder, variant, run_config, node.seed, parent)
-        if node.kind == "score":
-            assert isinstance(work, Train)
-            work = _score(work.folder, (work,), variant, ["valid"] if job.trial else self.sets)
-        return _with_work(replace(job, prepared=variant, candidate=index), work)
+        training = self._train(folder, variant, run_config, node.seed, parent)
+        job = replace(job, prepared=variant, candidate=index)
+        if node.kind == "train":
+            return _with_work(job, training)
+        sets = ["valid"] if job.trial else self.sets
+        return _with_work(job, _score(training.folder, (training,), variant, sets))
 
     def _with_inputs(self, config: Config, seed: int, parent: Job | None) -> Config:
         """Return the config with this seed's text and parent in place of the models' names."""
@@ -314,14 +308,5 @@ def _weights_path(parent: Job) -> str:
     assert parent.prepared
     if not training.has_finished_run():
         return str(training.folder)
-    run = Run(training.folder)
-    steps = run.weight_steps(weights_of(parent.prepared.config))
-    if steps == run.weight_steps():
-        return str(run.folder)
-    if len(steps) > 1:
-        raise _Unusable(
-            f"'{parent.variant}' averages checkpoints of a run that ends with other weights, so "
-            f"nothing can start from that average. Set decode.weights of {run.folder} to it, by "
-            "listing that variant before the others that share its training."
-        )
-    return str(run.checkpoints.path(steps[0]))
+    steps = Run(training.folder).weight_steps(weights_of(parent.prepared.config))
+    return str(training.folder / "checkpoints" / ",".join(map(str, steps)))
