@@ -7,7 +7,7 @@ from typing import Literal, get_args, get_origin
 from jaxmt.config import data, model, schema
 from jaxmt.config.choice import Choice
 from jaxmt.config.teachers import TranslatedBy
-from jaxmt.studies.spec import StudyFile
+from jaxmt.studies.study_file import StudyFile
 
 PAGE = Path(__file__).parents[2] / "docs/configuration.md"
 MARK = "<!-- The rest is written from the schema by `make docs`. -->"

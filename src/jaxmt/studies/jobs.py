@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 
+from jaxmt.config import Config
 from jaxmt.studies.graph import Kind
 from jaxmt.studies.identity import short_hash, weights_of
 from jaxmt.studies.results import Settings, Status
@@ -58,6 +59,13 @@ class Job:
     def folder(self) -> Path | None:
         """This is the folder of its run or its text. It is None while the job waits."""
         return self.work.folder if self.work else None
+
+    @property
+    def config(self) -> Config | None:
+        """This is the config of the model that it trains or scores, once that is known."""
+        if not self.prepared:
+            return None
+        return self.prepared.config.model_copy(update={"seed": self.seed})
 
     @property
     def trainings(self) -> tuple[Train, ...]:

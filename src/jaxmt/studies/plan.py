@@ -58,7 +58,7 @@ class Plan:
         self._shared_runs = SharedRuns(self.study)
 
         # None of these changes while the study runs.
-        self._prepare = cache(self._prepared)
+        self._variants: dict[tuple[str, ...], Variant] = {}
         self._folder_of = cache(self._find_folder)
         self._lines_sha256 = cache(generated_text.lines_sha256)
         self._outside_teacher = cache(generated_text.teacher_from_run)
@@ -99,7 +99,7 @@ class Plan:
             trials = []
             with about_variant(name):
                 for tried, config in entry.candidates:
-                    trials.append(self._prepare(config, (), False))
+                    trials.append(self._prepare(config, needs=(), is_orphan=False))
                     settings = "".join(f" with {key}={value}" for key, value in tried.items())
                     if not entry.is_auxiliary:
                         labelled[f"'{name}'{settings}"] = trials[-1]
@@ -213,8 +213,11 @@ class Plan:
             train = train.model_copy(update={"init_from": _weights_path(parent)})
         return config.model_copy(update={"data": data, "train": train})
 
-    def _prepared(self, config: Config, needs: tuple[str, ...], is_orphan: bool) -> Variant:
+    def _prepare(self, config: Config, needs: tuple[str, ...], is_orphan: bool) -> Variant:
         """Prepare a config. `is_orphan` says that its parent's run in the study is deleted."""
+        key = (config.model_dump_json(), *needs)
+        if key in self._variants:
+            return self._variants[key]
         corpus = self.corpus_of(config.data)
         start = None
         if is_orphan or not all(Path(path).exists() for path in borrowed_paths(config)):
@@ -222,7 +225,8 @@ class Plan:
         if is_orphan and not start:
             raise _ParentDeleted
         start = start or start_of(config, corpus)._replace(params=None)
-        return prepare_variant(config, corpus, start, needs)
+        self._variants[key] = prepare_variant(config, corpus, start, needs)
+        return self._variants[key]
 
     def _find_folder(self, name: str, variant: Variant) -> Path:
         def results_in(folder: Path) -> int | None:

@@ -1,19 +1,13 @@
 """Reads a study file, and works out the configs that it stands for."""
 
-import math
 import os
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from pydantic import ConfigDict, Field
-
-from jaxmt import limits
 from jaxmt.config import Config, flatten
 from jaxmt.config.checking import check, require_within_limits
 from jaxmt.config.loading import (
@@ -24,72 +18,25 @@ from jaxmt.config.loading import (
     read_settings,
 )
 from jaxmt.config.overrides import nest_overrides
-from jaxmt.config.section import Section, Seed, Settings
+from jaxmt.config.section import Settings
 from jaxmt.config.yaml import read_yaml
-from jaxmt.data.text import clean
 from jaxmt.errors import JaxmtError, suggest
 from jaxmt.evaluation.registry import find_metric, metrics_of
 from jaxmt.part import Frozen
 from jaxmt.runs.outputs import RESOLVED_STUDY
-
-StudyLike = Mapping[str, Any] | str | os.PathLike[str]
-Ranges = dict[str, Annotated[list[Any], Field(min_length=1)]]
-_NOT_TUNABLE = re.compile(
-    r"seed|data\.(train|valid|tests?)(\..*)?|.*\.(init_from|pinned|select_by|bleu_tokenizer)|\w+"
+from jaxmt.studies.study_file import (
+    Ranges,
+    Row,
+    StudyFile,
+    baseline_of,
+    check_sizes,
+    combinations_of,
+    require_distinct,
+    rows_of,
+    with_references,
 )
 
-
-class StudyFile(Section):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    title: str | None = None
-    """The report's heading; by default the file's name."""
-    question: str = ""
-    """Shown under the heading."""
-    base: str | dict[str, Any]
-    """A config's path or name, or the config itself."""
-    measure: str | None = None
-    """The metric that the study answers in; by default the one that the baseline selects by."""
-    auxiliary: dict[str, dict[str, Any] | None] = {}  # noqa: RUF012
-    """Models that are trained for the variants to use, and are not compared."""
-    variants: dict[str, dict[str, Any] | None] = {}  # noqa: RUF012 (pydantic copies defaults)
-    """Each variant's name and overrides, as dotted keys or nested. A `tune` of its own replaces the
-    study's. With `ensemble: NAME`, it translates with all of that variant's seeds at once."""
-    grid: Ranges = {}  # noqa: RUF012
-    """Keys and their values. Each of `variants` is run with every combination, named like `RNN,
-    heads=4`."""
-    tune: Ranges = {}  # noqa: RUF012
-    """Keys and their values. Each variant takes the combination that does best on validation, with
-    the first seed."""
-    score_on: Literal["test", "valid"] = "test"
-    """With `valid`, the tables are of the validation set, and no run sees a test set."""
-    seeds: Annotated[list[Seed], Field(min_length=1)] = [1, 2, 3]  # noqa: RUF012
-    """Each variant is trained once with each."""
-    baseline: str | None = None
-    """The variant that the others are compared with; by default the first."""
-    show: list[Annotated[str, Field(pattern=r"\S", max_length=500)]] = []  # noqa: RUF012
-    """Source sentences of your own for the report's alignment maps; by default one test sentence.
-    """
-
-
-class _NotConfig(Section):
-    """Holds the keys of a variant that are no config's."""
-
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    tune: Ranges
-    ensemble: str | None
-
-
-class _Row(NamedTuple):
-    """Holds what the file says of one model, once the grid is crossed with the variants."""
-
-    change: Settings
-    tune: Ranges
-    ensemble: str | None
-    family: str
-    grid: Settings
-    is_auxiliary: bool = False
+StudyLike = Mapping[str, Any] | str | os.PathLike[str]
 
 
 class Candidate(NamedTuple):
@@ -166,10 +113,10 @@ def load_study(study: StudyLike, overrides: Overrides = ()) -> Study:
     written: Any = read_yaml(path, text_keys=("title", "question", "baseline")) if path else study
     file = check(StudyFile, written)
     folder = path.parent if path else Path.cwd()
-    _require_distinct(list(map(str, written.get("variants", {}))))
-    _check_sizes(file)
-    rows = _rows(file)
-    baseline = _baseline(file, rows)
+    require_distinct(list(map(str, written.get("variants", {}))))
+    check_sizes(file)
+    rows = rows_of(file)
+    baseline = baseline_of(file, rows)
 
     overrides = nest_overrides(overrides)
     entries = {}
@@ -213,101 +160,12 @@ def with_configs(entries: dict[str, Entry], change: Callable[[Config], Config]) 
     return changed
 
 
-def _check_sizes(file: StudyFile) -> None:
-    if not (file.variants or file.grid):
-        raise JaxmtError("The study has no variants. Add `variants` or `grid`.")
-    variants = math.prod(map(len, file.grid.values())) * max(len(file.variants), 1)
-    limits.require_within(limits.VARIANTS, variants + len(file.auxiliary), "The number of variants")
-    limits.require_within(limits.SEEDS, len(file.seeds), "The number of seeds")
-    if len(set(file.seeds)) < len(file.seeds):
-        raise JaxmtError(
-            "`seeds` repeats a seed, which would count one run twice. Make them all differ."
-        )
-
-
-def _rows(file: StudyFile) -> dict[str, _Row]:
-    """Cross the variants with the grid. One that names another means that at its own point."""
-    families = file.variants or {"": None}
-    crossed = list(product(families, _combinations(file.grid)))
-    labels = [_label(file, family, point) for family, point in crossed]
-    _require_distinct([*labels, *file.auxiliary])
-    names = {name: name for name in [*labels, *file.auxiliary]}
-
-    rows = {}
-    for label, (family, point) in zip(labels, crossed, strict=True):
-        at_point = {other: _label(file, other, point) for other in file.variants}
-        rows[label] = _row(family, families[family] or {}, file.tune, point, at_point | names)
-    for name, change in file.auxiliary.items():
-        rows[name] = _row(name, change or {}, {}, {}, names)._replace(is_auxiliary=True)
-    return rows
-
-
-def _label(file: StudyFile, family: str, point: Settings) -> str:
-    short_keys = [key.rsplit(".", 1)[-1] for key in point]
-    keys = short_keys if len(set(short_keys)) == len(point) else list(point)
-    values = [f"{key}={value}" for key, value in zip(keys, point.values(), strict=True)]
-    return ", ".join([family, *values] if file.variants else values)
-
-
-def _row(
-    name: str, written: Settings, tune: Ranges, point: Settings, names: dict[str, str]
-) -> _Row:
-    """Read one model's keys, and refuse a `grid` or a `tune` that would erase any."""
-    change = dict(written)
-    ensemble = change.pop("ensemble", None)
-    ranges = change.pop("tune", None if ensemble else tune) or {}
-    own = check(_NotConfig, {"tune": ranges, "ensemble": ensemble})
-    keys = set(flatten(nest_overrides(change)))
-    for key in point.keys() & (keys | own.tune.keys()):
-        raise JaxmtError(
-            f"`grid` varies {key}, and a variant or `tune` sets it too. Keep it in one of them."
-        )
-    for key in keys & own.tune.keys() if "tune" not in written else ():
-        raise JaxmtError(
-            f"Variant '{name}' sets {key}, and `tune` would erase that. Remove it there, "
-            "or give that variant a `tune` of its own, which may be {}."
-        )
-    for key in filter(_NOT_TUNABLE.fullmatch, own.tune):
-        raise JaxmtError(f"`tune` can't choose {key}. Make each value a variant.")
-    trials = math.prod(map(len, own.tune.values()))
-    limits.require_within(limits.TRIALS, trials, "The number of trials for a variant")
-
-    member = own.ensemble and names.get(own.ensemble, own.ensemble)
-    settings = nest_overrides(change if member else change | point)
-    return _Row(_with_references(settings, names), own.tune, member, name, point)
-
-
-def _with_references(value: Any, names: dict[str, str]) -> Any:
-    """Write each model that the settings name as `{variant: NAME}`, by its name in `names`."""
-    if isinstance(value, list | tuple):
-        return [_with_references(each, names) for each in value]
-    if not isinstance(value, Mapping):
-        return value
-    settings = {key: _with_references(each, names) for key, each in value.items()}
-    teacher = str(settings.get("translated_by"))
-    if "translated_by" in settings and teacher in names:
-        settings["translated_by"] = {"variant": names[teacher]}
-    if list(settings) == ["variant"]:
-        settings["variant"] = names.get(str(settings["variant"]), settings["variant"])
-    return settings
-
-
-def _baseline(file: StudyFile, rows: dict[str, _Row]) -> str:
-    """Return the baseline's name. With a grid, a variant's name stands for its first point."""
-    variants = {name: row for name, row in rows.items() if not row.is_auxiliary}
-    for name, row in variants.items():
-        if file.baseline in (None, name, row.family):
-            return name
-    hint = suggest(str(file.baseline), variants)
-    raise JaxmtError(f"The baseline '{file.baseline}' is not a variant. {hint}")
-
-
 def _settings(
-    file: StudyFile, rows: dict[str, _Row], overrides: Settings, folder: Path
+    file: StudyFile, rows: dict[str, Row], overrides: Settings, folder: Path
 ) -> dict[str, Settings]:
     """Return each model's settings: the base's, then its own, and then the overrides."""
     names = {name: name for name in rows}
-    base = read_settings(_with_references(file.base, names), folder)
+    base = read_settings(with_references(file.base, names), folder)
     base.pop("seed", None)
     own = {}
     for name, row in rows.items():
@@ -317,14 +175,14 @@ def _settings(
                 _check_ensemble(row, rows, file.seeds)
             inherited = apply_overrides(base, rows[row.ensemble].change, folder)
         own[name] = apply_overrides(inherited, row.change, folder)
-    overrides = _with_references(overrides, names)
+    overrides = with_references(overrides, names)
     overridden = {name: apply_overrides(own[name], overrides, Path.cwd()) for name in rows}
     tuned_keys = {key for row in rows.values() for key in row.tune}
     _require_still_varied(own, overridden, tuned_keys & {*flatten(overrides)})
     return overridden
 
 
-def _check_ensemble(row: _Row, rows: dict[str, _Row], seeds: list[int]) -> None:
+def _check_ensemble(row: Row, rows: dict[str, Row], seeds: list[int]) -> None:
     members = [name for name, other in rows.items() if not (other.is_auxiliary or other.ensemble)]
     if row.is_auxiliary:
         raise JaxmtError("An ensemble can only be compared. List it under `variants`.")
@@ -337,14 +195,14 @@ def _check_ensemble(row: _Row, rows: dict[str, _Row], seeds: list[int]) -> None:
         raise JaxmtError("An ensemble needs at least two `seeds`.")
 
 
-def _entry(row: _Row, tune: Ranges, settings: Settings, folder: Path) -> Entry:
+def _entry(row: Row, tune: Ranges, settings: Settings, folder: Path) -> Entry:
     """Check the config of each combination in `tune`."""
     if "seed" in settings:
         raise JaxmtError("List seeds under `seeds`, not in a variant or an override.")
     if flatten(settings).get("train.steps") == 0:  # Only decoding can differ between its trials.
         tune = {key: values for key, values in tune.items() if key.startswith("decode.")}
     candidates = []
-    for tried in _combinations(tune):
+    for tried in combinations_of(tune):
         layers = apply_overrides(settings, tried, folder)
         if row.ensemble:  # Its own way of decoding wins over the one that its members chose.
             layers = apply_overrides(layers, row.change, folder)
@@ -386,10 +244,6 @@ def _with_common_scoring(entries: dict[str, Entry], measure: str) -> dict[str, E
     return with_configs(entries, change)
 
 
-def _combinations(ranges: Ranges) -> list[dict[str, Any]]:
-    return [dict(zip(ranges, values, strict=True)) for values in product(*ranges.values())]
-
-
 def _require_still_varied(
     before: dict[str, Settings], after: dict[str, Settings], tuned: set[str]
 ) -> None:
@@ -408,12 +262,3 @@ def _count_values(settings: dict[str, Settings]) -> Counter[str]:
     flat = [flatten(each) for each in settings.values()]
     keys = set().union(*flat)
     return Counter({key: len({repr(each.get(key)) for each in flat}) for key in keys})
-
-
-def _require_distinct(names: list[str]) -> None:
-    """Refuse two names that a table would show alike."""
-    for name, count in Counter(" ".join(clean(name).split()) for name in names).items():
-        if count > 1:
-            raise JaxmtError(
-                f"The study has the variant '{name}' twice. Rename one, or remove it from `grid`."
-            )

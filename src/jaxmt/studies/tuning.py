@@ -9,8 +9,8 @@ from jaxmt.evaluation.registry import find_metric
 from jaxmt.evaluation.scores import values_of
 from jaxmt.evaluation.sentences import perplexities
 from jaxmt.studies.results import Settings
-from jaxmt.studies.spec import Ranges
 from jaxmt.studies.stored import Evaluation
+from jaxmt.studies.study_file import Ranges
 
 TIE_BREAKER = "character_perplexity"
 """This is per character, so that tokenizers can be tuned."""
