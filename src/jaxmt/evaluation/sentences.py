@@ -16,16 +16,6 @@ MAX_LOG_PERPLEXITY = 300
 """This cap keeps a perplexity finite, and also its square, which a variance needs."""
 
 
-def corpus_scores(metric, totals):  # type: ignore[no-untyped-def]
-    """Return the corpus score for each row of summed counts."""
-    return metric.from_totals(totals)
-
-
-def corpus_score(metric, counts):  # type: ignore[no-untyped-def]
-    """Return the score of one corpus, from its counts [sentence, count]."""
-    return float(metric.from_totals(counts.sum(axis=0, keepdims=True))[0])
-
-
 def perplexities(totals: np.ndarray) -> np.ndarray:
     """Return the perplexity for each row of a summed log-probability and a summed length."""
     log_probs = totals[..., 0]
