@@ -19,6 +19,7 @@ class _StderrHandler(logging.Handler):
 def main() -> None:
     """Run the command in `sys.argv`, and exit with its status."""
     runtime.keep_freed_memory()
+    runtime.collect_garbage_rarely()
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     _log_to_stderr()
     try:

@@ -66,13 +66,17 @@ def decode_all(
         length: The most steps to take. A sentence that is still active then is given up.
 
     Returns:
-        The results of all sentences. One that was skipped or given up has that of its first state.
+        The results of all sentences. One that was skipped or given up has that of a first state.
     """
     no_sentence = len(is_wanted)
     rows = min(rows, len(is_wanted))
     group = max(1, rows // ROWS_PER_REFILL_ROW)
     queue_length = is_wanted.sum()
     (queue,) = jnp.nonzero(is_wanted, size=len(is_wanted) + group, fill_value=no_sentence)
+
+    @jax.jit  # It is then traced only once.
+    def start(sentences: Int[Array, "group"]) -> State:
+        return search.start(jax.tree.map(lambda x: x.at[sentences].get(mode="clip"), inputs))
 
     def can_refill(pool: Pool) -> Array:
         free_rows = jnp.sum(pool.sentences == no_sentence)
@@ -82,9 +86,8 @@ def decode_all(
         """Start the queue's next sentences in free rows."""
         (free,) = jnp.nonzero(pool.sentences == no_sentence, size=group)
         sentences = lax.dynamic_slice_in_dim(queue, pool.taken, group)
-        fresh = search.start(jax.tree.map(lambda x: x.at[sentences].get(mode="clip"), inputs))
         return pool._replace(
-            state=jax.tree.map(partial(_set_rows, free), pool.state, fresh),
+            state=jax.tree.map(partial(_set_rows, free), pool.state, start(sentences)),
             sentences=pool.sentences.at[free].set(sentences),
             taken=pool.taken + group,
         )
@@ -109,13 +112,13 @@ def decode_all(
         )
 
     # The compiler drops all of this that is not read: the pool starts as zeros, with no sentence.
-    first = search.start(inputs)
+    first = start(queue[:group])
     empty = Pool(
-        state=jax.tree.map(lambda x: jnp.zeros_like(x[:rows]), first),
+        state=jax.tree.map(lambda x: jnp.zeros_like(x, shape=(rows, *x.shape[1:])), first),
         positions=jnp.zeros(rows, int),
         sentences=jnp.full(rows, no_sentence),
         taken=jnp.zeros((), int),
-        results=search.result(first),
+        results=jax.tree.map(lambda x: x[:1].repeat(len(is_wanted), axis=0), search.result(first)),
     )
     return lax.while_loop(has_work, step, empty).results
 

@@ -49,7 +49,9 @@ def map_rows_in_less_memory(function: Callable) -> Callable:
     A CPU's usual order is the one that lets most operations run at once. It undoes `nn.remat`.
     """
     mapped = cast(Wrapped, map_rows(function))
-    options = {"xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"}
+    options: dict[str, str | bool] = {
+        "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED"
+    }
     programs: dict[tuple, Callable] = {}
 
     def call(params: PyTree, rows: PyTree) -> PyTree:

@@ -3,7 +3,9 @@
 Commands make the settings; importing jaxmt never does. JAX is imported only where it is needed.
 """
 
+import atexit
 import ctypes
+import gc
 import os
 import platform
 from importlib.util import find_spec
@@ -42,6 +44,16 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_ARENA_MAX, 1)
+
+
+def collect_garbage_rarely() -> None:
+    """Make Python look for reference cycles less often, and not at all when it exits.
+
+    Importing JAX and tracing a model make millions of objects that stay alive. By default Python
+    examines them again and again.
+    """
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 def configure(deterministic: bool = False) -> None:
