@@ -139,3 +139,9 @@ def test_each_range_is_to_be_widened_in_its_own_direction():
         "base chose rate: 0.1, at the edge of the range tried. Widen it with lower values.",
         "base chose layers: 4, at the edge of the range tried. Widen it with higher values.",
     ]
+
+
+def test_more_seeds_are_no_remedy_for_an_ensemble():
+    facts = {"together": {"needs": [{"role": "ensemble", "variant": "base"}]}}
+    results = study({"base": 20, "together": 22}, facts=facts, one_seed=True)
+    assert answer(results).endswith("so no test can settle its +2.00.")

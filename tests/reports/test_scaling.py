@@ -38,14 +38,22 @@ def test_a_line_follows_the_key_that_changes_x_and_the_others_tell_lines_apart()
     }
 
 
-def test_variants_are_never_averaged_and_flops_include_the_teachers():
+def test_variants_are_named_and_never_averaged():
+    sizes = {"base": 10, "large": 100, "no dropout": 10}
+    facts = {name: {"parameters": made.amount(size)} for name, size in sizes.items()}
+    results = made.made_up({"base": 1, "large": 2, "no dropout": 3}, facts=facts)
+    assert lines_of(results, "parameters") == {"": ([10, 100], [1, 2]), "no dropout": ([10], [3])}
+    labels = {text.get_text(): text.xy for text in panel(results, "parameters").texts}
+    assert labels == {"base": (10, 1), "large": (100, 2)}
+
+
+def test_flops_include_the_teachers_and_no_line_joins_two_kinds_of_pipeline():
     assert lines_of(made.pipeline_study(), "flops") == {
-        "": ([2e12, 5e12], [3, 1]),
+        "base": ([2e12], [3]),
+        "back-translated": ([5e12], [1]),
         "distilled": ([5e12], [4]),
         "together": ([5e12], [2]),
     }
-    labels = {text.get_text(): text.xy for text in panel(made.pipeline_study(), "flops").texts}
-    assert labels == {"base": (2e12, 3), "back-translated": (5e12, 1)}
 
 
 def test_the_axis_is_logarithmic_and_the_band_reaches_from_the_lowest_seed_to_the_highest():

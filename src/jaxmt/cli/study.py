@@ -155,8 +155,9 @@ def _print_pair(report: Report, first: str, second: str) -> None:
         for part, pair in pairs:
             place = f"{part.set_name}, {part.direction}" if part.direction else part.set_name
             print(f"On {pair.sentences:,} sentences of {place}, corrected for comparing all pairs:")
-            for measure in pair.differences:
-                _print_cells(tables.pair_table([(part, pair)], [measure]))
+            for measure in view.study.measures:
+                if measure in pair.differences:
+                    _print_cells(tables.pair_table([(part, pair)], [measure]))
         print()
         for caveat in footnotes.caveats(view):
             print(caveat)

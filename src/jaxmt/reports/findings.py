@@ -6,6 +6,7 @@ from typing import NamedTuple
 from jaxmt.evaluation.groups import Difference
 from jaxmt.evaluation.significance import FEWEST_SENTENCES
 from jaxmt.reports.cells import format_mean_and_sd, format_signed
+from jaxmt.reports.pipelines import is_ensemble
 from jaxmt.reports.view import View
 from jaxmt.studies.results import PERPLEXITIES, Comparison, VariantResult
 
@@ -213,14 +214,17 @@ def _describe_undecided(view: View, gaps: list[_Gap], others_differ: bool) -> st
     else:
         subject = f"the other {len(gaps)}" if others_differ else f"any of the {len(gaps)}"
         gap_name = f"the {size} of {easiest.name}"
-    remedy = _remedy(easiest.test, gap_name)
+    sides = [each for each in view.variants if each.name in (easiest.name, view.study.baseline)]
+    remedy = _remedy(easiest.test, gap_name, has_ensemble=any(map(is_ensemble, sides)))
     return f"{view.label()} can't tell {subject} from {view.study.baseline}; {remedy}."
 
 
-def _remedy(test: Difference, gap: str) -> str:
+def _remedy(test: Difference, gap: str, has_ensemble: bool) -> str:
     """Say what it would take to find out whether a gap is real."""
     if test.low is None:
         return f"at least {FEWEST_SENTENCES} distinct test sentences would be needed"
+    if has_ensemble:
+        return f"an ensemble is one model, whatever the seeds, so no test can settle {gap}"
     if not test.covers_seeds:
         return f"one seed can't settle {gap}, and about 3 seeds would be a start"
     if test.seeds_needed:

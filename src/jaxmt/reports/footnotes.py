@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from jaxmt.evaluation.significance import FEWEST_SENTENCES
 from jaxmt.reports.findings import is_same_experiment, join_names
+from jaxmt.reports.pipelines import is_ensemble
 from jaxmt.reports.view import View, runs_of
 from jaxmt.studies.results import Comparison, RunResult, RunScores, StudyResults, VariantResult
 
@@ -100,7 +101,7 @@ def _statistics_caveats(view: View) -> Iterator[str]:
         )
     if _has_mean_of_one_seed(view) or not all(test.covers_seeds for test in with_interval):
         one_run = "With one seed"
-        if any(need.role == "ensemble" for each in view.study.variants for need in each.needs):
+        if any(map(is_ensemble, view.study.variants)):
             one_run += ", or one ensemble of all seeds"
         yield (
             f"† {one_run}, seed variation is unknown: "
@@ -132,9 +133,10 @@ def _untested_caveats(view: View, variant: VariantResult) -> Iterator[str]:
     """Say why a variant has no test against the baseline."""
     if variant.diverged:
         seeds = len(runs_of(view.study, variant))
+        others = ", or that of the model that it needs" if variant.needs else ""
         yield (
             f"{variant.name} diverged with {variant.diverged} of {seeds} seeds, "
-            "so it is not tested. Lower its learning rate."
+            f"so it is not tested. Lower its learning rate{others}."
         )
     if any(is_same_experiment(part.versus_baseline(variant)) for part in [view, *view.directions]):
         yield f"{variant.name} is the same experiment as the baseline, so there is nothing to test."

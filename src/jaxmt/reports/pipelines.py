@@ -24,6 +24,11 @@ def describe_pipeline(variant: VariantResult) -> str:
     return "; ".join(steps)
 
 
+def is_ensemble(variant: VariantResult) -> bool:
+    """Return whether a variant is one model that is made of all the seeds of another."""
+    return any(need.role == "ensemble" for need in variant.needs)
+
+
 def _describe_generated_text(need: Dependency) -> str:
     verb = "back-translated" if need.role == "source" else "translated"
     options = f" ({format_settings(need.decode)})" if need.decode else ""

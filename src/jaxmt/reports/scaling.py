@@ -10,6 +10,7 @@ from pydantic import JsonValue
 from jaxmt.errors import JaxmtError, suggest
 from jaxmt.reports.cells import format_amount, format_value
 from jaxmt.reports.curves import Curve, distinct_values, is_number
+from jaxmt.reports.findings import join_names
 from jaxmt.reports.view import View
 from jaxmt.studies.results import Settings, StudyResults, VariantResult
 
@@ -164,12 +165,30 @@ def _lines(study: StudyResults, points: list[_Point], scaling: Scaling) -> dict[
 
     lines: dict[str, list[_Point]] = {}
     for point in points:
-        name = ", ".join(_describe(key, point.keys.get(key)) for key in naming_keys)
+        parts = [_describe(key, point.keys.get(key)) for key in naming_keys]
+        if VARIANT not in naming_keys and scaling.x != VARIANT:
+            parts += _pipeline_peers(point, points)
+        name = ", ".join(parts)
         x = point.keys[scaling.x]
         if any(other.keys[scaling.x] == x for other in lines.get(name, [])):
             name = point.variant.name  # Its place on that line is taken, so it stands alone.
         lines.setdefault(name, []).append(point)
     return lines
+
+
+def _pipeline_peers(point: _Point, points: list[_Point]) -> list[str]:
+    """Name the variants that are made in the same way as this one, unless all of them are.
+
+    A line from a teacher to its student, or to an ensemble, would show no scaling.
+    """
+    peers = [other for other in points if _roles(other) == _roles(point)]
+    if len(peers) == len(points):
+        return []
+    return [join_names(list(dict.fromkeys(str(peer.keys[VARIANT]) for peer in peers)))]
+
+
+def _roles(point: _Point) -> set[str]:
+    return {need.role for need in point.variant.needs}
 
 
 def _varies(points: list[_Point], key: str) -> bool:
