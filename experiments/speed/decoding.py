@@ -16,6 +16,7 @@ from jaxmt.evaluation.metrics import Scorer
 from jaxmt.system import runtime
 from jaxmt.system.paths import corpora_folder
 
+BATCHES = [16, 32, 64]
 COMPARISONS = {
     "exact stop": ({}, "float32"),
     "early stop": ({"stop": "early"}, "float32"),
@@ -50,18 +51,20 @@ def export(work, run, lines):
     return folder / "model", folder / "source"
 
 
-def side_by_side(work, rounds, run, lines, references, batches):
+def side_by_side(work, rounds, run, lines, references, comparisons, trial_step=1):
+    """Time both toolkits. CTranslate2's settings are tried on every `trial_step`-th line."""
     translator = jaxmt.Translator.load(run)
     peer = partial(time_ctranslate2, *export(work, run, lines))
+    trial = partial(time_ctranslate2, *export(work, run, lines[::trial_step]))
     cores = runtime.cpu_threads()
-    settings = [(*threads, batch) for threads, batch in product([(cores, 1), (1, cores)], batches)]
+    settings = [(*threads, batch) for threads, batch in product([(cores, 1), (1, cores)], BATCHES)]
 
     ways, best_settings = {}, {}
     for compute_type in "float32", "int8":
-        best = max(settings, key=lambda setting: peer(compute_type, setting)["rate"])
+        best = max(settings, key=lambda setting: trial(compute_type, setting)["rate"])
         best_settings[compute_type] = dict(zip(("workers", "threads", "batch"), best, strict=True))
         ways[compute_type] = partial(peer, compute_type, best)
-    for name, (options, _) in COMPARISONS.items():
+    for name, (options, _) in comparisons.items():
         ways[name] = partial(time_jaxmt, translator, lines, options)
         ways[name]()  # This compiles.
 
@@ -78,22 +81,23 @@ def side_by_side(work, rounds, run, lines, references, batches):
             "rounds": rates,
             "bleu": bleu,
         }
-    for name, (_, compute_type) in COMPARISONS.items():
+    for name, (_, compute_type) in comparisons.items():
         theirs = figures[compute_type]["sentences_per_second"]
         figures[name]["ratio"] = figures[name]["sentences_per_second"] / theirs
     return {
         "sentences": len(lines),
-        "jaxmt": {name: figures[name] for name in COMPARISONS},
+        "jaxmt": {name: figures[name] for name in comparisons},
         "ctranslate2": {name: figures[name] | best for name, best in best_settings.items()},
     }
 
 
 def small_model(work, rounds, run):
     texts = [read_lines(run / f"test/{side}.txt") for side in ("source", "reference")]
-    return side_by_side(work, rounds, run, *texts, batches=[16, 32, 64])
+    return side_by_side(work, rounds, run, *texts, comparisons=COMPARISONS)
 
 
 def t5_small(work, rounds, run):
     files = [corpora_folder() / f"wmt14/newstest2014.en-de.{side}.gz" for side in ("en", "de")]
-    texts = [read_lines(file)[::12] for file in files]
-    return side_by_side(work, rounds, run, *texts, batches=[16, 32])
+    texts = [read_lines(file)[::3] for file in files]
+    comparisons = {name: COMPARISONS[name] for name in COMPARISONS if "bfloat16, exact" not in name}
+    return side_by_side(work, rounds, run, *texts, comparisons=comparisons, trial_step=4)
