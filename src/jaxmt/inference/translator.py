@@ -203,7 +203,7 @@ class Translator:
             lines: The source lines.
             n_best: The most translations to return for each line.
             batch_size: The number of sentences that are decoded at once, over all devices. By
-                default a CPU takes 32 or 64 hypotheses, and each accelerator 2,048.
+                default a CPU takes 32 to 128 hypotheses, and each accelerator 2,048.
             first_line: The number of the first line. Messages use it, and samples depend on it.
             to: The language to write, for a model that has several.
             from_: The language of the sources, for a model that needs to be told.
