@@ -21,7 +21,7 @@ SOURCE_OF_FORMAT_2 = "37dcb5c7213e51b1c98fb28d7459f6bc34884cd69589ad33959f235e5e
 
 Once JAX has been upgraded too, traces cannot be compared, and this hash alone decides.
 """
-SOURCE_LIKE_FORMAT_2 = "2a17f82e85f6db76776f9ff110ce0f8d1011e5ef184db604cf4dc547ac8b6a22"
+SOURCE_LIKE_FORMAT_2 = "b3cd6c244e6ce41242d32e567a09f0e87c7a2364e7c18f1e1726da0b9cf13d3f"
 """This is the hash of the latest such code that computes what 0.2.0's did."""
 
 
