@@ -99,6 +99,12 @@ def test_a_bilingual_baseline_is_scored_and_compared_only_on_its_direction(multi
     gain = np.mean(expected["both", "fr"]) - np.mean(expected["French", "fr"])
     assert found.difference == pytest.approx(gain)
 
+    del multilingual["variants"]["both"], multilingual["variants"]["greedy"]
+    alone = jaxmt.study(multilingual, tmp_path / "out").results.tests["test"]
+    assert not alone.variants and alone.by_direction["en-fr"].variants["French"].scores == (
+        french.variants["French"].scores
+    )
+
 
 def test_other_sentences_for_a_direction_are_refused(multilingual, files, tmp_path):
     own = {x: str(files / f"train.{code}") for x, code in (("source", "en"), ("target", "fr"))}

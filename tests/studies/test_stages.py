@@ -143,6 +143,8 @@ def test_the_plan_has_stages_and_says_how_to_chain_arrays(project, tmp_path):
         ("translated_by: base", "translated_by: bass", "Did you mean 'base'"),
         ("translated_by: reverse", "translated_by: base", "No variant uses .* 'reverse'"),
         ("translated_by: base", "translated_by: base, beam: 2, top_k: 5", "Sampling uses no beam"),
+        ("{variant: base}", "base", "write {variant: base}"),
+        ("chrf++", "perplexity", "takes a metric of translations"),
         ("mono.fr", "none.fr", "none.fr"),
         ("{variant: base}", "{variant: base}, model.width: 16", "'base' won't fit"),
         ("  base: {}", "  base: {}\n  all: {ensemble: base, model.width: 8}", "only `decode`"),

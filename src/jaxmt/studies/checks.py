@@ -41,15 +41,26 @@ def check_configs(study: Study) -> None:
     require_effect(always_idle, idle[0])
 
 
+def require_no_variants_name(study: Study, config: Config) -> None:
+    """Refuse a `train.init_from` that is no path, but a variant's name written as one."""
+    path = Path(config.train.parent_path or ".")
+    if not path.exists() and path.name in study.entries:
+        raise JaxmtError(
+            f"train.init_from is the path {path}, which does not exist. "
+            f"For the variant, write {{variant: {path.name}}}."
+        )
+
+
 def _shapes(config: Config) -> Params:
     return param_shapes(build_model(config.model, config.tokenizer.vocab_size))
 
 
 def _check_parent(study: Study, config: Config) -> None:
     """Refuse a model or a tokenizer that fits none of the parent variant's candidates."""
-    if not isinstance(config.train.init_from, FromVariant):
+    init_from = config.train.init_from
+    if not isinstance(init_from, FromVariant):
         return
-    name = config.train.init_from.variant
+    name = init_from.variant
     parents = [candidate.config for candidate in study.entries[name].candidates]
     as_parents = [parent.model_copy(update={"tokenizer": config.tokenizer}) for parent in parents]
     misfits = [shape_misfit(_shapes(parent), _shapes(config)) for parent in as_parents]

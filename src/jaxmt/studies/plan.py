@@ -16,7 +16,7 @@ from jaxmt.lifecycle.warm_start import start_of
 from jaxmt.migration.study_errors import upgraded_error
 from jaxmt.migration.study_records import as_formerly_decoded
 from jaxmt.runs.run import Run
-from jaxmt.studies.checks import check_configs
+from jaxmt.studies.checks import check_configs, require_no_variants_name
 from jaxmt.studies.fairness import require_same_pairs, require_tunable
 from jaxmt.studies.folders import Folders
 from jaxmt.studies.graph import Node, build_graph, model_node, text_node
@@ -224,6 +224,8 @@ class Plan:
             start = kept_start(self.out, config, corpus, needs)
         if is_orphan and not start:
             raise _ParentDeleted
+        if not start:
+            require_no_variants_name(self.study, config)
         start = start or start_of(config, corpus)._replace(params=None)
         self._variants[key] = prepare_variant(config, corpus, start, needs)
         return self._variants[key]
@@ -267,10 +269,11 @@ def _held_up(job: Job, needs: Sequence[Job]) -> Job | None:
     for need in needs:
         name = f"the trial {need}" if need.trial else f"job {need.number} ({need})"
         if need.status == "failed":
-            error = f"It waits for {name}, which failed: {need.error}"
+            is_held_up = need.work is None and str(need.error).startswith("It waits for")
+            error = need.error if is_held_up else f"It waits for {name}, which failed: {need.error}"
             return replace(job, status="failed", error=error, diverged=need.diverged)
         if need.diverged:
-            error = f"It needs {name}, which diverged."
+            error = f"It waits for {name}, which diverged."
             return replace(job, status="failed", error=error, diverged=True)
     for need in needs:
         # Of a teacher or a parent, only the weights are needed.

@@ -79,10 +79,12 @@ def _line_up(study: Study, name: str, sets: dict[str, EvalSet]) -> SharedSet:
         for direction in dict.fromkeys(held.directions or ()):
             rows = np.flatnonzero(directions == direction)
             shared.setdefault(direction, {})[variant] = Lines(held, rows)
+    languages = {held.languages[0] for held in sets.values()}
+    has_directions = bool(by_direction) or (len(languages) > 1 and None not in languages)
     for variant, held in sets.items():
         if variant not in by_direction:
             lines = Lines(held, np.arange(len(held.pairs)))
-            direction = _direction_of(lines, shared) if by_direction else ""
+            direction = _direction_of(lines, shared) if has_directions else ""
             shared.setdefault(direction, {})[variant] = lines
 
     for variant, config in study.variants.items():

@@ -24,6 +24,7 @@ from jaxmt.errors import JaxmtError, suggest
 from jaxmt.evaluation.registry import find_metric, metrics_of
 from jaxmt.part import Frozen
 from jaxmt.runs.outputs import RESOLVED_STUDY
+from jaxmt.studies.results import PERPLEXITIES
 from jaxmt.studies.study_file import (
     Ranges,
     Row,
@@ -124,6 +125,11 @@ def load_study(study: StudyLike, overrides: Overrides = ()) -> Study:
         row = rows[name]
         with about_variant(name):
             entries[name] = _entry(row, rows[row.ensemble or name].tune, settings, folder)
+    if file.measure in ("loss", *PERPLEXITIES):
+        raise JaxmtError(
+            "`measure` takes a metric of translations, such as chrf. "
+            "Perplexity is always reported and tested beside it."
+        )
     measure = find_metric(file.measure or _default_measure(entries[baseline].config)).name
     return Study(
         title=file.title or (path.stem if path else "Study"),
@@ -234,7 +240,7 @@ def _with_common_scoring(entries: dict[str, Entry], measure: str) -> dict[str, E
     names = [name for config in configs for name in metrics_of(config)]
     metrics = tuple(dict.fromkeys([*names, measure]))
     # With one direction, two files' codes for a language may differ harmlessly, as en-US and en do.
-    is_multilingual = any(len(config.data.directions) > 1 for config in configs)
+    is_multilingual = any(map(_has_several_directions, configs))
 
     def change(config: Config) -> Config:
         decode = config.decode.model_copy(update={"metrics": metrics})
@@ -242,6 +248,14 @@ def _with_common_scoring(entries: dict[str, Entry], measure: str) -> dict[str, E
         return config.model_copy(update={"decode": decode, "data": data})
 
     return with_configs(entries, change)
+
+
+def _has_several_directions(config: Config) -> bool:
+    """Return whether a config trains, validates or tests on more than one direction."""
+    for sources in (config.data.valid, config.data.test):
+        if len({direction for source in sources for direction in source.directions}) > 1:
+            return True
+    return len(config.data.directions) > 1
 
 
 def _require_still_varied(

@@ -25,6 +25,8 @@ from jaxmt.studies.variants import Variant, settings_in_force
 from jaxmt.studies.work import Score
 from jaxmt.system.fingerprint import first_changed
 
+MOST_NAMED = 4
+
 
 class Summaries:
     """Holds how each of a study's models ended.
@@ -139,8 +141,8 @@ class Summaries:
         ours = self._inputs(name)
         theirs = self._inputs(baseline)
         words = {
-            "data.train": "other text",
-            "data.valid": "other text",
+            "data.train": _other_text(_given_sources(config)),
+            "data.valid": _other_text(config.data.valid),
             "tokenizer.pinned": "another tokenizer",
             "train.init_from": "other weights" if config.train.init_from else None,
         }
@@ -209,6 +211,17 @@ def _costs(job: Job, run: RunResult) -> dict[str, float]:
 
 def _given_sources(config: Config) -> tuple[Source, ...]:
     return tuple(source for source in config.data.train if not source.translated)
+
+
+def _other_text(sources: tuple[Source, ...]) -> str:
+    """Describe some sources by their directions or, if they name none, by their files."""
+    names = [str(direction) for source in sources for direction in source.directions]
+    if not names:
+        names = [Path(file).name for source in sources for file in source.files]
+    distinct = list(dict.fromkeys(names))
+    if not 0 < len(distinct) <= MOST_NAMED:
+        return "other text"
+    return f"other text ({', '.join(distinct)})"
 
 
 def _dependencies(entry: Entry) -> Iterator[Dependency]:
