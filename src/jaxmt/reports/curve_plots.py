@@ -54,22 +54,19 @@ class CurvePlot:
         panel_width = width / columns
 
         figure = Figure((width, 0.4 + rows * panel_height))
-        panels = figure.subplots(rows, columns, squeeze=False).ravel()
-        first_panels: dict[str, Axes] = {}
-        for axes, group in zip(panels, groups, strict=False):
-            # Panels that measure the same thing have the same scales.
-            first_panel = first_panels.setdefault(group[0].definition, axes)
-            if first_panel is not axes:
-                axes.sharey(first_panel)
-                axes.sharex(first_panel)
+        grid = figure.add_gridspec(rows, columns)
+        panels_by_definition: dict[str, list[Axes]] = {}
+        for index, group in enumerate(groups):
+            axes = figure.add_subplot(grid[index])
+            panels_by_definition.setdefault(group[0].definition, []).append(axes)
             if is_overlaid:
                 self._draw_overlaid(axes, group, panel_width)
             else:
                 self._draw_beside_baseline(axes, group[0], panel_width)
             _set_x_ticks(axes, self.ticks, panel_width)
             axes.grid(alpha=0.25)
-        for unused in panels[len(groups) :]:
-            unused.remove()
+        for panels in panels_by_definition.values():
+            _equalize_limits(panels)
         figure.supxlabel(self.xlabel, fontsize="medium")
         figure.supylabel(self.ylabel, fontsize="medium")
         return figure
@@ -98,7 +95,12 @@ class CurvePlot:
         _draw_curve(axes, curve, drawing.BLUE, shifts[curve.name])
         if curve.name in self.chosen:
             _draw_ring(axes, curve, self.chosen[curve.name])
-        axes.set_title(wrap_label(curve.name, inches - 0.3), loc="left", fontsize="medium")
+        # Without `y`, each drawing would measure all ticks to find a place for the title.
+        axes.set_title(wrap_label(curve.name, inches - 0.3), loc="left", fontsize="medium", y=1)
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        # These labels are empty. Fixing their places saves measuring the ticks for them too.
+        axes.xaxis.set_label_coords(0.5, 0)
+        axes.yaxis.set_label_coords(0, 0.5)
 
     def _comparable_baseline(self, curve: Curve) -> Curve | None:
         if curve.name == self.baseline:
@@ -107,6 +109,15 @@ class CurvePlot:
             if other.name == self.baseline and other.definition == curve.definition:
                 return other
         return None
+
+
+def _equalize_limits(panels: list[Axes]) -> None:
+    """Give panels the same scales. Shared axes would take time quadratic in their number."""
+    x_limits = [limit for axes in panels for limit in axes.get_xlim()]
+    y_limits = [limit for axes in panels for limit in axes.get_ylim()]
+    for axes in panels:
+        axes.set_xlim(min(x_limits), max(x_limits))
+        axes.set_ylim(min(y_limits), max(y_limits))
 
 
 def _group_by_definition(curves: list[Curve]) -> list[list[Curve]]:

@@ -112,7 +112,12 @@ def figure_bytes(figure: Figure, file_format: str, crop: bool = True) -> bytes:
         bbox_inches="tight" if crop else None,
         metadata=_METADATA_WITHOUT_DATE.get(file_format),
     )
-    figure.set_layout_engine("none")  # Layout is the slow part, and a second format can reuse it.
+    # Layout is the slow part, and a second format can reuse it. With "none", a placeholder would
+    # stay, for which `savefig` draws everything twice.
+    with matplotlib.rc_context(
+        {"figure.constrained_layout.use": False, "figure.autolayout": False}
+    ):
+        figure.set_layout_engine(None)
     return buffer.getvalue()
 
 
