@@ -24,6 +24,8 @@ _NOT_TUNABLE = re.compile(
 
 
 class StudyFile(Section):
+    """This holds the keys of a study's YAML file, as they are written."""
+
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     title: str | None = None

@@ -105,12 +105,14 @@ class Train(Work):
         return (self.folder / CONFIG).exists()
 
     def record(self) -> RunRecord | None:
+        """Read the record of the finished training, if there is one."""
         return read_run_record(self.folder, self.first_key)
 
     def _is_done(self, record: RunRecord | None) -> bool:
         return record is not None
 
     def run(self, corpus_of: OpenCorpus, callbacks: Sequence[Callback]) -> None:
+        """Train to the end, and record the result beside the run."""
         corpus = corpus_of(self.config.data)
         self.require_planned_data(corpus)
         if not self.has_run:
@@ -158,6 +160,7 @@ class Train(Work):
             return weights == weights_of(run.config) or not weights.startswith("best")
 
     def require_planned_data(self, corpus: Corpus) -> None:
+        """Refuse a corpus whose text has changed since the job was planned."""
         found = corpus.content_sha256
         changed = [split for split, planned in self.data_sha256.items() if found[split] != planned]
         if changed:
@@ -203,6 +206,7 @@ class Translate(Work):
         return self.text.file.exists()
 
     def run(self, corpus_of: OpenCorpus, callbacks: Sequence[Callback]) -> None:
+        """Translate the lines that are left. A deleted teacher is first trained again."""
         if self.teacher and not self.text.file.exists():
             planned = self.teacher.record()
             self.teacher.restore(corpus_of, callbacks)
@@ -222,6 +226,7 @@ class Score(Work):
     code: Fingerprints
 
     def record(self) -> RunRecord | None:
+        """Read the record that holds the model's translations, if there is one."""
         return read_run_record(self.folder, self.trainings[0].first_key)
 
     def evaluations(self, record: RunRecord | None) -> dict[str, Evaluation]:
@@ -243,6 +248,7 @@ class Score(Work):
         return record is not None and self.evaluations(record).keys() == self.keys.keys()
 
     def run(self, corpus_of: OpenCorpus, callbacks: Sequence[Callback]) -> None:
+        """Translate each set that lacks a current translation, and record it at once."""
         if self._is_done(self.record()):  # Another process has done it meanwhile.
             return
         record = self._trained(corpus_of, callbacks)
