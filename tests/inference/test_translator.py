@@ -11,6 +11,7 @@ from jaxmt import JaxmtError, Translator
 from jaxmt.config.data import TokenizerConfig
 from jaxmt.data.tokenizing.kinds import train_tokenizer
 from jaxmt.inference import batching, queues
+from jaxmt.inference.runner import Runner
 from jaxmt.tokens import EOS
 
 
@@ -84,6 +85,31 @@ def test_queues_hold_each_sentence_once_in_bounded_shapes_and_spread_over_device
         assert lengths[queue.indices[is_used]].max() <= queue.length
         assert len(queue.indices) * queue.length <= devices * 16 * 16 * 128
         assert np.ptp(is_used.reshape(devices, -1).sum(axis=1)) <= 1
+
+
+@pytest.mark.parametrize("count", [30, 1000])
+def test_one_very_long_sentence_lengthens_no_other(count):
+    lengths = np.array([435, *[100] * count])
+    planned = queues.plan_queues(lengths, rows=6)
+    longest = [queue.indices for queue in planned if queue.length > 128]
+    assert set(np.concatenate(longest)) == {0, batching.NO_SENTENCE}
+
+
+def test_a_long_sentence_is_searched_only_once(untrained, monkeypatch):
+    searched = []
+    run_search = Runner.run_search
+
+    def recorded(runner, program, sources, *arguments):
+        searched.append(len(sources))
+        return run_search(runner, program, sources, *arguments)
+
+    monkeypatch.setattr(Runner, "run_search", recorded)
+    monkeypatch.setattr("jaxmt.inference.search.MIN_SENTENCES_PER_SHAPE", 0)
+    translator = untrained("swiglu-t5")
+    line = "The cat sees the dog and " * 7
+    assert 32 < len(translator.tokenizer.encode([line], "source")[0]) <= 128
+    translator.search([line], beam=2, length_penalty=2.0, split_sentences="never")
+    assert searched == [1]
 
 
 def test_sentences_that_outgrow_the_short_cache_are_translated_whole(files, untrained, monkeypatch):

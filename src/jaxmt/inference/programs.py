@@ -20,6 +20,9 @@ from jaxmt.tokens import PAD
 
 Models = tuple[Seq2Seq, ...]
 
+MAX_SHORT_SHARE = 2 / 3
+"""A cache longer than this share of the full one saves too little to risk starting again."""
+
 
 def length_limit(config: DecodeConfig, source_tokens: int) -> int:
     """Return the most tokens that a translation of this many may have."""
@@ -59,8 +62,8 @@ def searching(
 ) -> Callable:
     """Return one device's program for a `BeamSearch` or a `Sampler`.
 
-    Its batch is the source, and for a sampler also the rows' identities. With `is_short`, it has
-    room for a usual translation only, and gives none for a sentence that needs more.
+    Its batch is the source, and for a sampler also the rows' identities. With `is_short`, short
+    sources have room for a usual translation only, and get none if they need more.
     """
     models = tuple(
         model.clone(numerics=replace(model.numerics, precision=config.precision))
@@ -71,8 +74,9 @@ def searching(
         source, *identities = batch
         limits = _row_limits(config, source)
         length = length_limit(config, source.shape[1])
-        if is_short:
-            length = min(length, usual_length(source.shape[1]))
+        short_length = usual_length(source.shape[1])
+        if is_short and short_length <= MAX_SHORT_SHARE * length:
+            length = short_length
         stepper = Stepper(models, params)
         rows = rows_of_queue(len(source))
         return search(stepper, source, limits, length, constraint, *identities, rows=rows)

@@ -94,6 +94,8 @@ def with_warm_ups(queues: Iterable[Batch]) -> Iterator[Batch]:
 def _count_of_length(needed: np.ndarray, is_few: bool) -> int:
     """Return how many of these sentences, sorted longest first, to pad to the first's length."""
     own = int(np.sum(needed == needed[0]))
+    if needed[0] > FULL_POOL_LENGTH:  # A few sentences at such a length cost more than compiling.
+        return own
     may_join = int(np.sum(needed * MAX_PADDING_FACTOR > needed[0]))
     if is_few or len(needed) - own <= 2 * MIN_SENTENCES_PER_LENGTH:
         return may_join
