@@ -16,6 +16,8 @@ from experiments.speed import (
     demo,
     early_stop,
     estimate,
+    first_update,
+    init_minutes,
     previous,
     quality,
     training,
@@ -47,6 +49,8 @@ PARTS = {
     "previous": lambda work: previous.benchmark(work, arguments.rounds, arguments.runs),
     "early-stop": lambda work: early_stop.benchmark(arguments.runs),
     "commands": lambda work: commands.benchmark(work, small_model(), t5_small()),
+    "first-update": lambda work: first_update.benchmark(work, arguments.rounds),
+    "init-minutes": init_minutes.benchmark,
     "quality-search": quality.search,
     "quality": lambda work: quality.race(
         work, json.loads(result_file("quality-search").read_text())

@@ -1,5 +1,6 @@
 """Offers `jaxmt init`, which writes a first config for a corpus."""
 
+from jaxmt import limits
 from jaxmt.api.config import load_config
 from jaxmt.config import Config
 from jaxmt.config.overrides import Overrides
@@ -20,6 +21,7 @@ def init(
     *,
     from_: Languages = (),
     to: Languages = (),
+    minutes: float | None = None,
 ) -> Config:
     """Read a corpus, and write a short commented config that suits its size, noise and languages.
 
@@ -37,18 +39,24 @@ def init(
             takes.
         from_: The language of the sources.
         to: The language of the targets. It is needed if there are several.
+        minutes: The time that the updates should take on this machine. A few are timed, and the
+            model and its steps are sized to fit. The config records the steps.
 
     Returns:
         The config that was written.
 
     Raises:
-        JaxmtError: If `out` exists, an override is not under `data`, or the corpus can't be read
-            or looks like a mistake. Nothing is written then.
+        JaxmtError: If `out` exists, an override is not under `data`, `minutes` is out of range, or
+            the corpus can't be read or looks like a mistake. Nothing is written then.
     """
+    if minutes is not None:
+        if not minutes > 0:
+            raise JaxmtError(f"`minutes` (--minutes) is {minutes:g}. Give a time above 0.")
+        limits.require_within(limits.MINUTES, minutes, "`minutes` (--minutes)")
     path = output_file(out)
     if path.exists():
         raise JaxmtError(f"{out} exists already. Give `out` (--out) a new name, or delete it.")
     data = data_settings(source, target, from_, to, overrides)
     config = load_config({"data": {"max_length": SURVEY_MAX_LENGTH, **data}})
-    storage.write_text(path, first_config_text(config, list(data), path))
+    storage.write_text(path, first_config_text(config, list(data), path, minutes))
     return load_config(path)

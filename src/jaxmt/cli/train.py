@@ -54,6 +54,9 @@ def init(
             help="Set a data key, as in data.train.tsv=pairs.tsv or data.valid.source=val.en.",
         ),
     ] = None,
+    minutes: Annotated[
+        float | None, option("N", "Size the model and its steps for this much training here.")
+    ] = None,
 ) -> None:
     """Read a corpus, and write a commented config that suits it.
 
@@ -67,6 +70,7 @@ def init(
         settings or [],
         from_=_split_at_commas(from_),
         to=_split_at_commas(to),
+        minutes=minutes,
     )
     print(out.expanduser().read_text("utf-8"), end="")
 

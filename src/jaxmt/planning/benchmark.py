@@ -3,8 +3,6 @@
 import resource
 import sys
 import time
-from collections.abc import Mapping
-from functools import partial
 from typing import TypedDict
 
 import jax
@@ -13,26 +11,13 @@ import jax.numpy as jnp
 from jaxmt.assembly.flops import matmul_flops
 from jaxmt.assembly.training import step_settings
 from jaxmt.config import Config
-from jaxmt.data.batches import Shape
 from jaxmt.data.random_pairs import random_pairs
 from jaxmt.errors import advice_on_memory
 from jaxmt.kernels.numerics import Numerics
-from jaxmt.lifecycle.precompiling import PrecompiledStep
-from jaxmt.lifecycle.updates import (
-    LESS_MEMORY,
-    fresh_state,
-    mapped_step,
-    plan_batches,
-    step_input,
-    step_of_each_shape,
-    training_model,
-)
+from jaxmt.lifecycle.updates import LESS_MEMORY, mapped_step
 from jaxmt.lifecycle.warm_start import planned_vocab_size
-from jaxmt.models.base import Seq2Seq, count_params
-from jaxmt.system import parallel, runtime
-from jaxmt.training.step import StepInput, StepSettings, TrainState
+from jaxmt.planning.step_timer import StepTimer
 
-_LEARNING_RATE = 1e-4
 _MATMUL_TRIALS = 10
 
 
@@ -63,65 +48,41 @@ class Benchmark(TypedDict):
 @advice_on_memory(LESS_MEMORY)
 def run_benchmark(config: Config, steps: int) -> Benchmark:
     """Compile the config's training step, and time this many updates."""
-    config = config.resolved(runtime.fastest_precision())
-    model = training_model(config, planned_vocab_size(config))
-    settings = step_settings(config.train)
-    update = mapped_step(model, settings)
-    state = parallel.replicate(fresh_state(model, config))
-
-    batches = plan_batches(config, random_pairs(config, model.vocab_size), model.packs)
-    batch_at = partial(step_input, config, batches, rate=_LEARNING_RATE)
+    vocab_size = planned_vocab_size(config)
+    timer = StepTimer(config, vocab_size, random_pairs(config, vocab_size))
     step_numbers = range(1, steps + 1)
-    example_steps = step_of_each_shape(batches, step_numbers)
-    examples = {shape: batch_at(step) for shape, step in example_steps.items()}
-
-    began = time.perf_counter()
-    with PrecompiledStep(update) as precompiled:
-        precompiled.start_compiling(state, examples.values())
-        for example in examples.values():
-            state, _ = precompiled(state, example)
-    # This counts one update of each shape too, which is little beside compiling it.
-    jax.block_until_ready(state)
-    compile_seconds = time.perf_counter() - began
-    flops_by_shape = _useful_flops(model, settings, state, examples)
-
-    results = []
-    began = time.perf_counter()
-    for step in step_numbers:
-        state, result = update(state, batch_at(step))
-        results.append(result)
-    tokens = sum(int(result.tokens) for result in results)  # this waits for the devices
-    seconds = time.perf_counter() - began
-
-    flops = 0
-    for step in step_numbers:
-        shape, _ = batches.pairs(step)
-        flops += flops_by_shape[shape]
+    compile_seconds = timer.compile(step_numbers)
+    flops = _useful_flops(timer, step_numbers)
+    timed = timer.run(step_numbers)
     return Benchmark(
         devices=f"{jax.device_count()} × {jax.devices()[0].device_kind}",
-        precision=config.train.precision,
-        parameters=count_params(state.params),
-        tokens_per_second=tokens / seconds,
-        flops_per_second=flops / seconds,
+        precision=timer.config.train.precision,
+        parameters=timer.parameters,
+        tokens_per_second=timed.tokens / timed.seconds,
+        flops_per_second=flops / timed.seconds,
         peak_memory_bytes=_peak_memory(),
-        product_flops_per_second=_matmul_rate(model.numerics),
+        product_flops_per_second=_matmul_rate(timer.model.numerics),
         compile_seconds=compile_seconds,
     )
 
 
-def _useful_flops(
-    model: Seq2Seq, settings: StepSettings, state: TrainState, examples: Mapping[Shape, StepInput]
-) -> dict[Shape, int]:
-    """Return the matmul FLOPs of one update on all devices, for each shape of batch.
+def _useful_flops(timer: StepTimer, steps: range) -> int:
+    """Return the matmul FLOPs of these updates on all devices.
 
     They are counted on the plain model: recomputed matmuls are not useful work, and those within
     a fused kernel can't be seen.
     """
-    plain_update = mapped_step(model.clone(numerics=Numerics()), settings)
-    flops = {}
-    for shape, example in examples.items():
-        traced = jax.make_jaxpr(plain_update)(state, example)
-        flops[shape] = matmul_flops(traced.jaxpr) * jax.device_count()
+    plain_model = timer.model.clone(numerics=Numerics())
+    plain_update = mapped_step(plain_model, step_settings(timer.config.train))
+    flops_by_shape = {}
+    for shape, example in timer.examples(steps).items():
+        traced = jax.make_jaxpr(plain_update)(timer.state, example)
+        flops_by_shape[shape] = matmul_flops(traced.jaxpr) * jax.device_count()
+
+    flops = 0
+    for step in steps:
+        shape, _ = timer.batches.pairs(step)
+        flops += flops_by_shape[shape]
     return flops
 
 

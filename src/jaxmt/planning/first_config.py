@@ -3,31 +3,55 @@
 import json
 import shlex
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
 from jaxmt.config import Config
-from jaxmt.config.loading import as_settings
+from jaxmt.config.loading import as_settings, read_config, read_settings
 from jaxmt.config.paths import with_relative_paths
 from jaxmt.config.section import Settings
-from jaxmt.planning.sizing import Sizing, size_for_corpus, suitable_max_length
+from jaxmt.config.yaml import parse_yaml
+from jaxmt.planning.sizing import Sizing, size_for_corpus, size_for_time, suitable_max_length
 from jaxmt.planning.survey import CorpusSurvey, survey_corpus
 
 LONG_ROWS = 80
 """With a `data.max_length` above this, long pairs get batches of their own."""
 
 
-def first_config_text(config: Config, data_keys: list[str], path: Path) -> str:
+def first_config_text(
+    config: Config, data_keys: list[str], path: Path, minutes: float | None
+) -> str:
     """Read and check the corpus, and return the YAML text of a config for it.
 
     `data_keys` are the keys under `data` that the user gave. `path` is where the text will be.
+    With `minutes`, the model and its steps are sized for that much training on this machine.
     """
     survey = survey_corpus(config.data, data_keys)
+    tokens = round(survey.pairs.epoch_tokens)
+
+    def text_of(sizing: Sizing) -> str:
+        return _config_text(config, data_keys, path, survey, sizing)
+
+    def measure(sizing: Sizing) -> float:
+        # This loads the models and the training step, which `init` otherwise doesn't need.
+        from jaxmt.planning.training_speed import steps_per_second
+
+        written = cast(Settings, parse_yaml(text_of(sizing), str(path)))
+        return steps_per_second(read_config(read_settings(written, path.resolve().parent)))
+
+    if minutes is None:
+        return text_of(size_for_corpus(tokens))
+    return text_of(size_for_time(tokens, survey.tokenizer.size, minutes, measure))
+
+
+def _config_text(
+    config: Config, data_keys: list[str], path: Path, survey: CorpusSurvey, sizing: Sizing
+) -> str:
     pairs = survey.pairs
     tokens = round(pairs.epoch_tokens)
     lengths = np.maximum(pairs.source.lengths, pairs.target.lengths)
     max_length = suitable_max_length(lengths, config.data.max_dropped)
-    sizing = size_for_corpus(tokens)
     metrics = _metrics(survey)
 
     # With relative paths, the config and the files below its folder can be moved together.
@@ -119,10 +143,9 @@ def _tokenizer_line(survey: CorpusSurvey) -> str:
 
 
 def _model_lines(sizing: Sizing) -> list[str]:
-    sized_for = "the corpus, and for a GPU" if sizing.size.needs_gpu else "the corpus"
     return [
         "model:",
-        f"  layers: {sizing.size.layers}  # sized to {sized_for}",
+        f"  layers: {sizing.size.layers}  # sized to {sizing.sized_for}",
         f"  width: {sizing.size.width}",
         f"  heads: {sizing.heads}",
         "  norm: pre",
