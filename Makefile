@@ -29,6 +29,7 @@ lint: install
 docs: install
 	PYTHONPATH=tests $(BIN)/python -m support.reference
 	PYTHONPATH=tests $(BIN)/python -m support.api_page
+	$(BIN)/python -m experiments.tables
 
 constraints:
 	uv pip compile pyproject.toml --extra dev --extra plan --universal --python-version 3.11 --quiet \

@@ -13,11 +13,13 @@ from support import reference
 from support.project import CONFIG, MODELS, cli, lines_of, write_lines
 
 import jaxmt
+from experiments.tables import pages
+from experiments.tables.registry import TABLES
 from jaxmt import limits
 from jaxmt.cli import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = pages.PAGES
 
 
 def test_the_config_reference_is_the_schemas():
@@ -37,6 +39,28 @@ def test_links_lead_somewhere(page):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
             ]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_tables_of_results_are_those_of_the_result_files(page):
+    text = page.read_text("utf-8")
+    assert pages.with_current_tables(text) == text, "run make docs"
+    unmarked = pages.MARKED_TABLE.sub("", text)
+    figure_in_a_cell = r"^\|.*\| \**[+−]?[\d,]+\.\d+( ± [\d.]+| GB| ms|%)?\** \|.*"
+    assert not re.search(figure_in_a_cell, unmarked, re.MULTILINE), "see experiments/tables"
+
+
+def test_each_table_of_results_stands_once():
+    texts = [page.read_text("utf-8") for page in PAGES]
+    names = [match[1] for text in texts for match in pages.MARKED_TABLE.finditer(text)]
+    assert sorted(names) == sorted(TABLES)
+
+
+def test_an_edited_figure_is_written_again():
+    page = "Above.\n\n<!-- table: large_corpora -->\n| Pairs |\n|--:|\n| 7 |\n\nBelow.\n"
+    written = pages.with_current_tables(page)
+    assert "| 7 |" not in written and "\n| 450,000 | " in written
+    assert written.startswith("Above.\n\n<!--") and written.endswith(" GB |\n\nBelow.\n")
 
 
 def test_the_limits_page_has_every_limit():
