@@ -50,6 +50,7 @@ def calls(folder, run, t5, scale):
     model = run if scale == 1 else t5
     jaxmt.export(model, "safetensors", folder / "export")
     study = results_with_variants(folder / "study", 3 * scale)
+    many_runs = str(copies_of_run(one_step, folder / "runs", 20 * scale))
 
     pair = f"--source {test[0]} --target {test[1]}"
     scored = f"--source {test[0]} --reference {test[1]}"
@@ -94,8 +95,19 @@ def calls(folder, run, t5, scale):
             f"export {model} --format ctranslate2 --out {OUT}",
         ),
         "report": Call("report", [OUT], {}, f"report {OUT}", str(study)),
+        "runs": Call("list_runs", [many_runs], {}, f"runs {many_runs}"),
         "verify": Call("verify", [str(one_step)], {}, f"verify {one_step}"),
     }
+
+
+def copies_of_run(run, folder, count):
+    """Fill a folder with runs that differ in their seeds, and share their weights' files."""
+    for number in range(count):
+        config = shutil.copytree(run, folder / str(number), copy_function=os.link) / "config.yaml"
+        text = config.read_text("utf-8").replace("seed: 1", f"seed: {number}")
+        config.unlink()
+        config.write_text(text, "utf-8")
+    return folder
 
 
 def results_with_variants(folder, count):

@@ -34,7 +34,7 @@ pytestmark = pytest.mark.usefixtures("custom_parts")
 
 
 def test_the_examples_are_short():
-    assert [len(path.read_text().splitlines()) < 40 for path in EXAMPLES.glob("*.py")] == [True] * 3
+    assert max(len(path.read_text().splitlines()) for path in EXAMPLES.glob("*.py")) < 40
 
 
 def test_the_example_of_a_block_an_optimizer_and_a_callback(files, tmp_path, monkeypatch):

@@ -2,7 +2,6 @@
 
 import fcntl
 import json
-import resource
 import shutil
 import subprocess
 import sys
@@ -132,17 +131,13 @@ def test_a_look_at_the_lock_does_not_keep_a_run_from_being_trained(runs):
 
 
 @pytest.mark.slow
-def test_200_runs_take_under_two_seconds_and_no_jax(trained, tmp_path):
+def test_200_runs_are_listed_without_jax(trained, tmp_path):
     for number in range(200):
         config = copy_with(trained(), tmp_path / str(number)) / "config.yaml"
         config.write_text(config.read_text().replace("seed: 1", f"seed: {number}"))
     (tmp_path / "study").mkdir()
     (tmp_path / "study/results.json").write_text(json.dumps(made.grid_study()))
     script = "import sys; sys.modules['jax'] = None; from jaxmt.cli import main; main()"
-    before = resource.getrusage(resource.RUSAGE_CHILDREN)
     command = [sys.executable, "-c", script, "runs", tmp_path]
     printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    after = resource.getrusage(resource.RUSAGE_CHILDREN)
     assert printed.count("finished") == 201
-    # The clock would also count the time that other tests take from this process.
-    assert after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime < 2

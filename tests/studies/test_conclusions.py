@@ -74,7 +74,7 @@ def statuses_with_an_edit(spec, out, tmp_path, file, old, new):
     [
         ("decoding/beam.py", "\nclass Beams", "\nEDITED = True\nclass Beams", "unscored"),
         ("decoding/beam.py", "\nclass Beams", "\n# A comment.\nclass Beams", "done"),
-        ("evaluation/metrics.py", "CHRF()", "CHRF(word_order=2)", "unscored"),
+        ("evaluation/sacrebleu_metrics.py", "CHRF(word", "CHRF(beta=3, word", "unscored"),
         ("data/packing.py", "OPEN_ROWS = 64", "OPEN_ROWS = 1", "missing"),
         ("data/packed_batches.py", "[self.seed, epoch]", "[epoch, self.seed, 1]", "missing"),
     ],

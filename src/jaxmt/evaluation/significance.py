@@ -30,8 +30,10 @@ def bootstrap_weights(sentences: int, samples: int = RESAMPLES, seed: int = SEED
     """
     rng = np.random.default_rng(seed)
     probabilities = np.full(sentences, 1 / sentences)
-    draws = [rng.multinomial(sentences, probabilities).astype(np.uint8) for _ in range(samples)]
-    return np.array(draws)
+    weights = np.empty((samples, sentences), np.uint8)
+    for row in weights:
+        row[:] = rng.multinomial(sentences, probabilities)
+    return weights
 
 
 def randomization_test(
@@ -53,17 +55,23 @@ def randomization_test(
         units: A number for each sentence of each direction. Equal numbers are swapped together.
         trials: The number of random swaps.
     """
+    unit_count = max(numbers.max() for numbers in units) + 1
+    # Swapping a unit moves these counts from the second system to the first.
+    moved_by_unit = []
+    for ours, theirs, numbers in zip(first, second, units, strict=True):
+        moved = np.zeros((unit_count, ours.shape[1]))
+        np.add.at(moved, numbers, theirs - ours)
+        moved_by_unit.append(moved)
 
     def differences(is_swapped: np.ndarray) -> np.ndarray:
         by_direction = []
-        for ours, theirs, numbers in zip(first, second, units, strict=True):
-            moved_counts = is_swapped[:, numbers] @ (theirs - ours)
+        for ours, theirs, moved in zip(first, second, moved_by_unit, strict=True):
+            moved_counts = is_swapped @ moved
             our_scores = measure(ours.sum(axis=0) + moved_counts)
             their_scores = measure(theirs.sum(axis=0) - moved_counts)
             by_direction.append(our_scores - their_scores)
         return np.abs(np.mean(by_direction, axis=0))
 
-    unit_count = max(numbers.max() for numbers in units) + 1
     observed = differences(np.zeros((1, unit_count), np.uint8))[0]
     rng = np.random.default_rng(SEED)
     as_extreme = 0
