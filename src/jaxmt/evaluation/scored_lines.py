@@ -15,6 +15,7 @@ from jaxmt.evaluation.significance import (
     bootstrap_weights,
     can_resample,
     randomization_test,
+    sum_by_unit,
 )
 
 
@@ -90,8 +91,9 @@ class ScoredLines:
         """Score each run's counts as they are, and on the resampled sets that all runs share."""
         by_direction = []
         for direction, rows in self.rows.items():
-            weights = self._unit_weights[:, self._units[direction]]
-            by_direction.append(group_scores(measure, [each[rows] for each in counts], weights))
+            units = self._units[direction]
+            sums = [sum_by_unit(each[rows], units, self._unit_count) for each in counts]
+            by_direction.append(group_scores(measure, sums, self._unit_weights))
         return Scores(
             observed=np.mean([scores.observed for scores in by_direction], axis=0),
             resampled=np.mean([scores.resampled for scores in by_direction], axis=0),

@@ -36,6 +36,13 @@ def bootstrap_weights(sentences: int, samples: int = RESAMPLES, seed: int = SEED
     return weights
 
 
+def sum_by_unit(counts: np.ndarray, units: np.ndarray, unit_count: int) -> np.ndarray:
+    """Add up the counts of the sentences that are resampled together, as [unit, count]."""
+    sums = np.zeros((unit_count, counts.shape[1]))
+    np.add.at(sums, units, counts)
+    return sums
+
+
 def randomization_test(
     measure: Measure,
     first: Sequence[np.ndarray],
@@ -59,9 +66,7 @@ def randomization_test(
     # Swapping a unit moves these counts from the second system to the first.
     moved_by_unit = []
     for ours, theirs, numbers in zip(first, second, units, strict=True):
-        moved = np.zeros((unit_count, ours.shape[1]))
-        np.add.at(moved, numbers, theirs - ours)
-        moved_by_unit.append(moved)
+        moved_by_unit.append(sum_by_unit(theirs - ours, numbers, unit_count))
 
     def differences(is_swapped: np.ndarray) -> np.ndarray:
         by_direction = []
