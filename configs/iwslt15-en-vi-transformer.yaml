@@ -1,5 +1,5 @@
 # jaxmt train iwslt15-en-vi-transformer --out runs/en-vi
-# Sized for 2.5 hours on two cores, and aimed at 31.7 BLEU. Not run yet. docs/data.md lists its files.
+# Meant for about 2.5 hours on two cores, and aimed at 31.7 BLEU. Not run yet. docs/data.md lists its files.
 data:
   train: {source: $JAXMT_DATA/iwslt15-en-vi/train.en.gz, target: $JAXMT_DATA/iwslt15-en-vi/train.vi.gz}
   valid: {source: $JAXMT_DATA/iwslt15-en-vi/dev.en.gz, target: $JAXMT_DATA/iwslt15-en-vi/dev.vi.gz}
