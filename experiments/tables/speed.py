@@ -115,6 +115,51 @@ def early_stop():
             }
 
 
+def _commands(size):
+    for name, sizes in result("speed/commands")["commands"].items():
+        python = sizes[size]["python"]
+        command_line = sizes[size]["command_line"]
+        yield {
+            "Command": name,
+            "Start-up": f"{python['start_up_seconds']:.1f}",
+            "Compiling": f"{python['compiling_seconds']:.1f}",
+            "Work": f"{python['work_seconds']:.1f}",
+            "GB": f"{python['peak_gb']:.2f}",
+            "Command line": f"{command_line['seconds']:.1f}",
+            "Its GB": f"{command_line['peak_gb']:.2f}",
+        }
+
+
+@table
+def commands_small():
+    return _commands("small")
+
+
+@table
+def commands_large():
+    return _commands("large")
+
+
+@table
+def first_update():
+    results = result("speed/first-update")
+    for key, label in MODELS.items():
+        yield {"Model": label, "Seconds": f"{results[key]['seconds']:.1f}"}
+
+
+@table
+def init_minutes():
+    for name, run in result("speed/init-minutes")["corpora"].items():
+        yield {
+            "Corpus": name,
+            "Parameters": millions(run["parameters"]),
+            "Steps": f"{run['steps']:,}",
+            "Minutes of `init`": f"{run['init_seconds'] / 60:.1f}",
+            "Of updates": f"{run['update_seconds'] / 60:.1f}",
+            "Of all of `train`": f"{run['train_seconds'] / 60:.1f}",
+        }
+
+
 @table
 def large_corpora():
     for trial in result("trust/scale")["preparation"]:
