@@ -54,6 +54,13 @@ def compilation_cache():
     runtime.keep_freed_memory()
 
 
+@pytest.fixture(scope="module", autouse=True)
+def room_for_programs():
+    from jaxmt.system.compiled import unload_programs_if_many
+
+    unload_programs_if_many()
+
+
 @pytest.fixture(scope="session")
 def shared(tmp_path_factory):
     """`shared(name, build)` is a folder built once for all workers. Tests must not change it."""

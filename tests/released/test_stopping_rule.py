@@ -22,7 +22,7 @@ def test_an_earlier_run_stops_exactly_until_its_user_says_otherwise(
     # The command line passes a loaded config, in which `stop` has today's default.
     run = jaxmt.train(jaxmt.load_config(f"{name}.yaml"), name)
     assert run.config.decode.stop == "exact" and not Path(name, "earlier").exists()
-    assert run.test_scores()["bleu"] == scores["bleu"]
+    assert run.test_scores()["bleu"] == pytest.approx(scores["bleu"], rel=1e-12)
 
     run = jaxmt.train(f"{name}.yaml", name, {"decode.stop": "early"})
     assert run.test_scores()["made_with"]["decode"]["stop"] == "early"

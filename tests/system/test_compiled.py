@@ -2,6 +2,8 @@
 
 import os
 import random
+import subprocess
+import sys
 import time
 import zlib
 
@@ -47,3 +49,28 @@ def test_the_least_recently_used_entries_go_first(tmp_path):
     clean_cache(tmp_path, max_bytes=2500)
     assert entries(tmp_path) == ["new", "read-today"]
     assert (tmp_path / "notes.txt").exists()
+
+
+MANY_PROGRAMS = """
+import jax
+from jaxmt.system import compiled, runtime
+
+def maps():
+    return len(open("/proc/self/maps").readlines())
+
+programs = [jax.jit(lambda x, n=n: x * n + 1) for n in range(2, 42)]
+programs[0](1.0)
+before = maps()
+results = [float(program(1.0)) for program in programs]
+runtime.configure()
+assert maps() > before + 80
+compiled.MAX_MEMORY_MAPS = before + 80
+runtime.configure()
+assert maps() < before + 40
+assert float(programs[-1](1.0)) == results[-1] == 42
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="The limit on memory maps is Linux's.")
+def test_programs_are_unloaded_only_once_they_hold_many_memory_maps():
+    subprocess.run([sys.executable, "-c", MANY_PROGRAMS], check=True)

@@ -25,6 +25,9 @@ MAX_CACHE_BYTES = 4 * 2**30
 MIN_COMPILE_SECONDS = 0.1
 """Programs that compile faster than this are not cached."""
 
+MAX_MEMORY_MAPS = 30_000
+"""By default, Linux allows a process 65,530. A program that is loaded on a CPU takes hundreds."""
+
 _LAST_CHECK = ".last-check"
 """Entries that are older than this file have been checked."""
 _CLOCK_SKEW_SECONDS = 60
@@ -52,6 +55,17 @@ def set_up_compilation_cache() -> None:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", MIN_COMPILE_SECONDS)
         # This is normal when another process is still writing the entry.
         warnings.filterwarnings("ignore", "Error reading persistent compilation cache")
+
+
+def unload_programs_if_many() -> None:
+    """Drop the compiled programs from memory before their number can crash the process.
+
+    JAX keeps thousands of them, and crashes once Linux refuses another memory map. A long study
+    gets that far. A program that is needed again is loaded from the cache on disk.
+    """
+    maps = Path("/proc/self/maps")
+    if maps.exists() and maps.read_bytes().count(b"\n") > MAX_MEMORY_MAPS:
+        jax.clear_caches()
 
 
 def clean_cache(folder: Path, max_bytes: int = MAX_CACHE_BYTES) -> None:

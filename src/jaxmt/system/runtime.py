@@ -58,7 +58,7 @@ def collect_garbage_rarely() -> None:
 
 def configure(deterministic: bool = False) -> None:
     """Set up JAX. Every command that compiles calls this before anything starts the devices."""
-    from jaxmt.system.compiled import set_up_compilation_cache
+    from jaxmt.system.compiled import set_up_compilation_cache, unload_programs_if_many
 
     if not _may_have_gpus():
         # Otherwise the plug-in of `jaxmt plan` complains that CUDA's libraries are missing.
@@ -66,6 +66,7 @@ def configure(deterministic: bool = False) -> None:
     elif deterministic:
         _choose_deterministic_kernels()
     set_up_compilation_cache()
+    unload_programs_if_many()
 
 
 def _may_have_gpus() -> bool:
