@@ -77,16 +77,23 @@ def bahdanau_table_1():
         }
 
 
+def _vaswani_row(study, name):
+    """Return the columns that both versions of Table 3 begin with."""
+    return {
+        "Variant": name,
+        "BLEU": study.score(name),
+        "Δ BLEU [95% CI]": study.difference(name),
+        "The paper's Δ BLEU": _paper_difference(VASWANI_BLEU, name, "base", 1),
+        "Perplexity": study.score(name, "perplexity"),
+    }
+
+
 @table
 def vaswani_table_3_tuned():
     study = Study("vaswani-table-3-tuned")
     for name in study.variants:
         yield {
-            "Variant": name,
-            "BLEU": study.score(name),
-            "Δ BLEU [95% CI]": study.difference(name),
-            "The paper's Δ BLEU": _paper_difference(VASWANI_BLEU, name, "base", 1),
-            "Perplexity": study.score(name, "perplexity"),
+            **_vaswani_row(study, name),
             "Δ perplexity [95% CI]": study.difference(name, "perplexity"),
             "The paper's Δ perplexity": _paper_difference(VASWANI_PERPLEXITY, name, "base", 2),
         }
@@ -97,11 +104,7 @@ def vaswani_table_3():
     study = Study("vaswani-table-3")
     for name in study.variants:
         yield {
-            "Variant": name,
-            "BLEU": study.score(name),
-            "Δ BLEU [95% CI]": study.difference(name),
-            "The paper's Δ BLEU": _paper_difference(VASWANI_BLEU, name, "base", 1),
-            "Perplexity": study.score(name, "perplexity"),
+            **_vaswani_row(study, name),
             "The paper's perplexity": VASWANI_PERPLEXITY.get(name, ""),
         }
 
